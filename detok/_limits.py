@@ -1,0 +1,7 @@
+"""The largest inputs that detok takes. Past one of them comes a quick error that names it."""
+
+MAX_TOKEN_ID = 2**24 - 1
+MAX_TOKEN_BYTES = 64 * 2**10
+MAX_FILE_BYTES = 2**30
+MAX_STOP_BYTES = 2**20
+MAX_LINE_BYTES = 64 * 2**20

@@ -1,0 +1,54 @@
+"""What a loader hands to `Vocab`: a description of one of the two kernels."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class TableSpec:
+    """A vocabulary whose text is its tokens' bytes, joined and read as UTF-8.
+
+    Holes and skipped special tokens are transparent: a character may span them, and the start
+    of the text survives them.
+    """
+
+    pieces: Sequence[bytes | None]
+    """Each id's bytes in the middle of a text; None for a hole."""
+
+    special_texts: Mapping[int, str] = field(default_factory=dict)
+    """The ids that `skip_special_tokens` hides, with the text that a stop string names them by."""
+
+    first_forms: Mapping[int, bytes] = field(default_factory=dict)
+    """An id's bytes as the first token of a text, where they differ from its piece."""
+
+    ends_character: Collection[int] = ()
+    """Ids that cut an unfinished character off even when they are empty or skipped."""
+
+    keeps_start: Collection[int] = ()
+    """Ids with an empty first form, after which the next token still counts as the first."""
+
+    replace_each_byte: bool = False
+    """One U+FFFD for each bad byte, in place of one for each broken sequence."""
+
+    clean_up_spaces: bool = False
+    """Pass the text through transformers' `clean_up_tokenization_spaces` replacements."""
+
+
+@dataclass(frozen=True)
+class WindowSpec:
+    """A vocabulary known only through its `decode`."""
+
+    decode: Callable[..., str]
+    """Called as `decode(ids, skip_special_tokens=flag)` with a list that is never empty."""
+
+    size: int = 0
+    """The highest id + 1, or 0 if the source does not say."""
+
+    holes: frozenset[int] = frozenset()
+    """Ids below `size` that have no token. They never reach `decode`."""
+
+    special_texts: Mapping[int, str] | None = None
+    """Special ids that are known to be transparent, so that a skipped one never reaches `decode`.
+
+    With None, the kernel finds out from `decode` which ids are special.
+    """

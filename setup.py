@@ -1,0 +1,67 @@
+"""Compiles every .pyx in the package, and every .py that has a .pxd beside it.
+
+DETOK_BUILD=debug builds without optimisation; DETOK_BUILD=sanitize adds ASan and UBSan.
+"""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# CFLAGS replaces Python's own flags, so the optimisation level is always given here.
+UNIX_FLAGS = {
+    "release": ["-O3", "-g0", "-DNDEBUG"],
+    "debug": ["-O0", "-g", "-UNDEBUG"],
+    "sanitize": ["-O1", "-g", "-UNDEBUG", "-fno-wrapv", "-fno-omit-frame-pointer", *SANITIZERS],
+}
+MSVC_FLAGS = {"release": ["/O2"], "debug": ["/Od", "/Zi"], "sanitize": ["/fsanitize=address"]}
+MODE = os.environ.get("DETOK_BUILD", "release")
+if MODE not in UNIX_FLAGS:
+    raise SystemExit(f"DETOK_BUILD is {MODE!r}; it must be one of {', '.join(UNIX_FLAGS)}")
+
+DIRECTIVES = {
+    "language_level": 3,
+    "annotation_typing": False,  # or `list[int]` would refuse a tuple
+    "auto_pickle": False,
+    "binding": False,  # plain method descriptors, which the interpreter calls fastest
+    "embedsignature": True,
+    "embedsignature.format": "clinic",  # keeps inspect.signature working without binding
+    "freethreading_compatible": True,
+}
+
+
+class BuildExt(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
+    def build_extensions(self) -> None:
+        msvc = self.compiler.compiler_type == "msvc"
+        for extension in self.extensions:
+            extension.extra_compile_args = (MSVC_FLAGS if msvc else UNIX_FLAGS)[MODE]
+            if MODE == "sanitize" and not msvc:
+                extension.extra_link_args = SANITIZERS
+        super().build_extensions()
+
+    def initialize_options(self) -> None:
+        super().initialize_options()
+        self.force = True  # file times cannot tell that the flags changed
+
+
+def extensions() -> list[Extension]:
+    package = Path("detok")
+    compiled_python = [pxd.with_suffix(".py") for pxd in package.rglob("*.pxd")]
+    sources = [*package.rglob("*.pyx"), *filter(Path.exists, compiled_python)]
+    return [
+        Extension(".".join(path.with_suffix("").parts), [path.as_posix()], include_dirs=["detok"])
+        for path in sorted(sources)
+    ]
+
+
+setup(
+    ext_modules=cythonize(extensions(), build_dir="build/cython", compiler_directives=DIRECTIVES),
+    cmdclass={"build_ext": BuildExt},
+)

@@ -1,0 +1,71 @@
+"""Test settings: seeded hypothesis, optional libraries, and a guard against a stale build."""
+
+import importlib.machinery
+import importlib.util
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("deep", settings.get_profile("quick"), max_examples=5000)
+settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--without",
+        default="",
+        metavar="MODULES",
+        help="leave out the tests that need these optional libraries (comma-separated)",
+    )
+
+
+def pytest_sessionstart():
+    package = Path(importlib.util.find_spec("detok").origin).parent
+    if not (package / "_stream.pyx").exists():
+        return  # an installed wheel
+    suffix = importlib.machinery.EXTENSION_SUFFIXES[0]
+    headers = [*package.rglob("*.pxd"), *package.rglob("*.h")]
+    newest_header = max(path.stat().st_mtime for path in headers)
+    compiled_python = filter(Path.exists, (path.with_suffix(".py") for path in headers))
+    for source in [*package.rglob("*.pyx"), *compiled_python]:
+        built = source.with_suffix(suffix)
+        if not built.exists() or built.stat().st_mtime < max(source.stat().st_mtime, newest_header):
+            pytest.exit(f"the build of {source.name} is missing or stale: run `make build`", 1)
+
+
+def _needed(item):
+    return {module for mark in item.iter_markers("needs") for module in mark.args}
+
+
+def pytest_collection_modifyitems(config, items):
+    left_out = set(config.getoption("--without").split(","))
+    config.hook.pytest_deselected(items=[item for item in items if _needed(item) & left_out])
+    items[:] = [item for item in items if not _needed(item) & left_out]
+
+
+def pytest_runtest_setup(item):
+    for module in sorted(_needed(item)):
+        if importlib.util.find_spec(module) is None:
+            pytest.skip(f"needs {module}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped((yield))
+
+
+def _fail_if_skipped(report):
+    if report.skipped and os.environ.get("DETOK_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, though DETOK_NO_SKIPS is set: {report.longrepr}"
+    return report
