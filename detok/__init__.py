@@ -1,0 +1,19 @@
+"""A streaming detokenizer for LLM serving: token ids in, text deltas out."""
+
+from detok._detokenizer import Detokenizer
+from detok._events import EngineUpdate, TextDelta, atext_deltas, text_deltas
+from detok._loaders import LoadError, load
+from detok._stream import DecodeStream
+from detok._vocab import Vocab
+
+__all__ = [
+    "DecodeStream",
+    "Detokenizer",
+    "EngineUpdate",
+    "LoadError",
+    "TextDelta",
+    "Vocab",
+    "atext_deltas",
+    "load",
+    "text_deltas",
+]

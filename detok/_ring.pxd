@@ -1,0 +1,74 @@
+# The window of ids that a stream retains, in a ring of fixed size.
+#
+#   [prefix_offset:read_offset]  the ids that the last text came from
+#   [read_offset:]               the ids whose text is not complete yet
+#
+# Offsets count from `head`. An empty ring means that the text has not begun.
+
+from libc.stdint cimport int32_t, uint8_t
+
+cdef enum:
+    RING_CAPACITY = 64  # a power of two
+    PROMPT_IDS = 5  # the ring starts from this many of the prompt's ids that have text,
+    PROMPT_IDS_AT_MOST = 8  # and up to three more to reach the start of a character
+
+cdef struct Ring:
+    uint8_t head
+    uint8_t size
+    uint8_t prefix_offset
+    uint8_t read_offset
+    int32_t ids[RING_CAPACITY]
+
+
+cdef inline int32_t ring_get(const Ring* ring, int offset) noexcept:
+    return ring.ids[(ring.head + offset) & (RING_CAPACITY - 1)]
+
+
+cdef inline int ring_unread(const Ring* ring) noexcept:
+    return ring.size - ring.read_offset
+
+
+cdef inline bint ring_is_settled(const Ring* ring) noexcept:
+    """Whether the text has begun and no id waits to be completed."""
+    return ring.read_offset == ring.size and ring.size != 0
+
+
+cdef inline void ring_clear(Ring* ring) noexcept:
+    ring.head = ring.size = ring.prefix_offset = ring.read_offset = 0
+
+
+cdef inline void ring_drain(Ring* ring, int new_prefix, int unread) noexcept:
+    """Drops the ids below `new_prefix` and rebases, leaving the last `unread` ids unread."""
+    ring.head = (ring.head + new_prefix) & (RING_CAPACITY - 1)
+    ring.size -= new_prefix
+    ring.prefix_offset = 0
+    ring.read_offset = ring.size - min(unread, ring.size)
+
+
+cdef inline void ring_append(Ring* ring, int32_t id) noexcept:
+    if ring.size == RING_CAPACITY:
+        ring_drain(ring, 1, ring_unread(ring))
+    ring.ids[(ring.head + ring.size) & (RING_CAPACITY - 1)] = id
+    ring.size += 1
+
+
+cdef inline void ring_replace(Ring* ring, int32_t id) noexcept:
+    """Append and drain in one, for an id whose whole text came out of a settled ring."""
+    ring.head = ring.prefix_offset = 0
+    ring.size = ring.read_offset = 1
+    ring.ids[0] = id
+
+
+cdef inline void ring_copy(Ring* target, const Ring* ring) noexcept:
+    cdef int offset
+    target.head = 0
+    target.size = ring.size
+    target.prefix_offset = ring.prefix_offset
+    target.read_offset = ring.read_offset
+    for offset in range(ring.size):
+        target.ids[offset] = ring_get(ring, offset)
+
+
+cdef inline list ring_list(const Ring* ring):
+    cdef int offset
+    return [ring_get(ring, offset) for offset in range(ring.size)]

@@ -1,0 +1,164 @@
+"""The table of bytes: one 16-byte slot for each id, built once and never changed.
+
+Every flag that memory safety rests on is computed here from the bytes, never taken from the
+caller, so no spec and no pickle can make a kernel misread.
+"""
+
+from sys import getsizeof
+
+from detok._errors import describe
+from detok._limits import MAX_TOKEN_BYTES, MAX_TOKEN_ID
+
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.string cimport memcpy
+
+from detok._ids cimport checked_id
+from detok._utf8 cimport is_whole, unfinished_tail
+
+
+cdef inline Piece piece_in(object data) noexcept:
+    return Piece(<const uint8_t*>PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
+
+
+cdef inline bytes bytes_of(Piece piece):
+    return (<const char*>piece.data)[:piece.length]
+
+
+cdef int check_length(object id, Py_ssize_t length) except -1:
+    if length > MAX_TOKEN_BYTES:
+        raise ValueError(
+            f"token {id} has {length} bytes; the limit for one token is {MAX_TOKEN_BYTES} (64 KiB)"
+        )
+    return 0
+
+
+@cython.final
+cdef class Slots:
+    def __cinit__(self, spec):
+        pieces = tuple(spec.pieces)
+        self._allocate(pieces)
+        self._fill(pieces)
+        self.special_texts = {}
+        self.first_forms = {}
+        for id, text in spec.special_texts.items():
+            self._named(id, "special").meta |= SPECIAL
+            self.special_texts[checked_id(id)] = str(text)
+        for id, form in spec.first_forms.items():
+            self._set_first_form(checked_id(id), form)
+        for id in spec.ends_character:
+            self._named(id, "character-ending").meta |= ENDS_CHARACTER
+        for id in spec.keeps_start:
+            self._named(id, "start-keeping").meta |= KEEPS_START
+
+    def __dealloc__(self):
+        PyMem_Free(self.slots)
+        PyMem_Free(self.overflow)
+
+    cdef int _allocate(self, tuple pieces) except -1:
+        cdef Py_ssize_t id, length
+        if len(pieces) > MAX_TOKEN_ID + 1:
+            raise ValueError(
+                f"too many tokens: the limit for the highest token id is {MAX_TOKEN_ID} (2^24 - 1)"
+            )
+        for id in range(len(pieces)):
+            piece = pieces[id]
+            if piece is None:
+                continue
+            if not isinstance(piece, bytes):
+                raise TypeError(f"token {id} must be bytes or None, not {describe(piece)}")
+            length = PyBytes_GET_SIZE(piece)
+            if length > INLINE_BYTES:
+                check_length(id, length)
+                if length > PY_SSIZE_T_MAX - self.overflow_bytes:
+                    raise MemoryError()
+                self.overflow_bytes += length
+        self.slots = <Slot*>PyMem_Calloc(len(pieces), sizeof(Slot))
+        self.overflow = <uint8_t*>PyMem_Malloc(self.overflow_bytes)
+        if self.slots == NULL or self.overflow == NULL:
+            raise MemoryError()
+        self.size = len(pieces)
+        return 0
+
+    cdef void _fill(self, tuple pieces) noexcept:
+        cdef uint8_t* spare = self.overflow
+        cdef Slot* slot = self.slots
+        cdef Piece piece
+        cdef uint32_t length
+        for data in pieces:
+            if data is None:
+                slot.meta = HOLE
+            else:
+                piece = piece_in(data)
+                length = <uint32_t>piece.length
+                if length > INLINE_BYTES:
+                    memcpy(slot.bytes, &spare, sizeof(spare))
+                    memcpy(slot.bytes + 8, &length, sizeof(length))
+                    memcpy(spare, piece.data, length)
+                    spare += length
+                    slot.meta = LONG
+                else:
+                    memcpy(slot.bytes, piece.data, length)
+                    slot.meta = length
+                if length == 0 or not is_whole(piece.data, length):
+                    slot.meta |= ROUGH | unfinished_tail(piece.data, length) << TAIL_SHIFT
+            slot += 1
+
+    cdef Slot* _named(self, object id, str role) except NULL:
+        id = checked_id(id)
+        if not 0 <= id < self.size or self.slots[<Py_ssize_t>id].meta & HOLE:
+            raise ValueError(f"the {role} id {describe(id)} has no token")
+        return &self.slots[<Py_ssize_t>id]
+
+    cdef int _set_first_form(self, object id, bytes form) except -1:
+        cdef Slot* slot = self._named(id, "first form's")
+        cdef Piece piece = piece_of(slot)
+        data = bytes_of(piece)
+        check_length(id, len(form))
+        if data == b" " + form:
+            slot.meta |= FIRST_DROPS_SPACE
+        elif data != form:
+            # An unfinished character is read back from the piece, so both must end alike.
+            if not (is_whole(piece.data, piece.length) and is_whole(form, len(form))):
+                raise ValueError(f"token {id} has a first form, so both must be valid UTF-8")
+            slot.meta |= FIRST_IS_STORED
+            self.first_forms[id] = form
+        return 0
+
+    cdef Piece first_form(self, int64_t id) except *:
+        cdef Piece piece = piece_of(&self.slots[id])
+        if self.slots[id].meta & FIRST_IS_STORED:
+            return piece_in(self.first_forms[id])
+        if self.slots[id].meta & FIRST_DROPS_SPACE:
+            return Piece(piece.data + 1, piece.length - 1)
+        return piece
+
+    cdef dict spec_fields(self):
+        """The fields of a TableSpec that builds these slots again."""
+        cdef Py_ssize_t id
+        pieces, first_forms, ends_character, keeps_start = [], {}, [], []
+        for id in range(self.size):
+            meta = self.slots[id].meta
+            pieces.append(None if meta & HOLE else bytes_of(piece_of(&self.slots[id])))
+            if meta & (FIRST_DROPS_SPACE | FIRST_IS_STORED):
+                first_forms[id] = bytes_of(self.first_form(id))
+            if meta & ENDS_CHARACTER:
+                ends_character.append(id)
+            if meta & KEEPS_START:
+                keeps_start.append(id)
+        return dict(
+            pieces=pieces,
+            special_texts=dict(self.special_texts),
+            first_forms=first_forms,
+            ends_character=ends_character,
+            keeps_start=keeps_start,
+        )
+
+    cdef Py_ssize_t bytes_used(self) except -1:
+        used = self.size * sizeof(Slot) + self.overflow_bytes
+        for by_id in (self.special_texts, self.first_forms):
+            used += getsizeof(by_id) + sum(map(getsizeof, [*by_id, *by_id.values()]))
+        return used

@@ -1,0 +1,78 @@
+"""The stored form of a `Vocab`, which its pickle carries.
+
+Format 1 is one of:
+
+    (1, "table", data)   data: zlib of a JSON object of TableSpec's fields, bytes as Latin-1 text
+    (1, "window", decode, size, holes, special_texts)
+
+zlib's checksum catches damage, and the table is built again from the fields, with every check
+that a new one gets. A released format never changes: a new one gets the next number, and
+`spec_from` goes on reading the old.
+"""
+
+import json
+import zlib
+from pickle import UnpicklingError
+from typing import Any
+
+from detok._errors import describe
+from detok._limits import MAX_FILE_BYTES
+from detok._spec import TableSpec, WindowSpec
+
+FORMAT = 1
+
+
+def stored_form(spec: TableSpec | WindowSpec) -> tuple[object, ...]:
+    if isinstance(spec, WindowSpec):
+        texts = None if spec.special_texts is None else dict(spec.special_texts)
+        return FORMAT, "window", spec.decode, spec.size, sorted(spec.holes), texts
+    fields = {
+        "pieces": [None if piece is None else piece.decode("latin-1") for piece in spec.pieces],
+        "special_texts": list(spec.special_texts.items()),
+        "first_forms": [(id, form.decode("latin-1")) for id, form in spec.first_forms.items()],
+        "ends_character": list(spec.ends_character),
+        "keeps_start": list(spec.keeps_start),
+        "replace_each_byte": spec.replace_each_byte,
+        "clean_up_spaces": spec.clean_up_spaces,
+    }
+    document = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+    data = document.encode("utf-8", "surrogatepass")
+    if len(data) > MAX_FILE_BYTES:
+        raise ValueError(f"this Vocab is too big to pickle: the limit is {MAX_FILE_BYTES} bytes")
+    return FORMAT, "table", zlib.compress(data, 1)
+
+
+def spec_from(stored: tuple[Any, ...]) -> TableSpec | WindowSpec:
+    """Reads a stored form. On a damaged one it may raise any of `DAMAGE`."""
+    match stored:
+        case (1, "table", bytes(data)):
+            return _table_spec(data)
+        case (1, "window", decode, int(size), list(holes), dict() | None as texts):
+            if callable(decode):
+                return WindowSpec(decode, size, frozenset(holes), texts)
+        case (int(number), *_) if number > FORMAT:
+            raise UnpicklingError(
+                f"this Vocab was pickled in format {describe(number)}, and this detok reads up to "
+                f"format {FORMAT}: upgrade detok"
+            )
+    raise ValueError("its fields are not those of any format")
+
+
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, zlib.error)
+
+
+def _table_spec(data: bytes) -> TableSpec:
+    inflater = zlib.decompressobj()
+    document = inflater.decompress(data, MAX_FILE_BYTES)
+    if not inflater.eof or inflater.unused_data:
+        raise ValueError("its data is cut short or too long")
+    fields = json.loads(document.decode("utf-8", "surrogatepass"))
+    return TableSpec(
+        pieces=[None if piece is None else piece.encode("latin-1") for piece in fields["pieces"]],
+        special_texts=dict(fields["special_texts"]),
+        first_forms={id: form.encode("latin-1") for id, form in fields["first_forms"]},
+        ends_character=fields["ends_character"],
+        keeps_start=fields["keeps_start"],
+        replace_each_byte=fields["replace_each_byte"],
+        clean_up_spaces=fields["clean_up_spaces"],
+    )

@@ -1,0 +1,98 @@
+cimport cython
+from libc.stdint cimport int64_t, uint8_t
+
+from detok._cleanup cimport Cleanup
+from detok._ids cimport IdBatch
+from detok._kernel cimport Kernel, State
+from detok._ring cimport Ring, ring_copy, ring_is_settled, ring_replace
+from detok._table cimport Table, plain_text
+from detok._text cimport text_clear, text_length, text_take
+from detok._utf8 cimport count_characters
+
+cdef struct Checkpoint:
+    # Enough to undo any pushes and flushes, as long as no text has been taken.
+    Py_ssize_t text_length
+    Py_ssize_t unknown_ids
+    uint8_t prompt_bytes
+    Cleanup cleanup
+    Ring ring
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class DecodeStream:
+    cdef Kernel kernel
+    cdef Table table  # the kernel, if a plain token's text can go straight out; else None
+    cdef bint busy
+    cdef State state
+
+    cdef object _advance(self, const int64_t* ids, Py_ssize_t count, int action)
+    cdef int _check_idle(self) except -1
+
+
+cdef void restore(DecodeStream stream, const Checkpoint* saved) noexcept
+
+
+# The rest is for the stream's owner, and inline because it runs for every token. It takes no
+# lock and makes no checkpoint: the owner does.
+
+cdef inline str step_plain(DecodeStream stream, Py_ssize_t id):
+    """The usual step: a whole token after whole text. None, and no change, for any other."""
+    if stream.table is None or id < 0:
+        return None
+    if not ring_is_settled(&stream.state.ring) or stream.state.text.end:
+        return None
+    text = plain_text(stream.table, id)
+    if text is not None:
+        ring_replace(&stream.state.ring, <int>id)
+    return text
+
+
+cdef inline void save(DecodeStream stream, Checkpoint* saved) noexcept:
+    saved.text_length = text_length(&stream.state.text)
+    saved.unknown_ids = stream.state.unknown_ids
+    saved.prompt_bytes = stream.state.prompt_bytes
+    saved.cleanup = stream.state.cleanup
+    ring_copy(&saved.ring, &stream.state.ring)
+    if stream.table is None:
+        stream.kernel.save()
+
+
+cdef inline bint push(DecodeStream stream, int64_t id) except -1:
+    """True if the id may be a special token that was skipped."""
+    return stream.kernel.push(&stream.state, id)
+
+
+cdef inline int push_first(DecodeStream stream, IdBatch batch, Py_ssize_t count) except -1:
+    return stream.kernel.push_all(&stream.state, batch.values, count)
+
+
+cdef inline int leave_out(DecodeStream stream, int64_t id) except -1:
+    """Consumes an id without its text."""
+    stream.state.unknown_ids += not stream.kernel.knows(id)
+    return 0
+
+
+cdef inline int release_held(DecodeStream stream) except -1:
+    return stream.kernel.flush(&stream.state)
+
+
+cdef inline const uint8_t* pending_bytes(DecodeStream stream) noexcept:
+    """The text that has been decoded and not taken."""
+    return stream.state.text.data + stream.state.text.start
+
+
+cdef inline Py_ssize_t pending_length(DecodeStream stream) noexcept:
+    return text_length(&stream.state.text)
+
+
+cdef inline Py_ssize_t pending_characters(DecodeStream stream, Py_ssize_t start) noexcept:
+    return count_characters(pending_bytes(stream) + start, pending_length(stream) - start)
+
+
+cdef inline str take(DecodeStream stream, Py_ssize_t hold):
+    return text_take(&stream.state.text, hold)
+
+
+cdef inline void discard(DecodeStream stream) noexcept:
+    text_clear(&stream.state.text)

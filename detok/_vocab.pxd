@@ -1,0 +1,13 @@
+cimport cython
+
+from detok._kernel cimport Kernel
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Vocab:
+    cdef Kernel prototype  # each stream works on a fork of it
+    cdef object __weakref__
+
+
+cdef Vocab checked_vocab(object vocab)

@@ -1,0 +1,313 @@
+"""The window kernel, for a tokenizer that is known only through its `decode`.
+
+The plain step decodes the ring with the new id, sends what goes beyond the text already sent,
+drains the old prefix, and decodes the new one: two calls. The complications:
+
+- A trailing U+FFFD (a "mark") may be an unfinished character, so it is held. No character spans
+  more than four ids, so with four unread the first is final, and the window moves on.
+- Byte-fallback decoders turn a whole run of bytes into marks if one of them is bad. A shorter
+  window that decodes cleanly shows the valid character.
+- An id with no text may still matter, as a separator or as a space that is shown later. One
+  that provably does not stays out of the ring.
+- If `decode` rewrites what was sent, the unread ids are decoded on their own.
+"""
+
+from detok._errors import describe
+from detok._limits import MAX_TOKEN_ID
+
+cimport cython
+from cpython.unicode cimport PyUnicode_FromObject
+from libc.stdint cimport int32_t, int64_t
+
+from detok._ids cimport IdBatch
+from detok._kernel cimport PROMPT_SEARCH_IDS
+from detok._ring cimport (
+    PROMPT_IDS,
+    PROMPT_IDS_AT_MOST,
+    Ring,
+    ring_append,
+    ring_drain,
+    ring_list,
+    ring_unread,
+)
+from detok._text cimport text_append_str, text_clear
+
+cdef enum:
+    CHARACTER_IDS = 4  # the most ids that one character can span
+    LONGEST_PREFIX = 12
+    MOST_DEFERRED = 48  # with the two above, the ring's capacity
+    BLANK_REPEATS = 8  # enough copies of a space to outlast a decoder's stripping
+
+cdef str MARK = "\ufffd"
+cdef int64_t ID_LIMIT = MAX_TOKEN_ID + 1
+
+
+cdef inline bint ends_with_mark(str text) except -1:
+    return len(text) != 0 and text[len(text) - 1] == "\ufffd"
+
+
+cdef inline Py_ssize_t trailing_marks(str text) except -1:
+    return len(text) - len(text.rstrip(MARK))
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Window(Kernel):
+    def __cinit__(self, spec):
+        if not 0 <= spec.size <= ID_LIMIT:
+            raise ValueError(
+                f"a vocabulary of {spec.size} ids passes the limit: "
+                f"the highest token id is {MAX_TOKEN_ID} (2^24 - 1)"
+            )
+        self.spec = spec
+        self.size = spec.size
+        self.decode = spec.decode
+        self.holes = frozenset(spec.holes)
+        texts = spec.special_texts
+        self.special_texts = texts if texts is None or type(texts) is dict else dict(texts)
+        self.seen = self.sent = ""
+
+    cdef Kernel fork(self):
+        cdef Window other = Window(self.spec)
+        other.seen, other.sent = self.seen, self.sent
+        other.begun, other.prompt_marks = self.begun, self.prompt_marks
+        return other
+
+    cdef void save(self) noexcept:
+        self.saved_seen, self.saved_sent = self.seen, self.sent
+        self.saved_begun, self.saved_prompt_marks = self.begun, self.prompt_marks
+
+    cdef void restore(self) noexcept:
+        self.seen, self.sent = self.saved_seen, self.saved_sent
+        self.begun, self.prompt_marks = self.saved_begun, self.saved_prompt_marks
+
+    cdef bint push(self, State* state, int64_t id) except -1:
+        if not self._may_know(id):
+            state.unknown_ids += 1
+            return False
+        if self._known_to_skip(state, id):
+            return True
+        window = ring_list(&state.ring)
+        window.append(id)
+        text = self._text(window[:], state.skip_special)
+        cdef Py_ssize_t growth = len(text) - len(self.seen)
+        if growth == 0 and text == self.seen and self._changes_nothing(state, window):
+            state.unknown_ids += not self.knows(id)
+            return state.skip_special
+        ring_append(&state.ring, <int32_t>id)
+        self.seen = text
+        if ends_with_mark(text):
+            self._hold_back(state, window, growth)
+        elif text == self.sent:
+            self._defer(state, window)
+        else:
+            self._send(state, self._unsent(state, window, text))
+            self._settle(state, window)
+        return False
+
+    cdef int flush(self, State* state) except -1:
+        if ring_unread(&state.ring) and ends_with_mark(self.seen):
+            self._send(state, self._unsent(state, ring_list(&state.ring), self.seen))
+            self._cut_window(state, ring_list(&state.ring), state.ring.read_offset, 0, 0)
+            self.sent = None  # later bytes must not finish the character after all
+            self.begun = False
+            self.prompt_marks = 0
+        return 0
+
+    cdef int start(self, State* state, object prompt) except -1:
+        cdef IdBatch batch = IdBatch.__new__(IdBatch)
+        cdef Py_ssize_t depth = 0
+        cdef int64_t id
+        cdef list tail = [], blanks_after = []
+        cdef set blanks = set()
+        while not (tail and depth >= PROMPT_SEARCH_IDS) and batch.reach(prompt, depth + 1):
+            depth += 1
+            id = batch.values[batch.count - depth]
+            if not self._may_know(id) or self._known_to_skip(state, id):
+                continue
+            if id in blanks or self._is_blank(id, state.skip_special):
+                blanks.add(id)
+                if not tail and len(blanks_after) < BLANK_REPEATS:
+                    blanks_after.insert(0, id)
+                continue
+            tail.insert(0, id)
+            if len(tail) == PROMPT_IDS_AT_MOST or (
+                len(tail) >= PROMPT_IDS
+                and not self._text(tail[:], state.skip_special).startswith(MARK)
+            ):
+                break
+        text = self._text(tail[:], state.skip_special) if tail else ""
+        if not ends_with_mark(text):  # else only decoding id by id finds the unfinished part
+            for id in tail:
+                ring_append(&state.ring, <int32_t>id)
+            state.ring.read_offset = state.ring.size
+            self.seen = self.sent = text
+            tail = []
+        for id in tail + blanks_after:
+            self.push(state, id)
+        if ring_unread(&state.ring):
+            self.prompt_marks = trailing_marks(
+                self._unsent(state, ring_list(&state.ring), self.seen)
+            )
+        text_clear(&state.text)
+        state.unknown_ids = 0
+        return 0
+
+    cdef bint knows(self, int64_t id) except -1:
+        return self._may_know(id) and (self.size != 0 or not self._is_blank(id, False))
+
+    cdef str special_text(self, int64_t id):
+        if self.special_texts is not None:
+            return self.special_texts.get(id)
+        if self._may_know(id) and self._is_blank(id, True):
+            return self._text([id], False) or None
+        return None
+
+    cdef bytes token_bytes(self, int64_t id):
+        return self.token_text(id).encode("utf-8", "surrogatepass")
+
+    cdef str token_text(self, int64_t id):
+        return self._mid_text([id], False) if self._may_know(id) else ""
+
+    # Questions put to `decode`.
+
+    cdef str _text(self, list ids, bint skip_special):
+        """`ids` is given away: `decode` may keep or change it."""
+        text = self.decode(ids, skip_special_tokens=skip_special)
+        if not isinstance(text, str):
+            raise TypeError(f"the tokenizer's decode must return a str, not {describe(text)}")
+        return PyUnicode_FromObject(text)
+
+    cdef str _mid_text(self, list ids, bint skip_special):
+        """The text of `ids` with any leading space, which shows when they follow themselves."""
+        alone = self._text(ids[:], skip_special)
+        twice = self._text(ids * 2, skip_special)
+        again = twice[len(alone):]
+        return again if twice.startswith(alone) and again.endswith(alone) else alone
+
+    cdef bint _is_blank(self, object id, bint skip_special) except -1:
+        return not self._text([id] * BLANK_REPEATS, skip_special)
+
+    cdef bint _may_know(self, int64_t id) except -1:
+        return 0 <= id < (self.size or ID_LIMIT) and not (self.holes and id in self.holes)
+
+    cdef bint _known_to_skip(self, const State* state, int64_t id) except -1:
+        return state.skip_special and self.special_texts is not None and id in self.special_texts
+
+    cdef bint _changes_nothing(self, const State* state, list window) except -1:
+        """Whether the last id, which has left the text as it was, leaves later text alone too."""
+        if state.ring.read_offset == 0 or ends_with_mark(self.seen):
+            return self._is_blank(window[-1], state.skip_special)
+        later = [window[state.ring.read_offset - 1]]
+        with_it = self._text(window + later, state.skip_special)
+        return with_it == self._text(window[:-1] + later, state.skip_special)
+
+    # Sending text, and moving the window.
+
+    cdef bint _extends(self, str text) except -1:
+        return self.sent is not None and text.startswith(self.sent)
+
+    cdef str _unsent(self, const State* state, list window, str text):
+        if self._extends(text):
+            return text[len(self.sent):]
+        unread = window[state.ring.read_offset:]
+        text = self._mid_text(unread, state.skip_special)
+        if self.begun:
+            return text[len(self._mid_text(unread[:1], state.skip_special).rstrip(MARK)):]
+        return text
+
+    cdef int _send(self, State* state, str text) except -1:
+        cdef Py_ssize_t marks
+        if self.prompt_marks:
+            marks = min(self.prompt_marks, len(text) - len(text.lstrip(MARK)))
+            text = text[marks:]
+            self.prompt_marks = 0 if text else self.prompt_marks - marks
+        return text_append_str(&state.text, text)
+
+    cdef int _settle(self, State* state, list window) except -1:
+        """All the window's text is out: its unread ids become the prefix."""
+        cdef Ring* ring = &state.ring
+        cdef int new_prefix = max(<int>ring.read_offset, ring.size - PROMPT_IDS_AT_MOST)
+        text = self._text(window[new_prefix:], state.skip_special) if new_prefix else self.seen
+        if not text and ring.size <= LONGEST_PREFIX and self.sent is not None:
+            # A prefix that is stripped to nothing would let the next id be stripped too.
+            new_prefix, text = 0, self.seen
+            if ring.read_offset == ring.size - 1 > 0 and window[-1] == window[-2]:
+                ring.size -= 1  # one of a run is context enough
+                text = self.sent
+        ring_drain(ring, new_prefix, 0)
+        self.seen = self.sent = text
+        self.begun = False
+        self.prompt_marks = 0
+        return 0
+
+    cdef int _defer(self, State* state, list window) except -1:
+        """Leaves unread an id whose text shows only when more follows, such as a last space."""
+        if ring_unread(&state.ring) > MOST_DEFERRED:
+            # No room: send now what it would add, on the guess that more does follow.
+            later = [window[max(state.ring.read_offset - 1, 0)]]
+            with_it = self._text(window + later, state.skip_special)[len(self.sent):]
+            without = self._text(window[:-1] + later, state.skip_special)[len(self.sent):]
+            self._send(state, with_it[:max(len(with_it) - len(without), 0)])
+            state.ring.size -= 1
+        return 0
+
+    cdef int _hold_back(self, State* state, list window, Py_ssize_t growth) except -1:
+        """The text ends in marks, and `growth` is how much longer the last id made it."""
+        cdef Ring* ring = &state.ring
+        cdef Py_ssize_t marks
+        if self.sent is None or self._extends(self.seen):
+            unsent = self._unsent(state, window, self.seen)
+            marks = trailing_marks(unsent)
+            if marks < len(unsent):
+                self._send(state, unsent[:len(unsent) - marks])
+                if marks == 0:
+                    return self._settle(state, window)
+                self.begun = True
+                return self._cut_window(
+                    state, window, max(<int>ring.read_offset, ring.size - CHARACTER_IDS), 1, marks
+                )
+        if growth < 0:  # several bytes, each a mark, have become one real U+FFFD
+            self._send(state, self._unsent(state, window, self.seen))
+            return self._settle(state, window)
+        if growth > 0 and self._rescue(state, window):
+            return 0
+        if ring_unread(ring) >= CHARACTER_IDS:
+            unsent = self._unsent(state, window, self.seen)
+            marks = trailing_marks(unsent)
+            self._send(state, unsent[:len(unsent) - marks])
+            self.begun = False
+            self._cut_window(state, window, ring.size - CHARACTER_IDS + 1, CHARACTER_IDS - 1, marks)
+        return 0
+
+    cdef bint _rescue(self, State* state, list window) except -1:
+        """Sends a valid character at the end that an earlier bad byte has turned into marks."""
+        cdef int count
+        for count in range(1, min(ring_unread(&state.ring), CHARACTER_IDS)):
+            alone = self._text(window[-count:], state.skip_special)
+            if not ends_with_mark(alone):
+                before = window[:-count]
+                text = self._text(before[:], state.skip_special)
+                self._send(state, self._unsent(state, before, text))
+                self.prompt_marks = 0
+                self._send(state, self._mid_text(window[-count:], state.skip_special))
+                ring_drain(&state.ring, state.ring.size - count, 0)
+                self.seen = self.sent = alone
+                self.begun = False
+                return True
+        return False
+
+    cdef int _cut_window(
+        self, State* state, list window, int new_prefix, int unread, Py_ssize_t marks
+    ) except -1:
+        """Drains, perhaps in mid-character, while the text's last `marks` are still to be sent.
+
+        The cut spoils only the start of the text, so the two texts line up at their ends.
+        """
+        if new_prefix:
+            self.seen = self._text(window[new_prefix:], state.skip_special)
+        cdef Py_ssize_t held = min(marks, trailing_marks(self.seen))
+        self._send(state, MARK * (marks - held))
+        self.sent = self.seen[:len(self.seen) - held]
+        ring_drain(&state.ring, new_prefix, unread)
+        return 0
