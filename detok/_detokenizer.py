@@ -53,7 +53,6 @@ class Detokenizer:
 
     _checkpoint: Checkpoint
 
-    @cython.critical_section
     def __init__(
         self,
         vocab: Vocab,
@@ -86,72 +85,73 @@ class Detokenizer:
             watched |= 1 << id % 64
 
         # Nothing below fails or calls out, so a second `__init__` is all or nothing.
-        self._refuse_if_busy()
-        self._ready = False
-        self._busy = True
-        self._stream, self._batch = stream, batch
-        self._stops, self._stop_tokens, self._marker_token = stops, stop_tokens, marker_token
-        self._matcher, self._node, self._watched = matcher, 0, watched
-        self._armed = stop_after is None
-        self._include_stop, self._min_tokens = include_stop, floor
-        self._num_tokens = self._sent_characters = 0
-        self._counted_tokens = self._counted_characters = 0
-        self._cut = self._harmless_special = -1
-        self._finish_reason: str | None = None
-        self._stop_reason: str | int | None = None
-        self._busy = False
-        self._ready = True
+        with cython.critical_section(self):
+            self._refuse_if_busy()
+            self._ready = False
+            self._busy = True
+            self._stream, self._batch = stream, batch
+            self._stops, self._stop_tokens, self._marker_token = stops, stop_tokens, marker_token
+            self._matcher, self._node, self._watched = matcher, 0, watched
+            self._armed = stop_after is None
+            self._include_stop, self._min_tokens = include_stop, floor
+            self._num_tokens = self._sent_characters = 0
+            self._counted_tokens = self._counted_characters = 0
+            self._cut = self._harmless_special = -1
+            self._finish_reason: str | None = None
+            self._stop_reason: str | int | None = None
+            self._busy = False
+            self._ready = True
 
-    @cython.critical_section
     def update(self, ids: Ids, finish_reason: str | None = None) -> str:
         """Takes one engine update and returns its one delta, which may be empty."""
-        if finish_reason is None and self._ready and self._matcher is None:
-            id = lone_id(ids)
-            if not self._watches(id):
-                text = step_plain(self._stream, id)
-                if text is not None:
-                    self._num_tokens += 1
-                    self._sent_characters += len(text)
-                    return text
-        return self._update(ids, finish_reason, None)
+        with cython.critical_section(self):
+            if finish_reason is None and self._ready and self._matcher is None:
+                id = lone_id(ids)
+                if not self._watches(id):
+                    text = step_plain(self._stream, id)
+                    if text is not None:
+                        self._num_tokens += 1
+                        self._sent_characters += len(text)
+                        return text
+            return self._update(ids, finish_reason, None)
 
     def finish(self, reason: str = "length") -> str:
         """Ends the request, and returns the text that was held back."""
         return self.update((), reason)
 
     @property
-    @cython.critical_section
     def finished(self) -> bool:
-        return self._finish_reason is not None
+        with cython.critical_section(self):
+            return self._finish_reason is not None
 
     @property
-    @cython.critical_section
     def finish_reason(self) -> str | None:
-        """"stop", "length" or "abort" once finished, else None."""
-        return self._finish_reason
+        """Once finished "stop", "length" or "abort"; else None."""
+        with cython.critical_section(self):
+            return self._finish_reason
 
     @property
-    @cython.critical_section
     def stop_reason(self) -> str | int | None:
         """The stop string or stop token that ended the request, else None."""
-        return self._stop_reason
+        with cython.critical_section(self):
+            return self._stop_reason
 
     @property
-    @cython.critical_section
     def num_tokens(self) -> int:
         """How many ids were consumed, the one that fired a stop included."""
-        return self._num_tokens
+        with cython.critical_section(self):
+            return self._num_tokens
 
     @property
-    @cython.critical_section
     def unknown_ids(self) -> int:
         """How many of the ids consumed were not in the vocabulary."""
-        return 0 if self._stream is None else self._stream.state.unknown_ids
+        with cython.critical_section(self):
+            return 0 if self._stream is None else self._stream.state.unknown_ids
 
-    @cython.critical_section
     def _update_with_offsets(self, ids: Ids, finish_reason: str | None) -> tuple[str, list[int]]:
         offsets: list[int] = []
-        return self._update(ids, finish_reason, offsets), offsets
+        with cython.critical_section(self):
+            return self._update(ids, finish_reason, offsets), offsets
 
     def _refuse_if_busy(self) -> int:
         if self._busy:

@@ -145,7 +145,6 @@ cdef class DecodeStream:
     def __deepcopy__(self, memo):
         return self.__copy__()
 
-    @cython.critical_section
     def __sizeof__(self):
         on_heap = self.state.text.data != self.state.text.inline_data
         return object.__sizeof__(self) + (self.state.text.capacity if on_heap else 0)

@@ -50,7 +50,7 @@ cdef class Vocab:
 
     @property
     def kernel(self):
-        """"table", or "window" if every step calls the tokenizer's own decode."""
+        """Either "table", or "window" if every step calls the tokenizer's own decode."""
         return "table" if type(self.prototype) is Table else "window"
 
     def decode(self, ids, skip_special_tokens=True):

@@ -1,0 +1,115 @@
+"""`text_deltas` and `atext_deltas`: one delta for each update, and the source closed."""
+
+import asyncio
+import collections
+
+import numpy as np
+import pytest
+from kernels import END, WORD, small_vocab
+
+import detok
+from detok import EngineUpdate, TextDelta
+
+
+class Source:
+    """An iterable, plain and async, that logs being closed."""
+
+    def __init__(self, updates, log):
+        self.updates, self.log = updates, log
+
+    def __iter__(self):
+        return iter(self.updates)
+
+    async def __aiter__(self):
+        for update in self.updates:
+            yield update
+
+    def close(self):
+        self.log.append("closed")
+
+    async def aclose(self):
+        self.close()
+
+
+def read_plain(request, source, log, most, offsets):
+    deltas = detok.text_deltas(request, source, offsets=offsets)
+    for delta in deltas:
+        log.append(delta)
+        if len(log) == most:
+            deltas.close()
+
+
+def read_async(request, source, log, most, offsets):
+    async def read():
+        deltas = detok.atext_deltas(request, source, offsets=offsets)
+        async for delta in deltas:
+            log.append(delta)
+            if len(log) == most:
+                await deltas.aclose()
+
+    asyncio.run(read())
+
+
+@pytest.fixture(params=[read_plain, read_async])
+def events(request):
+    def run(updates, most=None, offsets=False, log=None, **options):
+        log = [] if log is None else log
+        detokenizer = detok.Detokenizer(small_vocab(), **options)
+        request.param(detokenizer, Source(updates, log), log, most, offsets)
+        return log
+
+    return run
+
+
+def test_a_source_that_just_ends_gets_a_last_delta(events):
+    assert events([WORD, [], np.array([0xE4])], stop="d!") == [
+        TextDelta(" wor", [WORD]),
+        TextDelta("", []),
+        TextDelta("", [0xE4]),
+        "closed",
+        TextDelta("d\ufffd", [], finish_reason="length"),
+    ]
+
+
+def test_a_terminal_update_is_the_last(events):
+    updates = [EngineUpdate([WORD, END], "stop", [-1.0, -2.0]), [WORD]]
+    assert events(updates) == ["closed", TextDelta(" word", [WORD, END], [-1.0, -2.0], "stop", END)]
+
+
+@pytest.mark.parametrize("sequence", [list, tuple, np.array, collections.deque])
+def test_ids_and_logprobs_are_cut_at_a_stop(events, sequence):
+    update = EngineUpdate(list(b"ab;cd"), logprobs=sequence([1, 2, 3, 4, 5]))
+    closed, delta = events([update, [WORD]], stop=";")
+    assert closed == "closed"
+    assert (delta.text, delta.token_ids, list(delta.logprobs)) == ("ab", list(b"ab;"), [1, 2, 3])
+    assert update.token_ids == list(b"ab;cd")
+
+
+def test_a_reader_that_leaves_closes_the_source(events):
+    assert events([WORD, WORD], most=1) == [TextDelta(" word", [WORD]), "closed"]
+
+
+def test_a_bad_update_closes_the_source(events):
+    log = []
+    with pytest.raises(ValueError, match="2 ids but 1 logprobs"):
+        events([EngineUpdate([WORD, WORD], logprobs=[0.0])], log=log)
+    assert log == ["closed"]
+
+
+def test_offsets_count_whole_characters(events):
+    log = events([[WORD, 0xC3], [0xA9, END, WORD]], offsets=True, stop="d!", prompt_ids=[WORD])
+    assert [delta.text_offsets for delta in log if delta != "closed"] == [[0, 5], [5, 6, 6], []]
+
+
+def test_offsets_count_earlier_updates_too():
+    request = detok.Detokenizer(small_vocab(), stop="é!")
+    request.update(WORD)
+    request.update(WORD)
+    request.update([0xC3, 0xA9])
+    assert next(detok.text_deltas(request, [WORD], offsets=True)).text_offsets == [11]
+
+
+def test_a_generator_is_closed():
+    source = (id for id in b"a;b")
+    list(detok.text_deltas(detok.Detokenizer(small_vocab(), stop=";"), source))
+    assert source.gi_frame is None
