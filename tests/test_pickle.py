@@ -1,0 +1,104 @@
+"""A pickled `Vocab`: in another process, from an earlier release, and damaged."""
+
+import json
+import multiprocessing
+import pickle
+import zlib
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import pytest
+from kernels import END, KERNELS, LLAMA, PHRASES, WORD, encode, small_vocab, vocab_of
+from real_tokenizers import BERT, GPT2, T5
+
+import detok
+
+# Written by the first release. These files never change: a new format adds its own.
+DATA = Path(__file__).parent / "data"
+TABLE_PICKLE = (DATA / "vocab-format-1-table.pickle").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def worker():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        yield pool
+
+
+@pytest.mark.parametrize("name", [GPT2, T5, BERT, LLAMA])
+def test_a_spawned_worker_decodes_the_same(name, worker):
+    vocab = vocab_of(name, "table")
+    ids = [*encode(name, " ".join(PHRASES)), *range(len(vocab) + 1)]
+    for skip in (True, False):
+        assert worker.submit(vocab.decode, ids, skip).result() == vocab.decode(ids, skip)
+    copied = pickle.loads(pickle.dumps(vocab))
+    assert [copied.decode(id) for id in ids] == [vocab.decode(id) for id in ids]
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_every_protocol_and_kernel_comes_back(kernel, protocol):
+    vocab = pickle.loads(pickle.dumps(small_vocab(kernel), protocol))
+    assert (vocab.kernel, vocab.decode([WORD, END, 0xFF])) == (kernel, " word\ufffd")
+
+
+def test_a_stored_table_of_format_1_opens_whole():
+    vocab = pickle.loads(TABLE_PICKLE)
+    control, space, word, suffix, hole, lead, middle, last, dot, long = range(10)
+    assert len(vocab) == 10
+    assert vocab.decode([control, space, word, suffix, dot, long]) == "tides." + "é" * 20
+    assert vocab.decode([suffix, hole, lead, middle, last]) == "##s雲"
+    assert vocab.decode([lead, middle, control, last]) == "\ufffd" * 3
+    assert vocab.decode([word, control], skip_special_tokens=False) == "tide<s>"
+    request = detok.Detokenizer(vocab, stop="<start>")
+    request.update([hole, control])
+    assert (request.stop_reason, request.unknown_ids) == ("<start>", 1)
+
+
+def test_a_stored_window_of_format_1_opens_whole():
+    vocab = pickle.loads((DATA / "vocab-format-1-window.pickle").read_bytes())
+    request = detok.Detokenizer(vocab, stop="<s>")
+    assert (vocab.kernel, len(vocab), request.update([1, 2, 3, 4, 0])) == ("window", 4, "ac")
+    assert (request.stop_reason, request.unknown_ids) == ("<s>", 2)
+
+
+def test_any_damaged_byte_of_the_table_is_noticed():
+    unpickle, (*header, data) = pickle.loads(TABLE_PICKLE).__reduce__()
+    for at in range(len(data)):
+        for damaged in (data[:at], data[:at] + bytes([data[at] ^ 0x55]) + data[at + 1 :]):
+            with pytest.raises(pickle.UnpicklingError, match="damaged"):
+                unpickle(*header, damaged)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"pieces": 5},
+        {"pieces": ["雲"]},
+        {"pieces": []},
+        {"special_texts": [[-1, "x"]]},
+        {"special_texts": [[2**70, "x"]]},
+        {"first_forms": [[5, "x"]]},
+        {"first_forms": [[2, "\xe9"]]},
+        {"ends_character": [10]},
+        {"keeps_start": ["a"]},
+    ],
+    ids=str,
+)
+def test_wrong_fields_with_a_right_checksum_are_refused(change):
+    unpickle, (*header, data) = pickle.loads(TABLE_PICKLE).__reduce__()
+    fields = json.loads(zlib.decompress(data)) | change
+    with pytest.raises(pickle.UnpicklingError, match="damaged"):
+        unpickle(*header, zlib.compress(json.dumps(fields).encode()))
+
+
+def test_a_later_format_asks_for_an_upgrade():
+    unpickle, (_, *rest) = small_vocab().__reduce__()
+    with pytest.raises(pickle.UnpicklingError, match="upgrade"):
+        unpickle(2, *rest)
+
+
+@pytest.mark.parametrize("make", [detok.DecodeStream, detok.Detokenizer])
+@pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
+def test_a_requests_state_is_not_pickled(make, protocol):
+    with pytest.raises(TypeError):
+        pickle.dumps(make(small_vocab()), protocol)

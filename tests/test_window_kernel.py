@@ -1,0 +1,86 @@
+"""The window kernel on decoders that no table can follow."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from kernels import LLAMA, PHRASES, encode
+from real_tokenizers import BERT, GPT2, T5, DecodeOnly, live_tokenizer
+
+import detok
+
+
+class Custom:
+    """Joins tokens with `join`. The token `<pad>` is special."""
+
+    def __init__(self, tokens, join):
+        self.tokens, self.join = tokens, join
+
+    def decode(self, ids, skip_special_tokens=True):
+        tokens = [self.tokens[id] for id in ids if id < len(self.tokens)]
+        return self.join([token for token in tokens if token != "<pad>" or not skip_special_tokens])
+
+
+def collapse_repeats(tokens):
+    kept = [token for at, token in enumerate(tokens) if tokens[at - 1 : at] != [token]]
+    return "".join(token for token in kept if token != "_")
+
+
+def strip_two(tokens):
+    return "".join(tokens).removeprefix(" ").removeprefix(" ")
+
+
+DECODERS = {
+    "end of word": Custom(["a", "b#", "#", "<pad>"], lambda t: "".join(t).replace("#", " ").rstrip()),
+    "strip all": Custom(["a", " b", " ", "c ", "<pad>"], lambda t: "".join(t).strip()),
+    "strip two": Custom(["a", " b", " ", "  ", "<pad>"], strip_two),
+    "repeats": Custom(["a", "b", "_", " "], collapse_repeats),
+    "surrogates": Custom(["a", "\udc80", "\ud83e", "é"], "".join),
+}
+
+
+def streamed(source, ids, prompt=None):
+    stream = detok.DecodeStream(detok.load(source), prompt, skip_special_tokens=True)
+    return "".join(stream.step(id) or "" for id in ids) + (stream.flush() or "")
+
+
+@pytest.mark.parametrize("name", DECODERS)
+@given(prompt=st.lists(st.integers(0, 5), max_size=5), ids=st.lists(st.integers(0, 5), max_size=40))
+def test_a_decoder_that_only_adds_text_is_followed_exactly(name, prompt, ids):
+    source = DECODERS[name]
+    assert source.decode(prompt) + streamed(source, ids, prompt) == source.decode(prompt + ids)
+
+
+def test_a_long_run_of_deferred_spaces_is_not_lost():
+    source = DECODERS["strip all"]
+    assert streamed(source, [0, *[2] * 500, 0]) == "a" + " " * 500 + "a"
+
+
+@given(st.lists(st.integers(0, 5), max_size=40))
+def test_a_rewriting_decoder_loses_and_repeats_nothing(ids):
+    def tidy(tokens):
+        text = "".join(tokens).strip().replace(" .", ".").replace("' ", "'")
+        return text.upper() if text.endswith("!") else text
+
+    source = Custom([" a", " b", " .", "'", "!", "c "], tidy)
+    letters = "".join(source.tokens[id] for id in ids).replace(" ", "")
+    assert streamed(source, ids).lower().replace(" ", "") == letters
+
+
+@pytest.mark.parametrize("name", [GPT2, T5, BERT, LLAMA])
+def test_ordinary_text_takes_at_most_two_calls_an_id(name):
+    source = DecodeOnly(live_tokenizer(name))
+    stream = detok.DecodeStream(detok.load(source))
+    for phrase in PHRASES[:-1]:
+        source.calls, ids = 0, encode(name, phrase)
+        stream.step(ids)
+        assert source.calls <= 2 * len(ids), phrase
+
+
+def test_real_marks_spelled_in_fallback_bytes_are_not_multiplied():
+    def fallback(tokens):
+        data = b"".join(tokens)
+        return data.decode() if data.decode(errors="ignore").encode() == data else "\ufffd" * len(data)
+
+    source = Custom([bytes([byte]) for byte in range(256)], fallback)
+    text = "\ufffd" * 20 + "🦉\ufffdé"
+    assert streamed(source, text.encode()) == text
