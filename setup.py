@@ -1,6 +1,7 @@
 """Compiles every .pyx in the package, and every .py that has a .pxd beside it.
 
-DETOK_BUILD=debug builds without optimisation; DETOK_BUILD=sanitize adds ASan and UBSan.
+DETOK_BUILD=debug builds without optimisation, `sanitize` adds ASan and UBSan, and `fuzz` adds
+those and libFuzzer's coverage, which needs clang.
 """
 
 import os
@@ -17,6 +18,7 @@ UNIX_FLAGS = {
     "debug": ["-O0", "-g", "-UNDEBUG"],
     "sanitize": ["-O1", "-g", "-UNDEBUG", "-fno-wrapv", "-fno-omit-frame-pointer", *SANITIZERS],
 }
+UNIX_FLAGS["fuzz"] = [*UNIX_FLAGS["sanitize"], "-fsanitize=fuzzer-no-link"]
 MSVC_FLAGS = {"release": ["/O2"], "debug": ["/Od", "/Zi"], "sanitize": ["/fsanitize=address"]}
 MODE = os.environ.get("DETOK_BUILD", "release")
 if MODE not in UNIX_FLAGS:

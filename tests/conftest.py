@@ -14,6 +14,9 @@ settings.register_profile(
 settings.register_profile("deep", settings.get_profile("quick"), max_examples=5000)
 settings.load_profile("quick")
 
+# A child process must import the detok under test, not the checkout that it starts in.
+os.environ["PYTHONSAFEPATH"] = "1"
+
 
 def pytest_addoption(parser):
     parser.addoption(

@@ -39,7 +39,7 @@ def together(work):
 
 def test_importing_detok_leaves_the_gil_as_it_was():
     code = "import sys, detok; print(getattr(sys, '_is_gil_enabled', lambda: True)())"
-    done = subprocess.run([sys.executable, "-Ic", code], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout.strip() == str(not sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 

@@ -1,0 +1,96 @@
+# Each target makes the virtual environment that it needs.
+PYTHON ?= python3
+# Passed on to pytest, the benchmark or the fuzzers.
+ARGS ?=
+FUZZ_SECONDS ?= 30
+
+SOURCES := setup.py pyproject.toml $(shell find detok -name '*.py' -o -name '*.pyx' \
+	-o -name '*.pxd' -o -name '*.pyi' -o -name '*.h')
+COMPILED := setup.py pyproject.toml $(filter %.pyx %.pxd %.h,$(SOURCES)) \
+	$(filter $(SOURCES),$(patsubst %.pxd,%.py,$(filter %.pxd,$(SOURCES))))
+SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
+
+.PHONY: demo build test test-engines test-sanitize fuzz lint bench bench-engines clean
+.SECONDARY:
+
+demo: build
+	.venv/bin/detok demo
+
+build: .venv/built
+
+test: .venv/has-test .venv/built
+	.venv/bin/python -m pytest $(ARGS)
+
+test-engines: .venv-engines/has-engines .venv-engines/installed
+	.venv-engines/bin/python -Im pytest tests/engines $(ARGS)
+
+test-sanitize: export DETOK_BUILD = sanitize
+test-sanitize: .venv-sanitize/has-test .venv-sanitize/installed
+	$(SANITIZED) \
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
+	.venv-sanitize/bin/python -Pm pytest --capture=sys -m "not memory_cap" $(ARGS)
+
+fuzz: export DETOK_BUILD = fuzz
+fuzz: export CC = clang
+fuzz: .venv-fuzz/has-fuzz .venv-fuzz/installed
+	runtime=$$(.venv-fuzz/bin/python -c 'import atheris; print(atheris.path())'); \
+	for harness in tests/fuzz/fuzz_*.py; do \
+		$(SANITIZED) LD_PRELOAD=$$runtime/asan_with_fuzzer.so .venv-fuzz/bin/python $$harness \
+			-max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_funcs=0 -print_final_stats=1 \
+			-artifact_prefix=build/ $(ARGS) || exit; \
+	done
+
+lint: export PATH := $(CURDIR)/.venv/bin:$(PATH)
+lint: .venv/has-lint .venv/built
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/cython-lint $$(find detok bench -name '*.pyx' -o -name '*.pxd')
+	.venv/bin/mypy
+	.venv/bin/stubtest --mypy-config-file pyproject.toml \
+		$(subst /,.,$(basename $(filter %.pyx,$(SOURCES))))
+
+bench: .venv-bench/has-peers .venv-bench/installed
+	.venv-bench/bin/python bench/run.py $(ARGS)
+
+bench-engines: .venv-engines/has-engines .venv-engines/installed
+	.venv-engines/bin/python bench/engines.py $(ARGS)
+
+clean:
+	rm -rf .venv* build dist *.egg-info
+	find detok -name '*.so' -delete
+
+%/created:
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install -q "pip>=25.1"
+	touch $@
+
+# .venv runs the checkout itself. The other environments get a built copy.
+.venv/built: $(COMPILED) .venv/created
+	.venv/bin/python -m pip install -q -e .
+	touch $@
+
+%/installed: $(SOURCES) %/created
+	$*/bin/python -m pip install -q .
+	touch $@
+
+%/has-test: pyproject.toml %/created
+	$*/bin/python -m pip install -q --group test
+	touch $@
+
+%/has-lint: pyproject.toml %/created
+	$*/bin/python -m pip install -q --group lint
+	touch $@
+
+%/has-fuzz: pyproject.toml %/created
+	$*/bin/python -m pip install -q --group fuzz
+	touch $@
+
+%/has-peers: bench/requirements.txt %/created
+	$*/bin/python -m pip install -q -r $<
+	touch $@
+
+# vLLM's own requirements would bring the GPU packages, which its output processor does not use.
+%/has-engines: tests/engines/requirements.txt %/created
+	$*/bin/python -m pip install -q torch==2.13.0 -r $< --group test-core
+	$*/bin/python -m pip install -q --no-deps vllm==0.35.0
+	touch $@
