@@ -36,21 +36,15 @@ DIRECTIVES = {
 
 
 class BuildExt(build_ext):
-    def finalize_options(self) -> None:
-        super().finalize_options()
-        self.parallel = self.parallel or os.cpu_count()
-
     def build_extensions(self) -> None:
+        self.force = True  # file times cannot tell that the flags changed
+        self.parallel = self.parallel or os.cpu_count()
         msvc = self.compiler.compiler_type == "msvc"
         for extension in self.extensions:
             extension.extra_compile_args = (MSVC_FLAGS if msvc else UNIX_FLAGS)[MODE]
             if MODE == "sanitize" and not msvc:
                 extension.extra_link_args = SANITIZERS
         super().build_extensions()
-
-    def initialize_options(self) -> None:
-        super().initialize_options()
-        self.force = True  # file times cannot tell that the flags changed
 
 
 def extensions() -> list[Extension]:
@@ -64,6 +58,12 @@ def extensions() -> list[Extension]:
 
 
 setup(
-    ext_modules=cythonize(extensions(), build_dir="build/cython", compiler_directives=DIRECTIVES),
+    ext_modules=cythonize(
+        extensions(),
+        build_dir="build/cython",
+        compiler_directives=DIRECTIVES,
+        force=True,
+        quiet=True,
+    ),
     cmdclass={"build_ext": BuildExt},
 )
