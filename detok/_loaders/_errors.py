@@ -1,0 +1,60 @@
+"""The errors of `load`, and the translation of other libraries' failures into them."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from detok._limits import MAX_TOKEN_ID
+
+
+class LoadError(Exception):
+    """A source could not be turned into a `Vocab`. The message names it and the cause."""
+
+    __module__ = "detok"
+
+
+class SourceTypeError(LoadError, TypeError):
+    """An argument of `load` has the wrong type."""
+
+
+def is_panic(error: BaseException) -> bool:
+    # Each Rust extension makes its own PanicException class, and none can be imported.
+    return type(error).__name__ == "PanicException"
+
+
+def is_failure(error: BaseException) -> bool:
+    """Whether a library failed, as opposed to the process being interrupted or out of memory."""
+    return is_panic(error) or (isinstance(error, Exception) and not isinstance(error, MemoryError))
+
+
+def summary(error: BaseException) -> str:
+    """The first line of an error, short enough to quote."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300] if lines else type(error).__name__
+
+
+@contextmanager
+def naming(name: object) -> Iterator[None]:
+    """Turn any failure inside into a `LoadError` that starts with the source's name."""
+    try:
+        yield
+    except LoadError as error:
+        error.args = (f"{name}: {error}",)
+        raise
+    except BaseException as error:
+        if not is_failure(error):
+            raise
+        raise LoadError(f"{name}: {type(error).__name__}: {summary(error)}") from error
+
+
+def check_id(id: int) -> None:
+    if id > MAX_TOKEN_ID:
+        raise LoadError(f"token id {id} is past the limit of {MAX_TOKEN_ID} (2**24 - 1)")
+
+
+def require(package: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(package)
+    except ImportError as error:
+        raise LoadError(f"{purpose} needs {package}: pip install {package}") from error

@@ -1,0 +1,133 @@
+"""sentencepiece: a `SentencePieceProcessor`, or the content of a `tokenizer.model`."""
+
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from detok._loaders._decodes import SentencePieceDecode
+from detok._loaders._errors import LoadError, check_id, require, summary
+from detok._loaders._plan import Plan, known_only, overridden, snapshot
+from detok._spec import TableSpec, WindowSpec
+
+SPACE = "▁"
+# A model is a protocol buffer that opens with a piece (field 1), which opens with its text.
+MODEL_START = re.compile(rb"\n[\x80-\xff]{0,2}[\0-\x7f]\n")
+# Field numbers in sentencepiece_model.proto.
+TRAINER_SPEC, NORMALIZER_SPEC, DENORMALIZER_SPEC = 2, 3, 5
+CHARACTER_MAP = 2
+VARINT, LENGTH_DELIMITED, FIXED_WIDTHS = 0, 2, {1: 8, 5: 4}
+DAMAGED = "this sentencepiece model is cut short or damaged"
+
+
+def recognises(source: Any) -> bool:
+    library = sys.modules.get("sentencepiece")
+    return isinstance(source, getattr(library, "SentencePieceProcessor", ()))
+
+
+def file_plan(content: bytes) -> Plan:
+    # Cut between two pieces, a model still loads, as a smaller one with default settings.
+    if not {TRAINER_SPEC, NORMALIZER_SPEC} & {number for number, _ in fields(content)}:
+        raise LoadError(f"{DAMAGED}: it ends before its settings")
+    library = require("sentencepiece", "a sentencepiece model")
+    try:
+        processor = library.SentencePieceProcessor(model_proto=content)
+    except (RuntimeError, OSError, ValueError) as error:
+        raise LoadError(f"{DAMAGED}: {summary(error)}") from error
+    return replace(plan(processor), description=f"sentencepiece {library.__version__}, model file")
+
+
+def plan(processor: Any) -> Plan:
+    import sentencepiece
+
+    model = processor.serialized_model_proto()
+    if not model:
+        raise LoadError("the processor has no model loaded")
+    size = processor.get_piece_size()
+    check_id(size - 1)
+    tokens: list[str] = processor.id_to_piece(list(range(size)))
+    controls = {id: token for id, token in enumerate(tokens) if processor.is_control(id)}
+    words = {
+        id: token
+        for id, token in enumerate(tokens)
+        if not (id in controls or processor.is_byte(id) or processor.is_unknown(id))
+    }
+    anchor = next((id for id, word in words.items() if word.isalnum()), processor.unk_id())
+    found = Plan(
+        description=f"sentencepiece {sentencepiece.__version__}, {type(processor).__name__}",
+        reason="each of its pieces has a fixed text",
+        table=None,
+        # A skipped control piece still ends a character, so it is not transparent.
+        window=lambda: WindowSpec(SentencePieceDecode(snapshot(processor), anchor), size),
+        decode=known_only(SentencePieceDecode(processor, anchor), tokens),
+        encode=lambda text: list(processor.encode_as_ids(text, add_bos=False, add_eos=False)),
+        special_ids=frozenset(controls),
+    )
+    if reason := overridden(processor, sentencepiece.SentencePieceProcessor, "decode", "Decode"):
+        return found.without_table(reason)
+    if _has_denormalizer(model):
+        return found.without_table("its denormalizer rewrites the decoded text")
+    return replace(found, table=_table(processor, tokens, controls, words))
+
+
+def _table(
+    processor: Any, tokens: list[str], controls: dict[int, str], words: dict[int, str]
+) -> TableSpec:
+    def piece(id: int, token: str) -> bytes:
+        if id in words:
+            return token.replace(SPACE, " ").encode()
+        if id in controls:
+            return token.encode()
+        if processor.is_byte(id):
+            return bytes([int(token[3:5], 16)])
+        return str(processor.decode([id])).encode()
+
+    pieces = [piece(id, token) for id, token in enumerate(tokens)]
+    empty = [id for id, piece in enumerate(pieces) if not piece]
+    spaced = [id for id, word in words.items() if word.startswith(SPACE)]
+    # The library's own answers tell its whitespace settings, whichever version reads them.
+    strips = bool(spaced) and processor.decode(spaced[:1]).encode() != pieces[spaced[0]]
+    bare = [id for id in spaced if words[id] == SPACE and not processor.decode([id, id])]
+    return TableSpec(
+        pieces,
+        special_texts=controls,
+        first_forms={id: pieces[id][1:] for id in spaced} if strips else {},
+        ends_character=[*controls, *empty],
+        keeps_start=[*bare, *empty],
+        replace_each_byte=True,
+    )
+
+
+def _has_denormalizer(model: bytes) -> bool:
+    specs = (value for number, value in fields(model) if number == DENORMALIZER_SPEC)
+    return any(dict(fields(spec)).get(CHARACTER_MAP) for spec in specs)
+
+
+def fields(message: bytes) -> Iterator[tuple[int, bytes]]:
+    """The numbers and raw values of a message's fields: too little to need protobuf for."""
+    position = 0
+    while position < len(message):
+        key, position = _varint(message, position)
+        wire_type = key & 7
+        if wire_type == LENGTH_DELIMITED:
+            length, position = _varint(message, position)
+        elif wire_type == VARINT:
+            length = _varint(message, position)[1] - position
+        elif wire_type in FIXED_WIDTHS:
+            length = FIXED_WIDTHS[wire_type]
+        else:
+            raise LoadError(DAMAGED)
+        if position + length > len(message):
+            raise LoadError(DAMAGED)
+        yield key >> 3, message[position : position + length]
+        position += length
+
+
+def _varint(message: bytes, position: int) -> tuple[int, int]:
+    value = 0
+    for index, byte in enumerate(message[position : position + 10]):
+        value |= (byte & 0x7F) << (7 * index)
+        if byte < 0x80:
+            return value, position + index + 1
+    raise LoadError(DAMAGED)

@@ -1,0 +1,206 @@
+"""Live objects of Hugging Face `tokenizers`, in the API of 0.22 and 0.23 and in that of 1.0."""
+
+import json
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from detok._loaders._decoder_chain import Chain, NotCompilable, Settings, compile_chain
+from detok._loaders._decodes import HuggingFaceDecode
+from detok._loaders._errors import LoadError, check_id
+from detok._loaders._plan import Plan, holes_in, known_only, snapshot
+from detok._loaders._source import Decode, Step
+from detok._spec import TableSpec, WindowSpec
+
+Tokens = Sequence[str | None]
+JSON_KEY = re.compile(r'\s*[{,]\s*"(\w+)"\s*:\s*')
+
+
+def recognises(source: Any) -> bool:
+    return _is_native(source) or _is_stand_in(source)
+
+
+def _is_native(source: Any) -> bool:
+    library = sys.modules.get("tokenizers")
+    names = ("Tokenizer", "CompiledTokenizer")
+    return any(isinstance(source, getattr(library, name, ())) for name in names)
+
+
+def _is_stand_in(source: Any) -> bool:
+    """Whether the class that gives it `decode` also describes that decode, through `to_str`."""
+    owner = next((cls for cls in type(source).__mro__ if "decode" in vars(cls)), object)
+    return "to_str" in vars(owner)
+
+
+def plan(source: Any, *, private: bool = False) -> Plan:
+    """`private` says that nobody else holds the source, so that it needs no copy."""
+    import tokenizers
+
+    native = _is_native(source)
+    described = source if native else tokenizers.Tokenizer.from_str(source.to_str())
+    readable = described.compile() if hasattr(described, "compile") else described
+    tokenizer = source if hasattr(source, "decode") else readable
+    added = _added_tokens(readable)
+    tokens = _tokens(readable, added)
+    decode = HuggingFaceDecode(tokenizer)
+    anchor = _anchor(tokens, added)
+    specials = _specials(decode, added, anchor)
+
+    def window() -> WindowSpec:
+        kept = tokenizer if private or not native else _faithful_copy(tokenizer, tokens)
+        return WindowSpec(HuggingFaceDecode(kept), len(tokens), holes_in(tokens), specials)
+
+    found = Plan(
+        description=f"tokenizers {tokenizers.__version__}, {type(source).__name__}",
+        reason="its decode was replaced",
+        table=None,
+        window=window,
+        decode=known_only(decode, tokens),
+        encode=lambda text: list(tokenizer.encode(text, add_special_tokens=False).ids),
+        special_ids=frozenset(specials),
+        new_stream=partial(_new_stream, tokenizer) if native else None,
+    )
+    if "decode" in getattr(source, "__dict__", ()):
+        return replace(found, window=lambda: WindowSpec(decode, len(tokens), holes_in(tokens)))
+    try:
+        chain = compile_chain(_decoder_settings(described))
+        table = _with_added_tokens(chain, tokens, added, decode, anchor)
+    except NotCompilable as why:
+        return found.without_table(str(why))
+    if chain.byte_fallback:
+        found = replace(found, is_exception=partial(_has_blanked_run, chain, tokens, specials))
+    table = replace(table, special_texts=specials)
+    return replace(found, table=table, reason=f"its {chain.name} decoder compiles")
+
+
+def _added_tokens(tokenizer: Any) -> Mapping[int, Any]:
+    if hasattr(tokenizer, "added_tokens"):
+        return dict(tokenizer.added_tokens)
+    return dict(tokenizer.get_added_tokens_decoder())
+
+
+def _tokens(tokenizer: Any, added: Mapping[int, Any]) -> Tokens:
+    """Each id's string. The library tells only how many there are, not the highest id."""
+    count = tokenizer.get_vocab_size(with_added_tokens=False)
+    check_id(count - 1)
+    tokens: list[str | None] = list(map(tokenizer.id_to_token, range(count)))
+    others = set(added)
+    if None in tokens or min(added, default=count) < count:
+        # A hole, even one that an added token fills, puts some of the model's ids past the count.
+        vocab = tokenizer.get_vocab(with_added_tokens=False)
+        others.update(id for id in vocab.values() if id >= count)
+    highest = max(others, default=-1)
+    check_id(highest)
+    tokens += [None] * (highest + 1 - count)
+    for id in others:
+        tokens[id] = tokenizer.id_to_token(id)
+    while tokens and tokens[-1] is None:
+        tokens.pop()
+    if not tokens:
+        raise LoadError("the tokenizer has no tokens")
+    return tokens
+
+
+def _decoder_settings(tokenizer: Any) -> Settings | None:
+    settings: Settings | None
+    try:
+        if hasattr(tokenizer, "decoder"):
+            decoder = tokenizer.decoder
+            settings = None if decoder is None else json.loads(decoder.__getstate__())
+        else:
+            settings = _member(tokenizer.__reduce__()[1][0].decode(), "decoder")
+    except Exception as error:  # tokenizers raises a plain Exception for a Python decoder
+        raise NotCompilable(f"its decoder's settings cannot be read ({error})") from error
+    return settings
+
+
+def _member(document: str, name: str) -> Any:
+    """One member of a JSON object. Those after it, the big model among them, are not parsed."""
+    position = 0
+    while key := JSON_KEY.match(document, position):
+        value, position = json.JSONDecoder().raw_decode(document, key.end())
+        if key[1] == name:
+            return value
+    raise KeyError(name)
+
+
+def _anchor(tokens: Tokens, added: Mapping[int, Any]) -> list[int]:
+    """A plain token, if there is one, to put beside the token that a probe asks about."""
+    for id, token in enumerate(tokens):
+        if token and token.isascii() and token.isalnum() and id not in added:
+            return [id]
+    return []
+
+
+def _specials(decode: Decode, added: Mapping[int, Any], anchor: list[int]) -> dict[int, str]:
+    """The added tokens that are really skipped: versions differ, whatever the flag says."""
+    without = decode(anchor * 2, True)
+    return {
+        id: token.content
+        for id, token in added.items()
+        if decode(ids := [*anchor, id, *anchor], True) == without
+        and (token.special or decode(ids, False) != without)
+    }
+
+
+def _with_added_tokens(
+    chain: Chain, tokens: Tokens, added: Mapping[int, Any], decode: Decode, anchor: list[int]
+) -> TableSpec:
+    """The chain's table, with each added token as the tokenizer itself decodes it."""
+    table = chain.table(tokens)
+    pieces, first_forms = list(table.pieces), dict(table.first_forms)
+    lead = first_forms.get(anchor[0], pieces[anchor[0]]) if anchor else b""
+    for id in added:
+        token, piece = tokens[id], pieces[id]
+        if token is None or piece is None or lead is None:
+            continue
+        # Under ByteLevel, 1.0 can take an added token as plain text where 0.23 maps it to bytes.
+        forms = [(piece, first_forms.get(id, piece))]
+        if chain.byte_level:
+            forms.append((token.encode(), token.encode().removeprefix(chain.strip)))
+        texts = [decode([*anchor, id], False), decode([id], False)]
+        for piece, first in forms:
+            joined = lead + piece if anchor else first
+            if [form.decode(errors="replace") for form in (joined, first)] == texts:
+                break
+        else:
+            raise NotCompilable(f"its added token {token!r} decodes by an unknown rule")
+        pieces[id] = piece
+        first_forms.pop(id, None)
+        if first != piece:
+            first_forms[id] = first
+    return replace(table, pieces=pieces, first_forms=first_forms)
+
+
+def _has_blanked_run(
+    chain: Chain, tokens: Tokens, specials: Mapping[int, str], ids: Sequence[int], skip: bool
+) -> bool:
+    shown = (tokens[id] for id in ids if 0 <= id < len(tokens) and not (skip and id in specials))
+    values = (chain.fallback_byte(token) for token in shown if token is not None)
+    for _, group in groupby(values, lambda value: value is None):
+        run = bytes(value for value in group if value is not None)
+        # With no valid character in the run, both sides give one U+FFFD a byte.
+        if run.decode(errors="ignore").encode() not in (run, b""):
+            return True
+    return False
+
+
+def _faithful_copy(tokenizer: Any, tokens: Tokens) -> Any:
+    # A copy goes through JSON, which can give added tokens other ids.
+    copy = snapshot(tokenizer)
+    same = all(token is None or copy.id_to_token(id) == token for id, token in enumerate(tokens))
+    return copy if same else tokenizer
+
+
+def _new_stream(tokenizer: Any, skip_special_tokens: bool) -> Step:
+    if hasattr(tokenizer, "decode_stream"):
+        step: Step = tokenizer.decode_stream(skip_special_tokens=skip_special_tokens).step
+        return step
+    from tokenizers import decoders
+
+    stream: Any = decoders.DecodeStream(skip_special_tokens=skip_special_tokens)
+    return partial(stream.step, tokenizer)
