@@ -1,0 +1,152 @@
+"""`detok check`: can this tokenizer's streamed text be trusted?"""
+
+import argparse
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+
+from detok._cli import _arguments
+from detok._cli._cases import Case, Cases
+from detok._cli._comparison import Comparison, Mismatch, Verdict
+from detok._cli._console import count_of, write
+from detok._cli._errors import CommandError
+from detok._cli._speed import Timing, time_source
+from detok._loaders import open_source
+from detok._loaders._source import Source
+
+_MISMATCHES_SHRUNK = 20
+_COLUMNS = {
+    Verdict.EQUAL: "equal",
+    Verdict.INVALID_BYTES: "invalid bytes",
+    Verdict.REWRITE: "rewrite",
+    Verdict.MISMATCH: "mismatch",
+}
+_NOTES = {
+    Verdict.INVALID_BYTES: "invalid bytes: a documented exception. The library blanks a whole "
+    "byte-fallback\n  run that is not UTF-8; detok keeps its valid characters.",
+    Verdict.REWRITE: "rewrite: a documented exception. This decode changes text that a stream has"
+    "\n  already sent, so there the streamed text differs from it.",
+}
+
+
+def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        "check",
+        help="compare detok with a tokenizer's own decode",
+        description="Say which kernel a tokenizer gets and why, compare the streamed text with "
+        "the tokenizer's own decode, and time both. On a mismatch, print the shortest failing "
+        "ids and exit with status 1.",
+    )
+    add, number = parser.add_argument, _arguments.whole_number
+    add("--seed", type=number, default=0, metavar="N", help="picks the sequences (default: 0)")
+    add(
+        "--cases",
+        type=number,
+        default=3000,
+        metavar="N",
+        help="how many text sequences to try, and as many hostile ones (default: %(default)s)",
+    )
+    _arguments.add_tokenizer_options(parser)
+    return parser
+
+
+def run(arguments: argparse.Namespace) -> int:
+    source = open_source(arguments.tokenizer, **_arguments.load_options(arguments))
+    write(f"tokenizer  {arguments.tokenizer}")
+    return check(source, arguments.seed, arguments.cases)
+
+
+def check(source: Source, seed: int, count: int) -> int:
+    """Prints the report and returns the exit status."""
+    write(f"source     {source.description}, {count_of(len(source.vocab), 'id')}")
+    write(f"kernel     {source.vocab.kernel}: {source.reason}")
+    if source.decode is None:
+        missing = source.missing_library
+        raise CommandError(f"the comparison needs this file's own library: pip install {missing}")
+    write(f"seed       {seed}")
+
+    cases, comparison = Cases(source, seed), Comparison(source, source.decode)
+    groups = {
+        "text": cases.text(count),
+        "hostile ids": cases.hostile(count),
+        "every id": cases.every_id(),
+    }
+    tallies, mismatches = _compare_all(comparison, groups, cases.total(count))
+    total = sum(tallies.values(), Counter[Verdict]())
+    _write_tallies(tallies, total)
+    if mismatches:
+        _write_mismatch(min(map(comparison.shrink, mismatches), key=_length))
+        write(f"\nFAILED: {total[Verdict.MISMATCH]:,} of {total.total():,} sequences differ")
+        return 1
+    if not total[Verdict.EQUAL]:
+        raise CommandError("no sequence could be compared with the tokenizer's own decode")
+    _write_timings(time_source(source, source.decode, cases.ordinary_ids()))
+    exceptions = total[Verdict.INVALID_BYTES] + total[Verdict.REWRITE]
+    compared = count_of(total.total() - total[Verdict.LIBRARY_FAILED], "sequence")
+    apart = f", apart from {count_of(exceptions, 'documented exception')}" if exceptions else ""
+    write(f"\nOK: no mismatch in {compared}{apart}")
+    return 0
+
+
+def _compare_all(
+    comparison: Comparison, groups: dict[str, Iterator[Case]], total: int
+) -> tuple[dict[str, Counter[Verdict]], list[Mismatch]]:
+    """Each group's verdicts, and the shortest mismatches."""
+    from tqdm import tqdm  # too slow to import for every command
+
+    tallies = {name: Counter[Verdict]() for name in groups}
+    mismatches: list[Mismatch] = []
+    # With disable=None, the bar shows only on a terminal.
+    with tqdm(total=total, unit=" sequences", unit_scale=True, leave=False, disable=None) as bar:
+        for name, cases in groups.items():
+            bar.set_description(name)
+            for case in cases:
+                verdict, mismatch = comparison.judge(case)
+                tallies[name][verdict] += 1
+                if mismatch:
+                    mismatches = heapq.nsmallest(
+                        _MISMATCHES_SHRUNK, [*mismatches, mismatch], _length
+                    )
+                bar.update()
+    return tallies, mismatches
+
+
+def _length(mismatch: Mismatch) -> int:
+    return len(mismatch.case.ids)
+
+
+def _write_row(name: str, *cells: str) -> None:
+    write(f"{name:14}" + "".join(f"{cell:>15}" for cell in cells))
+
+
+def _write_tallies(tallies: dict[str, Counter[Verdict]], total: Counter[Verdict]) -> None:
+    write()
+    _write_row("sequences", *_COLUMNS.values())
+    for name, tally in tallies.items():
+        _write_row(name, *(f"{tally[verdict]:,}" for verdict in _COLUMNS))
+    for verdict, note in _NOTES.items():
+        if total[verdict]:
+            write(f"\n{note}")
+    if failed := total[Verdict.LIBRARY_FAILED]:
+        write(
+            f"\nnot compared: {count_of(failed, 'sequence')} on which the library's decode raised"
+        )
+
+
+def _write_mismatch(mismatch: Mismatch) -> None:
+    case = mismatch.case
+    write(f"\nshortest failing ids  {list(case.ids[case.prompt_length :])}")
+    if case.prompt_length:
+        write(f"after the prompt      {list(case.ids[: case.prompt_length])}")
+    write(f"skip_special_tokens   {case.skip_special_tokens}")
+    write(f"expected              {mismatch.expected!r}")
+    raised = "" if isinstance(mismatch.found, str) else "raised "
+    write(f"{mismatch.route:22}{raised}{mismatch.found!r}")
+
+
+def _write_timings(timings: dict[str, Timing]) -> None:
+    write()
+    _write_row("ns per id", "detok", "library", "speed-up")
+    for name, (ours, theirs) in timings.items():
+        library = ("-", "-") if theirs is None else (f"{theirs:,.0f}", f"{theirs / ours:.1f}×")
+        _write_row(name, f"{ours:,.0f}", *library)

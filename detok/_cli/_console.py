@@ -1,0 +1,48 @@
+"""Standard output and standard error."""
+
+import io
+import os
+import sys
+
+from detok._cli._errors import CommandError
+
+
+def use_utf8() -> None:
+    """UTF-8 whatever the locale, and the model's own line ends on Windows too."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    if isinstance(sys.stderr, io.TextIOWrapper):
+        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def is_terminal() -> bool:
+    return sys.stdout is not None and sys.stdout.isatty()
+
+
+def write(text: str = "", end: str = "\n") -> None:
+    """Writes to standard output at once."""
+    if sys.stdout is None:
+        raise CommandError("standard output is closed")
+    try:
+        sys.stdout.write(text + end)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        discard_output()
+        raise CommandError(f"cannot write the output: {error.strerror}") from None
+
+
+def report(message: str) -> None:
+    """Writes one line to standard error."""
+    if sys.stderr is not None:
+        print("detok:", *message.splitlines(), file=sys.stderr, flush=True)
+
+
+def discard_output() -> None:
+    """Keeps Python from trying the failed write again at exit, and complaining."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")

@@ -1,0 +1,103 @@
+"""One engine update as a JSON object, on one line or spread over several."""
+
+import io
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from detok._cli._errors import InputError, shorten
+from detok._cli._id_list import BATCH, MAX_DEPTH, MAX_DIGITS, SPACES, parse_id
+from detok._cli._lines import Line, SizeLimit
+
+_FINISH_REASONS = (None, "stop", "length", "abort")
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<open>[\[{])|(?P<close>[\]}])')
+# A JSON Lines record that was cut short shows itself within this many lines.
+_LINES_CHECKED_EARLY = 3
+
+
+def read_json_update(first: Line, rest: Iterator[Line]) -> tuple[list[int], str | None]:
+    """The ids and the finish reason of the object that starts on `first`."""
+    try:
+        return _fields(_read_object(first, rest))
+    except json.JSONDecodeError as error:
+        line = first.number + error.lineno - 1
+        where = f"column {error.colno}" + (f" of line {line}" if line > first.number else "")
+        cause = f"invalid JSON at {where}: {error.msg.removesuffix(' at')}"
+        raise InputError(first.number, cause) from None
+    except ValueError as error:
+        raise InputError(first.number, str(error)) from None
+
+
+def _read_object(first: Line, rest: Iterator[Line]) -> dict[str, Any]:
+    text, limit = io.StringIO(), SizeLimit(first.number, "the JSON object that starts here")
+    depth = 0
+    for line in itertools.chain([first], rest):
+        part = line.text if line is first else "\n" + line.text
+        limit.add(part)
+        text.write(part)
+        for token in _STRING_OR_BRACKET.finditer(line.text):
+            depth += (token.lastgroup == "open") - (token.lastgroup == "close")
+            if depth > MAX_DEPTH:
+                raise ValueError(f"JSON is nested deeper than the limit of {MAX_DEPTH}")
+        if depth <= 0:
+            return _parse(text.getvalue().rstrip(SPACES + ","))
+        if line.number - first.number < _LINES_CHECKED_EARLY:
+            _check_start(text.getvalue())
+    _check_start(text.getvalue())
+    raise ValueError("'{' is never closed; is the input cut short?")
+
+
+def _check_start(text: str) -> None:
+    """Raises if no further text could make this valid JSON."""
+    try:
+        _parse(text)
+    except json.JSONDecodeError as error:
+        if error.pos < len(text):
+            raise
+
+
+def _parse(text: str) -> dict[str, Any]:
+    fields: dict[str, Any] = _DECODER.decode(text)
+    return fields
+
+
+def _integer(digits: str) -> int:
+    return int(digits) if len(digits) <= MAX_DIGITS else parse_id(digits)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        keys = [key for key, _ in pairs]
+        for key in ("token_ids", "finish_reason"):
+            if keys.count(key) > 1:
+                raise ValueError(f'"{key}" is given twice')
+    return fields
+
+
+_DECODER = json.JSONDecoder(parse_int=_integer, object_pairs_hook=_object)
+
+
+def _fields(fields: dict[str, Any]) -> tuple[list[int], str | None]:
+    if "token_ids" not in fields and list(fields) != ["finish_reason"]:
+        raise ValueError(f'the object has no "token_ids"; its keys are {_show(list(fields))}')
+    ids, reason = fields.get("token_ids", []), fields.get("finish_reason")
+    if not isinstance(ids, list):
+        raise ValueError(f'"token_ids" must be a list, not {_show(ids)}')
+    while ids and isinstance(ids[0], list):
+        if len(ids) > 1:
+            raise ValueError(BATCH)
+        ids = ids[0]
+    for id in ids:
+        if type(id) is not int:  # not isinstance, which takes true and false
+            raise ValueError(f'{_show(id)} in "token_ids" is not a token id')
+    if reason not in _FINISH_REASONS:
+        allowed = '"stop", "length", "abort" or null'
+        raise ValueError(f'"finish_reason" must be {allowed}, not {_show(reason)}')
+    return ids, reason
+
+
+def _show(value: object) -> str:
+    return shorten(json.dumps(value))
