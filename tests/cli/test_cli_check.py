@@ -1,0 +1,133 @@
+"""`detok check` passes on real tokenizers, and fails where the stream really differs."""
+
+import ast
+import base64
+import dataclasses
+import re
+
+import pytest
+from command_line import byte_tokenizer, run_here, write_tokenizer
+from real_tokenizers import BERT, GPT2, LLAMA_STYLE, T5, mistral_file, tokenizer_file
+
+from detok._cli._cases import Case, Cases
+from detok._cli._check import check
+from detok._cli._comparison import Comparison, Verdict
+from detok._loaders import open_source
+
+BYTE_PIECES = [f"<0x{byte:02X}>" for byte in range(256)]
+BYTE_FALLBACK = {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}]}
+# No window of ids can tell whether a "Z" came long before; the text is never rewritten.
+FAR_CONTEXT = r"(?<=Z.{9})e"
+
+
+def run_check(path, *options):
+    return run_here("check", "-t", path, "--cases", 300, *options)
+
+
+def totals(out):
+    """Equal, invalid bytes, rewrite and mismatch, over all the rows."""
+    rows = re.findall(r"^(?:text|hostile ids|every id) +([\d, ]+)$", out, re.MULTILINE)
+    assert len(rows) == 3
+    counts = [map(int, row.replace(",", "").split()) for row in rows]
+    return [sum(column) for column in zip(*counts, strict=True)]
+
+
+def failing_ids(out):
+    return ast.literal_eval(re.search(r"shortest failing ids +(.*)", out)[1])
+
+
+def assert_passes(result):
+    assert (result.status, result.err) == (0, ""), result.out
+    equal, _, rewrite, mismatch = totals(result.out)
+    assert equal > 300 and rewrite == mismatch == 0
+    assert "kernel     table: " in result.out and "\nOK: " in result.out
+    assert re.search(r"decode of 256 +[\d,]+ +[\d,]+ +[\d.]+×", result.out)
+
+
+@pytest.mark.parametrize("name", [GPT2, T5, BERT])
+def test_hub_tokenizers_pass_with_no_exception(name):
+    result = run_check(tokenizer_file(name))
+    assert_passes(result)
+    assert "exception" not in result.out
+
+
+@pytest.mark.needs("mistral_common", "sentencepiece")
+def test_invalid_byte_runs_are_counted_apart():
+    result = run_check(tokenizer_file(LLAMA_STYLE))
+    assert_passes(result)
+    assert totals(result.out)[1] > 0 and "invalid bytes: a documented exception" in result.out
+
+
+@pytest.mark.needs("mistral_common", "sentencepiece")
+@pytest.mark.parametrize("name", ["tokenizer.model.v1", "tekken_240911.json"])
+def test_mistral_files_pass(name):
+    assert_passes(run_check(mistral_file(name)))
+
+
+@pytest.mark.needs("tiktoken")
+def test_a_rank_file_passes(tmp_path):
+    ranks = tmp_path / "bytes.tiktoken"
+    ranks.write_bytes(b"".join(b"%s %d\n" % (base64.b64encode(bytes([i])), i) for i in range(256)))
+    assert_passes(run_check(ranks, "--special-token", "<|end|>=300"))
+
+
+def test_a_stream_that_differs_fails_with_the_shortest_ids():
+    result = run_check(byte_tokenizer("(?<=.{12})o", "O"))
+    assert result.status == 1 and "\nFAILED: " in result.out and totals(result.out)[3] > 0
+    prompt = re.search(r"after the prompt +(.*)", result.out)
+    ids = (ast.literal_eval(prompt[1]) if prompt else []) + failing_ids(result.out)
+    assert len(ids) == 13 and ids[-1] == ord("o")
+
+
+def test_a_rewrite_is_counted_apart():
+    result = run_check(byte_tokenizer("he", "X"))
+    assert result.status == 0 and "kernel     window: " in result.out
+    assert totals(result.out)[2] > 0 and "rewrite: a documented exception" in result.out
+
+
+@pytest.mark.parametrize("text", ["Z123456789e he", "he Z123456789e"])
+def test_a_rewrite_hides_no_mismatch_on_either_side(text):
+    source = open_source(byte_tokenizer(f"he|{FAR_CONTEXT}", "X"))
+    comparison = Comparison(source, source.decode)
+    assert comparison.judge(Case(tuple(b"he is"))) == (Verdict.REWRITE, None)
+    verdict, mismatch = comparison.judge(Case(tuple(text.encode())))
+    assert verdict is Verdict.MISMATCH
+    assert bytes(comparison.shrink(mismatch).case.ids) == b"Z123456789e"
+
+
+def test_an_invalid_run_hides_no_mismatch_inside_it():
+    source = open_source(write_tokenizer(BYTE_PIECES, BYTE_FALLBACK))
+    blanked = Case((*b"x", 0xFF, *"世".encode()))
+    assert Comparison(source, source.decode).judge(blanked) == (Verdict.INVALID_BYTES, None)
+
+    swapped = list(BYTE_PIECES)
+    swapped[ord("x")], swapped[ord("y")] = swapped[ord("y")], swapped[ord("x")]
+    wrong_vocab = open_source(write_tokenizer(swapped, BYTE_FALLBACK)).vocab
+    comparison = Comparison(dataclasses.replace(source, vocab=wrong_vocab), source.decode)
+    verdict, mismatch = comparison.judge(blanked)
+    assert (verdict, mismatch.expected, mismatch.found) == (
+        Verdict.MISMATCH,
+        "x\ufffd世",
+        "y\ufffd世",
+    )
+
+
+def test_one_wrong_entry_in_a_large_table_is_found(capsys):
+    tokens = [f"t{number}" for number in range(5000)]
+    source = open_source(write_tokenizer(tokens, {"type": "Fuse"}))
+    tokens[4321] = "wrong"
+    wrong_vocab = open_source(write_tokenizer(tokens, {"type": "Fuse"})).vocab
+    assert check(dataclasses.replace(source, vocab=wrong_vocab), seed=0, count=0) == 1
+    assert failing_ids(capsys.readouterr().out) == [4321]
+
+
+def test_the_seed_picks_the_cases():
+    source = open_source(byte_tokenizer())
+
+    def cases(seed):
+        cases = Cases(source, seed)
+        drawn = [*cases.text(50), *cases.hostile(50), *cases.every_id()]
+        assert len(drawn) == cases.total(50)
+        return drawn
+
+    assert cases(1) == cases(1) != cases(2)
