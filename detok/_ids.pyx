@@ -200,7 +200,7 @@ cdef class IdBatch:
 
 
 cdef bint is_sequence(object ids) except -1:
-    return PySequence_Check(ids) and not isinstance(ids, (str, Mapping))
+    return PySequence_Check(ids) and not isinstance(ids, str) and not isinstance(ids, Mapping)
 
 
 def id_list(ids):

@@ -7,7 +7,7 @@ from detok._text cimport Text, text_init
 
 cdef enum:
     # With some context in hand, a kernel looks no further back in a prompt than this for more.
-    PROMPT_SEARCH_IDS = 1000
+    PROMPT_SEARCH_IDS = 512
 
 cdef struct State:
     # All that a stream knows. Kernels work on it and keep nothing of a stream themselves,

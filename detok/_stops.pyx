@@ -7,8 +7,6 @@ nodes; the deep ones search their children and fall back. So building is linear 
 and scanning is linear in the text.
 """
 
-from itertools import islice
-
 from detok._errors import describe
 from detok._limits import MAX_STOP_BYTES
 
@@ -217,26 +215,28 @@ cdef const uint8_t* utf8_of(object stop, Py_ssize_t* length, Py_ssize_t most) ex
 
 
 cdef tuple checked_stops(object stop, str name):
-    if type(stop) is list or type(stop) is tuple:
+    cdef Py_ssize_t total = 0
+    if type(stop) is tuple or (type(stop) is list and len(stop) <= BYTE_LIMIT):
         stops = tuple(stop)
+        for text in stops:
+            if type(text) is not str:
+                break
+        else:
+            return stops
     elif isinstance(stop, str):
-        stops = (stop,)
+        stop = (stop,)
     elif isinstance(stop, (bytes, bytearray)) or not hasattr(stop, "__iter__"):
         raise TypeError(f"{name} must be a str or several, not {describe(stop)}")
-    else:
-        stops = tuple(islice(stop, BYTE_LIMIT + 1))
-    if len(stops) > BYTE_LIMIT:
-        raise past_the_limit()
-    for text in stops:
-        if type(text) is not str:
-            break
-    else:
-        return stops
-    for text in stops:
+    exact = []
+    for text in stop:
         if not isinstance(text, str):
             raise TypeError(f"each of {name} must be a str, not {describe(text)}")
-    # A subclass could bring its own hash and equality into the cache.
-    return tuple([PyUnicode_FromObject(text) for text in stops])
+        # A subclass could bring its own hash and equality into the cache.
+        exact.append(PyUnicode_FromObject(text))
+        total += max(len(exact[-1]), 1)
+        if total > BYTE_LIMIT:  # here, since an iterator may never end
+            raise past_the_limit()
+    return tuple(exact)
 
 
 cdef StopMatcher matcher_for(object stop, str name):

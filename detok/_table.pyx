@@ -12,6 +12,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.unicode cimport PyUnicode_KIND
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
@@ -56,7 +57,7 @@ cdef extern from "_cpython.h":
     const bint HAS_GIL "DETOK_HAS_GIL"
 
 cdef enum:
-    LONGEST_CACHED_BYTES = 32
+    LONGEST_CACHED_BYTES = 20  # which keeps a full cache under 1 MiB
     TYPICAL_TOKEN_BYTES = 4
 
 
@@ -111,7 +112,7 @@ cdef class Table(Kernel):
         cdef CachedStr* cached = &self.cache[id & (CACHED_STRS - 1)]
         text = str_from_whole(piece.data, piece.length)
         # Without the GIL, threads would race on the entry and fight over the reference count.
-        if HAS_GIL and piece.length <= LONGEST_CACHED_BYTES:
+        if HAS_GIL and len(text) * PyUnicode_KIND(text) <= LONGEST_CACHED_BYTES:
             Py_INCREF(text)
             Py_XDECREF(cached.text)
             cached[0] = CachedStr(id, <PyObject*>text)

@@ -19,7 +19,7 @@ from detok._window cimport Window
 
 
 cdef object spec_of_pieces(object pieces, object special_ids):
-    if isinstance(pieces, (Mapping, set, frozenset, str, bytes)):
+    if isinstance(pieces, Mapping) or isinstance(pieces, (set, frozenset, str, bytes)):
         raise TypeError(f"pieces must list the bytes of each id in order, not {describe(pieces)}")
     # One more than the limit is enough to be refused, however long the iterable.
     pieces = tuple(islice(pieces, MAX_TOKEN_ID + 2))

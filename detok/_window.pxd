@@ -27,7 +27,7 @@ cdef class Window(Kernel):
     cdef bint _may_know(self, int64_t id) except -1
     cdef bint _known_to_skip(self, const State* state, int64_t id) except -1
     cdef bint _changes_nothing(self, const State* state, list window) except -1
-    cdef bint _extends(self, str text) except -1
+    cdef bint _extends(self, const State* state, str text) except -1
     cdef str _unsent(self, const State* state, list window, str text)
     cdef int _send(self, State* state, str text) except -1
     cdef int _settle(self, State* state, list window) except -1

@@ -98,7 +98,7 @@ cdef class Window(Kernel):
         self.seen = text
         if ends_with_mark(text):
             self._hold_back(state, window, growth)
-        elif text == self.sent:
+        elif text and text == self.sent:
             self._defer(state, window)
         else:
             self._send(state, self._unsent(state, window, text))
@@ -120,20 +120,23 @@ cdef class Window(Kernel):
         cdef int64_t id
         cdef list tail = [], blanks_after = []
         cdef set blanks = set()
-        while not (tail and depth >= PROMPT_SEARCH_IDS) and batch.reach(prompt, depth + 1):
+        cdef bint in_step = False  # whether the tail starts where a character does
+        while not (in_step and depth >= PROMPT_SEARCH_IDS) and batch.reach(prompt, depth + 1):
             depth += 1
             id = batch.values[batch.count - depth]
             if not self._may_know(id) or self._known_to_skip(state, id):
                 continue
-            if id in blanks or self._is_blank(id, state.skip_special):
+            text = "" if id in blanks else self._text([id] * BLANK_REPEATS, state.skip_special)
+            if not text:
                 blanks.add(id)
                 if not tail and len(blanks_after) < BLANK_REPEATS:
                     blanks_after.insert(0, id)
                 continue
             tail.insert(0, id)
+            in_step = not text.startswith(MARK)
             if len(tail) == PROMPT_IDS_AT_MOST or (
                 len(tail) >= PROMPT_IDS
-                and not self._text(tail[:], state.skip_special).startswith(MARK)
+                and (in_step or not self._text(tail[:], state.skip_special).startswith(MARK))
             ):
                 break
         text = self._text(tail[:], state.skip_special) if tail else ""
@@ -196,7 +199,7 @@ cdef class Window(Kernel):
 
     cdef bint _changes_nothing(self, const State* state, list window) except -1:
         """Whether the last id, which has left the text as it was, leaves later text alone too."""
-        if state.ring.read_offset == 0 or ends_with_mark(self.seen):
+        if not self.seen or state.ring.read_offset == 0 or ends_with_mark(self.seen):
             return self._is_blank(window[-1], state.skip_special)
         later = [window[state.ring.read_offset - 1]]
         with_it = self._text(window + later, state.skip_special)
@@ -204,11 +207,15 @@ cdef class Window(Kernel):
 
     # Sending text, and moving the window.
 
-    cdef bint _extends(self, str text) except -1:
-        return self.sent is not None and text.startswith(self.sent)
+    cdef bint _extends(self, const State* state, str text) except -1:
+        if self.sent is None:
+            return False
+        if not self.sent and state.ring.read_offset:
+            return not text.startswith(MARK)  # or a stripped space byte has become a mark
+        return text.startswith(self.sent)
 
     cdef str _unsent(self, const State* state, list window, str text):
-        if self._extends(text):
+        if self._extends(state, text):
             return text[len(self.sent):]
         unread = window[state.ring.read_offset:]
         text = self._mid_text(unread, state.skip_special)
@@ -256,7 +263,7 @@ cdef class Window(Kernel):
         """The text ends in marks, and `growth` is how much longer the last id made it."""
         cdef Ring* ring = &state.ring
         cdef Py_ssize_t marks
-        if self.sent is None or self._extends(self.seen):
+        if self.sent is None or self._extends(state, self.seen):
             unsent = self._unsent(state, window, self.seen)
             marks = trailing_marks(unsent)
             if marks < len(unsent):

@@ -82,6 +82,7 @@ def id_lists(name, max_runs=6):
     phrases = [encode(name, phrase) for phrase in PHRASES]
     by_bytes = {model.bytes_of(id): id for id in reversed(range(min(model.size, 1000)))}
     bytes_ids = [by_bytes[bytes([byte])] for byte in HOSTILE_BYTES if bytes([byte]) in by_bytes]
+    bytes_ids = bytes_ids or [0]  # WordPiece has no bytes
     lone_space = model.tokenizer.token_to_id("▁")
     slices = st.builds(
         lambda ids, start, length: ids[start % len(ids) :][:length],

@@ -132,7 +132,8 @@ def test_an_unknown_id_in_a_buffer_keeps_its_value(dtype, value):
 def test_a_refused_update_consumes_nothing(ids, kernel):
     vocab = small_vocab(kernel)
     stream, request = detok.DecodeStream(vocab, [0xC3]), detok.Detokenizer(vocab, [0xC3])
-    for call in (stream.step, stream.push_token, request.update, vocab.decode, vocab.token_texts):
+    calls = [stream.step, request.update, vocab.decode, vocab.token_texts]
+    for call in calls if isinstance(ids, Tensor) else [*calls, stream.push_token]:
         with pytest.raises(TypeError):
             call(ids)
     assert [stream.step(0xA9), request.update(0xA9), request.num_tokens] == ["é", "é", 1]

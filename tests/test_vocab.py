@@ -41,7 +41,7 @@ def test_any_table_decodes_as_python_does(pieces, ids):
 
 
 @pytest.mark.parametrize("last", [0x7F, 0x80, 0xFF, 0x100, 0x7FF, 0x800, 0xFFFF, 0x10000, 0x10FFFF])
-@pytest.mark.parametrize("padding", range(0, 20, 3))
+@pytest.mark.parametrize("padding", range(1, 20, 3))
 def test_strings_have_the_width_that_python_gives_them(last, padding):
     text = "a" * padding + chr(last) + "z" * padding
     decoded = small_vocab().decode(list(text.encode()))

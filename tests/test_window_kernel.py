@@ -25,12 +25,16 @@ def collapse_repeats(tokens):
     return "".join(token for token in kept if token != "_")
 
 
+def end_words(tokens):
+    return "".join(tokens).removesuffix("#").replace("#", " ")
+
+
 def strip_two(tokens):
     return "".join(tokens).removeprefix(" ").removeprefix(" ")
 
 
 DECODERS = {
-    "end of word": Custom(["a", "b#", "#", "<pad>"], lambda t: "".join(t).replace("#", " ").rstrip()),
+    "end of word": Custom(["a", "b#", "#", "<pad>"], end_words),
     "strip all": Custom(["a", " b", " ", "c ", "<pad>"], lambda t: "".join(t).strip()),
     "strip two": Custom(["a", " b", " ", "  ", "<pad>"], strip_two),
     "repeats": Custom(["a", "b", "_", " "], collapse_repeats),

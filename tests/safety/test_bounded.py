@@ -74,7 +74,7 @@ def test_the_window_and_the_calls_stay_small(kind, lead):
 
 
 @pytest.mark.parametrize("form", [list, np.array])
-@pytest.mark.parametrize("ending", [[WORD], [0xF0, 0x9F]], ids=["word", "cut character"])
+@pytest.mark.parametrize("ending", [[WORD], [WORD, 0xF0, 0x9F], [0x80] * 8], ids=str)
 @pytest.mark.parametrize("filler", [WORD, 0x80, END])
 def test_a_long_prompt_costs_no_more_than_a_short_one(form, ending, filler):
     def cost(length):
@@ -102,7 +102,7 @@ def test_a_long_request_does_not_grow(kernel, tokens):
 
 
 def test_the_strs_that_a_vocab_keeps_are_bounded():
-    vocab = detok.Vocab(f"{id:028}🦉".encode() for id in range(200_000))
+    vocab = detok.Vocab((f"{id % 10**4:04}🦉" * (1 + id // 150_000)).encode() for id in range(200_000))
     stream = detok.DecodeStream(vocab)
     with traced() as in_use:
         for id in range(len(vocab)):
@@ -178,10 +178,11 @@ def test_streams_that_are_dropped_leak_nothing(kernel, count):
                 use()
 
     run(100)
-    references = sys.getrefcount(vocab), sys.getrefcount(prompt)
-    with traced() as in_use:
-        run(count)
-        assert in_use() < 4000
+    gc.collect()
+    references, blocks = (sys.getrefcount(vocab), sys.getrefcount(prompt)), sys.getallocatedblocks()
+    run(count)
+    gc.collect()
+    assert sys.getallocatedblocks() - blocks < 500  # the interpreter's own caches take a few
     assert (sys.getrefcount(vocab), sys.getrefcount(prompt)) == references
 
 
