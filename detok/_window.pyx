@@ -239,7 +239,7 @@ cdef class Window(Kernel):
         if not text and ring.size <= LONGEST_PREFIX and self.sent is not None:
             # A prefix that is stripped to nothing would let the next id be stripped too.
             new_prefix, text = 0, self.seen
-            if ring.read_offset == ring.size - 1 > 0 and window[-1] == window[-2]:
+            if text and ring.read_offset == ring.size - 1 > 0 and window[-1] == window[-2]:
                 ring.size -= 1  # one of a run is context enough
                 text = self.sent
         ring_drain(ring, new_prefix, 0)
