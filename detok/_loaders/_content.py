@@ -11,7 +11,7 @@ from detok._limits import MAX_FILE_BYTES
 from detok._loaders._errors import LoadError
 
 HEAD_BYTES = 4096
-CHUNK_BYTES = 2**24
+CHUNK_BYTES = 2**20
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 UNKNOWN_FORMAT = (
     "this is not a tokenizer.json, a tekken.json, a sentencepiece model or a tiktoken rank file"
@@ -37,9 +37,10 @@ def read(path: Path) -> bytes:
             chunks = [file.read(HEAD_BYTES)]
             _refuse_wrong_file(_as_utf8(chunks[0], "ignore"))
             _check_size(os.fstat(file.fileno()).st_size)
+            size = len(chunks[0])
             while chunk := file.read(CHUNK_BYTES):  # a pipe does not tell its size
                 chunks.append(chunk)
-                _check_size(sum(map(len, chunks)))
+                _check_size(size := size + len(chunk))
     except OSError as error:
         raise LoadError(f"the file cannot be read: {error.strerror}") from error
     try:

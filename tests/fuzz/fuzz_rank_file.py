@@ -1,0 +1,58 @@
+"""Fuzzes the loaders' own parsers. Takes libFuzzer's flags: python fuzz_rank_file.py -runs=100000
+
+Any input must be read correctly or get a LoadError.
+"""
+
+import base64
+import contextlib
+import sys
+
+import atheris
+
+with atheris.instrument_imports(include=["detok"]):
+    from detok import LoadError
+    from detok._loaders import _content, _rank_file, _sentencepiece
+    from detok._loaders._byte_level import byte_level_pieces
+
+
+def rank_file(data):
+    for piece, id in _rank_file.parse_ranks(data).items():
+        assert 0 <= id < 2**24
+        assert len(piece) < len(data)
+
+
+def written_rank_file(data):
+    ranks = {piece: id for id, piece in enumerate(data.split(b"\0"))}
+    lines = [b"%s %d" % (base64.b64encode(piece) or b"=", id) for piece, id in ranks.items()]
+    try:
+        assert _rank_file.parse_ranks(b"\r\n".join(lines)) == ranks
+    except LoadError as error:
+        raise AssertionError("a valid file was refused") from error
+
+
+def config(data):
+    text = '{"added_tokens_decoder":' + _content.as_text(data) + "}"
+    for id, token, _ in _rank_file.added_from_config(_content.parse_json(text)):
+        assert id >= 0
+        assert isinstance(token, str)
+
+
+def protocol_buffer(data):
+    assert sum(len(value) + 1 for _, value in _sentencepiece.fields(data)) <= len(data)
+
+
+def byte_level(data):
+    token = data.decode(errors="ignore")
+    [piece] = byte_level_pieces([token])
+    assert len(piece) == len(token) or piece == token.encode()
+
+
+def one_input(data):
+    for target in (rank_file, written_rank_file, config, protocol_buffer, byte_level):
+        with contextlib.suppress(LoadError):
+            target(data)
+
+
+if __name__ == "__main__":
+    atheris.Setup(sys.argv, one_input)
+    atheris.Fuzz()

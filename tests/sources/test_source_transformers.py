@@ -1,0 +1,124 @@
+"""transformers tokenizers against their own decode."""
+
+import copy
+import logging
+import pickle
+
+import pytest
+import real_tokenizers as real
+from differential import TEXT, assert_same, ids_of, streamed
+
+import detok
+
+pytestmark = pytest.mark.needs("transformers")
+FORCE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+
+
+def fast(name, **options):
+    import transformers
+
+    return transformers.PreTrainedTokenizerFast(tokenizer_file=str(real.tokenizer_file(name)), **options)
+
+
+def check(tokenizer, known, **options):
+    assert_same(
+        detok.load(tokenizer),
+        lambda ids, skip: tokenizer.decode(ids, skip_special_tokens=skip) if ids else "",
+        known,
+        special_ids=tokenizer.all_special_ids,
+        text_ids=tokenizer.encode(TEXT),
+        **options,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        (real.SMOLLM, {}),
+        (real.T5, {"clean_up_tokenization_spaces": False}),
+        (real.T5, {"clean_up_tokenization_spaces": True}),
+        (real.BERT, {"clean_up_tokenization_spaces": True}),
+        (real.GPT2, {"clean_up_tokenization_spaces": True}),
+        (real.GPT2, {"clean_up_tokenization_spaces": True, FORCE: True}),
+    ],
+)
+def test_stock_decode(name, options):
+    tokenizer = fast(name, **options)
+    tokenizer.add_tokens(["café"])
+    check(tokenizer, ids_of(tokenizer.backend_tokenizer))
+
+
+def test_a_class_that_overrides_decoding_gets_the_window_kernel(caplog):
+    import transformers
+
+    tokenizer = transformers.WhisperTokenizerFast.from_pretrained(real.hub_file(real.WHISPER).parent)
+    with caplog.at_level(logging.INFO, "detok"):
+        vocab = pickle.loads(pickle.dumps(detok.load(tokenizer)))
+    assert vocab.kernel == "window"
+    assert "WhisperTokenizer" in caplog.text
+    assert "overrides decode" in caplog.text
+    ids = tokenizer.encode(TEXT)
+    for skip in (False, True):
+        assert streamed(vocab, ids, skip) == tokenizer.decode(ids, skip_special_tokens=skip)
+
+
+def test_subclasses_are_judged_by_their_methods():
+    stock = fast(real.GPT2)
+
+    class Cached(type(stock)):
+        def __len__(self):
+            return 50257
+
+    class Pool(Cached):
+        def decode(self, *args, **kwargs):
+            return stock.decode(*args, **kwargs)
+
+        def __reduce__(self):
+            return copy.copy, (stock,)
+
+    class Censor(Cached):
+        def decode(self, *args, **kwargs):
+            return super().decode(*args, **kwargs).replace("secret", "******")
+
+    kernels = {}
+    for cls in (Cached, Pool, Censor):
+        tokenizer = copy.copy(stock)
+        tokenizer.__class__ = cls
+        kernels[cls] = detok.load(tokenizer).kernel
+    assert kernels == {Cached: "table", Pool: "table", Censor: "window"}
+
+
+def test_a_python_tokenizer_with_the_stock_join(tmp_path):
+    import transformers
+
+    path = tmp_path / "vocab.txt"
+    path.write_text("\n".join(["<cls>", "<pad>", "<eos>", "<unk>", *"LAé.'s", "<mask>"]), "utf-8")
+    tokenizer = transformers.EsmTokenizer(str(path), clean_up_tokenization_spaces=True)
+    check(tokenizer, range(len(tokenizer)))
+
+
+def test_a_python_tokenizer_with_its_own_join():
+    import transformers
+
+    tokenizer = transformers.ByT5Tokenizer()
+    vocab = detok.load(tokenizer)
+    assert (vocab.kernel, len(vocab)) == ("window", len(tokenizer))
+    assert streamed(vocab, tokenizer.encode("a café"), True) == "a café"
+
+
+@pytest.mark.needs("mistral_common")
+def test_the_wrapper_around_tekken():
+    import transformers
+
+    tokenizer = transformers.MistralCommonBackend(real.mistral_file("tekken_240911.json"))
+    check(tokenizer, range(len(tokenizer)))
+
+
+@pytest.mark.needs("mistral_common", "sentencepiece")
+def test_the_wrapper_around_mistrals_sentencepiece():
+    import transformers
+
+    tokenizer = transformers.MistralCommonBackend(real.mistral_file("tokenizer.model.v1"))
+    vocab, ids = detok.load(tokenizer), tokenizer.encode(TEXT)
+    assert vocab.kernel == "table"
+    assert streamed(vocab, ids, True) == tokenizer.decode(ids, skip_special_tokens=True)
