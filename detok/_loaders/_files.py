@@ -93,7 +93,7 @@ def plan(
         return _sentencepiece.file_plan(content)
     text = _content.as_text(content)
     if '"default_vocab_size"' in text and _mistral.is_tekken(document := _content.parse_json(text)):
-        return _mistral.file_plan(document, path)
+        return _mistral.file_plan(document, content)
     return _tokenizer_json.plan(text)
 
 

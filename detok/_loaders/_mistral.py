@@ -92,11 +92,17 @@ def is_tekken(document: Any) -> bool:
     return isinstance(document, dict) and "model" not in document and "config" in document
 
 
-def file_plan(document: Any, path: Path) -> Plan:
+def file_plan(document: Any, content: bytes) -> Plan:
     def library() -> Plan:
+        import tempfile
+
         from mistral_common.tokens.tokenizers.tekken import Tekkenizer
 
-        return plan(Tekkenizer.from_file(path))
+        # The library reads only from a path, and only plain UTF-8.
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "tekken.json")
+            path.write_bytes(content)
+            return plan(Tekkenizer.from_file(path))
 
     try:
         specials, pieces = _read_tekken(document)

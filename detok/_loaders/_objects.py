@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from detok._loaders import _mistral, _sentencepiece, _tiktoken, _tokenizers, _transformers
-from detok._loaders._errors import SourceTypeError, check_id
+from detok._loaders._errors import LoadError, SourceTypeError, check_id, is_failure, summary
 from detok._loaders._plan import Plan
 from detok._spec import WindowSpec
 
@@ -21,10 +21,22 @@ def plan(source: Any) -> Plan:
         raise SourceTypeError(f"{EXPECTED}, not the class {source.__name__}")
     for loader in LOADERS:
         if loader.recognises(source):
-            found: Plan = loader.plan(source)
+            try:
+                found: Plan = loader.plan(source)
+            except LoadError:
+                raise
+            except BaseException as error:
+                # Subclasses and other versions need not have all that the loader asks for.
+                if not is_failure(error) or not _takes_ids_and_flag(source):
+                    raise
+                return _opaque_plan(source, f"its vocabulary cannot be read ({summary(error)})")
             return found
     if isinstance(source, bytes | bytearray) or not _takes_ids_and_flag(source):
         raise SourceTypeError(EXPECTED)
+    return _opaque_plan(source, "only its decode is known")
+
+
+def _opaque_plan(source: Any, reason: str) -> Plan:
     size = _stated_size(source)
     check_id(size - 1)
 
@@ -33,8 +45,8 @@ def plan(source: Any) -> Plan:
         return source.decode(known, skip_special_tokens=skip_special_tokens) if known else ""
 
     return Plan(
-        description=f"a {type(source).__name__} object",
-        reason="only its decode is known",
+        description=f"{type(source).__name__} object",
+        reason=reason,
         table=None,
         window=lambda: WindowSpec(source.decode, size),
         decode=decode,

@@ -70,6 +70,7 @@ def as_source(plan: Plan) -> Source:
             if not is_failure(error):
                 raise
             reason += f"; {plan.missing_library} cannot read it ({summary(error)})"
+            reference = replace(plan, missing_library=None)
     return Source(
         vocab=vocab,
         description=plan.description,
@@ -97,8 +98,11 @@ def _difference(vocab: Vocab, table: TableSpec, plan: Plan) -> str | None:
         for skip in (False, True):
             if plan.is_exception(ids, skip):
                 continue
-            expected, found = plan.decode(ids, skip), vocab.decode(ids, skip)
-            if expected != found:
+            try:
+                expected = plan.decode(ids, skip)
+            except Exception as error:
+                return f"its decode of {ids} fails ({summary(error)})"
+            if expected != (found := vocab.decode(ids, skip)):
                 return (
                     f"its decode of {ids} with skip_special_tokens={skip} is {expected!r}, "
                     f"where the table gives {found!r}"

@@ -57,7 +57,7 @@ def _spread(ids: Collection[int], count: int) -> list[int]:
     return [ordered[step * (len(ordered) - 1) // (count - 1)] for step in range(count)]
 
 
-def _spell(text: bytes, id_of: Mapping[bytes | None, int]) -> list[int]:
+def _spell(text: bytes, id_of: Mapping[bytes, int]) -> list[int]:
     """Ids for the text by longest match, passing over what the vocabulary cannot spell."""
     ids = []
     while text:

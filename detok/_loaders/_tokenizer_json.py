@@ -23,7 +23,9 @@ def plan(text: str) -> Plan:
     if LONG_INTEGER.search(text):
         _check_ids(parse_json(text))
     try:
-        tokenizer = tokenizers.Tokenizer.from_str(text)
+        tokenizer: Any = tokenizers.Tokenizer.from_str(text)
+        if hasattr(tokenizer, "compile"):
+            tokenizer = tokenizer.compile()
     except BaseException as error:
         if not is_failure(error):
             raise

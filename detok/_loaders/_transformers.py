@@ -9,6 +9,7 @@ from detok._loaders._decoder_chain import compile_chain
 from detok._loaders._decodes import HuggingFaceDecode
 from detok._loaders._errors import check_id
 from detok._loaders._plan import Plan, holes_in, known_only, overridden, snapshot
+from detok._loaders._source import Decode
 from detok._spec import WindowSpec
 
 DECODE_METHODS = ("decode", "_decode", "clean_up_tokenization")
@@ -83,7 +84,7 @@ def _shows_raw_pieces(tokenizer: Any) -> bool:
     return not hasattr(tokenizer.tokenizer.instruct_tokenizer.tokenizer, "id_to_byte_piece")
 
 
-def _with_text_for_raw_pieces(tokenizer: Any, backend: Plan, clean_up: bool) -> Any:
+def _with_text_for_raw_pieces(tokenizer: Any, backend: Plan, clean_up: bool) -> Decode:
     """Around a sentencepiece model, Mistral's wrapper is no reference when it shows specials."""
     decode = backend.decode
     assert decode is not None
@@ -94,7 +95,10 @@ def _with_text_for_raw_pieces(tokenizer: Any, backend: Plan, clean_up: bool) -> 
 def _python_plan(tokenizer: Any) -> Plan:
     """A tokenizer written in Python. Unless it overrides that, it joins tokens with spaces."""
     named = {id: token for token, id in tokenizer.get_vocab().items()}
-    size = max(len(tokenizer), max(named, default=-1) + 1)
+    # A translation model can decode with a second, larger vocabulary.
+    target = getattr(tokenizer, "decoder", None)
+    ids = [*named, *(target if isinstance(target, dict) else ())]
+    size = max(len(tokenizer), max((id + 1 for id in ids if isinstance(id, int)), default=0))
     check_id(size - 1)
     tokens = [_python_token(tokenizer, id) for id in range(size)]
     specials = {id: token for id in tokenizer.all_special_ids if (token := named.get(id))}

@@ -51,7 +51,9 @@ def test_tiktoken(form, tmp_path):
         (tmp_path / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": added}))
         vocab = detok.load(tmp_path)
     else:
-        vocab = detok.load(path, special_tokens=SPECIALS) if form == "file" else detok.load(encoding)
+        vocab = (
+            detok.load(path, special_tokens=SPECIALS) if form == "file" else detok.load(encoding)
+        )
 
     def decode(ids, skip):
         return encoding.decode([id for id in ids if not (skip and id in SPECIALS.values())])

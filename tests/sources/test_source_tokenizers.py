@@ -97,6 +97,13 @@ def test_added_tokens_on_a_real_byte_level_model():
     check(detok.load(editable), real.ready(editable))
 
 
+def test_model_tokens_outside_the_byte_level_alphabet():
+    document = json.loads(real.tokenizer_file(real.GPT2).read_bytes())
+    document["model"]["vocab"] |= {"中Ġ": 50257, "é b": 50258, "": 50259}
+    tokenizer = real.ready(tokenizers.Tokenizer.from_str(json.dumps(document)))
+    check(detok.load(tokenizer), tokenizer)
+
+
 def test_normalized_added_tokens():
     document = small.document(LLAMA) | {"normalizer": {"type": "Prepend", "prepend": "▁"}}
     for token in document["added_tokens"]:
@@ -159,6 +166,13 @@ def test_a_stand_in_compiles_and_is_not_kept():
     assert alive() is None
 
 
+def test_a_stand_in_that_cannot_describe_itself_gets_the_window_kernel():
+    source = StandIn(LLAMA)
+    source.to_str = lambda: "{}"
+    vocab = detok.load(source)
+    assert (vocab.kernel, vocab.decode([0, 1])) == ("window", "ab")
+
+
 def test_a_subclass_with_its_own_decode_is_not_trusted():
     class Censor(StandIn):
         def decode(self, ids, skip_special_tokens=True):
@@ -216,8 +230,8 @@ def test_a_python_decoder_gets_the_window_kernel():
         def decode_chain(self, tokens):
             return [token.upper() for token in tokens]
 
-    if not hasattr(tokenizers.decoders.Decoder, "custom"):
-        assert not tokenizers.__version__.startswith("0.")
+    if not tokenizers.__version__.startswith("0."):
+        assert not hasattr(tokenizers.decoders.Decoder, "custom")  # 1.0 has no Python decoders
         return
     tokenizer = small.tokenizer(None)
     tokenizer.decoder = tokenizers.decoders.Decoder.custom(Upper())

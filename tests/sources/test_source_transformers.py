@@ -17,7 +17,9 @@ FORCE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output
 def fast(name, **options):
     import transformers
 
-    return transformers.PreTrainedTokenizerFast(tokenizer_file=str(real.tokenizer_file(name)), **options)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_file=str(real.tokenizer_file(name)), **options
+    )
 
 
 def check(tokenizer, known, **options):
@@ -51,7 +53,9 @@ def test_stock_decode(name, options):
 def test_a_class_that_overrides_decoding_gets_the_window_kernel(caplog):
     import transformers
 
-    tokenizer = transformers.WhisperTokenizerFast.from_pretrained(real.hub_file(real.WHISPER).parent)
+    tokenizer = transformers.WhisperTokenizerFast.from_pretrained(
+        real.hub_file(real.WHISPER).parent
+    )
     with caplog.at_level(logging.INFO, "detok"):
         vocab = pickle.loads(pickle.dumps(detok.load(tokenizer)))
     assert vocab.kernel == "window"
@@ -97,10 +101,11 @@ def test_a_python_tokenizer_with_the_stock_join(tmp_path):
     check(tokenizer, range(len(tokenizer)))
 
 
-def test_a_python_tokenizer_with_its_own_join():
+@pytest.mark.parametrize("name", ["PerceiverTokenizer"])
+def test_a_python_tokenizer_with_its_own_join(name):
     import transformers
 
-    tokenizer = transformers.ByT5Tokenizer()
+    tokenizer = getattr(transformers, name)()
     vocab = detok.load(tokenizer)
     assert (vocab.kernel, len(vocab)) == ("window", len(tokenizer))
     assert streamed(vocab, tokenizer.encode("a café"), True) == "a café"
