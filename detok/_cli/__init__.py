@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from detok import LoadError
 from detok._cli import _check, _decode, _demo
 from detok._cli._arguments import Parser, VersionAction
-from detok._cli._console import discard_output, report, use_utf8
+from detok._cli._console import discard_output, quiet_hub_client, report, use_utf8
 from detok._cli._errors import CommandError
 
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
@@ -17,6 +17,7 @@ _PIPE_CLOSED = 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command and returns its exit status."""
     use_utf8()
+    quiet_hub_client()
     try:
         arguments = _parser().parse_args(argv)
         status: int = arguments.run(arguments)

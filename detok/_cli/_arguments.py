@@ -18,6 +18,9 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
 
+    def print_help(self, file: object = None) -> None:
+        write(self.format_help(), end="")  # so that a closed pipe is as quiet here as elsewhere
+
     def error(self, message: str) -> NoReturn:
         report(f"error: {message} (see `{self.prog} --help`)")
         self.exit(2)

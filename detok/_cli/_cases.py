@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from detok._loaders._source import Source
+from detok._loaders import Source
 
 TEXTS = (
     "The ferry left at 6:40, twelve minutes late; nobody on the quay seemed to mind.",

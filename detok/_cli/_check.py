@@ -2,6 +2,7 @@
 
 import argparse
 import heapq
+import importlib.util
 from collections import Counter
 from collections.abc import Iterator
 
@@ -11,8 +12,7 @@ from detok._cli._comparison import Comparison, Mismatch, Verdict
 from detok._cli._console import count_of, write
 from detok._cli._errors import CommandError
 from detok._cli._speed import Timing, time_source
-from detok._loaders import open_source
-from detok._loaders._source import Source
+from detok._loaders import Source, open_source
 
 _MISMATCHES_SHRUNK = 20
 _COLUMNS = {
@@ -62,6 +62,8 @@ def check(source: Source, seed: int, count: int) -> int:
     write(f"kernel     {source.vocab.kernel}: {source.reason}")
     if source.decode is None:
         missing = source.missing_library
+        if importlib.util.find_spec(str(missing).replace("-", "_")):
+            raise CommandError(f"{missing} cannot read this file, so there is nothing to compare")
         raise CommandError(f"the comparison needs this file's own library: pip install {missing}")
     write(f"seed       {seed}")
 

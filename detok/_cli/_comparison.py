@@ -15,6 +15,7 @@ from detok._cli._cases import Case
 from detok._loaders._source import Decode, Source
 
 _REPLACEMENT = "\ufffd"
+_BLANKED = _REPLACEMENT * 2  # the shortest run that can hide a valid character
 _IDS_PER_UPDATE = 3
 
 
@@ -62,15 +63,13 @@ class Comparison:
         if mismatch is None:
             return Verdict.EQUAL, None
         verdict, cut = Verdict.MISMATCH, None
-        has_invalid_run = self._source.is_exception(case.ids, case.skip_special_tokens)
         if self._vocab.kernel == "table":
-            if has_invalid_run and len(self._stand_ins) == 2:
+            if self._source.is_exception(case.ids, case.skip_special_tokens) and self._stand_ins:
                 verdict = Verdict.INVALID_BYTES
                 mismatch = self._compare(case, self._decode_keeping_valid_bytes)
         elif isinstance(mismatch.found, str):  # no exception lets a stream raise
-            if has_invalid_run:
-                verdict, cut = Verdict.INVALID_BYTES, self._last_valid_cut(case)
-            else:
+            verdict, cut = Verdict.INVALID_BYTES, self._cut_before_blanked_run(case)
+            if cut is None:
                 verdict, cut = Verdict.REWRITE, self._cut_before_rewrite(case)
         if cut is not None:
             sides = (_without(case, cut, len(case.ids)), _without(case, 0, max(cut, 1)))
@@ -129,20 +128,33 @@ class Comparison:
         return bad
 
     @functools.cached_property
-    def _stand_ins(self) -> list[int]:
-        """The ids of two different letters or digits."""
-        letters: dict[str, int] = {}
-        for id in range(len(self._vocab)):
-            text = self._vocab.token_bytes(id).decode(errors="replace")
-            if len(text) == 1 and text.isalnum() and id not in self._source.special_ids:
-                letters[text] = id
-        return [letters[text] for text in sorted(letters)[:2]]
+    def _characters(self) -> list[tuple[str, int]]:
+        """The ordinary tokens that are one character, with their ids, lowest character first."""
+        ids = (id for id in range(len(self._vocab)) if id not in self._source.special_ids)
+        texts = ((self._vocab.token_bytes(id).decode(errors="replace"), id) for id in ids)
+        return sorted((text, id) for text, id in texts if len(text) == 1)
 
-    def _last_valid_cut(self, case: Case) -> int:
-        for cut in range(len(case.ids) - 1, 0, -1):
-            if not self._source.is_exception(case.ids[:cut], case.skip_special_tokens):
-                return cut
-        return 0
+    @functools.cached_property
+    def _stand_ins(self) -> list[int]:
+        """The ids of two different letters or digits, or none."""
+        ids = list({text: id for text, id in self._characters if text.isalnum()}.values())
+        return ids[:2] if len(ids) >= 2 else []
+
+    @functools.cached_property
+    def _blanks_runs(self) -> bool:
+        """Whether a bad byte makes the decode blank a good one that follows it."""
+        bad = [id for text, id in self._characters if text == _REPLACEMENT]
+        good = [id for text, id in self._characters if text.isascii()]
+        pairs = itertools.product(bad[:4], good)  # the first few may be a real U+FFFD
+        return any(self._decode(pair, False) == _BLANKED for pair in pairs)
+
+    def _cut_before_blanked_run(self, case: Case) -> int | None:
+        """The longest start of the ids in which nothing is blanked, unless that is all of them."""
+        for length in range(len(case.ids), -1, -1):
+            text = self._decode(case.ids[:length], case.skip_special_tokens)
+            if not (_BLANKED in text and self._blanks_runs):
+                break
+        return length if length < len(case.ids) else None
 
     def _cut_before_rewrite(self, case: Case) -> int | None:
         """How many ids come before the one that makes the decode change its earlier text."""

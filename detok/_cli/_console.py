@@ -15,6 +15,12 @@ def use_utf8() -> None:
         sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
+def quiet_hub_client() -> None:
+    """Its retry messages explain a wait to a person, but bury our one line in a log."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+
+
 def is_terminal() -> bool:
     return sys.stdout is not None and sys.stdout.isatty()
 

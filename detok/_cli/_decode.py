@@ -94,11 +94,14 @@ def _open(path: str) -> io.FileIO:
 
 def _chunks(file: io.FileIO) -> Iterator[bytes]:
     """Whatever has arrived: an unbuffered read does not wait for more."""
-    while (chunk := file.read(_READ_BYTES)) != b"":
-        if chunk:
-            yield chunk
-        else:  # None, from a pipe that the parent process left non-blocking
-            select.select([file], [], [])
+    try:
+        while (chunk := file.read(_READ_BYTES)) != b"":
+            if chunk:
+                yield chunk
+            else:  # None, from a pipe that the parent process left non-blocking
+                select.select([file], [], [])
+    except OSError as error:
+        raise CommandError(f"cannot read the input: {error.strerror}") from None
 
 
 def _detokenizer(arguments: argparse.Namespace) -> detok.Detokenizer:
@@ -132,7 +135,7 @@ class _Printer:
                 # After the input's own finish, reading on lets the parser refuse what follows.
                 if self._detokenizer.finished and update.finish_reason is None:
                     break
-        except (CommandError, KeyboardInterrupt):
+        except (CommandError, KeyboardInterrupt, MemoryError):
             self._finish("abort")
             raise
         self._finish("length")

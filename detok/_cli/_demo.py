@@ -16,7 +16,7 @@ from detok._cli._errors import CommandError
 from detok._loaders import open_source
 
 DEFAULT_TOKENIZER = "openai-community/gpt2"
-TEXT = "Hello, 世界! 你好 🌍🚀 From the engine to the end. This is never sent."
+TEXT = "Hello, 世界! 你好 🌍🚀 From the engine to the end. Never sent."
 STOP = "the end"  # lower-case words, which any vocabulary can spell
 _UPDATE_SIZES = (2, 3, 2)
 _HUB_PATIENCE_SECONDS = 3
@@ -100,7 +100,7 @@ def _locate_default() -> str:
     thread.start()
     thread.join(_HUB_PATIENCE_SECONDS)
     if not answered.is_set():
-        raise ConnectionError("no network, or the hub is offline")
+        raise ConnectionError("no network, or no answer from the hub")
     return DEFAULT_TOKENIZER
 
 

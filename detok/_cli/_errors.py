@@ -12,7 +12,6 @@ class InputError(CommandError):
 
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line}: {cause}")
-        self.line = line
         self.cause = cause
 
 

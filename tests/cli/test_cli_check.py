@@ -12,6 +12,7 @@ from real_tokenizers import BERT, GPT2, LLAMA_STYLE, T5, mistral_file, tokenizer
 from detok._cli._cases import Case, Cases
 from detok._cli._check import check
 from detok._cli._comparison import Comparison, Verdict
+from detok._cli._errors import CommandError
 from detok._loaders import open_source
 
 BYTE_PIECES = [f"<0x{byte:02X}>" for byte in range(256)]
@@ -72,7 +73,7 @@ def test_a_rank_file_passes(tmp_path):
 
 
 def test_a_stream_that_differs_fails_with_the_shortest_ids():
-    result = run_check(byte_tokenizer("(?<=.{12})o", "O"))
+    result = run_check(byte_tokenizer("(?<=[a-z ]{12})o", "O"))
     assert result.status == 1 and "\nFAILED: " in result.out and totals(result.out)[3] > 0
     prompt = re.search(r"after the prompt +(.*)", result.out)
     ids = (ast.literal_eval(prompt[1]) if prompt else []) + failing_ids(result.out)
@@ -112,6 +113,33 @@ def test_an_invalid_run_hides_no_mismatch_inside_it():
     )
 
 
+def test_the_window_kernel_is_excused_only_at_the_invalid_run():
+    replace = {"type": "Replace", "pattern": {"Regex": FAR_CONTEXT}, "content": "X"}
+    decoder = {"type": "Sequence", "decoders": [BYTE_FALLBACK, replace]}
+    source = open_source(write_tokenizer([*BYTE_PIECES, "|"], decoder))
+    comparison, run, text = Comparison(source, source.decode), (0xFF, *b"x"), (*b"Z123456789e",)
+    assert comparison.judge(Case(run)) == (Verdict.INVALID_BYTES, None)
+    assert comparison.judge(Case((*run, 256, *text)))[0] is Verdict.MISMATCH
+    assert comparison.judge(Case((*text, 256, *run)))[0] is Verdict.MISMATCH
+
+
+def test_a_decode_that_raises_is_not_counted_as_equal(capsys):
+    source = open_source(byte_tokenizer())
+
+    def raising_on(bad_ids):
+        def decode(ids, skip_special_tokens):
+            if set(ids) & set(bad_ids):
+                raise KeyError(ids)
+            return source.decode(ids, skip_special_tokens)
+
+        return dataclasses.replace(source, decode=decode)
+
+    assert check(raising_on([ord("e")]), seed=0, count=0) == 0
+    assert "not compared: 1 sequence " in capsys.readouterr().out
+    with pytest.raises(CommandError, match="no sequence could be compared"):
+        check(raising_on(range(257)), seed=0, count=0)
+
+
 def test_one_wrong_entry_in_a_large_table_is_found(capsys):
     tokens = [f"t{number}" for number in range(5000)]
     source = open_source(write_tokenizer(tokens, {"type": "Fuse"}))
@@ -119,6 +147,18 @@ def test_one_wrong_entry_in_a_large_table_is_found(capsys):
     wrong_vocab = open_source(write_tokenizer(tokens, {"type": "Fuse"})).vocab
     assert check(dataclasses.replace(source, vocab=wrong_vocab), seed=0, count=0) == 1
     assert failing_ids(capsys.readouterr().out) == [4321]
+
+
+@pytest.mark.parametrize(
+    ("library", "cause"),
+    [("no-such-library", "pip install no-such"), ("tokenizers", "cannot read")],
+)
+def test_with_nothing_to_compare_with_it_does_not_pass(library, cause):
+    source = dataclasses.replace(
+        open_source(byte_tokenizer()), decode=None, missing_library=library
+    )
+    with pytest.raises(CommandError, match=cause):
+        check(source, seed=0, count=10)
 
 
 def test_the_seed_picks_the_cases():

@@ -90,6 +90,19 @@ if POSIX:
             os.close(writer)
             assert process.wait() == 0
 
+    def test_check_shows_a_progress_bar_on_a_terminal():
+        import pty
+        import termios
+
+        screen, terminal = pty.openpty()
+        termios.tcsetwinsize(terminal, (24, 80))
+        command = [*COMMAND, "check", "-t", byte_tokenizer(), "--cases", "10"]
+        with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:
+            subprocess.run(command, stderr=stderr, env=environment(), check=True)
+            stderr.write(b"\n")  # so that the read cannot block
+            stderr.flush()
+            assert b"0%|" in shown.read(4096)
+
     def test_output_that_cannot_be_written_gets_one_line():
         with open(byte_tokenizer(), "rb") as read_only, decoding(stdout=read_only) as process:
             process.stdin.write(b"97\n")
