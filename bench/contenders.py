@@ -7,7 +7,7 @@ import functools
 import itertools
 from collections.abc import Callable
 from pathlib import Path
-from types import SimpleNamespace
+from types import MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import detok
@@ -15,6 +15,7 @@ import workload
 
 TABLE, WINDOW, EMPTY = "detok", "detok, window kernel", "empty call"
 OLD, NEW, SPLINTR, FASTOKENS = "tokenizers 0.23", "tokenizers 1.0", "splintr", "fastokens"
+KERNELS = {TABLE: "table", WINDOW: "window"}
 # A splintr stream copies the vocabulary: tens of milliseconds and megabytes on a large one.
 SPLINTR_STREAMS = 16
 
@@ -43,10 +44,15 @@ def window_vocab(decode: Callable[..., str]) -> detok.Vocab:
     return vocab
 
 
+def bare_decode(path: Path) -> Callable[..., str]:
+    """The compiled method itself, bound by hand because 0.23's signature would still list self."""
+    tokenizer = live_tokenizer(path)
+    return MethodType(type(tokenizer).decode, tokenizer)
+
+
 @functools.cache
 def vocab(kernel: str, path: Path) -> detok.Vocab:
-    tokenizer = live_tokenizer(path)
-    return window_vocab(tokenizer.decode) if kernel == WINDOW else detok.load(tokenizer)
+    return window_vocab(bare_decode(path)) if kernel == WINDOW else detok.load(live_tokenizer(path))
 
 
 @functools.cache

@@ -39,7 +39,9 @@ def inputs(path: Path, prose: list[int]) -> dict[str, Input]:
     ordinary = Input(path, prose)
     found = {
         PROSE: ordinary,
-        **_odd_tokens(byte_vocabulary()),
+        # Two vocabularies, because fastokens refuses any that has an empty token.
+        **_odd_tokens(byte_vocabulary(b"")),
+        **_odd_tokens(byte_vocabulary(CHARACTER[1:] + CHARACTER[:1])),
         **_odd_tokens(path),
         "One update": replace(ordinary, one_update=True),
         PROSE_WITH_STOPS: replace(ordinary, stops=STOPS),
@@ -101,12 +103,12 @@ def _is_one_character(piece: bytes) -> bool:
 
 
 @functools.cache
-def byte_vocabulary() -> Path:
-    """A ByteLevel tokenizer.json with every byte, and a token of each odd kind."""
+def byte_vocabulary(extra: bytes) -> Path:
+    """A ByteLevel tokenizer.json with every byte, the `extra` token and a special one."""
     shown = [*range(33, 127), *range(161, 173), *range(174, 256)]
     hidden = [byte for byte in range(256) if byte not in shown]
     letter = {byte: chr(byte) for byte in shown} | {b: chr(256 + n) for n, b in enumerate(hidden)}
-    pieces = [*(bytes([byte]) for byte in range(256)), b"", CHARACTER[1:] + CHARACTER[:1]]
+    pieces = [*(bytes([byte]) for byte in range(256)), extra]
     tokens = ["".join(map(letter.__getitem__, piece)) for piece in pieces]
     options = dict.fromkeys(["add_prefix_space", "trim_offsets"], False) | {"use_regex": True}
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
@@ -117,6 +119,6 @@ def byte_vocabulary() -> Path:
         "decoder": {"type": "ByteLevel", **options},
         "model": {"type": "BPE", "vocab": {t: id for id, t in enumerate(tokens)}, "merges": []},
     }
-    path = BUILD / "bytes.json"
+    path = BUILD / f"bytes-{extra.hex()}.json"
     path.write_text(json.dumps(document), encoding="utf-8")
     return path

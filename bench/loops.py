@@ -1,8 +1,8 @@
 """The calling loops that are timed.
 
-Each function here sets up, untimed, and returns a Work. A Work gives an iterator with the
-chunks of one request per item: only running through that iterator is timed. The same Work
-gives the text that is checked.
+Each function here sets up, untimed, and returns a Work. A Work gives an iterator of lists of
+chunks, as a rule one list per request: only running through that iterator is timed. The same
+Work gives the text that is checked.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,9 +27,9 @@ def texts(chunks: Iterable[Sequence[str | None]]) -> list[str]:
     return ["".join(filter(None, request)) for request in chunks]
 
 
-def steps(name: str, path: Path, requests: Ids, size: int = 1, skip: bool = False) -> Work:
+def steps(name: str, path: Path, requests: Ids, size: int = 1) -> Work:
     """A new stream per request, given a bare id or a list of `size` ids with each call."""
-    begin, _, first, _ = contender(name, path, skip)
+    begin, _, first, _ = contender(name, path)
     batched = size > 1
     calls = [split(ids, size) for ids in requests] if batched else requests
 
@@ -63,24 +63,50 @@ def updates(kernel: str, path: Path, requests: Ids, size: int, stops: Sequence[s
     return work
 
 
-def updates_alone(kernel: str, path: Path, requests: Ids, stops: Sequence[str]) -> Work:
-    """One-id updates, with the Detokenizers made before the clock starts."""
+def long_steps(name: str, path: Path, streams: Ids, size: int) -> Work:
+    """`steps` with specials skipped, for streams of any length. Check it with `joined`.
+
+    Chunks are let go as they come, or a longer stream would pay for this loop's longer list.
+    """
+    begin, _, first, _ = contender(name, path, True)
+    calls = [split(split(ids, size) if size > 1 else ids, REQUEST_IDS) for ids in streams]
+
+    def work() -> Chunks:
+        for stretches in calls:
+            step, flush = begin(size > 1)
+            for updates in stretches:
+                if first is None:
+                    yield [step(update) for update in updates]
+                else:
+                    yield [step(first, update) for update in updates]
+            if flush:
+                yield [flush()]
+
+    return work
+
+
+def long_updates(kernel: str, path: Path, streams: Ids, size: int, stops: Sequence[str]) -> Work:
+    """`long_steps` through Detokenizers, which are made before the clock starts."""
     loaded = vocab(kernel, path)
-    calls = [split(ids, 1) for ids in requests]
+    calls = [split(split(ids, size), REQUEST_IDS) for ids in streams]
     detokenizers: list[detok.Detokenizer] = []
 
     def feed() -> Chunks:
-        for detokenizer, updates in zip(detokenizers, calls, strict=True):
+        for detokenizer, stretches in zip(detokenizers, calls, strict=True):
             step = detokenizer.update
-            chunks = [step(update) for update in updates]
-            chunks.append(detokenizer.finish())
-            yield chunks
+            for updates in stretches:
+                yield [step(update) for update in updates]
+            yield [detokenizer.finish()]
 
     def work() -> Chunks:
         detokenizers[:] = [detok.Detokenizer(loaded, stop=stops) for _ in calls]
         return feed()
 
     return work
+
+
+def joined(chunks: Iterable[Sequence[str | None]]) -> list[str]:
+    return ["".join(texts(chunks))]
 
 
 def decodes(name: str, path: Path, requests: Ids) -> Work:

@@ -70,7 +70,7 @@ class Setting:
             "interleaved rounds" + (", at smoke-test sizes" if self.quick else ""),
             "Machine": f"{_processor()}, {os.cpu_count()} cores, {platform.platform()}",
             "Python": f"{platform.python_version()}, {platform.python_compiler()}",
-            "detok": _detok_version(),
+            "detok": f"{_detok_version()}; its window kernel calls {contenders.NEW}",
             "Peers": ", ".join(PEERS[peer].replace("==", " ") for peer in self.peers) or "none",
         }
         return Table("Setting", "", ("What", "Value"), list(rows.items()))

@@ -7,7 +7,7 @@ from typing import Any
 import detok
 import loops
 import probe
-from contenders import TABLE, WINDOW, vocab
+from contenders import KERNELS, TABLE, vocab
 from report import Figure, Table, Target, nanoseconds
 from setting import Setting
 from timing import Job, drain, race
@@ -26,7 +26,7 @@ TARGETS = {
 
 
 def run(setting: Setting) -> Iterator[Table]:
-    for kernel, title in ((TABLE, "table"), (WINDOW, "window")):
+    for kernel, title in KERNELS.items():
         yield from _kernel_tables(setting, kernel, f"Coalescing, {title} kernel")
 
 

@@ -23,8 +23,15 @@ def run(setting: Setting) -> Iterator[Table]:
         name: Job(worker, _creations, (*arguments, new), len(requests.ids))
         for name, new in cases.items()
     }
-    updating = (TABLE, *arguments, STOPS)
-    jobs["update"] = Job(worker, loops.updates_alone, updating, requests.tokens, requests.texts)
+    updating = (TABLE, *arguments, 1, STOPS)
+    jobs["update"] = Job(
+        worker,
+        loops.long_updates,
+        updating,
+        requests.tokens,
+        ["".join(requests.texts)],
+        loops.joined,
+    )
     timings = race("creation", jobs, setting.rounds)
     table = Table(
         "Making a Detokenizer",

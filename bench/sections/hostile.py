@@ -8,7 +8,7 @@ import charts
 import detok
 import hostile_inputs
 import loops
-from contenders import TABLE, WINDOW, live_tokenizer, vocab
+from contenders import KERNELS, TABLE, WINDOW, live_tokenizer, vocab
 from hostile_inputs import LONG_STOP, PROSE, PROSE_WITH_STOPS, STRAY_BYTES, Input
 from report import Cell, Figure, Table, Target, nanoseconds, times
 from setting import Setting
@@ -25,7 +25,7 @@ Timings = dict[tuple[str, str, int], Timing]  # by input, contender and 1 or 10 
 
 def run(setting: Setting) -> Iterator[Table]:
     inputs = hostile_inputs.inputs(setting.path, setting.prose)
-    for kernel in (TABLE, WINDOW):
+    for kernel in KERNELS:
         yield _kernel_table(setting, inputs, kernel)
     if setting.peers:
         yield _peer_table(setting, inputs)
@@ -39,7 +39,7 @@ def _label(setting: Setting, name: str, input: Input) -> str:
 def _length(setting: Setting, input: Input, contender: str) -> int:
     """n. Repeats of a character's 2 or 3 ids must fill it exactly."""
     if input.one_update:
-        return setting.size(100_000 if contender in (TABLE, WINDOW) else 10_000)
+        return setting.size(100_000 if contender in KERNELS else 10_000)
     if any(len(stop) == LONG_STOP for stop in input.stops):
         return setting.size(30_000)
     return {TABLE: setting.size(30_000), WINDOW: setting.size(3000)}.get(contender, 120)
@@ -47,17 +47,18 @@ def _length(setting: Setting, input: Input, contender: str) -> int:
 
 def _job(setting: Setting, input: Input, contender: str, streams: loops.Ids) -> Job:
     size = len(streams[0]) if input.one_update else 1
-    if contender in (TABLE, WINDOW) and (input.stops or input.one_update):
-        loop, extra = loops.updates, input.stops
+    if contender in KERNELS and (input.stops or input.one_update):
+        loop, extra = loops.long_updates, (input.stops,)
     else:
-        loop, extra = loops.steps, True
+        loop, extra = loops.long_steps, ()
     decode = live_tokenizer(input.path).decode
     return Job(
         setting.worker(contender),
         loop,
-        (contender, input.path, streams, size, extra),
+        (contender, input.path, streams, size, *extra),
         sum(map(len, streams)),
-        [decode(ids, skip_special_tokens=True) for ids in streams],
+        ["".join(decode(ids, skip_special_tokens=True) for ids in streams)],
+        loops.joined,
     )
 
 
@@ -74,7 +75,9 @@ def _race(setting: Setting, inputs: dict[str, Input], contenders: list[str]) -> 
         for contender in contenders
         for scale in (1, 10)
     }
-    return race(f"hostile, {', '.join(contenders)}", jobs, setting.rounds, exact=False)
+    # On a broken run of byte fallback, detok differs from tokenizers by design.
+    exact = not setting.byte_fallback
+    return race(f"hostile, {', '.join(contenders)}", jobs, setting.rounds, exact)
 
 
 def _growth(timings: Timings, name: str, contender: str) -> np.ndarray:
@@ -83,12 +86,13 @@ def _growth(timings: Timings, name: str, contender: str) -> np.ndarray:
 
 def _kernel_table(setting: Setting, inputs: dict[str, Input], kernel: str) -> Table:
     timings = _race(setting, inputs, [kernel])
-    title = f"Hostile inputs, {'table' if kernel == TABLE else 'window'} kernel"
+    title = f"Hostile inputs, {KERNELS[kernel]} kernel"
     note = (
-        "Inputs with stops, and the one update, go through a `Detokenizer`, and those with stops "
-        f"are compared with prose with stops. A long stop has {LONG_STOP:,} characters. † The "
-        "vocabulary has no such token, so a small one of bytes stands in. Targets: 10n ids take "
-        f"at most {MOST_GROWTH}× the time of n, and the window holds at most {MOST_WINDOW} ids"
+        "Inputs with stops, and the one update, go through a `Detokenizer` that is already set up. "
+        "Those with stops are compared with prose with stops. A long stop has "
+        f"{LONG_STOP:,} characters. † The vocabulary has no such token, so a small one of bytes "
+        f"stands in. Targets: 10n ids take at most {MOST_GROWTH}× the time of n, and the window "
+        f"holds at most {MOST_WINDOW} ids"
     )
     note += f"; a token takes at most {MOST_TIMES_PROSE}× prose." if kernel == TABLE else "."
     columns = ["Input", "n", "ns per token at 10n", "Time of 10n / n", "Against prose", "Window"]
@@ -156,7 +160,7 @@ def _by_length(setting: Setting, input: Input) -> Table:
     running = names
     for length in CHART_LENGTHS[: 3 if setting.quick else None]:
         jobs = {name: _job(setting, input, name, input.streams(1, length)) for name in running}
-        timings = race(f"{length:,} invalid bytes", jobs, rounds, exact=False)
+        timings = race(f"{length:,} invalid bytes", jobs, rounds)
         figures = {
             name: Figure(timing.ns * jobs[name].units / 1e6, "{:,.3f}", timing.problem)
             for name, timing in timings.items()

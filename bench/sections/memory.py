@@ -13,7 +13,7 @@ import psutil
 
 import detok
 import loops
-from contenders import TABLE, WINDOW, vocab
+from contenders import KERNELS, TABLE, vocab
 from report import Figure, Table, Target
 from setting import Setting
 from workers import Worker
@@ -29,11 +29,11 @@ def run(setting: Setting) -> Iterator[Table]:
     ids, tokens = [id for ids in setting.mixed.ids for id in ids], setting.size(10_000_000)
     size = Figure(setting.worker(TABLE).call(_bytes_per_stream, setting.path, setting.mixed.ids))
     targets = [Target("Bytes per live table-kernel stream", size, at_most=MOST_STREAM_BYTES)]
-    for kernel in (TABLE, WINDOW):
+    for kernel in KERNELS:
         # A new process, in which less freed memory can hide growth.
         with closing(Worker(kernel)) as worker:
             growth = Figure(worker.call(_process_growth, kernel, setting.path, ids, tokens) / 1024)
-        name = f"KiB of process growth over {tokens:,} tokens: {kernel}"
+        name = f"KiB of process growth over {tokens:,} tokens, {KERNELS[kernel]} kernel"
         targets.append(Target(name, growth, at_most=MOST_GROWTH_KIB))
     yield Table.of_targets(
         "Memory of a server",
@@ -52,12 +52,12 @@ def _one_stream(setting: Setting) -> Table:
         ["Kernel", "Measure", f"After {SHORT:,} tokens", f"After {long:,}", "Growth"],
     )
     measures = ("Ids retained", "Bytes, by the allocator", "Bytes, by `sys.getsizeof`")
-    for kernel in (TABLE, WINDOW):
+    for kernel in KERNELS:
         call = setting.worker(kernel).call
         sizes = [call(_stream_sizes, kernel, setting.path, ids, count) for count in (SHORT, long)]
         for measure, before, after in zip(measures, *sizes, strict=True):
             growth = Target(f"Growth of {kernel}: {measure}", Figure(after - before), at_most=0)
-            table.rows.append([kernel, measure, Figure(before), Figure(after), growth])
+            table.rows.append([KERNELS[kernel], measure, Figure(before), Figure(after), growth])
     return table
 
 

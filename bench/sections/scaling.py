@@ -11,7 +11,7 @@ import numpy as np
 import detok
 import hostile_inputs
 import loops
-from contenders import TABLE, WINDOW, vocab
+from contenders import KERNELS, TABLE, WINDOW, vocab
 from report import Figure, Table, Target, nanoseconds, times
 from setting import Setting
 from timing import Job, race
@@ -34,7 +34,7 @@ def run(setting: Setting) -> Iterator[Table]:
 def _prompts(setting: Setting) -> Table:
     lead = hostile_inputs.token_ids(setting.path).get(hostile_inputs.CHARACTER[:1])
     endings = {"a whole character": []} | ({} if lead is None else {"a lead byte": [lead]})
-    cases = list(itertools.product((TABLE, WINDOW), ("list", "numpy"), endings))
+    cases = list(itertools.product(KERNELS, ("list", "numpy"), endings))
     jobs = {
         (kernel, form, ending, length): Job(
             setting.worker(kernel),
@@ -55,7 +55,9 @@ def _prompts(setting: Setting) -> Table:
         short, long = timings[*case, SHORT_PROMPT], timings[*case, LONG_PROMPT]
         ratio = times(long.ns / short.ns)
         target = Target(f"Long prompt: {', '.join(case)}", ratio, at_most=MOST_PROMPT_RATIO)
-        table.rows.append([*case, nanoseconds(short), nanoseconds(long), target])
+        table.rows.append(
+            [KERNELS[case[0]], *case[1:], nanoseconds(short), nanoseconds(long), target]
+        )
     return table
 
 
@@ -87,10 +89,11 @@ def _many_stops(setting: Setting) -> Table:
     jobs = {
         (kernel, kind, count): Job(
             setting.worker(kernel),
-            loops.updates_alone,
-            (kernel, setting.path, part, stops[:count]),
+            loops.long_updates,
+            (kernel, setting.path, part, 1, stops[:count]),
             sum(map(len, part)),
-            [vocab(TABLE, setting.path).decode(ids) for ids in part],
+            ["".join(map(vocab(TABLE, setting.path).decode, part))],
+            loops.joined,
         )
         for kernel, part in ((TABLE, streams), (WINDOW, streams[:1]))
         for kind, stops in kinds.items()
@@ -102,11 +105,13 @@ def _many_stops(setting: Setting) -> Table:
         f"ns per `update([id])` on prose, once set up. The target is at most {MOST_STOPS_RATIO}×.",
         ["Kernel", "Stops", "4 stops", "1,000 stops", "Ratio"],
     )
-    for case in itertools.product((TABLE, WINDOW), kinds):
+    for case in itertools.product(KERNELS, kinds):
         few, many = timings[*case, 4], timings[*case, 1000]
         ratio = times(many.ns / few.ns)
         target = Target(f"1,000 stops: {', '.join(case)}", ratio, at_most=MOST_STOPS_RATIO)
-        table.rows.append([*case, nanoseconds(few), nanoseconds(many), target])
+        table.rows.append(
+            [KERNELS[case[0]], *case[1:], nanoseconds(few), nanoseconds(many), target]
+        )
     return table
 
 

@@ -117,7 +117,9 @@ def _targets(setting: Setting, results: Results) -> Table:
     note = "How many times as fast as the fastest peer on each kind of text, as a geometric mean."
     if setting.byte_fallback:
         note += " This vocabulary has byte fallback, so its targets are three quarters as high."
-    table = Table("Speed targets", note, ["Work", "Against", "Target", "Result", "An empty call"])
+    table = Table(
+        "Speed targets", note, ["Work", "Against", "Target", "Result", "Limit: an empty call"]
+    )
     against = [(work, setting.peers, ratio) for work, ratio in TARGETS.items()]
     against += [(STEP, [p], ratio) for p, ratio in STEP_TARGETS.items() if p in setting.peers]
     for work, peers, ratio in against:

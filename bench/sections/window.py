@@ -5,7 +5,7 @@ from pathlib import Path
 
 import detok
 import loops
-from contenders import NEW, OLD, WINDOW, live_tokenizer, window_vocab
+from contenders import NEW, OLD, WINDOW, bare_decode, live_tokenizer, window_vocab
 from report import Figure, Table, Target, nanoseconds
 from setting import Setting
 from timing import Job, race
@@ -78,7 +78,7 @@ def _count_calls(path: Path, requests: loops.Ids) -> int:
 
 
 def _replay(path: Path, requests: loops.Ids) -> loops.Work:
-    decode, calls = live_tokenizer(path).decode, _recorded_calls(path, requests)
+    decode, calls = bare_decode(path), _recorded_calls(path, requests)
 
     def work() -> loops.Chunks:
         for request in calls:
