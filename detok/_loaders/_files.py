@@ -86,7 +86,8 @@ def plan(
     # The first bytes of a sentencepiece model can be white space and a brace, but not text.
     is_model = _sentencepiece.MODEL_START.match(content) and re.search(rb"[\0-\x08]", content[:512])
     if not is_json and not is_model:
-        raise LoadError(_content.UNKNOWN_FORMAT)
+        start = content[:30].decode(errors="replace")
+        raise LoadError(f"{_content.UNKNOWN_FORMAT}: it starts with {start!r}")
     if special_tokens:
         raise LoadError(ONLY_FOR_RANK_FILES)
     if is_model:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from detok._errors import describe
 from detok._loaders import _sentencepiece
 from detok._loaders._decodes import MistralDecode
 from detok._loaders._errors import LoadError, check_id
@@ -116,7 +117,10 @@ def file_plan(document: Any, content: bytes) -> Plan:
 
 def _read_tekken(document: Any) -> tuple[list[str], list[bytes]]:
     config, entries = document["config"], document["vocab"]
-    size, reserved = config["default_vocab_size"], config["default_num_special_tokens"]
+    size, reserved = (
+        _count(config, "default_vocab_size"),
+        _count(config, "default_num_special_tokens"),
+    )
     check_id(size - 1)
     if not 0 <= reserved <= size <= reserved + len(entries):
         raise ValueError(f"{len(entries)} tokens and {reserved} special ones do not make {size}")
@@ -134,3 +138,10 @@ def _read_tekken(document: Any) -> tuple[list[str], list[bytes]]:
             raise ValueError(f"token {rank} has the rank {entry['rank']!r}")
         pieces.append(binascii.a2b_base64(entry["token_bytes"], strict_mode=True))
     return [*named, *(f"<SPECIAL_{id}>" for id in range(len(named), reserved))], pieces
+
+
+def _count(config: Any, name: str) -> int:
+    value = config[name]
+    if not isinstance(value, int):
+        raise ValueError(f"{name} is {describe(value)}, not a whole number")
+    return value

@@ -55,7 +55,10 @@ def _opaque_plan(source: Any, reason: str) -> Plan:
 
 def _takes_ids_and_flag(source: Any) -> bool:
     try:
-        inspect.signature(source.decode).bind([0], skip_special_tokens=True)
+        signature = inspect.signature(source.decode)
+        # A compiled method's signature may list `self` though it is bound.
+        bind = signature.bind_partial if inspect.isbuiltin(source.decode) else signature.bind
+        bind([0], skip_special_tokens=True)
     except (AttributeError, TypeError):
         return False
     except ValueError:

@@ -29,6 +29,8 @@ def plan(text: str) -> Plan:
     except BaseException as error:
         if not is_failure(error):
             raise
+        if "recursion limit" in str(error):
+            raise LoadError("the JSON is nested too deeply") from error
         raise LoadError(_diagnose(parse_json(text), tokenizers.__version__, error)) from error
     found = _tokenizers.plan(tokenizer, private=True)
     return replace(found, description=f"tokenizers {tokenizers.__version__}, tokenizer.json")

@@ -147,7 +147,7 @@ def test_a_replaced_tekken_decode_gets_the_window_kernel(tmp_path):
         ({"default_vocab_size": 4_000_000_000}, "past the limit"),
         ({"default_num_special_tokens": 4_000_000_000}, "damaged"),
         ({"default_vocab_size": 999}, "do not make 999"),
-        ({"default_vocab_size": "many"}, "damaged"),
+        ({"default_vocab_size": "many"}, "default_vocab_size is 'many'"),
     ],
 )
 def test_a_damaged_tekken_file(tmp_path, changes, cause):
