@@ -7,7 +7,7 @@ import functools
 import itertools
 from collections.abc import Callable
 from pathlib import Path
-from types import MethodType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import detok
@@ -45,9 +45,7 @@ def window_vocab(decode: Callable[..., str]) -> detok.Vocab:
 
 
 def bare_decode(path: Path) -> Callable[..., str]:
-    """The compiled method itself, bound by hand because 0.23's signature would still list self."""
-    tokenizer = live_tokenizer(path)
-    return MethodType(type(tokenizer).decode, tokenizer)
+    return live_tokenizer(path).decode
 
 
 @functools.cache

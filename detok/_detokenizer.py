@@ -25,7 +25,6 @@ if not cython.compiled:
         Checkpoint,
         DecodeStream,
         IdBatch,
-        StopMatcher,
         checked_flag,
         checked_id,
         discard,

@@ -2,9 +2,9 @@
 
 import pytest
 import reference
+from both_kernels import KERNELS, NAMES, groupings, id_lists, vocab_of
 from hypothesis import given
 from hypothesis import strategies as st
-from kernels import KERNELS, NAMES, groupings, id_lists, vocab_of
 from reference import MARK, Outcome, model_of
 
 import detok

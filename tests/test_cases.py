@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from kernels import KERNELS, NEEDS_MISTRAL, vocab_of
+from both_kernels import KERNELS, NEEDS_MISTRAL, vocab_of
 from real_tokenizers import LLAMA_STYLE
 
 import detok

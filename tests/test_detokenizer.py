@@ -3,9 +3,9 @@
 import itertools
 
 import pytest
+from both_kernels import END, KERNELS, THINK, WORD, small_vocab
 from hypothesis import given
 from hypothesis import strategies as st
-from kernels import END, KERNELS, THINK, WORD, small_vocab
 from reference import first_match, held_length
 
 import detok

@@ -5,7 +5,7 @@ import collections
 
 import numpy as np
 import pytest
-from kernels import END, WORD, small_vocab
+from both_kernels import END, WORD, small_vocab
 
 import detok
 from detok import EngineUpdate, TextDelta

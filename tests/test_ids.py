@@ -7,7 +7,7 @@ import enum
 
 import numpy as np
 import pytest
-from kernels import HOLE, KERNELS, UNKNOWN_IDS, small_vocab
+from both_kernels import HOLE, KERNELS, UNKNOWN_IDS, small_vocab
 
 import detok
 

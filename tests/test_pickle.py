@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
-from kernels import END, KERNELS, LLAMA, PHRASES, WORD, encode, small_vocab, vocab_of
+from both_kernels import END, KERNELS, LLAMA, PHRASES, WORD, encode, small_vocab, vocab_of
 from real_tokenizers import BERT, GPT2, T5
 
 import detok

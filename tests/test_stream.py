@@ -3,7 +3,7 @@
 import copy
 
 import pytest
-from kernels import (
+from both_kernels import (
     END,
     HOLE,
     KERNELS,

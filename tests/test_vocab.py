@@ -4,9 +4,7 @@ import itertools
 import sys
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
-from kernels import (
+from both_kernels import (
     END,
     HOSTILE_BYTES,
     KERNELS,
@@ -17,6 +15,8 @@ from kernels import (
     small_vocab,
     vocab_of,
 )
+from hypothesis import example, given
+from hypothesis import strategies as st
 from real_tokenizers import BERT, GPT2, T5
 
 import detok

@@ -1,9 +1,11 @@
 """The window kernel on decoders that no table can follow."""
 
+from types import SimpleNamespace
+
 import pytest
+from both_kernels import LLAMA, PHRASES, encode
 from hypothesis import given
 from hypothesis import strategies as st
-from kernels import LLAMA, PHRASES, encode
 from real_tokenizers import BERT, GPT2, T5, DecodeOnly, live_tokenizer
 
 import detok
@@ -80,10 +82,17 @@ def test_ordinary_text_takes_at_most_two_calls_an_id(name):
         assert source.calls <= 2 * len(ids), phrase
 
 
+def test_a_library_s_bound_decode_can_be_lent_to_any_object():
+    source = SimpleNamespace(decode=live_tokenizer(GPT2).decode)
+    assert streamed(source, encode(GPT2, PHRASES[3])) == PHRASES[3]
+
+
 def test_real_marks_spelled_in_fallback_bytes_are_not_multiplied():
     def fallback(tokens):
         data = b"".join(tokens)
-        return data.decode() if data.decode(errors="ignore").encode() == data else "\ufffd" * len(data)
+        return (
+            data.decode() if data.decode(errors="ignore").encode() == data else "\ufffd" * len(data)
+        )
 
     source = Custom([bytes([byte]) for byte in range(256)], fallback)
     text = "\ufffd" * 20 + "🦉\ufffdé"

@@ -32,7 +32,9 @@ def fuzz(data):
     ids = [id for update in updates for id in update]
 
     expected = source.decode(ids)
-    ends = [(expected.find(stop) + len(stop), at) for at, stop in enumerate(stops) if stop in expected]
+    ends = [
+        (expected.find(stop) + len(stop), at) for at, stop in enumerate(stops) if stop in expected
+    ]
     if ends:
         end, at = min(ends)
         expected = expected[: end - len(stops[at])]

@@ -9,7 +9,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from kernels import (
+from both_kernels import (
     EMPTY,
     END,
     HOLE,
@@ -102,7 +102,9 @@ def test_a_long_request_does_not_grow(kernel, tokens):
 
 
 def test_the_strs_that_a_vocab_keeps_are_bounded():
-    vocab = detok.Vocab((f"{id % 10**4:04}🦉" * (1 + id // 150_000)).encode() for id in range(200_000))
+    vocab = detok.Vocab(
+        (f"{id % 10**4:04}🦉" * (1 + id // 150_000)).encode() for id in range(200_000)
+    )
     stream = detok.DecodeStream(vocab)
     with traced() as in_use:
         for id in range(len(vocab)):
@@ -124,6 +126,8 @@ def test_a_live_stream_takes_at_most_512_bytes():
 def test_what_a_huge_update_grew_is_given_back(kernel, count):
     vocab, ids = small_vocab(kernel), [WORD] * count
     stream, request = detok.DecodeStream(vocab), detok.Detokenizer(vocab, stop="word!")
+    with pytest.raises(TypeError):  # Cython keeps a code object for each line that has raised
+        request.update([WORD, None])
     with traced() as in_use:
         assert len(stream.step(ids)) == 5 * count
         assert len(request.update(ids)) == 5 * count - 4

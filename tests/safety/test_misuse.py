@@ -7,9 +7,9 @@ import weakref
 
 import numpy as np
 import pytest
+from both_kernels import END, HOSTILE_BYTES, SMALL_PIECES, THINK, UNKNOWN_IDS, WORD, BytesDecoder
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
-from kernels import END, HOSTILE_BYTES, SMALL_PIECES, THINK, UNKNOWN_IDS, WORD, BytesDecoder
 
 import detok
 
@@ -180,7 +180,11 @@ class Misuse(RuleBasedStateMachine):
             (
                 lambda: request.update(ids, reason),
                 lambda: self.request_twin.update(ids, reason),
-                [lambda: request.update(WORD), request.finish, lambda: request.__init__(self.vocab)],
+                [
+                    lambda: request.update(WORD),
+                    request.finish,
+                    lambda: request.__init__(self.vocab),
+                ],
             ),
         ]:
             choices = [(fail, Failure), (lambda: b"bytes", TypeError)]

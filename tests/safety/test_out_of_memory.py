@@ -4,7 +4,7 @@ import copy
 import itertools
 
 import pytest
-from kernels import END, LONG, SMALL_PIECES, WORD, small_vocab
+from both_kernels import END, LONG, SMALL_PIECES, WORD, small_vocab
 
 import detok
 

@@ -10,7 +10,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from kernels import END, KERNELS, LONG, SMALL_PIECES, THINK, WORD, BytesDecoder, small_vocab
+from both_kernels import END, KERNELS, LONG, SMALL_PIECES, THINK, WORD, BytesDecoder, small_vocab
 
 import detok
 
