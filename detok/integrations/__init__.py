@@ -1,0 +1,1 @@
+"""Adapters for inference engines. The rest of detok never imports them."""

@@ -1,0 +1,9 @@
+from typing import Any, final
+
+from detok import Vocab
+
+@final
+class LogprobDecoder:
+    def __new__(cls, strings: list[str], vocab: Vocab | None, tokenizer: Any) -> LogprobDecoder: ...
+    def strings(self, ids: list[int]) -> list[str]: ...
+    def decode(self, ids: list[int]) -> str: ...
