@@ -1,0 +1,118 @@
+"""The streamers that are read from outside `generate`'s thread."""
+
+import asyncio
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from generation import by_row, dictate, pretrained, thin_model
+
+from detok.integrations.transformers import AsyncTextIteratorStreamer, TextIteratorStreamer
+
+TIMEOUT = 60  # turns a hang into a failure
+
+
+@pytest.fixture(params=[TextIteratorStreamer, AsyncTextIteratorStreamer])
+def streamer(request):
+    return request.param(pretrained()[1], skip_prompt=True, timeout=TIMEOUT, stop=".")
+
+
+@pytest.fixture
+def pool():
+    """Its thread outlives a call that raises."""
+    with ThreadPoolExecutor(1) as executor:
+        yield executor
+
+
+def read(streamer, on_piece):
+    async def read_async():
+        async for piece in streamer:
+            on_piece(piece)
+
+    if isinstance(streamer, AsyncTextIteratorStreamer):
+        asyncio.run(read_async())
+    else:
+        for piece in streamer:
+            on_piece(piece)
+
+
+def read_all(streamer):
+    pieces = []
+    read(streamer, pieces.append)
+    return pieces
+
+
+def before_step(step, action):
+    """Arguments for "a b c d", which call `action` before the model picks that many ids."""
+    arguments = dictate(["Hi"], ["a b c d"])
+    next_id = arguments["prefix_allowed_tokens_fn"]
+
+    def act_then_pick(row, ids):
+        if len(ids) == 1 + step:
+            action()
+        return next_id(row, ids)
+
+    return {**arguments, "prefix_allowed_tokens_fn": act_then_pick}
+
+
+def out_of_memory():
+    raise MemoryError("no room")
+
+
+def test_batch_and_then_a_second_call(streamer, pool):
+    for outputs in (["one two. three", "中文"], ["again. No"]):
+        pool.submit(streamer.generate, thin_model(), **dictate(["Hi"] * len(outputs), outputs))
+        pieces = read_all(streamer)
+        assert by_row(pieces)[0] == outputs[0].split(".")[0]
+        assert sum(piece.finish_reason is not None for piece in pieces) == len(outputs)
+
+
+def test_text_arrives_while_a_slow_generate_runs(streamer, pool):
+    seen = threading.Event()
+    pieces = []
+
+    def wait_for_reader():
+        assert seen.wait(TIMEOUT)
+        threading.Event().wait(0.5)  # long enough for the reader to check on `generate`
+
+    pool.submit(thin_model().generate, **before_step(1, wait_for_reader), streamer=streamer)
+    read(streamer, lambda piece: (pieces.append(piece), seen.set()))
+    assert "".join(pieces) == "a b c d"
+
+
+def test_reader_gets_the_text_so_far_and_then_the_exception(streamer, pool):
+    pieces = []
+    call = pool.submit(streamer.generate, thin_model(), **before_step(2, out_of_memory))
+    with pytest.raises(MemoryError, match="no room"):
+        read(streamer, pieces.append)
+    assert pieces == ["a", " b"]
+    assert isinstance(call.exception(), MemoryError)
+
+
+def test_exception_before_the_first_put(streamer, pool):
+    pool.submit(streamer.generate, thin_model(), **dictate(["Hi"], ["a"]), no_such_option=1)
+    with pytest.raises(ValueError, match="no_such_option"):
+        read_all(streamer)
+
+
+@pytest.mark.parametrize("thread_ends", [True, False])
+def test_plain_generate_that_raises_hangs_no_reader_and_spoils_no_later_call(
+    streamer, pool, thread_ends
+):
+    pieces = []
+    with ThreadPoolExecutor(1) as first_pool:
+        first_pool.submit(thin_model().generate, **before_step(2, out_of_memory), streamer=streamer)
+        if thread_ends:
+            first_pool.shutdown()
+        with pytest.raises(RuntimeError, match="generate raised"):
+            read(streamer, pieces.append)
+    assert pieces == ["a", " b"]
+    pool.submit(thin_model().generate, **dictate(["Hi"], ["again"]), streamer=streamer)
+    assert "".join(read_all(streamer)) == "again"
+
+
+def test_timeout_raises_what_the_stock_streamers_do(streamer):
+    streamer.timeout = 0.01
+    with pytest.raises(queue.Empty if isinstance(streamer, TextIteratorStreamer) else TimeoutError):
+        read_all(streamer)
