@@ -53,7 +53,7 @@ bench: .venv-bench/has-peers .venv-bench/installed
 	.venv-bench/bin/python bench/run.py $(ARGS)
 
 bench-engines: .venv-engines/has-engines .venv-engines/installed
-	.venv-engines/bin/python bench/engines.py $(ARGS)
+	.venv-engines/bin/python bench/engines $(ARGS)
 
 clean:
 	rm -rf .venv* build dist *.egg-info
