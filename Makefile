@@ -46,7 +46,7 @@ lint: .venv/has-lint .venv/built
 	.venv/bin/ruff format --check .
 	.venv/bin/cython-lint $$(find detok bench -name '*.pyx' -o -name '*.pxd')
 	.venv/bin/mypy
-	.venv/bin/stubtest --mypy-config-file pyproject.toml \
+	.venv/bin/stubtest --mypy-config-file pyproject.toml --allowlist tests/stubtest-allowlist.txt \
 		$(subst /,.,$(basename $(filter %.pyx,$(SOURCES))))
 
 bench: .venv-bench/has-peers .venv-bench/installed
