@@ -23,17 +23,26 @@ static inline Py_ssize_t detok_small_int(PyObject *object) {
 #endif
 }
 
-/* detok_small_int of the only item of an exact list; -1 if there is not exactly one. */
-static inline Py_ssize_t detok_only_small_int(PyObject *list) {
-    Py_ssize_t value = -1;
+/* Writes detok_small_int of each item of an exact list, and returns their number. Returns 0 if
+   there are more than `most`. */
+static inline int detok_small_ints(PyObject *list, int32_t *values, int most) {
+    int count;
 #ifdef Py_GIL_DISABLED
     Py_BEGIN_CRITICAL_SECTION(list);
 #endif
-    if (PyList_GET_SIZE(list) == 1) value = detok_small_int(PyList_GET_ITEM(list, 0));
+    count = PyList_GET_SIZE(list) <= most ? (int)PyList_GET_SIZE(list) : 0;
+    for (int index = 0; index < count; index++)
+        values[index] = (int32_t)detok_small_int(PyList_GET_ITEM(list, index));
 #ifdef Py_GIL_DISABLED
     Py_END_CRITICAL_SECTION();
 #endif
-    return value;
+    return count;
+}
+
+/* Whether the object is a list of this length that only its one owner can see. */
+static inline int detok_is_spare_list(PyObject *object, Py_ssize_t length) {
+    return DETOK_HAS_GIL && PyList_CheckExact(object) && Py_REFCNT(object) == 1 &&
+           PyList_GET_SIZE(object) == length;
 }
 
 #endif

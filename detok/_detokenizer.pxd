@@ -1,12 +1,14 @@
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from detok._ids cimport IdBatch, checked_flag, checked_id, is_oversize, lone_id
+from detok._ids cimport FewIds, IdBatch, checked_flag, checked_id, is_oversize, read_few
+from detok._run cimport Run
 from detok._stops cimport Scan, StopMatcher, matcher_for
 from detok._stream cimport (
     Checkpoint,
     DecodeStream,
     discard,
+    gather,
     leave_out,
     pending_bytes,
     pending_characters,
@@ -17,6 +19,7 @@ from detok._stream cimport (
     restore,
     save,
     step_plain,
+    step_run,
     take,
 )
 
@@ -49,8 +52,13 @@ cdef class Detokenizer:
     cdef Checkpoint _checkpoint
     cdef object __weakref__
 
-    @cython.locals(id=Py_ssize_t, text=str)
+    @cython.locals(text=str)
     cpdef str update(self, object ids, object finish_reason=*)
+
+    cdef inline str _pass_token(self, int id)
+
+    @cython.locals(index=int)
+    cdef str _pass_run(self, const FewIds* few)
 
     @cython.locals(text=str, matcher=StopMatcher, node=uint32_t, armed=bint, num_tokens=Py_ssize_t)
     cdef str _update(self, object ids, object finish_reason, list offsets)

@@ -24,23 +24,27 @@ if not cython.compiled:
     from detok._cimports import (
         Checkpoint,
         DecodeStream,
+        FewIds,
         IdBatch,
+        Run,
         checked_flag,
         checked_id,
         discard,
+        gather,
         is_oversize,
         leave_out,
-        lone_id,
         matcher_for,
         pending_bytes,
         pending_characters,
         pending_length,
         push,
         push_first,
+        read_few,
         release_held,
         restore,
         save,
         step_plain,
+        step_run,
         take,
     )
     from detok._types import Ids
@@ -103,15 +107,17 @@ class Detokenizer:
 
     def update(self, ids: Ids, finish_reason: str | None = None) -> str:
         """Takes one engine update and returns its one delta, which may be empty."""
+        few = cython.declare(FewIds)
         with cython.critical_section(self):
-            if finish_reason is None and self._ready and self._matcher is None:
-                id = lone_id(ids)
-                if not self._watches(id):
-                    text = step_plain(self._stream, id)
-                    if text is not None:
-                        self._num_tokens += 1
-                        self._sent_characters += len(text)
-                        return text
+            read_few(ids, cython.address(few))
+            if finish_reason is None and self._ready and not self._node:
+                text = self._pass_token(few.values[0]) if few.count == 1 else None
+                if text is None:
+                    text = self._pass_run(cython.address(few))
+                if text is not None:
+                    self._num_tokens += few.count
+                    self._sent_characters += len(text)
+                    return text
             return self._update(ids, finish_reason, None)
 
     def finish(self, reason: str = "length") -> str:
@@ -151,6 +157,25 @@ class Detokenizer:
         offsets: list[int] = []
         with cython.critical_section(self):
             return self._update(ids, finish_reason, offsets), offsets
+
+    # The usual updates: whole tokens, with no stop and no start of one. Any other gives None.
+
+    def _pass_token(self, id: int) -> str | None:
+        if self._watches(id):
+            return None
+        return step_plain(self._stream, id, 0 if self._matcher is None else self._matcher.starts)
+
+    def _pass_run(self, few: FewIds) -> str | None:
+        if self._watched:
+            for index in range(few.count):
+                if self._watches(few.values[index]):
+                    return None
+        run = cython.declare(Run)
+        if not gather(self._stream, few, cython.address(run)):
+            return None
+        if self._matcher is not None and self._matcher.scan(0, run.bytes, 0, run.length).node:
+            return None
+        return step_run(self._stream, few, cython.address(run))
 
     def _refuse_if_busy(self) -> int:
         if self._busy:

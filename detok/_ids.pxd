@@ -1,13 +1,17 @@
 cimport cython
 from cpython.object cimport PyObject
-from libc.stdint cimport INT64_MIN, int64_t
+from libc.stdint cimport INT64_MIN, int32_t, int64_t
 
 cdef extern from "_cpython.h":
     Py_ssize_t small_int "detok_small_int"(PyObject* value) noexcept
-    Py_ssize_t only_small_int "detok_only_small_int"(PyObject* items) noexcept
+    int small_ints "detok_small_ints"(PyObject* items, int32_t* values, int most) noexcept
 
 cdef enum:
     INLINE_IDS = 32
+
+cdef struct FewIds:
+    int count
+    int32_t values[INLINE_IDS]  # -1 for anything but a small int
 
 
 @cython.final
@@ -36,11 +40,13 @@ cdef object checked_id(object id)
 cdef bint checked_flag(object value, str name) except -1
 
 
-cdef inline Py_ssize_t lone_id(object ids) noexcept:
-    """The id in `7` or `[7]`, the usual updates. Anything else gives -1 and needs an IdBatch."""
+cdef inline void read_few(object ids, FewIds* few) noexcept:
+    """Reads an int or a short list, the usual updates. Any other form needs an IdBatch."""
     if type(ids) is list:
-        return only_small_int(<PyObject*>ids)
-    return small_int(<PyObject*>ids)
+        few.count = small_ints(<PyObject*>ids, few.values, INLINE_IDS)
+    else:
+        few.count = 1
+        few.values[0] = <int32_t>small_int(<PyObject*>ids)
 
 
 cdef inline bint is_oversize(int64_t value) noexcept:

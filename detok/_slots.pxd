@@ -17,6 +17,7 @@ cdef enum:
     KEEPS_START = 1 << 11
     FIRST_DROPS_SPACE = 1 << 12
     FIRST_IS_STORED = 1 << 13
+    NOT_ASCII = 1 << 14
     # Without these, a token in mid-text is just its bytes.
     NEEDS_CARE = HOLE | SPECIAL | ROUGH | ENDS_CHARACTER
 

@@ -17,7 +17,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from detok._ids cimport checked_id
-from detok._utf8 cimport is_whole, unfinished_tail
+from detok._utf8 cimport is_ascii, is_whole, unfinished_tail
 
 
 cdef inline Piece piece_in(object data) noexcept:
@@ -103,6 +103,8 @@ cdef class Slots:
                 else:
                     memcpy(slot.bytes, piece.data, length)
                     slot.meta = length
+                if not is_ascii(piece.data, length):
+                    slot.meta |= NOT_ASCII
                 if length == 0 or not is_whole(piece.data, length):
                     slot.meta |= ROUGH | unfinished_tail(piece.data, length) << TAIL_SHIFT
             slot += 1

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 cdef struct Node:
     uint32_t first_child  # children are numbered in a row
@@ -23,10 +23,10 @@ cdef class StopMatcher:
     cdef uint8_t* labels  # the byte that leads to each node
     cdef uint32_t* lengths  # of each stop, in bytes
     cdef uint32_t* rows  # the next node, for each class of byte, of the first `dense` nodes
+    cdef uint64_t starts  # the `signature` of the stops' first characters
     cdef uint32_t dense
     cdef uint32_t width
     cdef uint8_t classes[256]  # 0 for a byte that is in no stop
-    cdef uint8_t starts[256]  # whether a stop begins with the byte
 
     cdef int _allocate(self, const uint8_t** texts, Py_ssize_t total) except -1
     cdef int _build(self, const uint8_t** texts, Py_ssize_t total) except -1

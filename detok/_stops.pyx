@@ -16,6 +16,8 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_FromObject
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.string cimport memchr, memcpy, memset
 
+from detok._utf8 cimport signature
+
 cdef enum:
     FREE_CELLS = 1024  # rows may take this many cells, and CELLS_PER_BYTE for each byte of stop
     CELLS_PER_BYTE = 8
@@ -100,7 +102,7 @@ cdef class StopMatcher:
         cdef Py_ssize_t stop, index, most_nodes = total + 1
         self.width = 1
         for stop in range(len(self.stops)):
-            self.starts[texts[stop][0]] = True
+            self.starts |= signature(texts[stop], 1)
             for index in range(self.lengths[stop]):
                 if not self.classes[texts[stop][index]]:
                     self.classes[texts[stop][index]] = self.width  # UTF-8 uses 243 values

@@ -1,10 +1,11 @@
 cimport cython
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from detok._cleanup cimport Cleanup
-from detok._ids cimport IdBatch
+from detok._ids cimport FewIds, IdBatch
 from detok._kernel cimport Kernel, State
 from detok._ring cimport Ring, ring_copy, ring_is_settled, ring_replace
+from detok._run cimport Run, run_gather, run_text
 from detok._table cimport Table, plain_text
 from detok._text cimport text_clear, text_length, text_take
 from detok._utf8 cimport count_characters
@@ -27,6 +28,7 @@ cdef class DecodeStream:
     cdef State state
 
     cdef object _advance(self, const int64_t* ids, Py_ssize_t count, int action)
+    cdef object _step(self, ids)
     cdef int _check_idle(self) except -1
 
 
@@ -36,15 +38,33 @@ cdef void restore(DecodeStream stream, const Checkpoint* saved) noexcept
 # The rest is for the stream's owner, and inline because it runs for every token. It takes no
 # lock and makes no checkpoint: the owner does.
 
-cdef inline str step_plain(DecodeStream stream, Py_ssize_t id):
+cdef inline bint takes_plain(DecodeStream stream) noexcept:
+    """Whether a whole token's text would go straight out."""
+    return (
+        stream.table is not None
+        and ring_is_settled(&stream.state.ring)
+        and not stream.state.text.end
+    )
+
+
+cdef inline str step_plain(DecodeStream stream, int id, uint64_t avoid):
     """The usual step: a whole token after whole text. None, and no change, for any other."""
-    if stream.table is None or id < 0:
+    if id < 0 or not takes_plain(stream):
         return None
-    if not ring_is_settled(&stream.state.ring) or stream.state.text.end:
-        return None
-    text = plain_text(stream.table, id)
+    text = plain_text(stream.table, id, avoid)
     if text is not None:
-        ring_replace(&stream.state.ring, <int>id)
+        ring_replace(&stream.state.ring, id)
+    return text
+
+
+cdef inline bint gather(DecodeStream stream, const FewIds* few, Run* run) noexcept:
+    """Whether the ids are whole tokens after whole text. If so, `step_run` may follow."""
+    return takes_plain(stream) and run_gather(run, stream.table, few)
+
+
+cdef inline str step_run(DecodeStream stream, const FewIds* few, const Run* run):
+    text = run_text(run)
+    ring_replace(&stream.state.ring, few.values[few.count - 1])
     return text
 
 

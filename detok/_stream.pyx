@@ -8,7 +8,7 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
-from detok._ids cimport IdBatch, checked_flag, checked_id, lone_id, small_int
+from detok._ids cimport IdBatch, checked_flag, checked_id, read_few, small_int
 from detok._kernel cimport state_init
 from detok._ring cimport ring_list
 from detok._text cimport text_append, text_clear, text_drop, text_init, text_take
@@ -70,19 +70,26 @@ cdef class DecodeStream:
             self.busy = False
         return result if action == KEEP or <str>result else None
 
+    cdef object _step(self, ids):
+        cdef FewIds few
+        cdef Run run
+        cdef int64_t lone
+        cdef IdBatch batch
+        read_few(ids, &few)
+        if gather(self, &few, &run):
+            return step_run(self, &few, &run)
+        if few.count == 1 and few.values[0] >= 0:
+            lone = few.values[0]
+            return self._advance(&lone, 1, TAKE)
+        batch = IdBatch.__new__(IdBatch)
+        batch.load(ids)
+        return self._advance(batch.values, batch.count, TAKE)
+
     @cython.critical_section
     def step(self, id):
         """Takes one id or several, and returns their text as one chunk, or None if none is due."""
-        cdef int64_t lone = lone_id(id)
-        cdef IdBatch batch
-        text = step_plain(self, <Py_ssize_t>lone)
-        if text is not None:
-            return text
-        if lone >= 0:
-            return self._advance(&lone, 1, TAKE)
-        batch = IdBatch.__new__(IdBatch)
-        batch.load(id)
-        return self._advance(batch.values, batch.count, TAKE)
+        text = step_plain(self, <int>small_int(<PyObject*>id), 0)
+        return self._step(id) if text is None else text
 
     @cython.critical_section
     def push_token(self, id):

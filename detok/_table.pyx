@@ -48,6 +48,7 @@ from detok._text cimport text_clear, text_reserve
 from detok._utf8 cimport (
     REPLACEMENT_BYTES,
     is_continuation,
+    signature,
     str_from_whole,
     write_cut,
     write_repaired,
@@ -96,7 +97,10 @@ cdef class Table(Kernel):
         if self.cache == NULL:
             raise MemoryError()
         for index in range(CACHED_STRS):
-            self.cache[index] = CachedStr(-1, NULL)
+            self.cache[index] = CachedStr(-1, 0, NULL)
+        self.signatures = <uint64_t*>PyMem_Malloc(CACHED_STRS * sizeof(uint64_t))
+        if self.signatures == NULL:
+            raise MemoryError()
 
     def __dealloc__(self):
         cdef Py_ssize_t index
@@ -104,19 +108,24 @@ cdef class Table(Kernel):
             for index in range(CACHED_STRS):
                 Py_XDECREF(self.cache[index].text)
             PyMem_Free(self.cache)
+        PyMem_Free(self.signatures)
 
-    cdef str make_plain_text(self, Py_ssize_t id):
+    cdef str make_plain_text(self, Py_ssize_t id, uint64_t avoid):
         if id >= self.size or self.slots[id].meta & NEEDS_CARE:
             return None
         cdef Piece piece = piece_of(&self.slots[id])
-        cdef CachedStr* cached = &self.cache[id & (CACHED_STRS - 1)]
+        cdef Py_ssize_t index = id & (CACHED_STRS - 1)
+        cdef CachedStr* cached = &self.cache[index]
         text = str_from_whole(piece.data, piece.length)
+        if cached.credit:
+            cached.credit -= 1
         # Without the GIL, threads would race on the entry and fight over the reference count.
-        if HAS_GIL and len(text) * PyUnicode_KIND(text) <= LONGEST_CACHED_BYTES:
+        elif HAS_GIL and len(text) * PyUnicode_KIND(text) <= LONGEST_CACHED_BYTES:
             Py_INCREF(text)
             Py_XDECREF(cached.text)
-            cached[0] = CachedStr(id, <PyObject*>text)
-        return text
+            cached[0] = CachedStr(<int32_t>id, 0, <PyObject*>text)
+            self.signatures[index] = signature(piece.data, piece.length)
+        return None if avoid and avoid & signature(piece.data, piece.length) else text
 
     cdef bint push(self, State* state, int64_t id) except -1:
         if <uint64_t>id >= <uint64_t>self.size or self.slots[id].meta & HOLE:
@@ -285,7 +294,7 @@ cdef class Table(Kernel):
     cdef str token_text(self, int64_t id):
         if not self.knows(id):
             return ""
-        text = plain_text(self, <Py_ssize_t>id)
+        text = plain_text(self, <Py_ssize_t>id, 0)
         if text is not None:
             return text
         cdef Piece piece = piece_of(&self.slots[id])
@@ -306,7 +315,8 @@ cdef class Table(Kernel):
         )
 
     cdef Py_ssize_t bytes_used(self) except -1:
-        cdef Py_ssize_t index, used = self.owner.bytes_used() + CACHED_STRS * sizeof(CachedStr)
+        cdef Py_ssize_t index, used = self.owner.bytes_used()
+        used += CACHED_STRS * (sizeof(CachedStr) + sizeof(uint64_t))
         for index in range(CACHED_STRS):
             if self.cache[index].text != NULL:
                 used += getsizeof(<object>self.cache[index].text)

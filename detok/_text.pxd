@@ -16,7 +16,7 @@ cdef struct Text:
 
 cdef int text_grow(Text* text, Py_ssize_t extra) except -1
 cdef void text_shrink(Text* text) noexcept
-cdef int text_append_str(Text* text, str string) except -1
+cdef int text_append_str(Text* text, str string, Py_ssize_t start) except -1
 
 
 cdef inline void text_init(Text* text) noexcept:

@@ -6,9 +6,11 @@ of times on average, even while a long tail is held for a stop string.
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_READ
 from libc.stdint cimport uint8_t
 from libc.string cimport memmove
+
+from detok._utf8 cimport write_character
 
 
 cdef bint move_to_block(Text* text, Py_ssize_t capacity) noexcept:
@@ -41,14 +43,13 @@ cdef void text_shrink(Text* text) noexcept:
         move_to_block(text, 2 * text_length(text))
 
 
-cdef int text_append_str(Text* text, str string) except -1:
-    cdef Py_ssize_t length
-    cdef const char* data
-    try:
-        data = PyUnicode_AsUTF8AndSize(string, &length)
-    except UnicodeEncodeError:
-        # A custom decode may give lone surrogates, and str_from_whole gives them back.
-        encoded = string.encode("utf-8", "surrogatepass")
-        data = encoded
-        length = len(encoded)
-    return text_append(text, <const uint8_t*>data, length)
+cdef int text_append_str(Text* text, str string, Py_ssize_t start) except -1:
+    """Appends string[start:]. A lone surrogate from a custom decode passes as any character."""
+    cdef Py_ssize_t index, length = len(string)
+    cdef int kind = PyUnicode_KIND(string)
+    cdef void* data = PyUnicode_DATA(string)
+    cdef uint8_t* out = text_reserve(text, (length - start) * min(kind + 1, 4))
+    for index in range(start, length):
+        out = write_character(out, PyUnicode_READ(kind, data, index))
+    text.end = out - text.data
+    return 0

@@ -1,4 +1,6 @@
-from libc.stdint cimport uint8_t
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_New
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 cdef enum:
     REPLACEMENT_BYTES = 3  # U+FFFD, the most that one bad byte can grow to
@@ -13,6 +15,14 @@ cdef str str_from_whole(const uint8_t* data, Py_ssize_t length)
 cdef Py_ssize_t count_characters(const uint8_t* data, Py_ssize_t length) noexcept
 cdef bint is_whole(const uint8_t* data, Py_ssize_t length) noexcept
 cdef int unfinished_tail(const uint8_t* data, Py_ssize_t length) noexcept
+cdef bint is_ascii(const uint8_t* data, Py_ssize_t length) noexcept
+cdef uint64_t signature(const uint8_t* data, Py_ssize_t length) noexcept
+
+
+cdef inline str str_from_ascii(const uint8_t* data, Py_ssize_t length):
+    text = PyUnicode_New(length, 0x7F)
+    memcpy(PyUnicode_DATA(text), data, length)
+    return <str>text
 
 
 cdef inline bint is_continuation(uint8_t byte) noexcept:
@@ -42,6 +52,18 @@ cdef inline bint continues(uint8_t first, int position, uint8_t byte) noexcept:
     if first == 0xF0:
         return byte >= 0x90
     return first != 0xF4 or byte < 0x90
+
+
+cdef inline uint8_t* write_character(uint8_t* out, uint32_t code) noexcept:
+    if code < 0x80:
+        out[0] = <uint8_t>code
+        return out + 1
+    cdef int position, length = 2 + (code >= 0x800) + (code >= 0x10000)
+    for position in range(length - 1, 0, -1):
+        out[position] = 0x80 | code & 0x3F
+        code >>= 6
+    out[0] = <uint8_t>(0xFF00 >> length | code)
+    return out + length
 
 
 cdef inline uint8_t* write_replacement(uint8_t* out) noexcept:

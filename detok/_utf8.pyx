@@ -10,7 +10,7 @@ ctypedef fused CodeUnit:
     uint32_t
 
 
-cdef inline bint is_ascii(const uint8_t* data, Py_ssize_t length) noexcept:
+cdef bint is_ascii(const uint8_t* data, Py_ssize_t length) noexcept:
     cdef uint64_t word, seen = 0
     cdef Py_ssize_t index = 0
     if length < 8:
@@ -54,9 +54,7 @@ cdef str str_from_whole(const uint8_t* data, Py_ssize_t length):
     cdef Py_ssize_t index, count = 0
     cdef uint8_t highest = 0
     if is_ascii(data, length):
-        text = PyUnicode_New(length, 0x7F)
-        memcpy(PyUnicode_DATA(text), data, length)
-        return <str>text
+        return str_from_ascii(data, length)
     for index in range(length):
         count += not is_continuation(data[index])
         highest = max(highest, data[index])
@@ -109,3 +107,23 @@ cdef int unfinished_tail(const uint8_t* data, Py_ssize_t length) noexcept:
         if sequence_length(start[0]) > tail and valid_start(start, tail) == tail:
             return tail
     return 0
+
+
+cdef uint64_t signature(const uint8_t* data, Py_ssize_t length) noexcept:
+    """One bit for each group of characters in the text: no bit in common, no character in common.
+
+    The characters that stop strings tend to start with share no group with those that most
+    tokens have, which are small letters, the space and all that is not ASCII.
+    """
+    cdef uint64_t bits = 0
+    cdef Py_ssize_t index
+    cdef uint8_t byte
+    for index in range(length):
+        byte = data[index]
+        if byte >= 0xC0:
+            bits |= 1ULL << (0x30 + (byte & 7))  # with the digits
+        elif 0x61 <= byte <= 0x7A:
+            bits |= 1ULL << 0x1F  # with the underscore
+        elif byte < 0x80:
+            bits |= 1ULL << (byte if byte < 0x40 else byte & 0x1F)
+    return bits

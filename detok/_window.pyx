@@ -8,7 +8,8 @@ drains the old prefix, and decodes the new one: two calls. The complications:
 - Byte-fallback decoders turn a whole run of bytes into marks if one of them is bad. A shorter
   window that decodes cleanly shows the valid character.
 - An id with no text may still matter, as a separator or as a space that is shown later. One
-  that provably does not stays out of the ring.
+  that does not stays out of the ring. The last three are remembered as "silent", since a
+  `decode` that ignores bad bytes shows nothing of a character until its last id.
 - If `decode` rewrites what was sent, the unread ids are decoded on their own.
 """
 
@@ -19,14 +20,18 @@ cimport cython
 from cpython.unicode cimport PyUnicode_FromObject
 from libc.stdint cimport int32_t, int64_t
 
+from detok._id_lists cimport NO_ID
 from detok._ids cimport IdBatch
 from detok._kernel cimport PROMPT_SEARCH_IDS
 from detok._ring cimport (
     PROMPT_IDS,
     PROMPT_IDS_AT_MOST,
+    RING_CAPACITY,
     Ring,
     ring_append,
     ring_drain,
+    ring_get,
+    ring_is_settled,
     ring_list,
     ring_unread,
 )
@@ -50,6 +55,10 @@ cdef inline Py_ssize_t trailing_marks(str text) except -1:
     return len(text) - len(text.rstrip(MARK))
 
 
+cdef inline bint ring_ends_twice(const Ring* ring) noexcept:
+    return ring_get(ring, ring.size - 1) == ring_get(ring, ring.size - 2)
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class Window(Kernel):
@@ -66,19 +75,21 @@ cdef class Window(Kernel):
         texts = spec.special_texts
         self.special_texts = texts if texts is None or type(texts) is dict else dict(texts)
         self.seen = self.sent = ""
+        self.silent = ()
+        self.lists = IdLists.__new__(IdLists)
 
     cdef Kernel fork(self):
         cdef Window other = Window(self.spec)
-        other.seen, other.sent = self.seen, self.sent
+        other.seen, other.sent, other.silent = self.seen, self.sent, self.silent
         other.begun, other.prompt_marks = self.begun, self.prompt_marks
         return other
 
     cdef void save(self) noexcept:
-        self.saved_seen, self.saved_sent = self.seen, self.sent
+        self.saved_seen, self.saved_sent, self.saved_silent = self.seen, self.sent, self.silent
         self.saved_begun, self.saved_prompt_marks = self.begun, self.prompt_marks
 
     cdef void restore(self) noexcept:
-        self.seen, self.sent = self.saved_seen, self.saved_sent
+        self.seen, self.sent, self.silent = self.saved_seen, self.saved_sent, self.saved_silent
         self.begun, self.prompt_marks = self.saved_begun, self.saved_prompt_marks
 
     cdef bint push(self, State* state, int64_t id) except -1:
@@ -87,25 +98,35 @@ cdef class Window(Kernel):
             return False
         if self._known_to_skip(state, id):
             return True
+        cdef int32_t newest = <int32_t>id
+        text = self._ring_text(state, 0, newest)
+        if not self.silent and self._only_adds(state, text):
+            text_append_str(&state.text, text, len(self.sent))
+            ring_append(&state.ring, newest)
+            self.seen = text
+            self._settle(state)
+            return False
         window = ring_list(&state.ring)
         window.append(id)
-        text = self._text(window[:], state.skip_special)
+        if self.silent:
+            text = self._with_silent(state, window, text)
         cdef Py_ssize_t growth = len(text) - len(self.seen)
         if growth == 0 and text == self.seen and self._changes_nothing(state, window):
-            state.unknown_ids += not self.knows(id)
-            return state.skip_special
-        ring_append(&state.ring, <int32_t>id)
-        self.seen = text
+            return self._leave_out(state, id)
+        for kept in window[state.ring.size:]:
+            ring_append(&state.ring, kept)
+        self.seen, self.silent = text, ()
         if ends_with_mark(text):
             self._hold_back(state, window, growth)
         elif text and text == self.sent:
             self._defer(state, window)
         else:
             self._send(state, self._unsent(state, window, text))
-            self._settle(state, window)
+            self._settle(state)
         return False
 
     cdef int flush(self, State* state) except -1:
+        self.silent = ()
         if ring_unread(&state.ring) and ends_with_mark(self.seen):
             self._send(state, self._unsent(state, ring_list(&state.ring), self.seen))
             self._cut_window(state, ring_list(&state.ring), state.ring.read_offset, 0, 0)
@@ -177,9 +198,15 @@ cdef class Window(Kernel):
     cdef str _text(self, list ids, bint skip_special):
         """`ids` is given away: `decode` may keep or change it."""
         text = self.decode(ids, skip_special_tokens=skip_special)
+        if type(text) is str:
+            return <str>text
         if not isinstance(text, str):
             raise TypeError(f"the tokenizer's decode must return a str, not {describe(text)}")
         return PyUnicode_FromObject(text)
+
+    cdef str _ring_text(self, const State* state, int start, int32_t newest):
+        """The text of the ring from `start` on, and of `newest` unless that is NO_ID."""
+        return self._text(self.lists.of_ring(&state.ring, start, newest), state.skip_special)
 
     cdef str _mid_text(self, list ids, bint skip_special):
         """The text of `ids` with any leading space, which shows when they follow themselves."""
@@ -205,7 +232,38 @@ cdef class Window(Kernel):
         with_it = self._text(window + later, state.skip_special)
         return with_it == self._text(window[:-1] + later, state.skip_special)
 
+    # Ids that have no text.
+
+    cdef bint _leave_out(self, State* state, int64_t id) except -1:
+        """Keeps an id that changes nothing out of the ring. Returns what `push` does."""
+        cdef bint special = state.skip_special and not self._is_blank(id, False)
+        if not special:
+            state.unknown_ids += not self.knows(id)
+            if not ends_with_mark(self.seen):
+                self.silent = (*self.silent[2 - CHARACTER_IDS:], id)
+        return state.skip_special
+
+    cdef str _with_silent(self, const State* state, list window, str text):
+        """Puts the silent ids back before the last of `window`, if they change its `text`."""
+        ids = [*window[:-1], *self.silent, window[-1]]
+        with_them = self._text(ids[:], state.skip_special)
+        if with_them != text and len(ids) <= RING_CAPACITY:
+            window[:] = ids
+            return with_them
+        return text
+
     # Sending text, and moving the window.
+
+    cdef bint _only_adds(self, const State* state, str text) except -1:
+        """The plain step: all was sent, and `text` goes on from it to the end of a character."""
+        return (
+            ring_is_settled(&state.ring)
+            and self.sent is not None
+            and not self.prompt_marks
+            and 0 < len(self.sent) < len(text)
+            and not ends_with_mark(text)
+            and text.startswith(self.sent)
+        )
 
     cdef bint _extends(self, const State* state, str text) except -1:
         if self.sent is None:
@@ -229,17 +287,17 @@ cdef class Window(Kernel):
             marks = min(self.prompt_marks, len(text) - len(text.lstrip(MARK)))
             text = text[marks:]
             self.prompt_marks = 0 if text else self.prompt_marks - marks
-        return text_append_str(&state.text, text)
+        return text_append_str(&state.text, text, 0)
 
-    cdef int _settle(self, State* state, list window) except -1:
+    cdef int _settle(self, State* state) except -1:
         """All the window's text is out: its unread ids become the prefix."""
         cdef Ring* ring = &state.ring
         cdef int new_prefix = max(<int>ring.read_offset, ring.size - PROMPT_IDS_AT_MOST)
-        text = self._text(window[new_prefix:], state.skip_special) if new_prefix else self.seen
+        text = self._ring_text(state, new_prefix, NO_ID) if new_prefix else self.seen
         if not text and ring.size <= LONGEST_PREFIX and self.sent is not None:
             # A prefix that is stripped to nothing would let the next id be stripped too.
             new_prefix, text = 0, self.seen
-            if text and ring.read_offset == ring.size - 1 > 0 and window[-1] == window[-2]:
+            if text and ring.read_offset == ring.size - 1 > 0 and ring_ends_twice(ring):
                 ring.size -= 1  # one of a run is context enough
                 text = self.sent
         ring_drain(ring, new_prefix, 0)
@@ -269,14 +327,14 @@ cdef class Window(Kernel):
             if marks < len(unsent):
                 self._send(state, unsent[:len(unsent) - marks])
                 if marks == 0:
-                    return self._settle(state, window)
+                    return self._settle(state)
                 self.begun = True
                 return self._cut_window(
                     state, window, max(<int>ring.read_offset, ring.size - CHARACTER_IDS), 1, marks
                 )
         if growth < 0:  # several bytes, each a mark, have become one real U+FFFD
             self._send(state, self._unsent(state, window, self.seen))
-            return self._settle(state, window)
+            return self._settle(state)
         if growth > 0 and self._rescue(state, window):
             return 0
         if ring_unread(ring) >= CHARACTER_IDS:

@@ -1,5 +1,6 @@
 """The window kernel on decoders that no table can follow."""
 
+import itertools
 from types import SimpleNamespace
 
 import pytest
@@ -80,6 +81,33 @@ def test_ordinary_text_takes_at_most_two_calls_an_id(name):
         source.calls, ids = 0, encode(name, phrase)
         stream.step(ids)
         assert source.calls <= 2 * len(ids), phrase
+
+
+@given(text=st.text("a é雲🦉", max_size=12), data=st.data())
+def test_a_decode_that_ignores_bad_bytes_loses_no_character(text, data):
+    utf8 = text.encode()
+    cuts = sorted(data.draw(st.sets(st.integers(0, len(utf8)))) | {0, len(utf8)})
+    tokens = [utf8[start:end] for start, end in itertools.pairwise(cuts)]
+    source = Custom(tokens, lambda pieces: b"".join(pieces).decode(errors="ignore"))
+    ids = list(range(len(tokens)))
+    prompt = ids[: data.draw(st.integers(0, len(ids)))]
+    assert source.decode(prompt) + streamed(source, ids[len(prompt) :], prompt) == text
+
+
+@pytest.mark.parametrize("misuse", [lambda ids: None, list.clear, list.reverse, list.pop])
+@pytest.mark.parametrize("keeps", [False, True])
+def test_a_decode_may_keep_or_change_its_list(misuse, keeps):
+    kept = []
+
+    def decode(ids, skip_special_tokens):
+        text = "".join(map(chr, ids))
+        misuse(ids)
+        if keeps:
+            kept.append((ids, ids[:]))
+        return text
+
+    assert streamed(SimpleNamespace(decode=decode), map(ord, "雲の上, ok")) == "雲の上, ok"
+    assert all(ids == as_left for ids, as_left in kept)
 
 
 def test_a_library_s_bound_decode_can_be_lent_to_any_object():

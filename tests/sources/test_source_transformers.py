@@ -101,7 +101,7 @@ def test_a_python_tokenizer_with_the_stock_join(tmp_path):
     check(tokenizer, range(len(tokenizer)))
 
 
-@pytest.mark.parametrize("name", ["PerceiverTokenizer"])
+@pytest.mark.parametrize("name", ["PerceiverTokenizer", "ByT5Tokenizer"])
 def test_a_python_tokenizer_with_its_own_join(name):
     import transformers
 
