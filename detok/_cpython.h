@@ -1,4 +1,4 @@
-/* Quick reads of Python objects, for each kind of CPython build. */
+/* Quick reads of Python objects, for each kind of CPython build and each compiler. */
 #ifndef DETOK_CPYTHON_H
 #define DETOK_CPYTHON_H
 
@@ -8,6 +8,12 @@
 #define DETOK_HAS_GIL 0
 #else
 #define DETOK_HAS_GIL 1
+#endif
+
+#if defined(__GNUC__)
+#define DETOK_PREFETCH(address) __builtin_prefetch(address)
+#else
+#define DETOK_PREFETCH(address) ((void)0)
 #endif
 
 /* The value of an exact int of one digit that is not negative; -1 for any other object. */

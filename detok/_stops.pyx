@@ -18,9 +18,14 @@ from libc.string cimport memchr, memcpy, memset
 
 from detok._utf8 cimport signature
 
+cdef extern from "_cpython.h":
+    void prefetch "DETOK_PREFETCH"(const void* address) noexcept
+
 cdef enum:
-    FREE_CELLS = 1024  # rows may take this many cells, and CELLS_PER_BYTE for each byte of stop
+    LOOK_AHEAD = 8  # nodes
+    FREE_CELLS = 256  # rows may take this many cells, and CELLS_PER_BYTE for each byte of stop
     CELLS_PER_BYTE = 8
+    MOST_CELLS = 1 << 20
     CACHE_BYTES = 512 * 1024
 
 cdef Py_ssize_t BYTE_LIMIT = MAX_STOP_BYTES
@@ -107,9 +112,8 @@ cdef class StopMatcher:
                 if not self.classes[texts[stop][index]]:
                     self.classes[texts[stop][index]] = self.width  # UTF-8 uses 243 values
                     self.width += 1
-        self.dense = <uint32_t>min(
-            most_nodes, cython.cdiv(FREE_CELLS + CELLS_PER_BYTE * total, <Py_ssize_t>self.width)
-        )
+        cdef Py_ssize_t cells = min(FREE_CELLS + CELLS_PER_BYTE * total, <Py_ssize_t>MOST_CELLS)
+        self.dense = <uint32_t>min(most_nodes, cython.cdiv(cells, <Py_ssize_t>self.width))
         cdef Py_ssize_t row_bytes = self.dense * self.width * sizeof(uint32_t)
         self.nodes = <Node*>PyMem_Malloc(most_nodes * sizeof(Node))
         self.labels = <uint8_t*>PyMem_Malloc(most_nodes)
@@ -146,6 +150,12 @@ cdef class StopMatcher:
             if number == level_end:
                 depth += 1
                 level_end = count
+            if number + 2 * LOOK_AHEAD < level_end:
+                # A wide level is too big for the processor's cache, and is read in no order.
+                prefetch(texts[first_stop[number + 2 * LOOK_AHEAD]] + depth)
+                byte = texts[first_stop[number + LOOK_AHEAD]][depth]
+                child = min(self.nodes[number + LOOK_AHEAD].fallback, self.dense - 1)
+                prefetch(&self.rows[child * self.width + self.classes[byte]])
             node = &self.nodes[number]
             node.first_child = count
             node.match = self.nodes[node.fallback].match
