@@ -25,6 +25,10 @@ cdef inline str str_from_ascii(const uint8_t* data, Py_ssize_t length):
     return <str>text
 
 
+cdef inline bint ends_with_mark(str text) except -1:
+    return len(text) != 0 and text[len(text) - 1] == 0xFFFD
+
+
 cdef inline bint is_continuation(uint8_t byte) noexcept:
     return (byte & 0xC0) == 0x80
 

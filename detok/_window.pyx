@@ -36,6 +36,7 @@ from detok._ring cimport (
     ring_unread,
 )
 from detok._text cimport text_append_str, text_clear
+from detok._utf8 cimport ends_with_mark
 
 cdef enum:
     CHARACTER_IDS = 4  # the most ids that one character can span
@@ -45,10 +46,6 @@ cdef enum:
 
 cdef str MARK = "\ufffd"
 cdef int64_t ID_LIMIT = MAX_TOKEN_ID + 1
-
-
-cdef inline bint ends_with_mark(str text) except -1:
-    return len(text) != 0 and text[len(text) - 1] == "\ufffd"
 
 
 cdef inline Py_ssize_t trailing_marks(str text) except -1:

@@ -26,7 +26,7 @@ def main() -> None:
     )
     parser.add_argument("--only", choices=["vllm", "transformers"], help="measure one engine")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
-    parser.add_argument("--quick", action="store_true", help="a smoke test: only prose")
+    parser.add_argument("--quick", action="store_true", help="a smoke test: one round, on prose")
     arguments = parser.parse_args()
 
     import in_transformers
@@ -52,7 +52,7 @@ def main() -> None:
     tables = []
     for name, engine in [("vllm", in_vllm), ("transformers", in_transformers)]:
         if arguments.only in (None, name):
-            for table in engine.tables(path, texts):
+            for table in engine.tables(path, texts, 1 if arguments.quick else 7):
                 print(table.markdown(), flush=True)
                 tables.append(table.as_json())
     if arguments.json:

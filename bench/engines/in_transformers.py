@@ -14,13 +14,12 @@ from report import Figure, Table, Target, times
 from workload import REQUEST_IDS, STOPS, Requests
 
 REQUESTS = 12
-ROUNDS = 7
 PROMPT_IDS = 32
 
 Work = Callable[[], list[Any]]
 
 
-def tables(path: Path, texts: dict[str, Requests]) -> Iterator[Table]:
+def tables(path: Path, texts: dict[str, Requests], rounds: int) -> Iterator[Table]:
     tokenizer = transformers.TokenizersBackend(tokenizer_file=str(path))
     stock_criterion = transformers.StopStringCriteria(tokenizer, list(STOPS))
     table = Table(
@@ -38,7 +37,7 @@ def tables(path: Path, texts: dict[str, Requests]) -> Iterator[Table]:
             ("`TextStreamer`", 5, _streamers(tokenizer, sequences)),
             ("`StopStringCriteria`", 10, _criteria(tokenizer, sequences, stock_criterion)),
         ]:
-            stock, ours = _race(part, works)
+            stock, ours = _race(part, works, rounds)
             target = Target(part, times(stock / ours), at_least=goal)
             figures = [Figure(each, "{:.1f}") for each in (stock, ours)]
             table.rows.append([part, kind, *figures, target.goal, target])
@@ -92,11 +91,11 @@ def _criteria(tokenizer: Any, sequences: list[Any], stock_criterion: Any) -> lis
     return [stock, ours]
 
 
-def _race(part: str, works: list[Work]) -> np.ndarray:
+def _race(part: str, works: list[Work], rounds: int) -> np.ndarray:
     if works[0]() != works[1]():
         raise SystemExit(f"detok and the stock {part} give different results")
-    spent = np.zeros((2, ROUNDS))
-    for round in range(ROUNDS):
+    spent = np.zeros((2, rounds))
+    for round in range(rounds):
         for side in (0, 1) if round % 2 else (1, 0):
             start = time.process_time_ns()
             works[side]()

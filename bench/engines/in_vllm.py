@@ -21,7 +21,6 @@ from report import Figure, Table, Target, times
 from workload import REQUEST_IDS, STOPS, Requests
 
 REQUESTS = 256
-ROUNDS = 7
 TOP = 5
 # The options, and the least speed-up for each number of ids in an update.
 CASES = {
@@ -35,7 +34,7 @@ STOCK = [(owner, name, vars(owner)[name]) for owner, name, _ in PLUGIN]
 Step = list[EngineCoreOutput]
 
 
-def tables(path: Path, texts: dict[str, Requests]) -> Iterator[Table]:
+def tables(path: Path, texts: dict[str, Requests], rounds: int) -> Iterator[Table]:
     tokenizer = get_cached_tokenizer(TokenizersBackend(tokenizer_file=str(path)))
     tokenizer = maybe_make_thread_pool(tokenizer)  # as a server holds it
     for kind, requests in texts.items():
@@ -49,7 +48,7 @@ def tables(path: Path, texts: dict[str, Requests]) -> Iterator[Table]:
             options, goals = CASES[name]
             steps = _steps(requests, size, "logprobs" in options)
             _check(tokenizer, requests, options, steps)
-            stock, ours = _race(tokenizer, requests, options, steps)
+            stock, ours = _race(tokenizer, requests, options, steps, rounds)
             target = Target(f"{name}, {size}", times(stock / ours), at_least=goals[size])
             figures = [Figure(each, "{:.1f}") for each in (stock, ours)]
             table.rows.append([name, str(size), *figures, target.goal, target])
@@ -107,21 +106,19 @@ def _check(tokenizer: Any, requests: Requests, options: dict[str, Any], steps: l
 
 
 def _race(
-    tokenizer: Any, requests: Requests, options: dict[str, Any], steps: list[Step]
+    tokenizer: Any, requests: Requests, options: dict[str, Any], steps: list[Step], rounds: int
 ) -> np.ndarray:
-    """Each round is the next stretch of the same requests. The first is a warm-up."""
-    sides = [(hooks, _processor(hooks, tokenizer, requests, options)) for hooks in (STOCK, PLUGIN)]
-    length = len(steps) // (ROUNDS + 1)
-    spent = np.zeros((2, ROUNDS + 1))
+    """One side's requests are alive at a time, or the collector would bill it for the other's."""
+    spent = np.zeros((2, rounds))
     gc.collect()
     gc.freeze()  # as vLLM does after start-up; the collector stays on
-    for round in range(ROUNDS + 1):
+    for round in range(rounds):
         for side in (0, 1) if round % 2 else (1, 0):
-            hooks, processor = sides[side]
-            _use(hooks)
+            processor = _processor((STOCK, PLUGIN)[side], tokenizer, requests, options)
+            gc.collect()
             start = time.process_time_ns()
-            for step in steps[round * length : (round + 1) * length]:
+            for step in steps:
                 processor.process_outputs(step)
             spent[side, round] = time.process_time_ns() - start
     gc.unfreeze()
-    return spent[:, 1:] / (1000 * length * REQUESTS)
+    return spent / (1000 * len(steps) * REQUESTS)

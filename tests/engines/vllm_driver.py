@@ -40,6 +40,7 @@ STOCK = [
         (OutputProcessor, "__init__"),
         (IncrementalDetokenizer, "from_new_request"),
         (logprobs.LogprobsProcessor, "from_new_request"),
+        (logprobs.LogprobsProcessor, "_decode_rows"),
         (logprobs, "convert_ids_list_to_tokens"),
     ]
 ]

@@ -39,6 +39,7 @@ def replacements() -> list[tuple[Any, str, Any]]:
     stock_init = OutputProcessor.__init__
     stock_detokenizer = IncrementalDetokenizer.from_new_request
     stock_logprobs = logprobs.LogprobsProcessor.from_new_request
+    stock_rows = logprobs.LogprobsProcessor._decode_rows
     stock_strings = logprobs.convert_ids_list_to_tokens
 
     @functools.wraps(stock_init)
@@ -60,6 +61,13 @@ def replacements() -> list[tuple[Any, str, Any]]:
             processor.tokenizer = LogprobDecoder(tables.logprob_strings, vocab, tokenizer)
         return processor
 
+    def decode_rows(self: Any, token_ids: Any, logprobs_source: Any) -> Any:
+        if type(self.tokenizer) is LogprobDecoder:
+            decoded = self.tokenizer.final_strings(token_ids.tolist())
+            if decoded is not None:
+                return decoded
+        return stock_rows(self, token_ids, logprobs_source)
+
     def strings(tokenizer: Any, token_ids: list[int]) -> Any:
         if type(tokenizer) is LogprobDecoder:
             return tokenizer.strings(token_ids)
@@ -69,6 +77,7 @@ def replacements() -> list[tuple[Any, str, Any]]:
         (OutputProcessor, "__init__", init),
         (IncrementalDetokenizer, "from_new_request", staticmethod(new_detokenizer)),
         (logprobs.LogprobsProcessor, "from_new_request", staticmethod(new_logprobs)),
+        (logprobs.LogprobsProcessor, "_decode_rows", decode_rows),
         (logprobs, "convert_ids_list_to_tokens", strings),
     ]
 

@@ -1,6 +1,10 @@
 """Logprob strings from a table."""
 
 cimport cython
+from cpython.object cimport PyObject
+
+from detok._ids cimport small_int
+from detok._utf8 cimport ends_with_mark
 
 
 @cython.final
@@ -21,7 +25,18 @@ cdef class LogprobDecoder:
 
     def strings(self, list ids not None):
         """Each id's string. An unknown id's is empty."""
-        return [self._strings[id] if self._is_known(id) else "" for id in ids]
+        return [self._string(id) for id in ids]
+
+    def final_strings(self, list rows not None):
+        """The `strings` of all rows in one list, or None if vLLM has to correct any."""
+        cdef list strings = []
+        for row in rows:
+            for id in <list?>row:
+                string = self._string(id)
+                if ends_with_mark(string):
+                    return None
+                strings.append(string)
+        return strings
 
     def decode(self, list ids not None):
         """What the tokenizer's `decode` gives, passing over unknown ids."""
@@ -33,4 +48,7 @@ cdef class LogprobDecoder:
             return ""
 
     cdef inline bint _is_known(self, id) except -1:
-        return 0 <= id < len(self._strings)
+        return 0 <= small_int(<PyObject*>id) < len(self._strings)
+
+    cdef inline str _string(self, id):
+        return self._strings[small_int(<PyObject*>id)] if self._is_known(id) else ""

@@ -10,6 +10,7 @@ from cpython.long cimport PyLong_CheckExact
 from cpython.number cimport PyNumber_Index
 
 from detok._detokenizer cimport Detokenizer
+from detok._utf8 cimport ends_with_mark
 
 
 cdef extern from "Python.h":
@@ -41,10 +42,6 @@ cdef object integer_or_unknown(id):
         return PyNumber_Index(id)
     except TypeError:
         return UNKNOWN_ID
-
-
-cdef inline bint ends_open(str text) except -1:
-    return len(text) > 0 and text[len(text) - 1] == "\ufffd"
 
 
 @cython.final
@@ -110,7 +107,7 @@ cdef class RequestDetokenizer:
             self._ids.extend(ids)
             return None
         kept = self._scan(shown)
-        if not self._core.finished:
+        if self._core._finish_reason is None:
             self._ids.extend(ids)
             return None
         self._ids.extend(ids[:kept])
@@ -137,28 +134,28 @@ cdef class RequestDetokenizer:
 
     cdef Py_ssize_t _scan(self, list ids) except -1:
         """Decode ids until a stop string fires. Returns how many that took."""
-        cdef Py_ssize_t taken, before = self._core.num_tokens
+        cdef Py_ssize_t taken, before = self._core._num_tokens
         if not self._group and self._each_ends_whole(ids):
             self._add_text(self._core.update(ids))
-            return self._core.num_tokens - before
+            return self._core._num_tokens - before
         for taken, id in enumerate(ids, 1):
             self._group.append(id)
-            if len(self._group) == LONGEST_GROUP or not ends_open(
+            if len(self._group) == LONGEST_GROUP or not ends_with_mark(
                 self._vocab.decode(self._group, self._skips_special)
             ):
                 self._hand_over_group()
-                if self._core.finished:
+                if self._core._finish_reason is not None:
                     return taken
         return len(ids)
 
     cdef bint _each_ends_whole(self, list ids) except -1:
         for text in <list?>self._vocab.token_texts(ids):
-            if ends_open(text):
+            if ends_with_mark(text):
                 return False
         return True
 
     cdef int _hand_over_group(self) except -1:
-        cdef Py_ssize_t exempt = self._min_tokens - self._core.num_tokens
+        cdef Py_ssize_t exempt = self._min_tokens - self._core._num_tokens
         if 0 < exempt < len(self._group):
             # vLLM counts a group's text as its last id's, so none of it is within min_tokens.
             self._core.update([UNKNOWN_ID] * exempt)

@@ -156,9 +156,9 @@ def _logprob_strings(tokenizer: Any, vocab: detok.Vocab | None, plain: bool) -> 
     if vocab is not None and plain and stock.get_leading_space_marker(tokenizer) is None:
         return [vocab.decode((id,), False) for id in range(len(vocab))]
 
-    def ask_stock(id: int) -> Any:
+    def ask_stock(id: int) -> str:
         try:
-            return stock.convert_ids_list_to_tokens(tokenizer, [id])[0]
+            return str(stock.convert_ids_list_to_tokens(tokenizer, [id])[0] or "")
         except Exception:  # an id with no token
             return ""
 
