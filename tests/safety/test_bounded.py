@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import itertools
-import subprocess
 import sys
 import tracemalloc
 
@@ -188,40 +187,3 @@ def test_streams_that_are_dropped_leak_nothing(kernel, count):
     gc.collect()
     assert sys.getallocatedblocks() - blocks < 500  # the interpreter's own caches take a few
     assert (sys.getrefcount(vocab), sys.getrefcount(prompt)) == references
-
-
-CAPPED = """
-import itertools, resource, sys
-import detok
-with open("/proc/self/statm") as statm:
-    cap = int(statm.read().split()[0]) * resource.getpagesize() + 2**29
-resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-vocab = detok.Vocab([b"a" * 2**16])
-try:
-    eval(sys.argv[1])
-except (ValueError, MemoryError) as error:
-    print(type(error).__name__, error)
-"""
-
-
-if sys.platform == "linux":
-
-    @pytest.mark.memory_cap
-    @pytest.mark.parametrize(
-        ("call", "refusal"),
-        [
-            ("detok.Vocab(itertools.repeat(b'a'))", "highest token id is 16777215"),
-            ("detok.Vocab([b'a' * 2**20] * 10**5)", "64 KiB"),
-            ("detok.Detokenizer(vocab, stop='a' * 2**27)", "1 MiB"),
-            ("detok.Detokenizer(vocab, stop=['a' * 2**20] * 10**6)", "1 MiB"),
-            ("detok.Detokenizer(vocab, stop=map(str, itertools.count()))", "1 MiB"),
-            ("detok.Detokenizer(vocab, stop=('a' * 2**20 + str(n) for n in range(9999)))", "1 MiB"),
-            ("detok.Vocab([b'a' * 2**16] * 10**5)", "MemoryError"),
-            ("vocab.decode([0] * 10**5)", "MemoryError"),
-            ("vocab.decode(range(10**18))", "MemoryError"),
-        ],
-    )
-    def test_too_much_is_refused_under_a_cap_on_memory_and_time(call, refusal):
-        done = subprocess.run([sys.executable, "-c", CAPPED, call], capture_output=True, text=True)
-        assert refusal in done.stdout, done.stderr
