@@ -73,6 +73,7 @@ def test_too_much_in_a_file(tmp_path, content, refusal):
 
 def test_too_big_a_file(tmp_path):
     with (tmp_path / "tokenizer.json").open("wb") as file:
+        file.write(b'{"version": "1.0"' + b" " * 10_000)
         file.truncate(2**30 + 1)
     output = capped("detok.load('tokenizer.json')", cwd=tmp_path)
     assert output.startswith("LoadError") and "1 GiB" in output
