@@ -122,7 +122,7 @@ class Detokenizer:
 
     def finish(self, reason: str = "length") -> str:
         """Ends the request, and returns the text that was held back."""
-        return self.update((), reason)
+        return self.update((), _checked_reason(reason))
 
     @property
     def finished(self) -> bool:

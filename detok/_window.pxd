@@ -18,7 +18,7 @@ cdef class Window(Kernel):
     cdef str sent  # the start of that which is out; None if a flush has cut a character
     cdef bint begun  # whether text of the first unread id is out
     cdef Py_ssize_t prompt_marks  # how many of the U+FFFD held are the prompt's
-    cdef tuple silent  # the last ids, if they were left out of the ring
+    cdef tuple silent  # ids left out of the ring since its last
     cdef str saved_seen
     cdef str saved_sent
     cdef tuple saved_silent

@@ -8,8 +8,8 @@ drains the old prefix, and decodes the new one: two calls. The complications:
 - Byte-fallback decoders turn a whole run of bytes into marks if one of them is bad. A shorter
   window that decodes cleanly shows the valid character.
 - An id with no text may still matter, as a separator or as a space that is shown later. One
-  that does not stays out of the ring. The last three are remembered as "silent", since a
-  `decode` that ignores bad bytes shows nothing of a character until its last id.
+  that does not stays out of the ring. A few are remembered as "silent", since a `decode` that
+  ignores bad bytes shows nothing of a character until its last id.
 - If `decode` rewrites what was sent, the unread ids are decoded on their own.
 """
 
@@ -42,6 +42,7 @@ cdef enum:
     CHARACTER_IDS = 4  # the most ids that one character can span
     LONGEST_PREFIX = 12
     MOST_DEFERRED = 48  # with the two above, the ring's capacity
+    SILENT_ENDS = 3  # the silent ids kept from each end of a run: all of a character but one
     BLANK_REPEATS = 8  # enough copies of a space to outlast a decoder's stripping
 
 cdef str MARK = "\ufffd"
@@ -147,7 +148,7 @@ cdef class Window(Kernel):
             text = "" if id in blanks else self._text([id] * BLANK_REPEATS, state.skip_special)
             if not text:
                 blanks.add(id)
-                if not tail and len(blanks_after) < BLANK_REPEATS:
+                if not tail and len(blanks_after) < MOST_DEFERRED:
                     blanks_after.insert(0, id)
                 continue
             tail.insert(0, id)
@@ -237,7 +238,8 @@ cdef class Window(Kernel):
         if not special:
             state.unknown_ids += not self.knows(id)
             if not ends_with_mark(self.seen):
-                self.silent = (*self.silent[2 - CHARACTER_IDS:], id)
+                ids = self.silent
+                self.silent = (*ids[:SILENT_ENDS], *ids[SILENT_ENDS:][1 - SILENT_ENDS:], id)
         return state.skip_special
 
     cdef str _with_silent(self, const State* state, list window, str text):

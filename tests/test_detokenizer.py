@@ -166,3 +166,10 @@ def test_the_matcher_agrees_with_a_plain_search(stops, pieces, floor):
         assert sent == text[: len(text) - held_length(text, stops)]
     else:
         assert not request.finished
+
+
+def test_finish_needs_a_reason():
+    request = detok.Detokenizer(small_vocab())
+    with pytest.raises(TypeError, match="None"):
+        request.finish(None)
+    assert not request.finished

@@ -94,6 +94,18 @@ def test_a_decode_that_ignores_bad_bytes_loses_no_character(text, data):
     assert source.decode(prompt) + streamed(source, ids[len(prompt) :], prompt) == text
 
 
+@pytest.mark.parametrize(
+    "tokens", [[b"\xc3", *[b""] * 20, b"\xa9"], [b"a\xe2", b"\xff", *[b"\x80"] * 20]]
+)
+def test_a_long_run_of_silent_ids_neither_loses_nor_invents_a_character(tokens):
+    source = Custom(tokens, lambda pieces: b"".join(pieces).decode(errors="ignore"))
+    assert streamed(source, range(len(tokens))) == source.decode(range(len(tokens)))
+
+
+def test_spaces_that_end_the_prompt_and_were_stripped_come_out():
+    assert streamed(DECODERS["strip all"], [0], prompt=[0, *[2] * 40]) == " " * 40 + "a"
+
+
 @pytest.mark.parametrize("misuse", [lambda ids: None, list.clear, list.reverse, list.pop])
 @pytest.mark.parametrize("keeps", [False, True])
 def test_a_decode_may_keep_or_change_its_list(misuse, keeps):
