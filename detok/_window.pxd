@@ -18,7 +18,7 @@ cdef class Window(Kernel):
     cdef str sent  # the start of that which is out; None if a flush has cut a character
     cdef bint begun  # whether text of the first unread id is out
     cdef Py_ssize_t prompt_marks  # how many of the U+FFFD held are the prompt's
-    cdef tuple silent  # ids left out of the ring since its last
+    cdef tuple silent  # see _silent.pyx
     cdef str saved_seen
     cdef str saved_sent
     cdef tuple saved_silent
@@ -31,9 +31,8 @@ cdef class Window(Kernel):
     cdef bint _is_blank(self, object id, bint skip_special) except -1
     cdef bint _may_know(self, int64_t id) except -1
     cdef bint _known_to_skip(self, const State* state, int64_t id) except -1
-    cdef bint _changes_nothing(self, const State* state, list window) except -1
+    cdef bint _changes_nothing(self, const State* state, int64_t id) except -1
     cdef bint _leave_out(self, State* state, int64_t id) except -1
-    cdef str _with_silent(self, const State* state, list window, str text)
     cdef bint _only_adds(self, const State* state, str text) except -1
     cdef bint _extends(self, const State* state, str text) except -1
     cdef str _unsent(self, const State* state, list window, str text)

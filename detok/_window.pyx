@@ -8,8 +8,7 @@ drains the old prefix, and decodes the new one: two calls. The complications:
 - Byte-fallback decoders turn a whole run of bytes into marks if one of them is bad. A shorter
   window that decodes cleanly shows the valid character.
 - An id with no text may still matter, as a separator or as a space that is shown later. One
-  that does not stays out of the ring. A few are remembered as "silent", since a `decode` that
-  ignores bad bytes shows nothing of a character until its last id.
+  that does not stays out of the ring. `_silent.pyx` remembers a few, in case they matter later.
 - If `decode` rewrites what was sent, the unread ids are decoded on their own.
 """
 
@@ -26,7 +25,6 @@ from detok._kernel cimport PROMPT_SEARCH_IDS
 from detok._ring cimport (
     PROMPT_IDS,
     PROMPT_IDS_AT_MOST,
-    RING_CAPACITY,
     Ring,
     ring_append,
     ring_drain,
@@ -35,6 +33,7 @@ from detok._ring cimport (
     ring_list,
     ring_unread,
 )
+from detok._silent cimport after_ring_id, after_silent_id, put_back
 from detok._text cimport text_append_str, text_clear
 from detok._utf8 cimport ends_with_mark
 
@@ -42,7 +41,6 @@ cdef enum:
     CHARACTER_IDS = 4  # the most ids that one character can span
     LONGEST_PREFIX = 12
     MOST_DEFERRED = 48  # with the two above, the ring's capacity
-    SILENT_ENDS = 3  # the silent ids kept from each end of a run: all of a character but one
     BLANK_REPEATS = 8  # enough copies of a space to outlast a decoder's stripping
 
 cdef str MARK = "\ufffd"
@@ -106,14 +104,22 @@ cdef class Window(Kernel):
             return False
         window = ring_list(&state.ring)
         window.append(id)
-        if self.silent:
-            text = self._with_silent(state, window, text)
+        full = put_back(self.silent, window)
+        if full is not window:
+            full_text = self._text(full[:], state.skip_special)
+            if full_text != text:
+                window, text = full, full_text
         cdef Py_ssize_t growth = len(text) - len(self.seen)
-        if growth == 0 and text == self.seen and self._changes_nothing(state, window):
-            return self._leave_out(state, id)
-        for kept in window[state.ring.size:]:
+        if growth == 0 and text == self.seen:
+            if self._changes_nothing(state, id):
+                return self._leave_out(state, id)
+            if not ends_with_mark(text):
+                window = full
+        self.seen = text
+        self.silent = () if window is full else after_ring_id(self.silent)
+        state.ring.size = 0
+        for kept in window:
             ring_append(&state.ring, kept)
-        self.seen, self.silent = text, ()
         if ends_with_mark(text):
             self._hold_back(state, window, growth)
         elif text and text == self.sent:
@@ -222,36 +228,25 @@ cdef class Window(Kernel):
     cdef bint _known_to_skip(self, const State* state, int64_t id) except -1:
         return state.skip_special and self.special_texts is not None and id in self.special_texts
 
-    cdef bint _changes_nothing(self, const State* state, list window) except -1:
-        """Whether the last id, which has left the text as it was, leaves later text alone too."""
+    cdef bint _changes_nothing(self, const State* state, int64_t id) except -1:
+        """Whether an id that has left the text as it was leaves later text alone too."""
         if not self.seen or state.ring.read_offset == 0 or ends_with_mark(self.seen):
-            return self._is_blank(window[-1], state.skip_special)
-        later = [window[state.ring.read_offset - 1]]
-        with_it = self._text(window + later, state.skip_special)
-        return with_it == self._text(window[:-1] + later, state.skip_special)
+            return self._is_blank(id, state.skip_special)
+        ids, later = ring_list(&state.ring), ring_get(&state.ring, state.ring.read_offset - 1)
+        last_silent = [each for each in self.silent[-1:] if each is not None]
+        with_it = self._text([*ids, *last_silent, id, later], state.skip_special)
+        return with_it == self._text([*ids, later], state.skip_special)
 
-    # Ids that have no text.
+    # Sending text, and moving the window.
 
     cdef bint _leave_out(self, State* state, int64_t id) except -1:
         """Keeps an id that changes nothing out of the ring. Returns what `push` does."""
         cdef bint special = state.skip_special and not self._is_blank(id, False)
         if not special:
             state.unknown_ids += not self.knows(id)
-            if not ends_with_mark(self.seen):
-                ids = self.silent
-                self.silent = (*ids[:SILENT_ENDS], *ids[SILENT_ENDS:][1 - SILENT_ENDS:], id)
+        if not special or ends_with_mark(self.seen):
+            self.silent = after_silent_id(self.silent, id)
         return state.skip_special
-
-    cdef str _with_silent(self, const State* state, list window, str text):
-        """Puts the silent ids back before the last of `window`, if they change its `text`."""
-        ids = [*window[:-1], *self.silent, window[-1]]
-        with_them = self._text(ids[:], state.skip_special)
-        if with_them != text and len(ids) <= RING_CAPACITY:
-            window[:] = ids
-            return with_them
-        return text
-
-    # Sending text, and moving the window.
 
     cdef bint _only_adds(self, const State* state, str text) except -1:
         """The plain step: all was sent, and `text` goes on from it to the end of a character."""
@@ -301,6 +296,7 @@ cdef class Window(Kernel):
                 text = self.sent
         ring_drain(ring, new_prefix, 0)
         self.seen = self.sent = text
+        self.silent = ()
         self.begun = False
         self.prompt_marks = 0
         return 0
@@ -349,14 +345,18 @@ cdef class Window(Kernel):
         cdef int count
         for count in range(1, min(ring_unread(&state.ring), CHARACTER_IDS)):
             alone = self._text(window[-count:], state.skip_special)
-            if not ends_with_mark(alone):
+            if ends_with_mark(alone):
+                continue
+            character = self._mid_text(window[-count:], state.skip_special)
+            if alone or character.isspace():  # a space alone may be stripped
                 before = window[:-count]
                 text = self._text(before[:], state.skip_special)
                 self._send(state, self._unsent(state, before, text))
                 self.prompt_marks = 0
-                self._send(state, self._mid_text(window[-count:], state.skip_special))
+                self._send(state, character)
                 ring_drain(&state.ring, state.ring.size - count, 0)
                 self.seen = self.sent = alone
+                self.silent = ()
                 self.begun = False
                 return True
         return False

@@ -12,6 +12,7 @@ from both_kernels import END, KERNELS, LLAMA, PHRASES, WORD, encode, small_vocab
 from real_tokenizers import BERT, GPT2, T5
 
 import detok
+from detok._loaders import _decodes
 
 # Written by the first release. These files never change: a new format adds its own.
 DATA = Path(__file__).parent / "data"
@@ -102,3 +103,13 @@ def test_a_later_format_asks_for_an_upgrade():
 def test_a_requests_state_is_not_pickled(make, protocol):
     with pytest.raises(TypeError):
         pickle.dumps(make(small_vocab()), protocol)
+
+
+def test_the_decode_classes_that_format_1_names_open_whole():
+    stored = pickle.loads((Path(__file__).parent / "data" / "decodes-format-1.pickle").read_bytes())
+    assert stored == [
+        _decodes.HuggingFaceDecode("tokenizer"),
+        _decodes.SentencePieceDecode("processor", 7),
+        _decodes.TiktokenDecode("encoding", frozenset([7])),
+        _decodes.MistralDecode("tokenizer", "skip", "show"),
+    ]

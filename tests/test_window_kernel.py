@@ -1,11 +1,12 @@
 """The window kernel on decoders that no table can follow."""
 
 import itertools
+import re
 from types import SimpleNamespace
 
 import pytest
 from both_kernels import LLAMA, PHRASES, encode
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from real_tokenizers import BERT, GPT2, T5, DecodeOnly, live_tokenizer
 
@@ -57,6 +58,12 @@ def test_a_decoder_that_only_adds_text_is_followed_exactly(name, prompt, ids):
     assert source.decode(prompt) + streamed(source, ids, prompt) == source.decode(prompt + ids)
 
 
+@given(st.lists(st.integers(0, 3), max_size=30))
+def test_a_separator_between_stripped_spaces_keeps_both(ids):
+    source = Custom(["a", "b", "_", " "], lambda tokens: collapse_repeats(tokens).strip())
+    assert streamed(source, [0, *ids]) == source.decode([0, *ids])
+
+
 def test_a_long_run_of_deferred_spaces_is_not_lost():
     source = DECODERS["strip all"]
     assert streamed(source, [0, *[2] * 500, 0]) == "a" + " " * 500 + "a"
@@ -83,7 +90,7 @@ def test_ordinary_text_takes_at_most_two_calls_an_id(name):
         assert source.calls <= 2 * len(ids), phrase
 
 
-@given(text=st.text("a é雲🦉", max_size=12), data=st.data())
+@given(text=st.text("a é雲🦉\ufffd", max_size=12), data=st.data())
 def test_a_decode_that_ignores_bad_bytes_loses_no_character(text, data):
     utf8 = text.encode()
     cuts = sorted(data.draw(st.sets(st.integers(0, len(utf8)))) | {0, len(utf8)})
@@ -91,6 +98,8 @@ def test_a_decode_that_ignores_bad_bytes_loses_no_character(text, data):
     source = Custom(tokens, lambda pieces: b"".join(pieces).decode(errors="ignore"))
     ids = list(range(len(tokens)))
     prompt = ids[: data.draw(st.integers(0, len(ids)))]
+    # The documented blind spot: a prompt that ends inside a real U+FFFD.
+    assume(not b"".join(tokens[: len(prompt)]).endswith((b"\xef", b"\xef\xbf")))
     assert source.decode(prompt) + streamed(source, ids[len(prompt) :], prompt) == text
 
 
@@ -100,6 +109,20 @@ def test_a_decode_that_ignores_bad_bytes_loses_no_character(text, data):
 def test_a_long_run_of_silent_ids_neither_loses_nor_invents_a_character(tokens):
     source = Custom(tokens, lambda pieces: b"".join(pieces).decode(errors="ignore"))
     assert streamed(source, range(len(tokens))) == source.decode(range(len(tokens)))
+
+
+@pytest.mark.parametrize("replace", ["replace", "each byte"])
+@given(ids=st.lists(st.integers(0, 5), max_size=14))
+def test_an_id_with_no_text_may_break_a_character(replace, ids):
+    def join(tokens):
+        runs = b"".join(tokens).split(b"|")
+        if replace == "replace":
+            return "".join(run.decode(errors="replace") for run in runs)
+        escaped = "".join(run.decode(errors="surrogateescape") for run in runs)
+        return re.sub("[\udc80-\udcff]", "\ufffd", escaped)
+
+    source = Custom([b"\xe9", b"\x9b", b"\xf0\x9f", b"|", b"a", b"\xf1"], join)
+    assert streamed(source, ids) == source.decode(ids)
 
 
 def test_spaces_that_end_the_prompt_and_were_stripped_come_out():

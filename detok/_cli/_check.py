@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from detok._cli import _arguments
 from detok._cli._cases import Case, Cases
 from detok._cli._comparison import Comparison, Mismatch, Verdict
-from detok._cli._console import count_of, write
+from detok._cli._console import count_of, quiet_panics, write
 from detok._cli._errors import CommandError
 from detok._cli._speed import Timing, time_source
 from detok._loaders import Source, open_source
@@ -51,7 +51,8 @@ def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    source = open_source(arguments.tokenizer, **_arguments.load_options(arguments))
+    with quiet_panics():
+        source = open_source(arguments.tokenizer, **_arguments.load_options(arguments))
     write(f"tokenizer  {arguments.tokenizer}")
     return check(source, arguments.seed, arguments.cases)
 

@@ -1,8 +1,10 @@
 """Standard output and standard error."""
 
+import contextlib
 import io
 import os
 import sys
+from collections.abc import Iterator
 
 from detok._cli._errors import CommandError
 
@@ -19,6 +21,22 @@ def quiet_hub_client() -> None:
     """Its retry messages explain a wait to a person, but bury our one line in a log."""
     if sys.stderr is None or not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+
+
+@contextlib.contextmanager
+def quiet_panics() -> Iterator[None]:
+    """Hides what Rust prints for a panic, which becomes a LoadError. Python's lines still show."""
+    if sys.stderr is None or sys.stderr is not sys.__stderr__:
+        yield
+        return
+    # It stays open, since a logger that is set up meanwhile keeps it.
+    sys.stderr = open(os.dup(2), "w", 1, "utf-8", "backslashreplace")  # noqa: SIM115
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(sys.stderr.fileno(), 2)
 
 
 def is_terminal() -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import detok
 from detok._cli import _arguments
-from detok._cli._console import count_of, is_terminal, report, write
+from detok._cli._console import count_of, is_terminal, quiet_panics, report, write
 from detok._cli._errors import CommandError
 from detok._cli._lines import split_lines
 from detok._cli._updates import Update, parse_updates
@@ -105,7 +105,8 @@ def _chunks(file: io.FileIO) -> Iterator[bytes]:
 
 
 def _detokenizer(arguments: argparse.Namespace) -> detok.Detokenizer:
-    vocab = detok.load(arguments.tokenizer, **_arguments.load_options(arguments))
+    with quiet_panics():
+        vocab = detok.load(arguments.tokenizer, **_arguments.load_options(arguments))
     try:
         return detok.Detokenizer(
             vocab,

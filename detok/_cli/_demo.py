@@ -11,7 +11,7 @@ from typing import Any
 
 import detok
 from detok._cli import _arguments
-from detok._cli._console import report, write
+from detok._cli._console import quiet_panics, report, write
 from detok._cli._errors import CommandError
 from detok._loaders import open_source
 
@@ -74,7 +74,8 @@ def _choose_vocabulary(arguments: argparse.Namespace) -> tuple[str, detok.Vocab,
 
 
 def _encode(tokenizer: str, options: dict[str, Any]) -> tuple[detok.Vocab, list[int]]:
-    source = open_source(tokenizer, **options)
+    with quiet_panics():
+        source = open_source(tokenizer, **options)
     if source.encode is None:
         hint = f": pip install {source.missing_library}" if source.missing_library else ""
         raise CommandError(f"the demo has to encode its text, and {tokenizer} cannot{hint}")

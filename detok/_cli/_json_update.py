@@ -12,15 +12,26 @@ from detok._cli._id_list import BATCH, MAX_DEPTH, MAX_DIGITS, SPACES, parse_id
 from detok._cli._lines import Line, SizeLimit
 
 _FINISH_REASONS = (None, "stop", "length", "abort")
+_SEQUENCE_KEYS = ("request_id", "index")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<open>[\[{])|(?P<close>[\]}])')
 # A JSON Lines record that was cut short shows itself within this many lines.
 _LINES_CHECKED_EARLY = 3
 
 
-def read_json_update(first: Line, rest: Iterator[Line]) -> tuple[list[int], str | None]:
-    """The ids and the finish reason of the object that starts on `first`."""
+def read_json_update(
+    first: Line, rest: Iterator[Line], sequence: dict[str, Any]
+) -> tuple[list[int], str | None]:
+    """The ids and the finish reason of the object that starts on `first`.
+
+    `sequence` keeps, from call to call, the keys that say which sequence an update is part of.
+    """
     try:
-        return _fields(_read_object(first, rest))
+        fields = _read_object(first, rest)
+        for key in _SEQUENCE_KEYS:
+            if key in fields and sequence.setdefault(key, fields[key]) != fields[key]:
+                change = f'"{key}" changes from {_show(sequence[key])} to {_show(fields[key])}'
+                raise ValueError(f"{change}; decode one sequence at a time")
+        return _fields(fields)
     except json.JSONDecodeError as error:
         line = first.number + error.lineno - 1
         where = f"column {error.colno}" + (f" of line {line}" if line > first.number else "")

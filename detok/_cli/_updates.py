@@ -22,13 +22,14 @@ class Update(NamedTuple):
 def parse_updates(lines: Iterable[Line]) -> Iterator[Update]:
     """The updates of one sequence. Raises `InputError` at the first thing that is not one."""
     lines = iter(lines)
+    sequence: dict[str, object] = {}
     for line in lines:
         if _is_blank(line):
             continue
         if not line.text.lstrip(SPACES).startswith("{"):
             yield from _list_updates(line, lines)
             continue
-        update = Update(line.number, *read_json_update(line, lines))
+        update = Update(line.number, *read_json_update(line, lines, sequence))
         yield update
         if update.finish_reason is not None:
             _refuse_more(lines, finished_on=line.number)

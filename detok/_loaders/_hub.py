@@ -25,6 +25,8 @@ class Repository:
         if self._unreachable:
             raise LoadError(f"not a local path, not in the hub's cache, and {self._unreachable}")
         missing = f"has no tokenizer file (such as {', '.join(filenames[:3])})"
+        if self._revision is not None:  # a mirror need not tell the two apart
+            missing = f"has no revision {self._revision!r}, or at that revision {missing}"
         if self._forbidden:
             raise LoadError(
                 "not a local path, and the hub refused it (HTTP 403): the model is unknown, "

@@ -20,6 +20,8 @@ AddedTokens = list[tuple[int, str, bool]]
 
 
 def plan(content: bytes, added: AddedTokens) -> Plan:
+    if not re.search(rb"[^\s0-9]", content):  # four digits are valid base64
+        raise LoadError("this file has nothing but numbers: it is not a tokenizer")
     ranks = parse_ranks(content)
     tokens = {id: piece for piece, id in ranks.items()}
     extra: dict[int, str] = {}

@@ -14,6 +14,7 @@ LONG_INTEGER = re.compile(r":\s*[0-9]{8,}\s*[,}]")
 OTHER_FILES = {
     "a tokenizer's settings (tokenizer_config.json)": {"tokenizer_class", "added_tokens_decoder"},
     "a model's config.json": {"architectures", "model_type", "hidden_size", "transformers_version"},
+    "a model's generation_config.json": {"bos_token_id", "eos_token_id", "pad_token_id"},
 }
 
 
@@ -51,14 +52,14 @@ def _diagnose(document: Any, version: str, error: BaseException) -> str:
     if not isinstance(document, dict):
         return "this is JSON, but not a tokenizer"
     if not isinstance(document.get("model"), dict):
+        for kind, keys in OTHER_FILES.items():
+            if keys & document.keys():
+                return f"this is {kind}, not a tokenizer: give tokenizer.json or its folder"
         if document and all(type(id) is int for id in document.values()):
             return (
                 "this is a bare vocabulary (vocab.json), which does not say how to decode: "
                 "give tokenizer.json, or the tokenizer that transformers' AutoTokenizer loads"
             )
-        for kind, keys in OTHER_FILES.items():
-            if keys & document.keys():
-                return f"this is {kind}, not a tokenizer: give tokenizer.json or its folder"
         return 'this is JSON, but not a tokenizer: it has no "model"'
     if document.get("version") == "2.0" and version.startswith("0."):
         return (

@@ -38,6 +38,14 @@ def _unwrap(source: Any) -> Any:
     return source
 
 
+def fast_tokenizer_cleans_up(tokenizer: Any) -> bool:
+    """Whether its `decode` takes the space out of such text as "a ,"."""
+    return bool(tokenizer.clean_up_tokenization_spaces) and (
+        getattr(tokenizer, FORCE_CLEAN_UP, True)
+        or type(tokenizer.backend_tokenizer.model).__name__ != "BPE"
+    )
+
+
 def plan(source: Any) -> Plan:
     import transformers
 
@@ -48,8 +56,7 @@ def plan(source: Any) -> Plan:
     if isinstance(tokenizer, transformers.PreTrainedTokenizerFast):
         found = _tokenizers.plan(tokenizer.backend_tokenizer, private=True)
         reason = overridden(tokenizer, transformers.PreTrainedTokenizerFast, *DECODE_METHODS)
-        if clean_up and not getattr(tokenizer, FORCE_CLEAN_UP, True):
-            clean_up = type(tokenizer.backend_tokenizer.model).__name__ != "BPE"
+        clean_up = fast_tokenizer_cleans_up(tokenizer)
     elif isinstance(tokenizer, mistral_class):
         found = _mistral.plan(tokenizer.tokenizer)
         reason = overridden(tokenizer, mistral_class, *DECODE_METHODS)

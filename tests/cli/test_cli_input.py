@@ -114,6 +114,8 @@ def test_a_pasted_form_gives_the_ids(text):
         ('{"token_ids": "7"}', 1, "must be a list"),
         ('{"token_ids": null}', 1, "must be a list"),
         ('{"token_ids": [[1], [2]]}', 1, "batch"),
+        ('{"token_ids": [1], "index": 0}\n{"token_ids": [2], "index": 1}', 2, "from 0 to 1"),
+        ('{"token_ids": [1], "request_id": "a"}\n{"token_ids": [], "request_id": "b"}', 2, '"b"'),
         ('{"token_ids": [1], "token_ids": [2]}', 1, "twice"),
         ('{"ids": [1], "finish_reason": "stop"}', 1, 'no "token_ids"'),
         ('{"token_ids": [1], "finish_reason": "eos"}', 1, 'not "eos"'),

@@ -2,10 +2,12 @@
 
 import contextlib
 import importlib.metadata
+import json
 import os
 import signal
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 from command_line import COMMAND, PATIENCE_SECONDS, byte_tokenizer, environment, ids_of, run_process
@@ -109,3 +111,14 @@ if POSIX:
             assert process.wait() == 1
             message = b"detok: error: cannot write the output: Bad file descriptor\n"
             assert process.stderr.read() == message
+
+
+@pytest.mark.parametrize("command", ["decode", "demo", "check"])
+def test_a_file_that_makes_tokenizers_panic_gets_one_line(command, tmp_path):
+    document = json.loads(Path(byte_tokenizer()).read_text(encoding="utf-8"))
+    document["normalizer"] = {"type": "Precompiled", "precompiled_charsmap": "AA"}
+    path = tmp_path / "tokenizer.json"
+    path.write_text(json.dumps(document))
+    result = run_process(command, "-t", str(path))
+    assert result.status == 1
+    assert result.err.startswith("detok: error:") and result.err.count("\n") == 1

@@ -8,7 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from generation import by_row, dictate, pretrained, thin_model
 
-from detok.integrations.transformers import AsyncTextIteratorStreamer, TextIteratorStreamer
+from detok.integrations.transformers import (
+    AsyncTextIteratorStreamer,
+    TextIteratorStreamer,
+    _iterators,
+)
 
 TIMEOUT = 60  # turns a hang into a failure
 
@@ -110,6 +114,22 @@ def test_plain_generate_that_raises_hangs_no_reader_and_spoils_no_later_call(
     assert pieces == ["a", " b"]
     pool.submit(thin_model().generate, **dictate(["Hi"], ["again"]), streamer=streamer)
     assert "".join(read_all(streamer)) == "again"
+
+
+def test_plain_generate_that_raises_at_once_hangs_no_reader(streamer, pool, monkeypatch):
+    monkeypatch.setattr(_iterators, "_START_SECONDS", 0.3)
+    streamer.timeout = None
+    pool.submit(thin_model().generate, **dictate(["Hi"], ["a"]), streamer=streamer, num_beams=2)
+    with pytest.raises(RuntimeError, match="raised before it sent the prompt"):
+        read_all(streamer)
+
+
+def test_a_call_that_waits_its_turn_is_no_failure(streamer, pool, monkeypatch):
+    monkeypatch.setattr(_iterators, "_START_SECONDS", 1)
+    streamer.timeout = None
+    pool.submit(thin_model().generate, **before_step(1, lambda: threading.Event().wait(2)))
+    pool.submit(thin_model().generate, **dictate(["Hi"], ["next"]), streamer=streamer)
+    assert "".join(read_all(streamer)) == "next"
 
 
 def test_timeout_raises_what_the_stock_streamers_do(streamer):

@@ -242,6 +242,15 @@ def test_a_shown_prompt_that_ends_inside_a_character_equals_decode(output):
     assert "".join(pieces) == real.live_tokenizer(real.GPT2).decode(prompt + output)
 
 
+def test_padding_after_another_criterion_is_not_shown(tokenizer):
+    pieces, arguments = [], dictate(["Hi", "Hi"], ["a b c d e", "x Tokyo y z w"])
+    TextStreamer(tokenizer, True, on_text=pieces.append).generate(
+        thin_model(), **arguments, stop_strings="Tokyo", tokenizer=tokenizer, pad_token_id=0
+    )
+    assert by_row(pieces) == ["a b c d e", "x Tokyo"]
+    assert endings(pieces) == [(0, "length", None), (1, "stop", None)]
+
+
 def test_other_stopping_criteria_still_count(tokenizer):
     streamer = TextStreamer(tokenizer, on_text=lambda _: None)
     arguments = dictate(["Hi"], ["a b c d e"])

@@ -38,6 +38,8 @@ BROKEN = {
     "config": (b'{"model_type": "llama", "max_length": 100000000}', "config.json"),
     "settings": (b'{"tokenizer_class": "GPT2Tokenizer"}', "tokenizer_config.json"),
     "bare vocabulary": (b'{"a": 0, "model": 1}', "vocab.json"),
+    "generation settings": (b'{"bos_token_id": 1, "eos_token_id": 2}', "generation_config.json"),
+    "ids": (b"3198 11\n1212 318\n", "nothing but numbers"),
     "array": (b"[1, 2]", "not a tokenizer"),
     "bad JSON": (b'{"model": oops, "a": "a longer tail"}', "not valid at line 1, column 11"),
     "bad model": (b'{"model": {"type": "Nope"}}', "cannot read it"),

@@ -108,7 +108,7 @@ def test_a_python_tokenizer_with_its_own_join(name):
     tokenizer = getattr(transformers, name)()
     vocab = detok.load(tokenizer)
     assert (vocab.kernel, len(vocab)) == ("window", len(tokenizer))
-    assert streamed(vocab, tokenizer.encode("a café"), True) == "a café"
+    assert streamed(vocab, tokenizer.encode("a café\ufffd!"), True) == "a café\ufffd!"
 
 
 @pytest.mark.needs("mistral_common")

@@ -8,9 +8,10 @@ from typing import Any, Self
 
 from detok.integrations.transformers._rows import RowText
 from detok.integrations.transformers._streamer import TextStreamer
-from detok.integrations.transformers._watch import GenerateCall
+from detok.integrations.transformers._watch import GenerateCall, any_generate_runs
 
 _POLL_SECONDS = 0.2  # how often a waiting reader checks that `generate` still runs
+_START_SECONDS = 30.0  # how long a reader with no timeout waits while no `generate` runs at all
 
 # Text, the end of a call, or what the call raised.
 _Item = RowText | BaseException | None
@@ -52,6 +53,18 @@ class _QueueStreamer(TextStreamer):
     def _next_wait(self, deadline: float) -> float:
         return min(max(deadline - time.monotonic(), 0), _POLL_SECONDS)
 
+    def _check_started(self, idle_since: float) -> float:
+        """Returns when a `generate` was last seen. One that fails early never calls a streamer."""
+        running = self._call is not None and self._call is not self._reported
+        if running or self.timeout is not None or not self._queue.empty() or any_generate_runs():
+            return time.monotonic()
+        if time.monotonic() - idle_since > _START_SECONDS:
+            raise RuntimeError(
+                f"no generate has run for {_START_SECONDS:g} seconds: it raised before it sent the "
+                "prompt, or was never called; set timeout to wait for longer"
+            )
+        return idle_since
+
     def _check_generate(self) -> None:
         call = self._call
         # In this order: a call that ended well has cleared `_call` before it stops running.
@@ -75,7 +88,7 @@ class TextIteratorStreamer(_QueueStreamer):
         return self
 
     def __next__(self) -> RowText:
-        deadline = self._deadline()
+        deadline, idle_since = self._deadline(), time.monotonic()
         while True:
             try:
                 item = self._queue.get(timeout=self._next_wait(deadline))
@@ -85,6 +98,7 @@ class TextIteratorStreamer(_QueueStreamer):
             else:
                 return _text_of(item, StopIteration)
             self._check_generate()
+            idle_since = self._check_started(idle_since)
 
 
 class AsyncTextIteratorStreamer(_QueueStreamer):
@@ -102,12 +116,13 @@ class AsyncTextIteratorStreamer(_QueueStreamer):
         return self
 
     async def __anext__(self) -> RowText:
-        deadline = self._deadline()
+        deadline, idle_since = self._deadline(), time.monotonic()
         while self._queue.empty():
             self._check_generate()
             await self._wait(self._next_wait(deadline))
             if self._queue.empty() and time.monotonic() >= deadline:
                 raise TimeoutError(f"no text came within {self.timeout} seconds")
+            idle_since = self._check_started(idle_since)
         return _text_of(self._queue.get(), StopAsyncIteration)
 
     async def _wait(self, seconds: float) -> None:

@@ -38,7 +38,7 @@ class Row:
         self.detokenizer = detokenizer
         self.echo = echo  # None once all of the prompt is out, or if it is skipped
         self._markers = markers
-        self._watched = markers.ends if markers.certain else markers.ends | markers.pads
+        self._watched = markers.ends | markers.pads
         self._at_end = False  # the last id shown looks like an end token
         self._held: list[int] = []  # padding, unless other ids follow
 
@@ -71,7 +71,9 @@ class Row:
         if self.echo is not None:
             text += self.echo.flush()
         piece = self.piece(text + self.detokenizer.finish())
-        piece.finish_reason = "stop" if self._at_end else self.detokenizer.finish_reason
+        piece.finish_reason = (
+            "stop" if self._at_end or self._held else self.detokenizer.finish_reason
+        )
         piece.stop_reason = self.detokenizer.stop_reason
         return piece
 
@@ -81,7 +83,8 @@ class Row:
             if self._at_end and self._markers.certain:
                 break
             ends = id in self._markers.ends
-            if id in self._watched and (self._held or self._at_end or not ends):
+            after_end = (self._held or self._at_end) and not self._markers.certain
+            if id in self._watched and (after_end or not ends):
                 self._held.append(id)
             else:
                 shown += [*self._held, id]

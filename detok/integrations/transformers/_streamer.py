@@ -55,7 +55,7 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         self._batch: Batch | None = None
         self._call: GenerateCall | None = None
         self._lines: list[str] = []  # each row's text since its last printed line
-        self._end_ids: frozenset[int] | None = None  # these two are known only in `generate`
+        self._given_markers: Markers | None = None  # these two are known only in `generate`
         self._prompt_mask: Any = None
 
     @property
@@ -71,7 +71,8 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         """
         self._drop_failed_call()
         try:
-            self._end_ids = _end_ids(model, kwargs)
+            ends, pads = (_setting(f"{kind}_token_id", model, kwargs) for kind in ("eos", "pad"))
+            self._given_markers = Markers(ends, pads, certain=True)
             if not model.config.is_encoder_decoder:
                 self._prompt_mask = kwargs.get("attention_mask")
             criteria = self.stopping_criteria
@@ -152,11 +153,11 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         self._forget_call()
 
     def _forget_call(self) -> None:
-        self._batch = self._call = self._end_ids = self._prompt_mask = None
+        self._batch = self._call = self._given_markers = self._prompt_mask = None
 
     def _markers(self) -> Markers:
-        if self._end_ids is not None:
-            return Markers(self._end_ids, frozenset(), certain=True)
+        if self._given_markers is not None:
+            return self._given_markers
         end, pad = (getattr(self.tokenizer, f"{kind}_token_id", None) for kind in ("eos", "pad"))
         return Markers(_id_set(end), _id_set(pad), certain=False)
 
@@ -183,12 +184,12 @@ class _RowsStopped(StoppingCriteria):  # type: ignore[misc]
         return batch.stopped(input_ids)
 
 
-def _end_ids(model: Any, arguments: dict[str, Any]) -> frozenset[int]:
-    """The end tokens that `model.generate(**arguments)` will use."""
-    if "eos_token_id" in arguments:
-        return _id_set(arguments["eos_token_id"])
-    given = getattr(arguments.get("generation_config"), "eos_token_id", None)
-    return _id_set(model.generation_config.eos_token_id if given is None else given)
+def _setting(name: str, model: Any, arguments: dict[str, Any]) -> frozenset[int]:
+    """The ids that `model.generate(**arguments)` will use for a setting."""
+    if name in arguments:
+        return _id_set(arguments[name])
+    given = getattr(arguments.get("generation_config"), name, None)
+    return _id_set(getattr(model.generation_config, name) if given is None else given)
 
 
 def _id_set(ids: Any) -> frozenset[int]:

@@ -26,9 +26,20 @@ class GenerateCall:
 
 def current_generate() -> GenerateCall | None:
     """The nearest caller that is named `generate`, if there is one."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_name != "generate":
-        frame = frame.f_back
+    frame = _generate_frame(sys._getframe(1))
     if frame is None:
         return None
     return GenerateCall(threading.get_ident(), frame.f_code, frame.f_lasti)
+
+
+def any_generate_runs() -> bool:
+    """Whether another thread is in a `generate`, which this streamer's may be queued behind."""
+    frames = sys._current_frames()
+    del frames[threading.get_ident()]
+    return any(map(_generate_frame, frames.values()))
+
+
+def _generate_frame(frame: FrameType | None) -> FrameType | None:
+    while frame is not None and frame.f_code.co_name != "generate":
+        frame = frame.f_back
+    return frame

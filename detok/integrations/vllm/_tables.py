@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import detok
+from detok._loaders._transformers import fast_tokenizer_cleans_up
 from detok.integrations.vllm._log import say_left_to_stock
 
 # Where a `decode` that only calls the Rust backend may be defined. The last is vLLM's thread pool.
@@ -120,13 +121,9 @@ def _decode_overrides(tokenizer: Any) -> bool:
 
 
 def _cleans_up(tokenizer: Any) -> bool:
-    """Whether transformers' `decode` takes the space out of such text as "a ,"."""
     if _is_tekken(tokenizer):
         return bool(tokenizer.transformers_tokenizer.clean_up_tokenization_spaces)
-    forced = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
-    return bool(tokenizer.clean_up_tokenization_spaces) and (
-        type(tokenizer._tokenizer.model).__name__ != "BPE" or getattr(tokenizer, forced, True)
-    )
+    return fast_tokenizer_cleans_up(tokenizer)
 
 
 def _is_tekken(tokenizer: Any) -> bool:

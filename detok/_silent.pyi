@@ -1,0 +1,1 @@
+# Used from C only: see _silent.pxd.
