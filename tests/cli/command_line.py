@@ -76,7 +76,8 @@ def write_tokenizer(tokens, decoder, special=()):
         "added_tokens": [
             {"id": vocab[token], "content": token, "special": True, **flags} for token in special
         ],
-        "pre_tokenizer": _BYTE_LEVEL,
+        # With a ByteLevel pre-tokenizer, tokenizers 1.0 ignores any other decoder.
+        "pre_tokenizer": _BYTE_LEVEL if decoder == _BYTE_LEVEL else None,
         "decoder": decoder,
         "model": {"type": "BPE", "vocab": vocab, "merges": []},
     }
