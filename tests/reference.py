@@ -43,7 +43,9 @@ class Model:
         self.tokenizer = live_tokenizer(name)
         self.byte_level = name in (GPT2, SMOLLM)
         self.byte_fallback = name in (LLAMA_STYLE, GEMMA_STYLE)
-        added = self.tokenizer.get_added_tokens_decoder()
+        added = getattr(self.tokenizer, "added_tokens", None)
+        if added is None:
+            added = self.tokenizer.get_added_tokens_decoder()
         self.specials = {id: token.content for id, token in added.items() if token.special}
         self.size = self.tokenizer.get_vocab_size()
         while not self.knows(self.size - 1):

@@ -78,6 +78,7 @@ def write_tokenizer(tokens, decoder, special=()):
         ],
         # With a ByteLevel pre-tokenizer, tokenizers 1.0 ignores any other decoder.
         "pre_tokenizer": _BYTE_LEVEL if decoder == _BYTE_LEVEL else None,
+        "normalizer": None if decoder == _BYTE_LEVEL else {"type": "ByteLevel"},
         "decoder": decoder,
         "model": {"type": "BPE", "vocab": vocab, "merges": []},
     }

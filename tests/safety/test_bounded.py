@@ -46,8 +46,11 @@ def traced():
 
     def in_use():
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        # Without the GIL, the collector allocates for itself.
+        own = tracemalloc.Filter(False, __file__, in_use.__code__.co_firstlineno + 1)
+        return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([own]).traces)
 
+    gc.collect()
     tracemalloc.start()
     try:
         yield in_use
