@@ -18,7 +18,9 @@ UNIX_FLAGS = {
     "debug": ["-O0", "-g", "-UNDEBUG"],
     "sanitize": ["-O1", "-g", "-UNDEBUG", "-fno-wrapv", "-fno-omit-frame-pointer", *SANITIZERS],
 }
-UNIX_FLAGS["fuzz"] = [*UNIX_FLAGS["sanitize"], "-fsanitize=fuzzer-no-link"]
+# Cython adds 0 to a null array of arguments, which only clang objects to.
+FUZZER = ["-fsanitize=fuzzer-no-link", "-fno-sanitize=pointer-overflow"]
+UNIX_FLAGS["fuzz"] = [*UNIX_FLAGS["sanitize"], *FUZZER]
 MSVC_FLAGS = {"release": ["/O2"], "debug": ["/Od", "/Zi"], "sanitize": ["/fsanitize=address"]}
 MODE = os.environ.get("DETOK_BUILD", "release")
 if MODE not in UNIX_FLAGS:

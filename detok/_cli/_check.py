@@ -151,5 +151,5 @@ def _write_timings(timings: dict[str, Timing]) -> None:
     write()
     _write_row("ns per id", "detok", "library", "speed-up")
     for name, (ours, theirs) in timings.items():
-        library = ("-", "-") if theirs is None else (f"{theirs:,.0f}", f"{theirs / ours:.1f}×")
+        library = ("-", "-") if theirs is None else (f"{theirs:,.0f}", f"{theirs / ours:.2f}×")
         _write_row(name, f"{ours:,.0f}", *library)
