@@ -16,4 +16,4 @@ cdef class IdLists:
     cdef object last_int  # of `last_id`; None at first
 
     cdef list of_ring(self, const Ring* ring, int start, int32_t newest)
-    cdef object _int_of(self, int32_t id)
+    cdef inline object _int_of(self, int32_t id)

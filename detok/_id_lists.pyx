@@ -1,3 +1,4 @@
+# cython: boundscheck=False, wraparound=False
 """The lists of ids that the window kernel hands to `decode`.
 
 A plain step needs a pair and a single. Making them anew costs a third of what a fast `decode`
@@ -37,7 +38,7 @@ cdef class IdLists:
         self.pair[1] = self._int_of(newest)
         return self.pair
 
-    cdef object _int_of(self, int32_t id):
+    cdef inline object _int_of(self, int32_t id):
         if id != self.last_id or self.last_int is None:
             self.last_int = id
             self.last_id = id

@@ -12,6 +12,9 @@ from libc.string cimport memmove
 
 from detok._utf8 cimport write_character
 
+cdef extern from "Python.h":
+    bint PyUnicode_IS_ASCII(object string) noexcept
+
 
 cdef bint move_to_block(Text* text, Py_ssize_t capacity) noexcept:
     cdef Py_ssize_t length = text_length(text)
@@ -48,6 +51,8 @@ cdef int text_append_str(Text* text, str string, Py_ssize_t start) except -1:
     cdef Py_ssize_t index, length = len(string)
     cdef int kind = PyUnicode_KIND(string)
     cdef void* data = PyUnicode_DATA(string)
+    if PyUnicode_IS_ASCII(string):
+        return text_append(text, <const uint8_t*>data + start, length - start)
     cdef uint8_t* out = text_reserve(text, (length - start) * min(kind + 1, 4))
     for index in range(start, length):
         out = write_character(out, PyUnicode_READ(kind, data, index))

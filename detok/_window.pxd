@@ -25,15 +25,15 @@ cdef class Window(Kernel):
     cdef bint saved_begun
     cdef Py_ssize_t saved_prompt_marks
 
-    cdef str _text(self, list ids, bint skip_special)
-    cdef str _ring_text(self, const State* state, int start, int32_t newest)
+    cdef inline str _text(self, list ids, bint skip_special)
+    cdef inline str _ring_text(self, const State* state, int start, int32_t newest)
     cdef str _mid_text(self, list ids, bint skip_special)
     cdef bint _is_blank(self, object id, bint skip_special) except -1
-    cdef bint _may_know(self, int64_t id) except -1
-    cdef bint _known_to_skip(self, const State* state, int64_t id) except -1
+    cdef inline bint _may_know(self, int64_t id) except -1
+    cdef inline bint _known_to_skip(self, const State* state, int64_t id) except -1
     cdef bint _changes_nothing(self, const State* state, int64_t id) except -1
     cdef bint _leave_out(self, State* state, int64_t id) except -1
-    cdef bint _only_adds(self, const State* state, str text) except -1
+    cdef inline bint _only_adds(self, const State* state, str text) except -1
     cdef bint _extends(self, const State* state, str text) except -1
     cdef str _unsent(self, const State* state, list window, str text)
     cdef int _send(self, State* state, str text) except -1

@@ -199,7 +199,7 @@ cdef class Window(Kernel):
 
     # Questions put to `decode`.
 
-    cdef str _text(self, list ids, bint skip_special):
+    cdef inline str _text(self, list ids, bint skip_special):
         """`ids` is given away: `decode` may keep or change it."""
         text = self.decode(ids, skip_special_tokens=skip_special)
         if type(text) is str:
@@ -208,7 +208,7 @@ cdef class Window(Kernel):
             raise TypeError(f"the tokenizer's decode must return a str, not {describe(text)}")
         return PyUnicode_FromObject(text)
 
-    cdef str _ring_text(self, const State* state, int start, int32_t newest):
+    cdef inline str _ring_text(self, const State* state, int start, int32_t newest):
         """The text of the ring from `start` on, and of `newest` unless that is NO_ID."""
         return self._text(self.lists.of_ring(&state.ring, start, newest), state.skip_special)
 
@@ -222,10 +222,10 @@ cdef class Window(Kernel):
     cdef bint _is_blank(self, object id, bint skip_special) except -1:
         return not self._text([id] * BLANK_REPEATS, skip_special)
 
-    cdef bint _may_know(self, int64_t id) except -1:
+    cdef inline bint _may_know(self, int64_t id) except -1:
         return 0 <= id < (self.size or ID_LIMIT) and not (self.holes and id in self.holes)
 
-    cdef bint _known_to_skip(self, const State* state, int64_t id) except -1:
+    cdef inline bint _known_to_skip(self, const State* state, int64_t id) except -1:
         return state.skip_special and self.special_texts is not None and id in self.special_texts
 
     cdef bint _changes_nothing(self, const State* state, int64_t id) except -1:
@@ -248,7 +248,7 @@ cdef class Window(Kernel):
             self.silent = after_silent_id(self.silent, id)
         return state.skip_special
 
-    cdef bint _only_adds(self, const State* state, str text) except -1:
+    cdef inline bint _only_adds(self, const State* state, str text) except -1:
         """The plain step: all was sent, and `text` goes on from it to the end of a character."""
         return (
             ring_is_settled(&state.ring)

@@ -77,6 +77,7 @@ def _freed_with(streams: list[detok.DecodeStream | None]) -> int:
 
 def _stream_sizes(kernel: str, path: Path, ids: list[int], count: int) -> tuple[int, int, int]:
     loaded = vocab(kernel, path)
+    gc.collect()  # empties the free lists, whose objects would not be traced
     tracemalloc.start()
     try:
         streams = [detok.DecodeStream(loaded)]
