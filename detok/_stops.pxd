@@ -19,7 +19,7 @@ cdef class StopMatcher:
     cdef tuple stops
     cdef frozenset stop_set
     cdef Py_ssize_t bytes_used
-    cdef Node* nodes
+    cdef Node* nodes  # one block, with `rows` and `labels` after them
     cdef uint8_t* labels  # the byte that leads to each node
     cdef uint32_t* lengths  # of each stop, in bytes
     cdef uint32_t* rows  # the next node, for each class of byte, of the first `dense` nodes

@@ -99,9 +99,7 @@ cdef class StopMatcher:
 
     def __dealloc__(self):
         PyMem_Free(self.nodes)
-        PyMem_Free(self.labels)
         PyMem_Free(self.lengths)
-        PyMem_Free(self.rows)
 
     cdef int _allocate(self, const uint8_t** texts, Py_ssize_t total) except -1:
         cdef Py_ssize_t stop, index, most_nodes = total + 1
@@ -115,11 +113,11 @@ cdef class StopMatcher:
         cdef Py_ssize_t cells = min(FREE_CELLS + CELLS_PER_BYTE * total, <Py_ssize_t>MOST_CELLS)
         self.dense = <uint32_t>min(most_nodes, cython.cdiv(cells, <Py_ssize_t>self.width))
         cdef Py_ssize_t row_bytes = self.dense * self.width * sizeof(uint32_t)
-        self.nodes = <Node*>PyMem_Malloc(most_nodes * sizeof(Node))
-        self.labels = <uint8_t*>PyMem_Malloc(most_nodes)
-        self.rows = <uint32_t*>PyMem_Malloc(row_bytes)
-        if self.nodes == NULL or self.labels == NULL or self.rows == NULL:
+        self.nodes = <Node*>PyMem_Malloc(most_nodes * (sizeof(Node) + 1) + row_bytes)
+        if self.nodes == NULL:
             raise MemoryError()
+        self.rows = <uint32_t*>(self.nodes + most_nodes)
+        self.labels = <uint8_t*>self.rows + row_bytes
         # Rounded up, for the strings that it keeps alive and for `stop_set`.
         self.bytes_used = 1024 + row_bytes + most_nodes * (sizeof(Node) + 8) + 256 * len(self.stops)
         return 0
