@@ -58,6 +58,13 @@ def traced():
         tracemalloc.stop()
 
 
+def live_blocks():
+    # The interpreter's attribute cache keeps up to 4096 temporary names alive, by their address.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    gc.collect()
+    return sys.getallocatedblocks()
+
+
 @pytest.mark.parametrize("lead", [[], [WORD], [0xE9]], ids=["start", "word", "lead byte"])
 @pytest.mark.parametrize("kind", HOSTILE)
 def test_the_window_and_the_calls_stay_small(kind, lead):
@@ -184,9 +191,7 @@ def test_streams_that_are_dropped_leak_nothing(kernel, count):
                 use()
 
     run(100)
-    gc.collect()
-    references, blocks = (sys.getrefcount(vocab), sys.getrefcount(prompt)), sys.getallocatedblocks()
+    blocks, references = live_blocks(), (sys.getrefcount(vocab), sys.getrefcount(prompt))
     run(count)
-    gc.collect()
-    assert sys.getallocatedblocks() - blocks < 500  # the interpreter's own caches take a few
+    assert live_blocks() - blocks < 50
     assert (sys.getrefcount(vocab), sys.getrefcount(prompt)) == references
