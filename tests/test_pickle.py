@@ -106,7 +106,7 @@ def test_a_requests_state_is_not_pickled(make, protocol):
 
 
 def test_the_decode_classes_that_format_1_names_open_whole():
-    stored = pickle.loads((Path(__file__).parent / "data" / "decodes-format-1.pickle").read_bytes())
+    stored = pickle.loads((DATA / "decodes-format-1.pickle").read_bytes())
     assert stored == [
         _decodes.HuggingFaceDecode("tokenizer"),
         _decodes.SentencePieceDecode("processor", 7),

@@ -2,12 +2,12 @@
 
 import itertools
 import json
-import sys
 import tracemalloc
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from interpreter_caches import clear_caches
 
 from detok._cli._errors import InputError
 from detok._cli._lines import split_lines
@@ -231,15 +231,13 @@ def test_a_line_may_be_exactly_as_long_as_the_limit():
 @pytest.mark.parametrize(("start", "end"), [(b"", b""), (b"[\n", b"]")])
 def test_memory_does_not_grow_with_the_lines_read(start, end):
     chunks = itertools.chain([start], itertools.repeat(b"15496, 995,\n" * 10, 1000), [end])
-    # `re.finditer` leaves a str in CPython's method cache, which is bounded but would count.
-    clear_cache = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
     count = 0
     tracemalloc.start()
     try:
         for update in updates_of(chunks):
             count += len(update.token_ids)
             if count % 200 == 0:
-                clear_cache()
+                clear_caches()  # each `re.finditer` leaves a name there
         assert count == 20_000
         assert tracemalloc.get_traced_memory()[1] < 50_000
     finally:

@@ -22,6 +22,7 @@ from both_kernels import (
     BytesDecoder,
     small_vocab,
 )
+from interpreter_caches import clear_caches
 from real_tokenizers import DecodeOnly
 
 import detok
@@ -59,8 +60,7 @@ def traced():
 
 
 def live_blocks():
-    # The interpreter's attribute cache keeps up to 4096 temporary names alive, by their address.
-    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    clear_caches()
     gc.collect()
     return sys.getallocatedblocks()
 
