@@ -54,7 +54,9 @@ def extensions() -> list[Extension]:
     compiled_python = [pxd.with_suffix(".py") for pxd in package.rglob("*.pxd")]
     sources = [*package.rglob("*.pyx"), *filter(Path.exists, compiled_python)]
     return [
-        Extension(".".join(path.with_suffix("").parts), [path.as_posix()], include_dirs=["detok"])
+        Extension(
+            ".".join(path.with_suffix("").parts), [path.as_posix()], include_dirs=["detok/_parts"]
+        )
         for path in sorted(sources)
     ]
 

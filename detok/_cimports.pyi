@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NewType
 
-from detok._types import Ids
+from detok._parts._types import Ids
 from detok._vocab import Vocab
 
 _Bytes = NewType("_Bytes", object)

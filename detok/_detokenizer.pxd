@@ -1,9 +1,9 @@
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from detok._ids cimport FewIds, IdBatch, checked_flag, checked_id, is_oversize, read_few
-from detok._run cimport Run
-from detok._stops cimport Scan, StopMatcher, matcher_for
+from detok._parts._ids cimport FewIds, IdBatch, checked_flag, checked_id, is_oversize, read_few
+from detok._kernels._run cimport Run
+from detok._matching._stops cimport Scan, StopMatcher, matcher_for
 from detok._stream cimport (
     Checkpoint,
     DecodeStream,

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import cython
 
-from detok._errors import describe
+from detok._parts._errors import describe
 
 if not cython.compiled:
     if not TYPE_CHECKING:
@@ -47,7 +47,7 @@ if not cython.compiled:
         step_run,
         take,
     )
-    from detok._types import Ids
+    from detok._parts._types import Ids
     from detok._vocab import Vocab
 
 

@@ -12,8 +12,8 @@ from itertools import islice
 from typing import Any
 
 from detok._detokenizer import Detokenizer
-from detok._ids import id_list
-from detok._types import Ids
+from detok._parts._ids import id_list
+from detok._parts._types import Ids
 
 
 @dataclass(slots=True)

@@ -1,14 +1,14 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from detok._cleanup cimport Cleanup
-from detok._ids cimport FewIds, IdBatch
-from detok._kernel cimport Kernel, State
-from detok._ring cimport Ring, ring_copy, ring_is_settled, ring_replace
-from detok._run cimport Run, run_gather, run_text
-from detok._table cimport Table, plain_text
-from detok._text cimport text_clear, text_length, text_take
-from detok._utf8 cimport count_characters
+from detok._kernels._cleanup cimport Cleanup
+from detok._parts._ids cimport FewIds, IdBatch
+from detok._kernels._kernel cimport Kernel, State
+from detok._parts._ring cimport Ring, ring_copy, ring_is_settled, ring_replace
+from detok._kernels._run cimport Run, run_gather, run_text
+from detok._kernels._table cimport Table, plain_text
+from detok._parts._text cimport text_clear, text_length, text_take
+from detok._parts._utf8 cimport count_characters
 
 cdef struct Checkpoint:
     # Enough to undo any pushes and flushes, as long as no text has been taken.

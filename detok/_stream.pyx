@@ -8,10 +8,10 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
-from detok._ids cimport IdBatch, checked_flag, checked_id, read_few, small_int
-from detok._kernel cimport state_init
-from detok._ring cimport ring_list
-from detok._text cimport text_append, text_clear, text_drop, text_init, text_take
+from detok._parts._ids cimport IdBatch, checked_flag, checked_id, read_few, small_int
+from detok._kernels._kernel cimport state_init
+from detok._parts._ring cimport ring_list
+from detok._parts._text cimport text_append, text_clear, text_drop, text_init, text_take
 from detok._vocab cimport checked_vocab
 
 cdef enum:

@@ -1,6 +1,6 @@
 cimport cython
 
-from detok._kernel cimport Kernel
+from detok._kernels._kernel cimport Kernel
 
 
 @cython.final

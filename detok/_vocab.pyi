@@ -1,8 +1,8 @@
 from collections.abc import Iterable
 from typing import Any, Literal, Self, SupportsIndex, final
 
-from detok._spec import TableSpec, WindowSpec
-from detok._types import Ids
+from detok._kernels._spec import TableSpec, WindowSpec
+from detok._parts._types import Ids
 
 @final
 class Vocab:

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from itertools import islice
 from pickle import UnpicklingError
 
-from detok._errors import describe
-from detok._limits import MAX_TOKEN_ID
-from detok._snapshot import DAMAGE, spec_from, stored_form
-from detok._spec import TableSpec, WindowSpec
+from detok._parts._errors import describe
+from detok._parts._limits import MAX_TOKEN_ID
+from detok._kernels._snapshot import DAMAGE, spec_from, stored_form
+from detok._kernels._spec import TableSpec, WindowSpec
 
 cimport cython
 
-from detok._ids cimport IdBatch, checked_flag, checked_id
-from detok._kernel cimport State, state_init
-from detok._table cimport Table
-from detok._text cimport text_clear, text_take
-from detok._window cimport Window
+from detok._parts._ids cimport IdBatch, checked_flag, checked_id
+from detok._kernels._kernel cimport State, state_init
+from detok._kernels._table cimport Table
+from detok._parts._text cimport text_clear, text_take
+from detok._kernels._window cimport Window
 
 
 cdef object spec_of_pieces(object pieces, object special_ids):

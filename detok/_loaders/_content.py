@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from detok._limits import MAX_FILE_BYTES
 from detok._loaders._errors import LoadError
+from detok._parts._limits import MAX_FILE_BYTES
 
 HEAD_BYTES = 4096
 CHUNK_BYTES = 2**20

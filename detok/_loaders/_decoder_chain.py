@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from detok._kernels._spec import TableSpec
 from detok._loaders._byte_level import byte_level_pieces
-from detok._spec import TableSpec
 
 Settings = dict[str, Any]
 Rewrite = Callable[[str], str]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from detok._limits import MAX_TOKEN_ID
+from detok._parts._limits import MAX_TOKEN_ID
 
 
 class LoadError(Exception):

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from detok._errors import describe
+from detok._kernels._spec import TableSpec, WindowSpec
 from detok._loaders import _sentencepiece
 from detok._loaders._decodes import MistralDecode
 from detok._loaders._errors import LoadError, check_id
 from detok._loaders._plan import Plan, known_only, overridden
-from detok._spec import TableSpec, WindowSpec
+from detok._parts._errors import describe
 
 PACKAGE = "mistral_common.tokens.tokenizers"
 REASON = "its tokens are plain bytes"

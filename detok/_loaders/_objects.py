@@ -3,10 +3,10 @@
 import inspect
 from typing import Any
 
+from detok._kernels._spec import WindowSpec
 from detok._loaders import _mistral, _sentencepiece, _tiktoken, _tokenizers, _transformers
 from detok._loaders._errors import LoadError, SourceTypeError, check_id, is_failure, summary
 from detok._loaders._plan import Plan
-from detok._spec import WindowSpec
 
 LOADERS = (_transformers, _tokenizers, _sentencepiece, _tiktoken, _mistral)
 SIZE_ATTRIBUTES = ("__len__", "n_vocab", "get_vocab_size", "vocab_size")

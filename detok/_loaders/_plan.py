@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from detok._kernels._spec import TableSpec, WindowSpec
 from detok._loaders._errors import LoadError, is_failure, summary
 from detok._loaders._sample import sample
 from detok._loaders._source import Decode, Source, Step
-from detok._spec import TableSpec, WindowSpec
 from detok._vocab import Vocab
 
 logger = logging.getLogger("detok")

@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from detok._kernels._spec import TableSpec
 from detok._loaders import _tiktoken
 from detok._loaders._errors import LoadError, SourceTypeError, check_id
 from detok._loaders._plan import Plan
-from detok._spec import TableSpec
 
 FIRST_LINE = re.compile(rb"\s*+[A-Za-z0-9+/=]++[ \t]++-?[0-9]++[ \t]*+([\r\n]|\Z)")
 # The file does not hold its pattern. Any one that covers all text gives ids to check with.

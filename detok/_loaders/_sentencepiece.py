@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from detok._kernels._spec import TableSpec, WindowSpec
 from detok._loaders._decodes import SentencePieceDecode
 from detok._loaders._errors import LoadError, check_id, require, summary
 from detok._loaders._plan import Plan, known_only, overridden, snapshot
-from detok._spec import TableSpec, WindowSpec
 
 SPACE = "▁"
 # A model is a protocol buffer that opens with a piece (field 1), which opens with its text.

@@ -9,12 +9,12 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
+from detok._kernels._spec import TableSpec, WindowSpec
 from detok._loaders._decoder_chain import Chain, NotCompilable, Settings, compile_chain
 from detok._loaders._decodes import HuggingFaceDecode
 from detok._loaders._errors import LoadError, check_id
 from detok._loaders._plan import Plan, holes_in, known_only, snapshot
 from detok._loaders._source import Decode, Step
-from detok._spec import TableSpec, WindowSpec
 
 Tokens = Sequence[str | None]
 JSON_KEY = re.compile(r'\s*[{,]\s*"(\w+)"\s*:\s*')

@@ -3,8 +3,8 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from detok._ids cimport small_int
-from detok._utf8 cimport ends_with_mark
+from detok._parts._ids cimport small_int
+from detok._parts._utf8 cimport ends_with_mark
 
 
 @cython.final

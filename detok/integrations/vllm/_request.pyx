@@ -10,7 +10,7 @@ from cpython.long cimport PyLong_CheckExact
 from cpython.number cimport PyNumber_Index
 
 from detok._detokenizer cimport Detokenizer
-from detok._utf8 cimport ends_with_mark
+from detok._parts._utf8 cimport ends_with_mark
 
 
 cdef extern from "Python.h":

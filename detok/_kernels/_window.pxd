@@ -1,8 +1,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from detok._id_lists cimport IdLists
-from detok._kernel cimport Kernel, State
+from detok._kernels._id_lists cimport IdLists
+from detok._kernels._kernel cimport Kernel, State
 
 
 @cython.final

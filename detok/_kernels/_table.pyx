@@ -6,7 +6,7 @@ first form, and the bytes of an unfinished character are read back from the ring
 
 from sys import getsizeof
 
-from detok._spec import TableSpec
+from detok._kernels._spec import TableSpec
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
@@ -16,10 +16,10 @@ from cpython.unicode cimport PyUnicode_KIND
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from detok._cleanup cimport cleanup_end_prompt, cleanup_filter, cleanup_flush
-from detok._ids cimport IdBatch
-from detok._kernel cimport PROMPT_SEARCH_IDS
-from detok._ring cimport (
+from detok._kernels._cleanup cimport cleanup_end_prompt, cleanup_filter, cleanup_flush
+from detok._parts._ids cimport IdBatch
+from detok._kernels._kernel cimport PROMPT_SEARCH_IDS
+from detok._parts._ring cimport (
     PROMPT_IDS,
     PROMPT_IDS_AT_MOST,
     Ring,
@@ -31,7 +31,7 @@ from detok._ring cimport (
     ring_replace,
     ring_unread,
 )
-from detok._slots cimport (
+from detok._kernels._slots cimport (
     ENDS_CHARACTER,
     HOLE,
     KEEPS_START,
@@ -44,8 +44,8 @@ from detok._slots cimport (
     TAIL_SHIFT,
     piece_of,
 )
-from detok._text cimport text_clear, text_reserve
-from detok._utf8 cimport (
+from detok._parts._text cimport text_clear, text_reserve
+from detok._parts._utf8 cimport (
     REPLACEMENT_BYTES,
     is_continuation,
     signature,

@@ -10,7 +10,7 @@ from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_READ
 from libc.stdint cimport uint8_t
 from libc.string cimport memmove
 
-from detok._utf8 cimport write_character
+from detok._parts._utf8 cimport write_character
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object string) noexcept

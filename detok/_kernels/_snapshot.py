@@ -15,9 +15,9 @@ import zlib
 from pickle import UnpicklingError
 from typing import Any
 
-from detok._errors import describe
-from detok._limits import MAX_FILE_BYTES
-from detok._spec import TableSpec, WindowSpec
+from detok._kernels._spec import TableSpec, WindowSpec
+from detok._parts._errors import describe
+from detok._parts._limits import MAX_FILE_BYTES
 
 FORMAT = 1
 

@@ -1,7 +1,7 @@
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
-from detok._utf8 cimport str_from_whole
+from detok._parts._utf8 cimport str_from_whole
 
 cdef enum:
     INLINE_TEXT_BYTES = 104  # what fits in a stream of 512 bytes

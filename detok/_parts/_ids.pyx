@@ -6,7 +6,7 @@ nothing that the caller's objects do later can change it.
 
 from collections.abc import Mapping
 
-from detok._errors import describe
+from detok._parts._errors import describe
 
 cimport cython
 from cpython.buffer cimport (

@@ -12,17 +12,17 @@ drains the old prefix, and decodes the new one: two calls. The complications:
 - If `decode` rewrites what was sent, the unread ids are decoded on their own.
 """
 
-from detok._errors import describe
-from detok._limits import MAX_TOKEN_ID
+from detok._parts._errors import describe
+from detok._parts._limits import MAX_TOKEN_ID
 
 cimport cython
 from cpython.unicode cimport PyUnicode_FromObject
 from libc.stdint cimport int32_t, int64_t
 
-from detok._id_lists cimport NO_ID
-from detok._ids cimport IdBatch
-from detok._kernel cimport PROMPT_SEARCH_IDS
-from detok._ring cimport (
+from detok._kernels._id_lists cimport NO_ID
+from detok._parts._ids cimport IdBatch
+from detok._kernels._kernel cimport PROMPT_SEARCH_IDS
+from detok._parts._ring cimport (
     PROMPT_IDS,
     PROMPT_IDS_AT_MOST,
     Ring,
@@ -33,9 +33,9 @@ from detok._ring cimport (
     ring_list,
     ring_unread,
 )
-from detok._silent cimport after_ring_id, after_silent_id, put_back
-from detok._text cimport text_append_str, text_clear
-from detok._utf8 cimport ends_with_mark
+from detok._kernels._silent cimport after_ring_id, after_silent_id, put_back
+from detok._parts._text cimport text_append_str, text_clear
+from detok._parts._utf8 cimport ends_with_mark
 
 cdef enum:
     CHARACTER_IDS = 4  # the most ids that one character can span

@@ -1,9 +1,9 @@
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
-from detok._cleanup cimport Cleanup
-from detok._ring cimport Ring, ring_clear
-from detok._text cimport Text, text_init
+from detok._kernels._cleanup cimport Cleanup
+from detok._parts._ring cimport Ring, ring_clear
+from detok._parts._text cimport Text, text_init
 
 cdef enum:
     # With some context in hand, a kernel looks no further back in a prompt than this for more.

@@ -7,7 +7,7 @@ pattern. Here each is a stage that holds a partial match and feeds the next stag
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memmove
 
-from detok._text cimport text_reserve
+from detok._parts._text cimport text_reserve
 
 cdef enum:
     SPACE = 0x20

@@ -5,7 +5,7 @@ part of a character that `decode` shows nothing of until it is whole. The memory
 the latest such ids, with None in the place of each id that has entered the ring since.
 """
 
-from detok._ring cimport RING_CAPACITY
+from detok._parts._ring cimport RING_CAPACITY
 
 cdef enum:
     RUN_ENDS = 3  # the ids kept from each end of a long run: all of a character but one

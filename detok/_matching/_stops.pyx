@@ -7,8 +7,8 @@ nodes; the deep ones search their children and fall back. So building is linear 
 and scanning is linear in the text.
 """
 
-from detok._errors import describe
-from detok._limits import MAX_STOP_BYTES
+from detok._parts._errors import describe
+from detok._parts._limits import MAX_STOP_BYTES
 
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
@@ -16,7 +16,7 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_FromObject
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.string cimport memchr, memcpy, memset
 
-from detok._utf8 cimport signature
+from detok._parts._utf8 cimport signature
 
 cdef extern from "_cpython.h":
     void prefetch "DETOK_PREFETCH"(const void* address) noexcept

@@ -6,8 +6,8 @@ caller, so no spec and no pickle can make a kernel misread.
 
 from sys import getsizeof
 
-from detok._errors import describe
-from detok._limits import MAX_TOKEN_BYTES, MAX_TOKEN_ID
+from detok._parts._errors import describe
+from detok._parts._limits import MAX_TOKEN_BYTES, MAX_TOKEN_ID
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
@@ -16,8 +16,8 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
-from detok._ids cimport checked_id
-from detok._utf8 cimport is_ascii, is_whole, unfinished_tail
+from detok._parts._ids cimport checked_id
+from detok._parts._utf8 cimport is_ascii, is_whole, unfinished_tail
 
 
 cdef inline Piece piece_in(object data) noexcept:

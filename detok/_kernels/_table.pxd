@@ -2,9 +2,9 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from detok._kernel cimport Kernel, State
-from detok._slots cimport Piece, Slot, Slots
-from detok._utf8 cimport Unfinished
+from detok._kernels._kernel cimport Kernel, State
+from detok._kernels._slots cimport Piece, Slot, Slots
+from detok._parts._utf8 cimport Unfinished
 
 cdef enum:
     CACHED_STRS = 8192  # a power of two

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from detok._ring cimport Ring
+from detok._parts._ring cimport Ring
 
 cdef enum:
     NO_ID = -1

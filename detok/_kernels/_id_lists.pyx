@@ -9,7 +9,7 @@ cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport int32_t
 
-from detok._ring cimport ring_get
+from detok._parts._ring cimport ring_get
 
 cdef extern from "_cpython.h":
     bint is_spare_list "detok_is_spare_list"(PyObject* items, Py_ssize_t length) noexcept

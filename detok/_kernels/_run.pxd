@@ -4,10 +4,10 @@
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy
 
-from detok._ids cimport FewIds
-from detok._slots cimport LENGTH, LONG, NEEDS_CARE, NOT_ASCII, SLOT_BYTES, Piece, Slot, piece_of
-from detok._table cimport Table
-from detok._utf8 cimport str_from_ascii, str_from_whole
+from detok._parts._ids cimport FewIds
+from detok._kernels._slots cimport LENGTH, LONG, NEEDS_CARE, NOT_ASCII, SLOT_BYTES, Piece, Slot, piece_of
+from detok._kernels._table cimport Table
+from detok._parts._utf8 cimport str_from_ascii, str_from_whole
 
 cdef enum:
     RUN_BYTES = 512

@@ -1,3 +1,3 @@
-from detok._types import Ids
+from detok._parts._types import Ids
 
 def id_list(ids: Ids) -> list[int]: ...

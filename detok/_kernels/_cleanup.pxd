@@ -1,6 +1,6 @@
 from libc.stdint cimport uint8_t
 
-from detok._text cimport Text
+from detok._parts._text cimport Text
 
 cdef enum:
     CLEANUP_STAGES = 10

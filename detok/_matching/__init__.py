@@ -1,0 +1,1 @@
+"""Finding stop strings and section markers in text that arrives in pieces."""
