@@ -96,3 +96,18 @@ cdef class Detokenizer:
 cdef frozenset _stop_token_set(object stop_token_ids)
 cdef Py_ssize_t _checked_min_tokens(object min_tokens) except -1
 cdef object _checked_reason(object finish_reason)
+
+
+# What compiled adapters may use beside `update`. They read no field.
+
+cdef inline Py_ssize_t tokens_consumed(Detokenizer request) noexcept:
+    return request._num_tokens
+
+
+cdef inline bint has_finished(Detokenizer request) noexcept:
+    return request._finish_reason is not None
+
+
+cdef inline void lift_min_tokens(Detokenizer request) noexcept:
+    """Lets stops fire from the next id on, whatever `min_tokens` was."""
+    request._min_tokens = 0

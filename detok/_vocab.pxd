@@ -7,6 +7,8 @@ from detok._kernels._kernel cimport Kernel
 @cython.no_gc_clear
 cdef class Vocab:
     cdef Kernel prototype  # each stream works on a fork of it
+    cdef dict added_texts
+    cdef readonly frozenset eos_ids
     cdef object __weakref__
 
 

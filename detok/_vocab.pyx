@@ -1,6 +1,7 @@
 """`Vocab`: a compiled vocabulary, which any number of streams and threads share."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import islice
 from pickle import UnpicklingError
 
@@ -41,12 +42,12 @@ cdef class Vocab:
     """
 
     def __cinit__(self, pieces, special_ids=()):
-        if isinstance(pieces, WindowSpec):
-            self.prototype = Window(pieces)
-        elif isinstance(pieces, TableSpec):
-            self.prototype = Table(pieces)
-        else:
-            self.prototype = Table(spec_of_pieces(pieces, special_ids))
+        spec = pieces
+        if not isinstance(spec, (TableSpec, WindowSpec)):
+            spec = spec_of_pieces(pieces, special_ids)
+        self.prototype = Window(spec) if isinstance(spec, WindowSpec) else Table(spec)
+        self.added_texts = {checked_id(id): str(text) for id, text in spec.added_texts.items()}
+        self.eos_ids = frozenset([checked_id(id) for id in spec.eos_ids])
 
     @property
     def kernel(self):
@@ -100,7 +101,9 @@ cdef class Vocab:
 
     def __reduce__(self):
         if self.kernel == "table":
-            return _unpickle, stored_form((<Table>self.prototype).spec())
+            spec = (<Table>self.prototype).spec()
+            spec = replace(spec, added_texts=self.added_texts, eos_ids=self.eos_ids)
+            return _unpickle, stored_form(spec)
         return _unpickle, stored_form((<Window>self.prototype).spec)
 
 

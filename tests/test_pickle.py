@@ -93,9 +93,9 @@ def test_wrong_fields_with_a_right_checksum_are_refused(change):
 
 
 def test_a_later_format_asks_for_an_upgrade():
-    unpickle, (_, *rest) = small_vocab().__reduce__()
+    unpickle, (newest, *rest) = small_vocab().__reduce__()
     with pytest.raises(pickle.UnpicklingError, match="upgrade"):
-        unpickle(2, *rest)
+        unpickle(newest + 1, *rest)
 
 
 @pytest.mark.parametrize("make", [detok.DecodeStream, detok.Detokenizer])

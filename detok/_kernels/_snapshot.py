@@ -1,9 +1,11 @@
 """The stored form of a `Vocab`, which its pickle carries.
 
-Format 1 is one of:
+Format 2 is one of:
 
-    (1, "table", data)   data: zlib of a JSON object of TableSpec's fields, bytes as Latin-1 text
-    (1, "window", decode, size, holes, special_texts)
+    (2, "table", data)   data: zlib of a JSON object of TableSpec's fields, bytes as Latin-1 text
+    (2, "window", decode, size, holes, special_texts, added_texts, eos_ids)
+
+Format 1 is the same without `added_texts` and `eos_ids`, and opens with both empty.
 
 zlib's checksum catches damage, and the table is built again from the fields, with every check
 that a new one gets. A released format never changes: a new one gets the next number, and
@@ -19,13 +21,16 @@ from detok._kernels._spec import TableSpec, WindowSpec
 from detok._parts._errors import describe
 from detok._parts._limits import MAX_FILE_BYTES
 
-FORMAT = 1
+FORMAT = 2
+# Every release compresses at level 1, which cannot shrink anything more than 230 times.
+MOST_INFLATION = 256
 
 
 def stored_form(spec: TableSpec | WindowSpec) -> tuple[object, ...]:
     if isinstance(spec, WindowSpec):
         texts = None if spec.special_texts is None else dict(spec.special_texts)
-        return FORMAT, "window", spec.decode, spec.size, sorted(spec.holes), texts
+        names = texts, dict(spec.added_texts), sorted(spec.eos_ids)
+        return FORMAT, "window", spec.decode, spec.size, sorted(spec.holes), *names
     fields = {
         "pieces": [None if piece is None else piece.decode("latin-1") for piece in spec.pieces],
         "special_texts": list(spec.special_texts.items()),
@@ -34,6 +39,8 @@ def stored_form(spec: TableSpec | WindowSpec) -> tuple[object, ...]:
         "keeps_start": list(spec.keeps_start),
         "replace_each_byte": spec.replace_each_byte,
         "clean_up_spaces": spec.clean_up_spaces,
+        "added_texts": list(spec.added_texts.items()),
+        "eos_ids": sorted(spec.eos_ids),
     }
     document = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
     data = document.encode("utf-8", "surrogatepass")
@@ -46,10 +53,14 @@ def spec_from(stored: tuple[Any, ...]) -> TableSpec | WindowSpec:
     """Reads a stored form. On a damaged one it may raise any of `DAMAGE`."""
     match stored:
         case (1, "table", bytes(data)):
-            return _table_spec(data)
-        case (1, "window", decode, int(size), list(holes), dict() | None as texts):
+            return _table_spec(_fields(data) | {"added_texts": [], "eos_ids": []})
+        case (2, "table", bytes(data)):
+            return _table_spec(_fields(data))
+        case (1, "window", decode, size, holes, texts):
+            return spec_from((2, "window", decode, size, holes, texts, {}, []))
+        case (2, "window", decode, int(size), list(holes), dict() | None as texts, added, eos_ids):
             if callable(decode):
-                return WindowSpec(decode, size, frozenset(holes), texts)
+                return WindowSpec(decode, size, frozenset(holes), texts, added, eos_ids)
         case (int(number), *_) if number > FORMAT:
             raise UnpicklingError(
                 f"this Vocab was pickled in format {describe(number)}, and this detok reads up to "
@@ -61,12 +72,15 @@ def spec_from(stored: tuple[Any, ...]) -> TableSpec | WindowSpec:
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, zlib.error)
 
 
-def _table_spec(data: bytes) -> TableSpec:
+def _fields(data: bytes) -> Any:
     inflater = zlib.decompressobj()
-    document = inflater.decompress(data, MAX_FILE_BYTES)
+    document = inflater.decompress(data, min(2**20 + MOST_INFLATION * len(data), MAX_FILE_BYTES))
     if not inflater.eof or inflater.unused_data:
         raise ValueError("its data is cut short or too long")
-    fields = json.loads(document.decode("utf-8", "surrogatepass"))
+    return json.loads(document.decode("utf-8", "surrogatepass"))
+
+
+def _table_spec(fields: Any) -> TableSpec:
     return TableSpec(
         pieces=[None if piece is None else piece.encode("latin-1") for piece in fields["pieces"]],
         special_texts=dict(fields["special_texts"]),
@@ -75,4 +89,6 @@ def _table_spec(data: bytes) -> TableSpec:
         keeps_start=fields["keeps_start"],
         replace_each_byte=fields["replace_each_byte"],
         clean_up_spaces=fields["clean_up_spaces"],
+        added_texts=dict(fields["added_texts"]),
+        eos_ids=fields["eos_ids"],
     )

@@ -33,6 +33,12 @@ class TableSpec:
     clean_up_spaces: bool = False
     """Pass the text through transformers' `clean_up_tokenization_spaces` replacements."""
 
+    added_texts: Mapping[int, str] = field(default_factory=dict)
+    """The added tokens that are not special, with the text that a marker names them by."""
+
+    eos_ids: Collection[int] = ()
+    """The end tokens that the source names."""
+
 
 @dataclass(frozen=True)
 class WindowSpec:
@@ -52,3 +58,9 @@ class WindowSpec:
 
     With None, the kernel finds out from `decode` which ids are special.
     """
+
+    added_texts: Mapping[int, str] = field(default_factory=dict)
+    """The added tokens that are not special, with the text that a marker names them by."""
+
+    eos_ids: Collection[int] = ()
+    """The end tokens that the source names."""

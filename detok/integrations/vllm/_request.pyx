@@ -9,7 +9,7 @@ from cpython.list cimport PyList_CheckExact
 from cpython.long cimport PyLong_CheckExact
 from cpython.number cimport PyNumber_Index
 
-from detok._detokenizer cimport Detokenizer
+from detok._detokenizer cimport Detokenizer, has_finished, lift_min_tokens, tokens_consumed
 from detok._parts._utf8 cimport ends_with_mark
 
 
@@ -107,7 +107,7 @@ cdef class RequestDetokenizer:
             self._ids.extend(ids)
             return None
         kept = self._scan(shown)
-        if self._core._finish_reason is None:
+        if not has_finished(self._core):
             self._ids.extend(ids)
             return None
         self._ids.extend(ids[:kept])
@@ -134,17 +134,17 @@ cdef class RequestDetokenizer:
 
     cdef Py_ssize_t _scan(self, list ids) except -1:
         """Decode ids until a stop string fires. Returns how many that took."""
-        cdef Py_ssize_t taken, before = self._core._num_tokens
+        cdef Py_ssize_t taken, before = tokens_consumed(self._core)
         if not self._group and self._each_ends_whole(ids):
             self._add_text(self._core.update(ids))
-            return self._core._num_tokens - before
+            return tokens_consumed(self._core) - before
         for taken, id in enumerate(ids, 1):
             self._group.append(id)
             if len(self._group) == LONGEST_GROUP or not ends_with_mark(
                 self._vocab.decode(self._group, self._skips_special)
             ):
                 self._hand_over_group()
-                if self._core._finish_reason is not None:
+                if has_finished(self._core):
                     return taken
         return len(ids)
 
@@ -155,10 +155,9 @@ cdef class RequestDetokenizer:
         return True
 
     cdef int _hand_over_group(self) except -1:
-        cdef Py_ssize_t exempt = self._min_tokens - self._core._num_tokens
-        if 0 < exempt < len(self._group):
+        if tokens_consumed(self._core) + len(self._group) > self._min_tokens:
             # vLLM counts a group's text as its last id's, so none of it is within min_tokens.
-            self._core.update([UNKNOWN_ID] * exempt)
+            lift_min_tokens(self._core)
         self._add_text(self._core.update(self._group))
         self._group = []
         return 0
