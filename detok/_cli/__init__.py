@@ -1,4 +1,4 @@
-"""The `detok` command. Each subcommand is a module with `add_parser` and `run`."""
+"""The `detok` command. Each subcommand is a module or folder with `add_parser` and `run`."""
 
 import argparse
 from collections.abc import Sequence

@@ -1,13 +1,11 @@
 """What the subcommands' command lines share."""
 
 import argparse
+import re
 from typing import Any, NoReturn, TypeAlias
 
 from detok._cli._console import report, write
-from detok._cli._errors import CommandError, InputError, shorten
-from detok._cli._id_list import parse_id
-from detok._cli._lines import split_lines
-from detok._cli._updates import parse_updates
+from detok._cli._errors import CommandError, shorten
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
@@ -77,21 +75,11 @@ def text(argument: str) -> str:
 
 
 def whole_number(argument: str) -> int:
-    try:
-        if (number := parse_id(argument)) >= 0:
-            return number
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{shorten(argument)!r} is not a whole number of 0 or more")
-
-
-def id_list(argument: str) -> list[int]:
-    """Ids in any form that the input may have."""
-    updates = parse_updates(split_lines([argument.encode(errors="surrogateescape")]))
-    try:
-        return [id for update in updates for id in update.token_ids]
-    except InputError as error:
-        raise argparse.ArgumentTypeError(error.cause) from None
+    """Stricter than `int`, which takes `1_000`, `+7`, `007` and the digits of any script."""
+    if not re.fullmatch(r"0|[1-9][0-9]{0,639}", argument):
+        cause = f"{shorten(argument)!r} is not a whole number of 0 or more"
+        raise argparse.ArgumentTypeError(cause)
+    return int(argument)
 
 
 def _special_token(argument: str) -> tuple[str, int]:

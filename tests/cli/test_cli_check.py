@@ -9,9 +9,9 @@ import pytest
 from command_line import byte_tokenizer, run_here, write_tokenizer
 from real_tokenizers import BERT, GPT2, LLAMA_STYLE, T5, mistral_file, tokenizer_file
 
-from detok._cli._cases import Case, Cases
 from detok._cli._check import check
-from detok._cli._comparison import Comparison, Verdict
+from detok._cli._check._cases import Case, Cases
+from detok._cli._check._comparison import Comparison, Verdict
 from detok._cli._errors import CommandError
 from detok._loaders import open_source
 

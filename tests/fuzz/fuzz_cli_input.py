@@ -6,9 +6,9 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["detok"]):
+    from detok._cli._decode._lines import split_lines
+    from detok._cli._decode._updates import parse_updates
     from detok._cli._errors import InputError
-    from detok._cli._lines import split_lines
-    from detok._cli._updates import parse_updates
 
 # Mutation cannot see into a regular expression, so one byte may stand for a whole word.
 WORDS = [

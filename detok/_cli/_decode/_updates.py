@@ -7,10 +7,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from detok._cli._decode._id_list import SPACES, IdList
+from detok._cli._decode._json_update import read_json_update
+from detok._cli._decode._lines import Line, SizeLimit
 from detok._cli._errors import InputError
-from detok._cli._id_list import SPACES, IdList
-from detok._cli._json_update import read_json_update
-from detok._cli._lines import Line, SizeLimit
 
 
 class Update(NamedTuple):

@@ -8,8 +8,8 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from detok._cli._decode._lines import Line
 from detok._cli._errors import InputError, shorten
-from detok._cli._lines import Line
 
 BATCH = "this is a batch of several sequences; decode them one at a time"
 MAX_DEPTH = 32
@@ -40,14 +40,7 @@ _TOKEN = re.compile(
 _NUMBER = re.compile(r"-?[0-9]+")
 
 
-def parse_id(word: str) -> int:
-    """Stricter than `int`, which takes `1_000`, `+7`, `007` and the digits of any script."""
-    if not re.fullmatch(_ID, word):
-        raise ValueError(_why_not_an_id(word))
-    return int(word)
-
-
-def _why_not_an_id(word: str) -> str:
+def why_not_an_id(word: str) -> str:
     shown = repr(shorten(word))
     if "\ufffd" in word or "\0" in word:
         return f"{shown} is not text in UTF-8 or UTF-16"
@@ -109,7 +102,7 @@ class IdList:
                 case "trailer":
                     self._pass_trailer(token["trailer"])
                 case "word":
-                    raise self._error(_why_not_an_id(token["word"]))
+                    raise self._error(why_not_an_id(token["word"]))
 
     def take_ids(self) -> Sequence[int]:
         """The ids read since the last call."""

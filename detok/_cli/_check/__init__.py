@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from detok._cli import _arguments
-from detok._cli._cases import Case, Cases
-from detok._cli._comparison import Comparison, Mismatch, Verdict
+from detok._cli._check._cases import Case, Cases
+from detok._cli._check._comparison import Comparison, Mismatch, Verdict
+from detok._cli._check._speed import Timing, time_source
 from detok._cli._console import count_of, quiet_panics, write
 from detok._cli._errors import CommandError
-from detok._cli._speed import Timing, time_source
 from detok._loaders import Source, open_source
 
 _MISMATCHES_SHRUNK = 20

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import detok
-from detok._cli._cases import Case
+from detok._cli._check._cases import Case
 from detok._loaders._source import Decode, Source
 
 _REPLACEMENT = "\ufffd"

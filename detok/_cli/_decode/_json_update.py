@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from detok._cli._decode._id_list import BATCH, MAX_DEPTH, MAX_DIGITS, SPACES, why_not_an_id
+from detok._cli._decode._lines import Line, SizeLimit
 from detok._cli._errors import InputError, shorten
-from detok._cli._id_list import BATCH, MAX_DEPTH, MAX_DIGITS, SPACES, parse_id
-from detok._cli._lines import Line, SizeLimit
 
 _FINISH_REASONS = (None, "stop", "length", "abort")
 _SEQUENCE_KEYS = ("request_id", "index")
@@ -75,7 +75,9 @@ def _parse(text: str) -> dict[str, Any]:
 
 
 def _integer(digits: str) -> int:
-    return int(digits) if len(digits) <= MAX_DIGITS else parse_id(digits)
+    if len(digits.lstrip("-")) > MAX_DIGITS:
+        raise ValueError(why_not_an_id(digits))
+    return int(digits)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

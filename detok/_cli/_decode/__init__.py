@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 import detok
 from detok._cli import _arguments
 from detok._cli._console import count_of, is_terminal, quiet_panics, report, write
-from detok._cli._errors import CommandError
-from detok._cli._lines import split_lines
-from detok._cli._updates import Update, parse_updates
+from detok._cli._decode._lines import split_lines
+from detok._cli._decode._updates import Update, parse_updates
+from detok._cli._errors import CommandError, InputError
 
 _READ_BYTES = 2**16
 # JSON allows these in a string, but Python's `splitlines` would cut the record at them.
@@ -35,7 +35,7 @@ def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
     add(
         "--prompt-ids",
         action="extend",
-        type=_arguments.id_list,
+        type=_id_list_argument,
         metavar="IDS",
         help="the ids that came before; they set the context and are not printed",
     )
@@ -74,6 +74,15 @@ def _add_stop_options(parser: argparse.ArgumentParser) -> None:
         metavar="ID",
         help="--stop counts only after this id",
     )
+
+
+def _id_list_argument(argument: str) -> list[int]:
+    """Ids in any form that the input may have."""
+    updates = parse_updates(split_lines([argument.encode(errors="surrogateescape")]))
+    try:
+        return [id for update in updates for id in update.token_ids]
+    except InputError as error:
+        raise argparse.ArgumentTypeError(error.cause) from None
 
 
 def run(arguments: argparse.Namespace) -> int:
