@@ -86,7 +86,8 @@ def _tekken_plan(description: str, specials: list[str], pieces: list[bytes]) -> 
         special_texts=dict(enumerate(specials)),
         ends_character=special_ids,
     )
-    return Plan(description, REASON, table, special_ids=frozenset(special_ids))
+    added = table.special_texts
+    return Plan(description, REASON, table, special_ids=frozenset(special_ids), added=added)
 
 
 def is_tekken(document: Any) -> bool:

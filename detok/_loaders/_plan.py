@@ -2,8 +2,8 @@
 
 import copy
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from detok._kernels._spec import TableSpec, WindowSpec
@@ -32,6 +32,7 @@ class Plan:
     decode: Decode | None = None
     encode: Callable[[str], list[int]] | None = None
     special_ids: frozenset[int] = frozenset()
+    added: Mapping[int, str] = field(default_factory=dict)
     is_exception: Callable[[Sequence[int], bool], bool] = lambda ids, skip_special_tokens: False
     new_stream: Callable[[bool], Step] | None = None
     missing_library: str | None = None
@@ -47,7 +48,7 @@ def settle(plan: Plan) -> tuple[Vocab, str]:
     """The table if it agrees with the library on a sample, else the window kernel; and why."""
     reason, level = plan.reason, logging.INFO
     if plan.table is not None:
-        vocab = _build(plan.table)
+        vocab = _build(plan.table, plan)
         difference = _difference(vocab, plan.table, plan)
         if difference is None:
             return vocab, reason
@@ -55,7 +56,7 @@ def settle(plan: Plan) -> tuple[Vocab, str]:
     if plan.window is None:
         raise LoadError(reason)
     logger.log(level, "%s: using the window kernel, because %s", plan.description, reason)
-    return _build(plan.window()), reason
+    return _build(plan.window(), plan), reason
 
 
 def as_source(plan: Plan) -> Source:
@@ -84,9 +85,11 @@ def as_source(plan: Plan) -> Source:
     )
 
 
-def _build(spec: TableSpec | WindowSpec) -> Vocab:
+def _build(spec: TableSpec | WindowSpec, plan: Plan) -> Vocab:
+    named = spec.special_texts or {}
+    added = {id: text for id, text in plan.added.items() if id not in named}
     try:
-        return Vocab(spec)
+        return Vocab(replace(spec, added_texts=added))
     except ValueError as error:
         raise LoadError(str(error)) from error
 

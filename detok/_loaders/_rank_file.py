@@ -52,6 +52,7 @@ def plan(content: bytes, added: AddedTokens) -> Plan:
         reason=_tiktoken.REASON,
         table=TableSpec(_tiktoken.as_pieces(tokens), specials),
         special_ids=frozenset(specials),
+        added={id: text for id, text, _ in added},
         missing_library="tiktoken",
         library=library,
     )

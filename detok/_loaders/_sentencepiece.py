@@ -15,7 +15,8 @@ SPACE = "▁"
 # A model is a protocol buffer that opens with a piece (field 1), which opens with its text.
 MODEL_START = re.compile(rb"\n[\x80-\xff]{0,2}[\0-\x7f]\n")
 # Field numbers in sentencepiece_model.proto.
-TRAINER_SPEC, NORMALIZER_SPEC, DENORMALIZER_SPEC = 2, 3, 5
+PIECE, TRAINER_SPEC, NORMALIZER_SPEC, DENORMALIZER_SPEC = 1, 2, 3, 5
+PIECE_TYPE, USER_DEFINED = 3, b"\x04"
 CHARACTER_MAP = 2
 VARINT, LENGTH_DELIMITED, FIXED_WIDTHS = 0, 2, {1: 8, 5: 4}
 DAMAGED = "this sentencepiece model is cut short or damaged"
@@ -53,6 +54,7 @@ def plan(processor: Any) -> Plan:
         for id, token in enumerate(tokens)
         if not (id in controls or processor.is_byte(id) or processor.is_unknown(id))
     }
+    user_defined, has_denormalizer = _scan(model)
     anchor = next((id for id, word in words.items() if word.isalnum()), processor.unk_id())
     found = Plan(
         description=f"sentencepiece {sentencepiece.__version__}, {type(processor).__name__}",
@@ -63,10 +65,11 @@ def plan(processor: Any) -> Plan:
         decode=known_only(SentencePieceDecode(processor, anchor), tokens),
         encode=lambda text: list(processor.encode_as_ids(text, add_bos=False, add_eos=False)),
         special_ids=frozenset(controls),
+        added=controls | {id: tokens[id] for id in user_defined},
     )
     if reason := overridden(processor, sentencepiece.SentencePieceProcessor, "decode", "Decode"):
         return found.without_table(reason)
-    if _has_denormalizer(model):
+    if has_denormalizer:
         return found.without_table("its denormalizer rewrites the decoded text")
     return replace(found, table=_table(processor, tokens, controls, words))
 
@@ -99,9 +102,17 @@ def _table(
     )
 
 
-def _has_denormalizer(model: bytes) -> bool:
-    specs = (value for number, value in fields(model) if number == DENORMALIZER_SPEC)
-    return any(dict(fields(spec)).get(CHARACTER_MAP) for spec in specs)
+def _scan(model: bytes) -> tuple[list[int], bool]:
+    """What the library does not tell: the user-defined ids, and whether it denormalizes."""
+    user_defined, has_denormalizer = [], False
+    # The library writes the pieces first, and a piece's type last.
+    for id, (number, value) in enumerate(fields(model)):
+        if number == PIECE and value[-1:] == USER_DEFINED:
+            if dict(fields(value)).get(PIECE_TYPE) == USER_DEFINED:
+                user_defined.append(id)
+        elif number == DENORMALIZER_SPEC and dict(fields(value)).get(CHARACTER_MAP):
+            has_denormalizer = True
+    return user_defined, has_denormalizer
 
 
 def fields(message: bytes) -> Iterator[tuple[int, bytes]]:

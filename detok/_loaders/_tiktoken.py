@@ -35,6 +35,7 @@ def plan(encoding: Any) -> Plan:
         decode=known_only(decode, pieces),
         encode=encoding.encode_ordinary if can_encode else None,
         special_ids=special_ids,
+        added=specials,
     )
     reason = overridden(encoding, tiktoken.Encoding, "decode")
     return found.without_table(reason) if reason else found

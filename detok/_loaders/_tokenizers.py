@@ -62,6 +62,7 @@ def plan(source: Any, *, private: bool = False) -> Plan:
         decode=known_only(decode, tokens),
         encode=lambda text: list(tokenizer.encode(text, add_special_tokens=False).ids),
         special_ids=frozenset(specials),
+        added={id: token.content for id, token in added.items()},
         new_stream=partial(_new_stream, tokenizer) if native else None,
     )
     if "decode" in getattr(source, "__dict__", ()):

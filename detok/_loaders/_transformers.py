@@ -115,6 +115,7 @@ def _python_plan(tokenizer: Any) -> Plan:
         table=replace(compile_chain(None).table(tokens), special_texts=specials),
         window=lambda: WindowSpec(HuggingFaceDecode(tokenizer), size, holes_in(tokens), specials),
         special_ids=frozenset(specials),
+        added={id: str(token) for id, token in tokenizer.added_tokens_decoder.items()},
     )
 
 
