@@ -3,6 +3,8 @@ PYTHON ?= python3
 # Passed on to pytest, the benchmark or the fuzzers.
 ARGS ?=
 FUZZ_SECONDS ?= 30
+# What the environments other than .venv install: this folder, or a wheel that is built already.
+PACKAGE ?= .
 
 SOURCES := setup.py pyproject.toml $(shell find detok -name '*.py' -o -name '*.pyx' \
 	-o -name '*.pxd' -o -name '*.pyi' -o -name '*.h')
@@ -24,15 +26,16 @@ test: .venv/has-test .venv/built
 test-engines: .venv-engines/has-engines .venv-engines/installed
 	.venv-engines/bin/python -Im pytest tests/engines $(ARGS)
 
-test-sanitize: export DETOK_BUILD = sanitize
+.venv-sanitize/installed: export DETOK_BUILD = sanitize
 test-sanitize: .venv-sanitize/has-test .venv-sanitize/installed
 	$(SANITIZED) \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	.venv-sanitize/bin/python -Pm pytest --capture=sys -m "not memory_cap" $(ARGS)
 
-fuzz: export DETOK_BUILD = fuzz
-fuzz: export CC = clang
+.venv-fuzz/installed: export DETOK_BUILD = fuzz
+.venv-fuzz/%: export CC = clang
 fuzz: .venv-fuzz/has-fuzz .venv-fuzz/installed
+	mkdir -p build
 	runtime=$$(.venv-fuzz/bin/python -c 'import atheris; print(atheris.path())'); \
 	for harness in tests/fuzz/fuzz_*.py; do \
 		$(SANITIZED) LD_PRELOAD=$$runtime/asan_with_fuzzer.so .venv-fuzz/bin/python $$harness \
@@ -66,11 +69,13 @@ clean:
 
 # .venv runs the checkout itself. The other environments get a built copy.
 .venv/built: $(COMPILED) .venv/created
+	@echo 'Compiling detok. This can take a minute, and is done again only when its sources change.'
 	.venv/bin/python -m pip install -q -e .
 	touch $@
 
 %/installed: $(SOURCES) %/created
-	$*/bin/python -m pip install -q .
+	$*/bin/python -m pip uninstall -qq -y detok
+	$*/bin/python -m pip install -q $(PACKAGE)
 	touch $@
 
 %/has-test: pyproject.toml %/created
