@@ -1,6 +1,7 @@
 """Threads, which matter most on a free-threaded Python."""
 
 import copy
+import os
 import random
 import subprocess
 import sys
@@ -39,7 +40,10 @@ def together(work):
 
 def test_importing_detok_leaves_the_gil_as_it_was():
     code = "import sys, detok; print(getattr(sys, '_is_gil_enabled', lambda: True)())"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    # PYTHON_GIL=0 would keep it off even for a module that asks for it.
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHON_GIL"}
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, capture_output=True, text=True, env=variables)
     assert done.stdout.strip() == str(not sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 
