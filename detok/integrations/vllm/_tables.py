@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import detok
-from detok._loaders._transformers import fast_tokenizer_cleans_up
 from detok.integrations.vllm._log import say_left_to_stock
 
 # Where a `decode` that only calls the Rust backend may be defined. The last is vLLM's thread pool.
@@ -15,6 +14,7 @@ _PLAIN_DECODE_MODULES = (
     "transformers.tokenization_utils_tokenizers",
     "vllm.tokenizers.hf",
 )
+_CLEANS_UP_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 
 
 @dataclass
@@ -123,7 +123,10 @@ def _decode_overrides(tokenizer: Any) -> bool:
 def _cleans_up(tokenizer: Any) -> bool:
     if _is_tekken(tokenizer):
         return bool(tokenizer.transformers_tokenizer.clean_up_tokenization_spaces)
-    return fast_tokenizer_cleans_up(tokenizer)
+    if not tokenizer.clean_up_tokenization_spaces:
+        return False
+    is_bpe = type(tokenizer.backend_tokenizer.model).__name__ == "BPE"
+    return not is_bpe or bool(getattr(tokenizer, _CLEANS_UP_BPE, True))
 
 
 def _is_tekken(tokenizer: Any) -> bool:

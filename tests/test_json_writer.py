@@ -1,0 +1,150 @@
+"""The adapters' JSON writer, against Python's own json and repr."""
+
+import json
+import math
+import random
+import struct
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from detok.integrations._common._json import JsonWriter, LogprobEntries
+
+
+def written(method, *arguments):
+    writer = JsonWriter()
+    getattr(writer, method)(*arguments)
+    return writer.take_str()
+
+
+def entry(entries, id, logprob=-0.5):
+    writer = JsonWriter()
+    entries.open(writer, id, logprob)
+    return json.loads(writer.take() + b"}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        '"}]}',
+        "\\",
+        "\0",
+        "\n\ndata: [DONE]\n\n",
+        "\r",
+        "a\u2028b\u2029c\x85",
+        "\ud83e",
+        "é龘🦜",
+    ],
+    ids=ascii,
+)
+def test_text_stays_one_string_on_one_line(text):
+    for repeats in (1, 5000):
+        line = written("string", text * repeats)
+        assert json.loads(line.encode()) == text * repeats
+        assert line.splitlines() == [line]
+
+
+def test_every_character_is_written_as_json_would_but_for_line_ends_and_surrogates():
+    escaped = {0x85, 0x2028, 0x2029, *range(0xD800, 0xE000)}
+    plain = "".join(chr(code) for code in range(0x110000) if code not in escaped)
+    assert written("string", plain) == json.dumps(plain, ensure_ascii=False)
+    for code in escaped:
+        assert written("string", chr(code)) == json.dumps(chr(code))
+
+
+@given(st.integers(-(2**63), 2**63 - 1) | st.sampled_from([-(2**63), 0, 9, 10, 99, 100, -1]))
+def test_integers(value):
+    assert written("integer", value) == str(value)
+
+
+def assert_has_the_digits_of_repr(value):
+    text = written("number", value)
+    assert repr(json.loads(text)) == repr(value)
+    assert Decimal(text) == Decimal(repr(value))
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_any_float(value):
+    assert_has_the_digits_of_repr(value)
+
+
+def test_floats_of_the_size_of_logprobs():
+    seeded = random.Random(0)
+    for _ in range(20_000):
+        value = -(10 ** seeded.uniform(-11, 10))
+        [single] = struct.unpack("f", struct.pack("f", value))
+        coarse = seeded.randrange(1, 4096) * 2.0 ** seeded.randrange(-45, 20)
+        for each in (value, single, coarse, float(f"{value:.3g}")):
+            assert_has_the_digits_of_repr(each)
+
+
+def test_floats_around_powers_of_two_and_ten():
+    powers = [2.0**power for power in range(-40, 40)] + [10.0**power for power in range(-12, 12)]
+    for value in [0.0, -0.0, 2e-10, *powers]:
+        for each in (math.nextafter(value, 0), value, math.nextafter(value, math.inf)):
+            assert_has_the_digits_of_repr(each)
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf])
+def test_what_is_not_finite(value):
+    with pytest.raises(ValueError, match="no number"):
+        written("number", value)
+    assert json.loads(written("open_logprob", "a", b"a", value) + "}")["logprob"] == -9999.0
+
+
+def test_taking_starts_afresh():
+    writer = JsonWriter()
+    assert (writer.take(), writer.take_str()) == (b"", "")
+    for size in (0, 1, 100_000, 3):
+        writer.raw(b"x" * size)
+        assert writer.take() == b"x" * size
+
+
+def describe(id):
+    text = f'"{id}\n' * (id % 9)  # from empty to too long for the cache
+    return text, text.encode() + b"\xff" * (id % 2)
+
+
+def expected_entry(id, logprob=-0.5):
+    text, data = describe(id)
+    return {"token": text, "logprob": logprob, "bytes": list(data)}
+
+
+def test_entries_are_right_when_ids_share_a_slot():
+    entries = LogprobEntries(describe)
+    ids = [base + step * 2**15 for base in range(12) for step in (0, 0, 1, 0, -1, 2**40)]
+    for position, id in enumerate(ids):
+        assert entry(entries, id, -position / 8) == expected_entry(id, -position / 8)
+
+
+def test_an_id_is_described_once():
+    asked = []
+    entries = LogprobEntries(lambda id: asked.append(id) or describe(id))
+    for id in (0, 1, 0, 1):
+        entry(entries, id)
+    assert asked == [0, 1]
+
+
+def test_threads_share_entries():
+    entries = LogprobEntries(describe)
+    ids = [1 + step % 5 * 2**15 for step in range(2000)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: [entry(entries, id) for id in ids], range(4)))
+    assert results == [[expected_entry(id) for id in ids]] * 4
+
+
+def test_none_is_refused():
+    writer = JsonWriter()
+    for call in (
+        lambda: writer.raw(None),
+        lambda: writer.string(None),
+        lambda: writer.open_logprob("a", None, 0.0),
+        lambda: LogprobEntries(describe).open(None, 0, 0.0),
+        lambda: LogprobEntries(lambda id: (None, None)).open(writer, 0, 0.0),
+    ):
+        with pytest.raises(TypeError):
+            call()
