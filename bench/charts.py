@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from contenders import EMPTY, FASTOKENS, NEW, OLD, SPLINTR, TABLE, WINDOW
+from contenders import EMPTY, FASTOKENS, IREE, NEW, OLD, SPLINTR, TABLE, WINDOW
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 STYLES = {
@@ -14,6 +14,7 @@ STYLES = {
     NEW: {"color": "#E69F00", "marker": "D"},
     SPLINTR: {"color": "#009E73", "marker": "^"},
     FASTOKENS: {"color": "#CC79A7", "marker": "v"},
+    IREE: {"color": "#000000", "marker": "x"},
     EMPTY: {"color": "#777777", "linestyle": "--"},
 }
 
@@ -27,7 +28,8 @@ def draw(
 
     figure = Figure(figsize=(8, 4.4), layout="constrained")
     axes = figure.subplots()
-    for name, points in lines.items():
+    for name, line in lines.items():
+        points = {x: rounds for x, rounds in line.items() if not np.isnan(rounds).any()}
         if points:
             low, median, high = np.percentile(list(points.values()), [0, 50, 100], axis=1)
             axes.plot(list(points), median, label=name, **STYLES[name])

@@ -10,6 +10,7 @@ The packages are read as archives and never installed.
 
 import csv
 import io
+import os
 import subprocess
 import sys
 import sysconfig
@@ -32,6 +33,14 @@ def pip(*arguments: str) -> None:
         raise OSError(f"pip {arguments[0]} {arguments[-1]} failed: {''.join(cause)}")
 
 
+def store(path: Path, data: bytes) -> None:
+    """Another run sees the whole file or none."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(f".{os.getpid()}.part")
+    partial.write_bytes(data)
+    partial.replace(path)
+
+
 def passages(kind: str) -> Iterator[str]:
     """The text of one kind, in pieces that are all different."""
     if kind == "code":
@@ -47,10 +56,7 @@ def _cached(kind: str, fetch: Callable[[], Iterable[str]]) -> list[str]:
     if not path.exists():
         print(f"Fetching the {kind} text", file=sys.stderr)
         lines = dict.fromkeys(line.strip() for line in fetch() if "\ufffd" not in line)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".part")
-        partial.write_text("".join(f"{line}\n" for line in lines if line), encoding="utf-8")
-        partial.replace(path)
+        store(path, "".join(f"{line}\n" for line in lines if line).encode())
     with path.open(encoding="utf-8") as file:
         return list(file)
 

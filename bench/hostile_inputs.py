@@ -6,11 +6,10 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from contenders import TABLE, live_tokenizer, vocab
-from corpus import BUILD
-from workload import STOPS
+from contenders import TABLE, vocab
+from corpus import BUILD, store
+from workload import STOPS, Sample, shared_tokenizer
 
-PROSE, PROSE_WITH_STOPS = "Prose", f"Prose, {len(STOPS)} stop strings"
 STRAY_BYTES = "Stray continuation bytes"
 LONG_STOP = 100_000
 CHARACTER = "中".encode()
@@ -25,30 +24,30 @@ class Input:
     stops: tuple[str, ...] = ()
     one_update: bool = False
 
-    def streams(self, count: int, length: int) -> list[list[int]]:
-        """Each ends with a word, so that a peer with no flush lets go of its text."""
-        word = live_tokenizer(self.path).encode(" end", add_special_tokens=False).ids
-        ids = itertools.cycle(self.cycle)
-        return [
-            [*self.head, *itertools.islice(ids, length), *self.tail, *word] for _ in range(count)
-        ]
+    def sample(self, count: int, length: int) -> Sample:
+        """Each stream ends with a word, so that a peer with no flush lets go of its text."""
+        tokenizer, cycle = shared_tokenizer(self.path), itertools.cycle(self.cycle)
+        end = [*self.tail, *tokenizer.encode(" end", add_special_tokens=False).ids]
+        streams = [[*self.head, *itertools.islice(cycle, length), *end] for _ in range(count)]
+        texts = [tokenizer.decode(ids, skip_special_tokens=True) for ids in streams]
+        return Sample(streams, texts, self.path)
 
 
 def inputs(path: Path, prose: list[int]) -> dict[str, Input]:
     """An input that the vocabulary has no tokens for comes from `byte_vocabulary`."""
     ordinary = Input(path, prose)
     found = {
-        PROSE: ordinary,
+        "Prose": ordinary,
         # Two vocabularies, because fastokens refuses any that has an empty token.
         **_odd_tokens(byte_vocabulary(b"")),
         **_odd_tokens(byte_vocabulary(CHARACTER[1:] + CHARACTER[:1])),
         **_odd_tokens(path),
         "One update": replace(ordinary, one_update=True),
-        PROSE_WITH_STOPS: replace(ordinary, stops=STOPS),
+        f"Prose, {len(STOPS)} stop strings": replace(ordinary, stops=STOPS),
     }
     # Prose matches up to the stop's last character and falls back to nothing, again and again.
     # One repeated word stays a character short of a match throughout.
-    word = live_tokenizer(path).encode("the the", add_special_tokens=False).ids[-1:]
+    word = shared_tokenizer(path).encode("the the", add_special_tokens=False).ids[-1:]
     for name, cycle in (("prose", prose), ("one word", word)):
         ids = list(itertools.islice(itertools.cycle(cycle), LONG_STOP))
         text = vocab(TABLE, path).decode(ids)
@@ -66,7 +65,7 @@ def inputs(path: Path, prose: list[int]) -> dict[str, Input]:
 @functools.cache
 def token_ids(path: Path) -> dict[bytes, int]:
     """The id for the bytes of each token."""
-    loaded, tokenizer = vocab(TABLE, path), live_tokenizer(path)
+    loaded, tokenizer = vocab(TABLE, path), shared_tokenizer(path)
     known = (id for id in range(len(loaded)) if tokenizer.id_to_token(id) is not None)
     return {loaded.token_bytes(id): id for id in known}
 
@@ -120,5 +119,5 @@ def byte_vocabulary(extra: bytes) -> Path:
         "model": {"type": "BPE", "vocab": {t: id for id, t in enumerate(tokens)}, "merges": []},
     }
     path = BUILD / f"bytes-{extra.hex()}.json"
-    path.write_text(json.dumps(document), encoding="utf-8")
+    store(path, json.dumps(document).encode())
     return path

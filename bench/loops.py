@@ -1,140 +1,130 @@
-"""The calling loops that are timed.
+"""The calling loops that several sections time.
 
-Each function here sets up, untimed, and returns a Work. A Work gives an iterator of lists of
-chunks, as a rule one list per request: only running through that iterator is timed. The same
-Work gives the text that is checked.
+A loop is a function `(run, contender, sample, *arguments)`. What it does inside `with run:` is
+timed. It returns the text that it decoded, which is checked, or None if it decodes nothing.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import TypeVar
+import functools
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import detok
-from contenders import contender, vocab
-from workload import REQUEST_IDS
+from contenders import Contender, Step, contender, vocab
+from workload import REQUEST_IDS, Sample, split
 
-T = TypeVar("T")
-Chunks = Iterator[Sequence[str | None]]
-Work = Callable[[], Chunks]
-Ids = list[list[int]]
+BARE = 0  # as the size of an update: one id that is not in a list
 
 
-def split(items: list[T], size: int) -> list[list[T]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
+class Run:
+    """A stopwatch, and the place for a loop's output, which only the checked run keeps."""
+
+    def __init__(self, checked: bool = False) -> None:
+        self.ns = 0
+        self.checked = checked
+        self.kept: deque[Any] = deque(maxlen=None if checked else 0)
+        self.keep = self.kept.append
+
+    def __enter__(self) -> None:
+        self.ns -= time.process_time_ns()
+
+    def __exit__(self, *error: object) -> None:
+        self.ns += time.process_time_ns()
+
+    def text(self) -> str:
+        """For a loop that keeps lists of chunks."""
+        return "".join(chunk or "" for chunks in self.kept for chunk in chunks)
 
 
-def texts(chunks: Iterable[Sequence[str | None]]) -> list[str]:
-    return ["".join(filter(None, request)) for request in chunks]
+_caches: list[Any] = []
 
 
-def steps(name: str, path: Path, requests: Ids, size: int = 1) -> Work:
-    """A new stream per request, given a bare id or a list of `size` ids with each call."""
-    begin, _, first, _ = contender(name, path)
-    batched = size > 1
-    calls = [split(ids, size) for ids in requests] if batched else requests
-
-    def work() -> Chunks:
-        for updates in calls:
-            step, flush = begin(batched)
-            if first is None:
-                chunks = [step(update) for update in updates]
-            else:
-                chunks = [step(first, update) for update in updates]
-            if flush:
-                chunks.append(flush())
-            yield chunks
-
-    return work
+def prepared(make: Callable[..., Any]) -> Any:
+    """Keeps a loop's input, which is made before the clock starts, until `forget`."""
+    _caches.append(functools.cache(make))
+    return _caches[-1]
 
 
-def updates(kernel: str, path: Path, requests: Ids, size: int, stops: Sequence[str] = ()) -> Work:
-    """The loop of `steps`, through a new Detokenizer per request."""
-    loaded = vocab(kernel, path)
-    calls = [split(ids, size) for ids in requests]
-
-    def work() -> Chunks:
-        for updates in calls:
-            detokenizer = detok.Detokenizer(loaded, stop=stops)
-            step = detokenizer.update
-            chunks = [step(update) for update in updates]
-            chunks.append(detokenizer.finish())
-            yield chunks
-
-    return work
+def forget() -> None:
+    for cache in _caches:
+        cache.cache_clear()
 
 
-def long_steps(name: str, path: Path, streams: Ids, size: int) -> Work:
-    """`steps` with specials skipped, for streams of any length. Check it with `joined`.
+@prepared
+def updates_of(sample: Sample, size: int) -> list[list[Any]]:
+    return sample.ids if size == BARE else [split(ids, size) for ids in sample.ids]
 
-    Chunks are let go as they come, or a longer stream would pay for this loop's longer list.
+
+@prepared
+def _stretches(sample: Sample, size: int) -> list[list[list[Any]]]:
+    return [split(updates, REQUEST_IDS) for updates in updates_of(sample, size)]
+
+
+def _feed(library: Contender, step: Step, updates: Iterable[Any], size: int) -> list[str | None]:
+    if (first := library.first_argument) is not None:
+        return [step(first, update) for update in updates]
+    if library.needs_sequence and size == BARE:
+        return [step((id,)) for id in updates]
+    return [step(update) for update in updates]
+
+
+def steps(run: Run, name: str, sample: Sample, size: int = BARE, skip: bool = False) -> str:
+    """A new stream for each request, given `size` ids with each call.
+
+    Chunks are let go a stretch at a time, or a long stream would pay for this loop's long list.
     """
-    begin, _, first, _ = contender(name, path, True)
-    calls = [split(split(ids, size) if size > 1 else ids, REQUEST_IDS) for ids in streams]
-
-    def work() -> Chunks:
-        for stretches in calls:
-            step, flush = begin(size > 1)
+    library, requests = contender(name, sample.path, skip), _stretches(sample, size)
+    with run:
+        for stretches in requests:
+            step, flush = library.begin(size != BARE)
             for updates in stretches:
-                if first is None:
-                    yield [step(update) for update in updates]
-                else:
-                    yield [step(first, update) for update in updates]
+                run.keep(_feed(library, step, updates, size))
             if flush:
-                yield [flush()]
+                run.keep((flush(),))
+    return run.text()
 
-    return work
+
+def updates(run: Run, kernel: str, sample: Sample, size: int, stops: Sequence[str] = ()) -> str:
+    """A new Detokenizer for each request."""
+    return through_update(run, vocab(kernel, sample.path), updates_of(sample, size), stops)
 
 
-def long_updates(kernel: str, path: Path, streams: Ids, size: int, stops: Sequence[str]) -> Work:
-    """`long_steps` through Detokenizers, which are made before the clock starts."""
-    loaded = vocab(kernel, path)
-    calls = [split(split(ids, size), REQUEST_IDS) for ids in streams]
-    detokenizers: list[detok.Detokenizer] = []
+def through_update(run: Run, loaded: detok.Vocab, requests: Any, stops: Sequence[str] = ()) -> str:
+    with run:
+        for updates in requests:
+            request = detok.Detokenizer(loaded, stop=stops)
+            update = request.update
+            run.keep([update(ids) for ids in updates])
+            run.keep((request.finish(),))
+    return run.text()
 
-    def feed() -> Chunks:
-        for detokenizer, stretches in zip(detokenizers, calls, strict=True):
-            step = detokenizer.update
+
+def long_updates(run: Run, kernel: str, sample: Sample, size: int, stops: Sequence[str]) -> str:
+    """`updates` for requests of any length, which are made before the clock starts."""
+    loaded = vocab(kernel, sample.path)
+    requests = [(detok.Detokenizer(loaded, stop=stops), each) for each in _stretches(sample, size)]
+    with run:
+        for request, stretches in requests:
+            update = request.update
             for updates in stretches:
-                yield [step(update) for update in updates]
-            yield [detokenizer.finish()]
-
-    def work() -> Chunks:
-        detokenizers[:] = [detok.Detokenizer(loaded, stop=stops) for _ in calls]
-        return feed()
-
-    return work
+                run.keep([update(ids) for ids in updates])
+            run.keep((request.finish(),))
+    return run.text()
 
 
-def joined(chunks: Iterable[Sequence[str | None]]) -> list[str]:
-    return ["".join(texts(chunks))]
+def decodes(run: Run, name: str, sample: Sample) -> str:
+    """One call for each request."""
+    decode = contender(name, sample.path).decode
+    with run:
+        for ids in sample.ids:
+            run.keep(decode(ids))
+    return "".join(filter(None, run.kept))
 
 
-def decodes(name: str, path: Path, requests: Ids) -> Work:
-    """One call for a whole request."""
-    decode = contender(name, path).decode
-    return lambda: ((decode(ids),) for ids in requests)
-
-
-def in_turn(name: str, path: Path, requests: Ids) -> Work:
-    """All the streams alive at once, and one id for each in turn. An item is one turn."""
-    begin, _, first, most = contender(name, path, False, len(requests))
-    batches = [list(zip(*batch, strict=True)) for batch in split(requests, most or len(requests))]
-
-    def work() -> Chunks:
-        for turns in batches:
-            streams = [begin(False) for _ in turns[0]]
-            live = [step for step, _ in streams]
-            for turn in turns:
-                if first is None:
-                    yield [step(id) for step, id in zip(live, turn, strict=True)]
-                else:
-                    yield [step(first, id) for step, id in zip(live, turn, strict=True)]
-            yield [flush() if flush else None for _, flush in streams]
-
-    return work
-
-
-def texts_in_turn(turns: Iterable[Sequence[str | None]]) -> list[str]:
-    """`texts` for the items of `in_turn`, which has one more turn than ids, for the flush."""
-    batches = split(list(turns), REQUEST_IDS + 1)
-    return [text for batch in batches for text in texts(zip(*batch, strict=True))]
+def decode_batch(run: Run, name: str, sample: Sample) -> str:
+    """One call for all the requests."""
+    decode = contender(name, sample.path).decode_batch
+    with run:
+        run.keep(decode(sample.ids))
+    return run.text()

@@ -1,21 +1,26 @@
-"""Measures detok against its targets and its peers, and prints the tables as Markdown."""
+"""Measures detok beside its peers, and prints the tables as Markdown."""
 
 import argparse
 import importlib
 import json
+import re
+import shutil
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import probe
 import workload
+from contenders import PEERS
 from corpus import BUILD
-from report import Table
-from setting import Setting
-from workers import PEERS, WorkerError
+from report import Table, with_tables
+from setting import Setting, name_of
+from workers import WorkerError
 
-SECTIONS = ("speed", "creation", "coalescing", "window", "load", "hostile", "scaling", "memory")
+SECTIONS = "speed batch calls chat threads coalescing window hostile setup memory"
 PEER_OPTIONS = {name.replace(" ", "-"): name for name in PEERS}
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "benchmarks.md"
 
 
 def positive(text: str) -> int:
@@ -33,77 +38,86 @@ def parse_arguments() -> argparse.Namespace:
         default=workload.DEFAULT_TOKENIZER,
         help="a tokenizer.json, a model folder or a hub name (default: %(default)s)",
     )
-    add("--only", nargs="+", action="extend", choices=SECTIONS, help="run only these sections")
-    add("--peers", nargs="*", choices=PEER_OPTIONS, default=PEER_OPTIONS, help="default: all")
+    add("--second", metavar="TOKENIZER", help="one more, for one table of the speed section")
+    add("--only", nargs="+", action="extend", choices=SECTIONS.split(), help="only these sections")
+    add("--rows", default="", metavar="REGEX", help="only the rows whose name has a match")
+    add("--peers", nargs="*", choices=PEER_OPTIONS, help="default: all, or none with --against")
+    add("--against", type=Path, metavar="BUILD", help="a wheel or built checkout to time beside")
     add("--quick", action="store_true", help="a smoke test: its figures mean little")
-    add("--requests", type=positive, help="requests of each kind of text (default: 1000)")
+    add("--requests", type=positive, help="requests of each kind of text (default: 1024)")
     add("--rounds", type=positive, help="timed rounds (default: 7)")
     add("--json", action="store_true", help="print JSON in place of the tables")
     add("--output", type=Path, help="folder for results and charts (default: in build/bench/)")
-    return parser.parse_args()
+    add("--publish", action="store_true", help="rewrite these tables and charts in docs/")
+    options = parser.parse_args()
+    if options.publish and (options.quick or options.rows or options.against):
+        parser.error("--publish does not go with --quick, --rows or --against")
+    if options.peers is None:
+        options.peers = [] if options.against else PEER_OPTIONS
+    return options
 
 
 def make_setting(options: argparse.Namespace) -> Setting:
-    given = Path(options.tokenizer)
-    name = given.name.removesuffix(".json")
-    if name == "tokenizer":
-        name = given.resolve().parent.name
+    path = workload.tokenizer_file(options.tokenizer)
     return Setting(
-        name=name,
-        path=workload.tokenizer_file(options.tokenizer),
-        request_count=options.requests or (30 if options.quick else 1000),
-        rounds=options.rounds or (3 if options.quick else 7),
+        path=path,
+        second_path=workload.tokenizer_file(options.second) if options.second else None,
+        request_count=options.requests or (32 if options.quick else 1024),
+        rounds=options.rounds or (1 if options.quick else 7),
         quick=options.quick,
         peers=[PEER_OPTIONS[peer] for peer in dict.fromkeys(options.peers)],
-        output=options.output or BUILD / (f"{name}-quick" if options.quick else name),
+        rows=options.rows,
+        other_build=options.against.resolve() if options.against else None,
+        output=options.output or BUILD / (name_of(path) + ("-quick" if options.quick else "")),
     )
 
 
-def summary(tables: list[Table]) -> Table:
-    targets = [target for table in tables for target in table.targets]
-    unmet = [target for target in targets if target.verdict != "met"]
-    note = f"{len(targets) - len(unmet)} of {len(targets)} targets met."
-    return Table.of_targets("Summary", note, unmet)
+def measure(setting: Setting, sections: list[str]) -> Iterator[Table]:
+    for section in sections:
+        start = time.monotonic()
+        yield from importlib.import_module(f"sections.{section}").run(setting)
+        print(f"[{section} took {time.monotonic() - start:.0f} s]", file=sys.stderr)
+    if setting.other_build:
+        yield setting.against_other_build()
 
 
-def measure(setting: Setting, sections: list[str], as_json: bool) -> None:
-    results: dict[str, list[Table]] = {}
-
-    def add(section: str, table: Table) -> None:
-        results.setdefault(section, []).append(table)
-        if not as_json:
-            print(table.markdown(), flush=True)
-
+def report(setting: Setting, options: argparse.Namespace) -> None:
     setting.output.mkdir(parents=True, exist_ok=True)
-    probe.build()
-    start = time.monotonic()
-    add("setting", setting.describe())
-    for number, section in enumerate(sections, 1):
-        elapsed = time.monotonic() - start
-        print(f"[{number}/{len(sections)}, {elapsed:.0f} s] {section}", file=sys.stderr)
-        for table in importlib.import_module(f"sections.{section}").run(setting):
-            add(section, table)
-    add("summary", summary([table for tables in results.values() for table in tables]))
+    tables = []
+    for table in measure(setting, list(dict.fromkeys(options.only or SECTIONS.split()))):
+        if table.rows:
+            tables.append(table)
+            if not options.json:
+                print(table.markdown(), flush=True)
+    if not tables:
+        raise ValueError(f"no row has a match for {setting.rows!r}")
+    if not options.only and not options.rows:
+        tables.append(setting.describe())
+        if not options.json:
+            print(tables[-1].markdown())
 
-    document = {name: [table.as_json() for table in tables] for name, tables in results.items()}
-    text = json.dumps(document, indent=1)
-    pages = [table.markdown() for tables in results.values() for table in tables]
-    (setting.output / "results.json").write_text(text, encoding="utf-8")
-    (setting.output / "results.md").write_text("\n".join(pages), encoding="utf-8")
-    if as_json:
-        print(text)
-    print(f"Done in {time.monotonic() - start:.0f} s: see {setting.output}", file=sys.stderr)
+    document = json.dumps([table.as_json() for table in tables], indent=1)
+    (setting.output / "results.json").write_text(document, encoding="utf-8")
+    (setting.output / "results.md").write_text("\n".join(map(Table.markdown, tables)), "utf-8")
+    if options.json:
+        print(document)
+    if options.publish:
+        PAGE.write_text(with_tables(PAGE, tables), encoding="utf-8")
+        for chart in setting.charts:
+            shutil.copy(chart, PAGE.parent)
+    print(f"The results are in {setting.output}", file=sys.stderr)
 
 
 def main() -> None:
     options = parse_arguments()
     try:
+        probe.build()
         setting = make_setting(options)
         try:
-            measure(setting, list(dict.fromkeys(options.only or SECTIONS)), options.json)
+            report(setting, options)
         finally:
             setting.close()
-    except (OSError, ValueError, WorkerError) as error:
+    except (OSError, ValueError, WorkerError, re.error) as error:
         sys.exit(f"bench: {error}")
 
 

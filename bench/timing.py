@@ -1,103 +1,129 @@
 """Races jobs against each other: check the text first, then time them round by round."""
 
 import gc
-import time
-from collections import deque
-from collections.abc import Callable, Hashable
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 import loops
-from workers import PEERS, Worker, WorkerError
+from contenders import EMPTY, KERNELS, NEW
+from workers import Worker, WorkerError
+from workload import Sample
 
-Key = TypeVar("Key", bound=Hashable)
-DIFFERENT_TEXT = "gives different text"
+CANNOT_RUN, DIFFERENT_TEXT = "cannot run", "different text"
 
 
 @dataclass(frozen=True)
 class Job:
-    worker: Worker
-    loop: Callable[..., loops.Work]
-    arguments: tuple[Any, ...]
-    units: int  # tokens, as a rule: the times are per unit
-    expected: list[str] | None = None
-    to_texts: Callable[..., list[str]] = loops.texts
+    """One contender's loop, on one sample or several. Equal jobs are timed once."""
+
+    name: str
+    loop: Callable[..., str | None]
+    samples: tuple[Sample, ...]
+    arguments: tuple[Any, ...] = ()
+    units: int | None = None  # times are per unit; None is per token of the sample
+    beside: str = NEW  # the tokenizers that detok runs with
+    exact: bool = True  # whether detok's text must be the sample's
+    other_build: bool = False
+
+    @property
+    def is_checked(self) -> bool:
+        """detok's failure ends the run. A peer's is reported in its place."""
+        return self.name in KERNELS and not self.other_build
 
 
 @dataclass
 class Timing:
-    ns: np.ndarray  # per unit, one for each round; NaN if the job could not run
+    by_sample: np.ndarray  # ns per unit, for each sample and round; NaN if the job could not run
     problem: str = ""
 
     @property
-    def median(self) -> float:
-        return float(np.median(self.ns))
+    def ns(self) -> np.ndarray:
+        """For each round, the geometric mean over the samples."""
+        return np.exp(np.log(self.by_sample).mean(axis=0))
 
-    @property
-    def ran(self) -> bool:
-        return not np.isnan(self.median)
+    def of_sample(self, index: int) -> "Timing":
+        return Timing(self.by_sample[index : index + 1], self.problem)
 
 
-def race(title: str, jobs: dict[Key, Job], rounds: int, exact: bool = True) -> dict[Key, Timing]:
-    """A peer's failure goes in its Timing. detok's is raised, as is its wrong text if `exact`."""
-    timings = {key: Timing(np.full(rounds, np.nan)) for key in jobs}
-    with tqdm(desc=title, total=len(jobs) * (rounds + 1), leave=False, disable=None) as bar:
-        ready = []
-        for key, job in jobs.items():
-            is_peer = job.worker.name in PEERS
-            try:
-                texts = job.worker.call(_prepare, key, job.loop, job.arguments, job.to_texts)
-            except WorkerError as error:
-                if not is_peer:
-                    raise
-                timings[key].problem = f"cannot run ({error})"
-                bar.update(rounds + 1)
-                continue
-            if job.expected is not None and texts != job.expected:
-                if exact and not is_peer:
-                    raise WorkerError(f"{job.worker.name} {DIFFERENT_TEXT} in {title}: {key}")
-                timings[key].problem = DIFFERENT_TEXT
-            ready.append(key)
-            bar.update()
-        for round in range(rounds):
-            for key in ready:
-                timings[key].ns[round] = jobs[key].worker.call(_time, key) / jobs[key].units
-                bar.update()
-            ready.reverse()  # so that no job always inherits the same caches
-    for worker in {jobs[key].worker for key in ready}:
-        worker.call(_forget)
+def fastest(timings: Sequence[Timing]) -> Timing:
+    """On each sample, the rounds of the one with the lowest median."""
+    medians = np.median([timing.by_sample for timing in timings], axis=2)
+    winners = [timings[at] for at in np.nan_to_num(medians, nan=np.inf).argmin(axis=0)]
+    rounds = np.array([winner.by_sample[index] for index, winner in enumerate(winners)])
+    return Timing(rounds, max(winner.problem for winner in winners))
+
+
+def race(
+    title: str, jobs: Iterable[Job], rounds: int, worker_of: Callable[[Job], Worker]
+) -> dict[Job, Timing]:
+    timings = {job: Timing(np.full((len(job.samples), rounds), np.nan)) for job in jobs}
+    total = sum(len(job.samples) for job in timings) * (rounds + 1)
+    with tqdm(desc=title, total=total, leave=False, disable=None) as bar:
+        for index in range(max((len(job.samples) for job in timings), default=0)):
+            ready = []
+            for job, timing in timings.items():
+                if index < len(job.samples) and timing.problem != CANNOT_RUN:
+                    timing.problem = _check(title, worker_of(job), job, index) or timing.problem
+                    ready += [job] if timing.problem != CANNOT_RUN else []
+                    bar.update()
+            for round in range(rounds):
+                for job in ready:
+                    ns, _ = _call(worker_of(job), job, index, False)
+                    units = job.units or job.samples[index].tokens
+                    timings[job].by_sample[index, round] = ns / units
+                    bar.update()
+                ready.reverse()  # so that no job always inherits the same caches
+            for worker in {worker_of(job) for job in timings}:
+                if worker.holds:
+                    worker.call(_forget)
+                    worker.holds.clear()
     return timings
 
 
-def drain(chunks: loops.Chunks) -> None:
-    deque(chunks, maxlen=0)
+def _check(title: str, worker: Worker, job: Job, index: int) -> str:
+    where = f"{job.name} in {title} ({job.loop.__name__})"
+    try:
+        _, right = _call(worker, job, index, True)
+    except WorkerError as error:
+        if job.is_checked:
+            raise WorkerError(f"{where}: {error}") from None
+        build = "The other build of " if job.other_build else ""
+        tqdm.write(f"{build}{where} {CANNOT_RUN}: {error}", file=sys.stderr)
+        return CANNOT_RUN
+    if not right and job.is_checked and job.exact:
+        raise WorkerError(f"{where} gives {DIFFERENT_TEXT}")
+    return "" if right or job.name == EMPTY else DIFFERENT_TEXT
+
+
+def _call(worker: Worker, job: Job, index: int, checked: bool) -> tuple[int, bool]:
+    sample = job.samples[index]
+    if id(sample) not in worker.holds:
+        worker.call(_hold, id(sample), sample)
+        worker.holds.add(id(sample))
+    return worker.call(_run, job.loop, job.name, id(sample), job.arguments, checked)
 
 
 # The rest runs in the workers.
-_works: dict[Hashable, loops.Work] = {}
+_samples: dict[int, Sample] = {}
 
 
-def _prepare(
-    key: Hashable,
-    loop: Callable[..., loops.Work],
-    arguments: tuple[Any, ...],
-    to_texts: Callable[..., list[str]],
-) -> list[str]:
+def _hold(key: int, sample: Sample) -> None:
     gc.disable()  # or a job would pay for scanning the inputs of the others
-    _works[key] = work = loop(*arguments)
-    return to_texts(work())
+    _samples[key] = sample
 
 
-def _time(key: Hashable) -> int:
-    chunks = _works[key]()
-    start = time.process_time_ns()
-    drain(chunks)
-    return time.process_time_ns() - start
+def _run(loop: Any, name: str, key: int, arguments: Any, checked: bool) -> tuple[int, bool]:
+    run, sample = loops.Run(checked), _samples[key]
+    text = loop(run, name, sample, *arguments)
+    return run.ns, checked and text in (None, "".join(sample.texts))
 
 
 def _forget() -> None:
-    _works.clear()
+    _samples.clear()
+    loops.forget()
     gc.enable()

@@ -1,18 +1,26 @@
 """The workload: requests of 256 ids, cut from real text, no two of them alike."""
 
+import functools
+import hashlib
+import pickle
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import corpus
 
+T = TypeVar("T")
 DEFAULT_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REQUEST_IDS = 256
 # Two of them begin with a newline, so ordinary text is often held back for a moment.
 STOPS = ("\nUser:", "\n\nHuman:", "</answer>", "Observation:")
+# These begin with a space or a common letter, so most tokens may start one.
+COMMON_STOPS = (" Zzq", "the end!", "\nUser:", "eqq")
+STOP_SETS = {"rare": STOPS, "common": COMMON_STOPS}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Requests:
     ids: list[list[int]]
     texts: list[str]  # what the tokenizer's own decode gives for each
@@ -20,6 +28,29 @@ class Requests:
     @property
     def tokens(self) -> int:
         return sum(map(len, self.ids))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Requests):
+    """Requests with the file of their vocabulary: what a timed loop works on."""
+
+    path: Path
+
+    def part(self, share: int) -> "Sample":
+        """One in `share` of the requests, for work that is slow."""
+        count = max(1, len(self.ids) // share)
+        return Sample(self.ids[:count], self.texts[:count], self.path)
+
+    def joined(self, count: int) -> "Sample":
+        """The same ids as `count` long requests."""
+        groups = split(self.ids, max(1, len(self.ids) // count))
+        streams = [[id for ids in group for id in ids] for group in groups]
+        decode = shared_tokenizer(self.path).decode
+        return Sample(streams, [decode(ids) for ids in streams], self.path)
+
+
+def split(items: list[T], size: int) -> list[list[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def tokenizer_file(name: str) -> Path:
@@ -42,29 +73,44 @@ def live_tokenizer(path: Path) -> Any:
     return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
-def requests(tokenizer: Any, kind: str, count: int = 1000) -> Requests:
+shared_tokenizer = functools.cache(live_tokenizer)
+
+
+def requests(tokenizer: Any, kind: str, count: int, length: int = REQUEST_IDS) -> Requests:
     """`count` stretches of one kind of text that do not overlap.
 
     Each starts and ends on a whole character, because most peers have no flush, and none
-    holds one of STOPS, so every contender has the same text to give.
+    holds a stop string, so every contender has the same text to give.
     """
     found: dict[str, list[int]] = {}
     ids: list[int] = []
     for passage in corpus.passages(kind):
         ids += tokenizer.encode(passage, add_special_tokens=False).ids
         start = 0
-        while start + REQUEST_IDS <= len(ids):
-            request = ids[start : start + REQUEST_IDS]
+        while start + length <= len(ids):
+            request = ids[start : start + length]
             text = tokenizer.decode(request, skip_special_tokens=False)
-            if "\ufffd" in text or any(stop in text for stop in STOPS):
+            if "\ufffd" in text or any(stop in text for stop in STOPS + COMMON_STOPS):
                 start += 1
                 continue
             found.setdefault(text, request)
             if len(found) == count:
                 return Requests(list(found.values()), list(found))
-            start += REQUEST_IDS
+            start += length
         del ids[:start]
     raise ValueError(f"the {kind} text makes only {len(found)} requests of the {count} asked for")
+
+
+@functools.cache
+def sample(path: Path, kind: str, count: int, length: int) -> Sample:
+    """`requests`, kept on disk so that a short run starts at once."""
+    recipe = path.read_bytes() + Path(__file__).read_bytes() + sys.version.encode()
+    digest = hashlib.sha256(recipe).hexdigest()[:16]
+    stored = corpus.BUILD / "requests" / f"{kind}-{count}x{length}-{digest}.pickle"
+    if not stored.exists():
+        corpus.store(stored, pickle.dumps(requests(shared_tokenizer(path), kind, count, length)))
+    found = pickle.loads(stored.read_bytes())
+    return Sample(found.ids, found.texts, path)
 
 
 def mixed(parts: list[Requests]) -> Requests:
