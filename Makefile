@@ -3,6 +3,7 @@ PYTHON ?= python3
 # Passed on to pytest, the benchmark or the fuzzers.
 ARGS ?=
 FUZZ_SECONDS ?= 30
+FREE_THREADED ?= python3.14t
 # What the environments other than .venv install: this folder, or a wheel that is built already.
 PACKAGE ?= .
 
@@ -13,6 +14,7 @@ COMPILED := setup.py pyproject.toml $(filter %.pyx %.pxd %.h,$(SOURCES)) \
 SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
 
 .PHONY: demo build test test-engines test-sanitize fuzz lint bench bench-engines clean
+.PHONY: bench-free-threaded bench-docs
 .SECONDARY:
 
 demo: build
@@ -55,6 +57,14 @@ lint: .venv/has-lint .venv/built
 bench: .venv-bench/has-peers .venv-bench/installed
 	.venv-bench/bin/python bench/run.py $(ARGS)
 
+.venv-bench-threads/created: override PYTHON = $(FREE_THREADED)
+bench-free-threaded: .venv-bench-threads/has-timing .venv-bench-threads/installed
+	PYTHON_GIL=0 .venv-bench-threads/bin/python bench/run.py --only threads \
+		--output build/bench/free-threaded $(ARGS)
+
+bench-docs: override ARGS += --publish
+bench-docs: bench bench-free-threaded
+
 bench-engines: .venv-engines/has-engines .venv-engines/installed
 	.venv-engines/bin/python bench/engines $(ARGS)
 
@@ -92,6 +102,10 @@ clean:
 
 %/has-peers: bench/requirements.txt %/created
 	$*/bin/python -m pip install -q -r $<
+	touch $@
+
+%/has-timing: %/created
+	$*/bin/python -m pip install -q numpy setuptools tqdm
 	touch $@
 
 # vLLM's own requirements would bring the GPU packages, which its output processor does not use.
