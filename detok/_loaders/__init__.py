@@ -1,75 +1,75 @@
 """`load`: from a name, a path or a live tokenizer to a `Vocab`.
 
-Each library has a module that turns its source into a `Plan`; `_plan` then picks the kernel.
-No tokenizer library is imported until a source needs it.
+`_files` finds a model's files, a module in `sources/` turns a file or an object into a `Plan`,
+and `_plan` picks the kernel. No tokenizer library is imported until a source needs it.
 """
 
 import os
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Mapping
+from dataclasses import replace
 
-from detok._loaders import _files, _objects
+from detok._loaders import _files, sources
+from detok._loaders._config import ModelConfig, read_config
+from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import LoadError, SourceTypeError, naming
-from detok._loaders._plan import Plan, as_source, settle
-from detok._loaders._source import Source
+from detok._loaders._plan import Plan, settle, with_library
 from detok._vocab import Vocab
 
-__all__ = ["LoadError", "Source", "load", "open_source"]
-
-T = TypeVar("T")
+__all__ = ["LoadError", "Plan", "load", "open_source"]
 
 
 def load(
     source: object,
     *,
     revision: str | None = None,
+    subfolder: str | os.PathLike[str] | None = None,
     special_tokens: Mapping[str, int] | None = None,
 ) -> Vocab:
     """Compile a tokenizer into a `Vocab`. Do it once, and share the result.
 
     `source` is a hub name, a model folder, a tokenizer file, a live tokenizer or a `Vocab`.
-    `revision` is a branch, tag or commit of a hub model. `special_tokens` maps texts to ids for
-    a tiktoken rank file, which lists none. Raises `LoadError`, naming the source and the cause.
+    `revision` is a branch, tag or commit of a hub model. `subfolder` is where a hub model or a
+    folder keeps its tokenizer. `special_tokens` maps texts to ids for a tiktoken rank file, which
+    lists none. Raises `LoadError`, naming the source and the cause.
     """
-    if isinstance(source, Vocab):
-        _refuse_options(revision, special_tokens)
-        return source
-    return _open(source, revision, special_tokens, lambda plan: settle(plan)[0])
+    return _open(source, revision, subfolder, special_tokens).vocab
 
 
 def open_source(
     source: object,
     *,
     revision: str | None = None,
+    subfolder: str | os.PathLike[str] | None = None,
     special_tokens: Mapping[str, int] | None = None,
-) -> Source:
+) -> Plan:
     """As `load`, but the result also has the library's own decode to compare with."""
-    if isinstance(source, Vocab):
-        _refuse_options(revision, special_tokens)
-        return Source(source, "a Vocab", "it was made with it", decode=None)
-    return _open(source, revision, special_tokens, as_source)
+    return with_library(_open(source, revision, subfolder, special_tokens))
 
 
 def _open(
     source: object,
     revision: str | None,
+    subfolder: str | os.PathLike[str] | None,
     special_tokens: Mapping[str, int] | None,
-    finish: Callable[[Plan], T],
-) -> T:
+) -> Plan:
     if not isinstance(revision, str | None):
         raise SourceTypeError(f"revision must be a string, not {revision!r}")
+    if not isinstance(subfolder, str | os.PathLike | None):
+        raise SourceTypeError(f"subfolder must be a string or a path, not {subfolder!r}")
     if not isinstance(source, str | os.PathLike):
         with naming(f"{type(source).__name__} object"):
-            _refuse_options(revision, special_tokens)
-            return finish(_objects.plan(source))
+            if revision is not None:
+                raise LoadError(_files.ONLY_FOR_THE_HUB)
+            if subfolder:
+                raise LoadError(_files.ONLY_FOR_MODELS)
+            if special_tokens:
+                raise LoadError(sources.ONLY_FOR_RANK_FILES)
+            if isinstance(source, Vocab):
+                return Plan("a Vocab", "it was made with it", table=None, vocab=source)
+            return settle(sources.object_plan(source))
     with naming(os.fsdecode(source) or "''"):
-        path, find_config = _files.locate(source, revision)
-    with naming(path):
-        return finish(_files.plan(path, find_config, special_tokens))
-
-
-def _refuse_options(revision: str | None, special_tokens: Mapping[str, int] | None) -> None:
-    if revision is not None:
-        raise LoadError(_files.ONLY_FOR_THE_HUB)
-    if special_tokens:
-        raise LoadError(_files.ONLY_FOR_RANK_FILES)
+        path, config_files = _files.locate(source, revision, os.fsdecode(subfolder or ""))
+        config = ModelConfig() if config_files is None else read_config(config_files)
+    with naming(path), TokenizerFile.open(path) as file:
+        plan = sources.file_plan(file, replace(config, special_tokens=special_tokens))
+        return settle(replace(plan, eos_ids=plan.eos_ids | config.eos_ids))

@@ -4,8 +4,11 @@ import codecs
 import json
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from detok._loaders._errors import LoadError
 from detok._parts._limits import MAX_FILE_BYTES
@@ -13,12 +16,12 @@ from detok._parts._limits import MAX_FILE_BYTES
 HEAD_BYTES = 4096
 CHUNK_BYTES = 2**20
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+JSON_START = re.compile(rb"\s*[{\[](?!\w+\])")
 UNKNOWN_FORMAT = (
-    "this is not a tokenizer.json, a tekken.json, a sentencepiece model or a tiktoken rank file"
+    "this is not a tokenizer.json, a tekken.json, a sentencepiece model, a tiktoken rank file "
+    "or a GGUF file"
 )
 WRONG_FILES = {
-    rb"GGUF[\0-\x08]": "this is a GGUF file, which is not supported: give the original model's "
-    "tokenizer.json or hub name",
     rb"\s*version https://git-lfs": "this is a Git LFS pointer, not the file itself: "
     "run git lfs pull",
     rb"(?i)\s*<(!doctype|html|head|body|\?xml|!--)": "this is an HTML page, probably an error "
@@ -30,26 +33,48 @@ WRONG_FILES = {
 }
 
 
-def read(path: Path) -> bytes:
-    """The content, with a byte-order mark taken off and UTF-16 turned into UTF-8."""
-    try:
-        with path.open("rb") as file:
-            chunks = [file.read(HEAD_BYTES)]
-            _refuse_wrong_file(_as_utf8(chunks[0], "ignore"))
-            _check_size(os.fstat(file.fileno()).st_size)
-            size = len(chunks[0])
-            while chunk := file.read(CHUNK_BYTES):  # a pipe does not tell its size
-                chunks.append(chunk)
-                _check_size(size := size + len(chunk))
-    except OSError as error:
-        raise LoadError(f"the file cannot be read: {error.strerror}") from error
-    try:
-        content = _as_utf8(b"".join(chunks), "strict")
-    except UnicodeDecodeError as error:
-        raise LoadError(f"the file is cut short or is not UTF-16: {error.reason}") from error
-    if not content or content.isspace():
-        raise LoadError("the file is empty")
-    return content
+class TokenizerFile:
+    """An open file. Only its head is read until a source asks for more."""
+
+    def __init__(self, stream: BinaryIO, path: Path) -> None:
+        self.stream = stream
+        self.path = path
+        self._start = stream.read(HEAD_BYTES)
+        self.head = _as_utf8(self._start, "ignore")
+        _refuse_wrong_file(self.head)
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path) -> Iterator["TokenizerFile"]:
+        try:
+            with path.open("rb") as stream:
+                yield cls(stream, path)
+        except OSError as error:
+            raise LoadError(f"the file cannot be read: {error.strerror or error}") from error
+
+    @cached_property
+    def content(self) -> bytes:
+        """All of it, with a byte-order mark taken off and UTF-16 turned into UTF-8."""
+        check_size(os.fstat(self.stream.fileno()).st_size)
+        chunks, size = [self._start], len(self._start)
+        while chunk := self.stream.read(CHUNK_BYTES):  # a pipe does not tell its size
+            chunks.append(chunk)
+            check_size(size := size + len(chunk))
+        try:
+            content = _as_utf8(b"".join(chunks), "strict")
+        except UnicodeDecodeError as error:
+            raise LoadError(f"the file is cut short or is not UTF-16: {error.reason}") from error
+        if not content or content.isspace():
+            raise LoadError("the file is empty")
+        return content
+
+    @cached_property
+    def text(self) -> str:
+        return as_text(self.content)
+
+    @cached_property
+    def json(self) -> Any:
+        return parse_json(self.text)
 
 
 def _as_utf8(content: bytes, errors: str) -> bytes:
@@ -64,7 +89,7 @@ def _refuse_wrong_file(head: bytes) -> None:
             raise LoadError(message)
 
 
-def _check_size(size: int) -> None:
+def check_size(size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise LoadError("the file is past the limit of 1 GiB for a tokenizer file")
 

@@ -4,9 +4,11 @@ A chain compiles if it has this shape, each part optional: steps that rewrite on
 ByteLevel or ByteFallback; Fuse; a Strip of one character from the start of the whole text.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Any
 
 from detok._kernels._spec import TableSpec
@@ -17,6 +19,7 @@ Rewrite = Callable[[str], str]
 
 # Rust's integer parser takes a plus sign, so <0x+9> is a byte too.
 BYTE_TOKEN = re.compile(r"<0x([0-9a-fA-F+][0-9a-fA-F])>")
+LONGEST_RULE = 1024
 WORDPIECE_CLEANUP = [
     *((" " + mark, mark) for mark in ".?!,"),
     (" ' ", "'"),
@@ -55,6 +58,12 @@ class Chain:
                 for id, form in enumerate(firsts)
                 if form is not None and form != pieces[id]
             }
+        forms = ((pieces[id] or b"", form) for id, form in first_forms.items())
+        if (self.byte_level or self.byte_fallback) and not all(starmap(_can_differ, forms)):
+            raise NotCompilable(
+                f"its {self.name} decoder, which splits characters and treats the first token "
+                "apart, has no table form"
+            )
         empty = [id for id, piece in enumerate(pieces) if piece == b""] if b"" in pieces else []
         return TableSpec(
             pieces,
@@ -99,12 +108,37 @@ def compile_chain(decoder: Settings | None) -> Chain:
     return chain
 
 
-def _flatten(decoder: Settings) -> Iterator[Settings]:
-    if decoder["type"] == "Sequence":
-        for step in decoder["decoders"]:
-            yield from _flatten(step)
-    else:
-        yield decoder
+def growth(settings: Settings | None) -> int:
+    """The most times longer that a decoder or a normalizer can make a text."""
+    return math.prod(map(_step_growth, _flatten(settings))) if settings else 1
+
+
+def _step_growth(step: Settings) -> int:
+    match step:
+        case {"pattern": {"String": str(old)}, "content": str(new)} if old:
+            return max(1, math.ceil(len(new) / len(old)))
+        case {"pattern": _, "content": str(new)}:  # it may match between any two characters
+            return len(new) + 1
+        case {"precompiled_charsmap": str(rules)}:
+            return min(len(rules) + 1, LONGEST_RULE)
+        case {"type": "ByteLevel"} | {"suffix": ""} | {"word_delimiter_token": ""}:
+            return 2
+    return 1
+
+
+def _flatten(settings: Settings) -> Iterator[Settings]:
+    steps = settings.get("decoders", settings.get("normalizers"))
+    if steps is None:
+        yield settings
+    for step in steps or ():
+        yield from _flatten(step)
+
+
+def _can_differ(piece: bytes, first_form: bytes) -> bool:
+    """A table lets the two differ by a leading space, or else needs whole characters."""
+    return piece == b" " + first_form or all(
+        form.decode(errors="ignore").encode() == form for form in (piece, first_form)
+    )
 
 
 def _is_short_strip(step: Settings) -> bool:

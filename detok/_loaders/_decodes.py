@@ -4,7 +4,7 @@ A pickled window `Vocab` refers to these classes. Their module, names and fields
 format: do not change them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -39,6 +39,20 @@ class HuggingFaceDecode:
 
 
 @dataclass(frozen=True)
+class ClosedDecode:
+    """For a `decode` whose text is final only once a special token follows it."""
+
+    decode: HuggingFaceDecode
+    end_id: int
+    end_text: str
+
+    def __call__(self, ids: Sequence[int], skip_special_tokens: bool) -> str:
+        if skip_special_tokens:
+            return self.decode(ids, True)
+        return self.decode([*ids, self.end_id], False).removesuffix(self.end_text)
+
+
+@dataclass(frozen=True)
 class SentencePieceDecode:
     """sentencepiece always hides control pieces, so shown ones are set between its decodes."""
 
@@ -59,6 +73,32 @@ class SentencePieceDecode:
                 parts.append(processor.decode([self.anchor, *run]).removeprefix(lead))
             else:
                 parts.append(processor.decode(list(run)))
+        return "".join(parts)
+
+
+@dataclass(frozen=True)
+class AddedTokensDecode:
+    """A sentencepiece model with the tokens of its config, which are set between its decodes."""
+
+    decode: SentencePieceDecode
+    texts: Mapping[int, str]
+    special_ids: frozenset[int]
+
+    def __call__(self, ids: Sequence[int], skip_special_tokens: bool) -> str:
+        skip, anchor = skip_special_tokens, [self.decode.anchor]
+        shown = [id for id in ids if not (skip and id in self.special_ids)]
+        first = next((at for at, id in enumerate(shown) if id in self.texts), len(shown))
+        parts = [self.decode(shown[:first], skip)]
+        lead = self.decode(anchor, skip)
+        for is_added, run in groupby(shown[first:], self.texts.__contains__):
+            if is_added:
+                parts.extend(map(self.texts.__getitem__, run))
+            else:
+                parts.append(self.decode([*anchor, *run], skip).removeprefix(lead))
+        # Where the anchor would lose its space, so does an added token.
+        strips = self.decode(anchor * 2, skip) == f"{lead} {lead}"
+        if parts[1:] and strips and self.decode([*shown[:first], *anchor], skip) == lead:
+            parts[1] = parts[1].removeprefix(" ")
         return "".join(parts)
 
 

@@ -1,11 +1,18 @@
 """The errors of `load`, and the translation of other libraries' failures into them."""
 
 import importlib
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from detok._parts._limits import MAX_TOKEN_ID
+
+logger = logging.getLogger("detok")
+
+# A table costs memory for every id up to the highest, which a small file must not drive up.
+MOST_HOLES, HOLES_FOR_EACH_TOKEN = 2**20, 8
+MOST_UNNAMED_TOKENS = 2**16
 
 
 class LoadError(Exception):
@@ -51,6 +58,15 @@ def naming(name: object) -> Iterator[None]:
 def check_id(id: int) -> None:
     if id > MAX_TOKEN_ID:
         raise LoadError(f"token id {id} is past the limit of {MAX_TOKEN_ID} (2**24 - 1)")
+
+
+def check_spread(highest: int, count: int) -> None:
+    """Refuses a file whose `count` tokens lie thinly over the ids up to `highest`."""
+    check_id(highest)
+    if highest > (most := MOST_HOLES + HOLES_FOR_EACH_TOKEN * count):
+        raise LoadError(
+            f"token id {highest} is past the limit of {most} for a file of {count} tokens"
+        )
 
 
 def require(package: str, purpose: str) -> Any:

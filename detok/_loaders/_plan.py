@@ -2,94 +2,107 @@
 
 import copy
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from detok._kernels._spec import TableSpec, WindowSpec
-from detok._loaders._errors import LoadError, is_failure, summary
+from detok._loaders._errors import MOST_HOLES, LoadError, is_failure, logger, summary
 from detok._loaders._sample import sample
-from detok._loaders._source import Decode, Source, Step
 from detok._vocab import Vocab
 
-logger = logging.getLogger("detok")
+Decode = Callable[[Sequence[int], bool], str]
+Step = Callable[[int], str | None]
 T = TypeVar("T")
-
-# A set of more holes than this would dwarf the vocabulary; `decode` passes over them itself.
-MAX_LISTED_HOLES = 2**20
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Fields that `Source` also has mean the same here."""
+    """A source, described. It keeps the library's object alive; a table `vocab` alone does not."""
 
     description: str
+    """The library and the format, such as "tokenizers 0.23.3, tokenizer.json"."""
+
     reason: str
+    """Why it gets its kernel, as a clause: "its ByteLevel decoder compiles"."""
+
     table: TableSpec | None
+
     window: Callable[[], WindowSpec] | None = None
     """Makes the fallback, which may copy the tokenizer. None where the table is all there is."""
 
-    decode: Decode | None = None
-    encode: Callable[[str], list[int]] | None = None
+    is_unexpected: bool = False
+    """Whether the window kernel deserves a warning."""
+
     special_ids: frozenset[int] = frozenset()
+
     added: Mapping[int, str] = field(default_factory=dict)
+    """The texts of the added tokens, special or not."""
+
+    eos_ids: frozenset[int] = frozenset()
+
+    decode: Decode | None = None
+    """The library's one-shot `decode(ids, skip_special_tokens)`, less the ids it does not know."""
+
+    encode: Callable[[str], list[int]] | None = None
+    """Text to ids, with no special tokens put around it."""
+
     is_exception: Callable[[Sequence[int], bool], bool] = lambda ids, skip_special_tokens: False
+    """Whether the ids hold a byte-fallback run that is not UTF-8, which `tokenizers` blanks."""
+
     new_stream: Callable[[bool], Step] | None = None
-    missing_library: str | None = None
+    """Given `skip_special_tokens`, the `step(id)` of a new stream of the library's own."""
 
     library: "Callable[[], Plan] | None" = None
     """For a file that detok reads itself: the same file as its own library reads it."""
+
+    missing_library: str | None = None
+    """The package that `library` needs, for as long as it has not given `decode`."""
+
+    vocab: Vocab = field(default_factory=lambda: Vocab([]))
+    """Empty until `settle` builds it."""
 
     def without_table(self, reason: str) -> "Plan":
         return replace(self, table=None, reason=reason)
 
 
-def settle(plan: Plan) -> tuple[Vocab, str]:
-    """The table if it agrees with the library on a sample, else the window kernel; and why."""
-    reason, level = plan.reason, logging.INFO
+def settle(plan: Plan) -> Plan:
+    """Builds the table if it agrees with the library on a sample, else the window kernel."""
     if plan.table is not None:
         vocab = _build(plan.table, plan)
         difference = _difference(vocab, plan.table, plan)
         if difference is None:
-            return vocab, reason
-        reason, level = difference, logging.WARNING
+            return replace(plan, vocab=vocab)
+        plan = replace(plan.without_table(difference), is_unexpected=True)
     if plan.window is None:
-        raise LoadError(reason)
-    logger.log(level, "%s: using the window kernel, because %s", plan.description, reason)
-    return _build(plan.window(), plan), reason
+        raise LoadError(plan.reason)
+    level = logging.WARNING if plan.is_unexpected else logging.INFO
+    logger.log(level, "%s: using the window kernel, because %s", plan.description, plan.reason)
+    return replace(plan, vocab=_build(plan.window(), plan))
 
 
-def as_source(plan: Plan) -> Source:
-    vocab, reason = settle(plan)
-    reference = plan
-    if plan.library is not None:
-        try:
-            reference = plan.library()
-        except ImportError:
-            pass  # `missing_library` says so
-        except BaseException as error:
-            if not is_failure(error):
-                raise
-            reason += f"; {plan.missing_library} cannot read it ({summary(error)})"
-            reference = replace(plan, missing_library=None)
-    return Source(
-        vocab=vocab,
-        description=plan.description,
-        reason=reason,
-        decode=reference.decode,
-        encode=reference.encode,
-        special_ids=plan.special_ids,
-        is_exception=reference.is_exception,
-        new_stream=reference.new_stream,
-        missing_library=reference.missing_library,
-    )
+def with_library(plan: Plan) -> Plan:
+    """Adds the library's decode and encode for a file that was read without it."""
+    if plan.library is None:
+        return plan
+    try:
+        reference = plan.library()
+    except ImportError:
+        return plan  # `missing_library` says so
+    except BaseException as error:
+        if not is_failure(error):
+            raise
+        failure = f"{plan.missing_library} cannot read it ({summary(error)})"
+        return replace(plan, reason=f"{plan.reason}; {failure}")
+    return replace(plan, decode=reference.decode, encode=reference.encode, missing_library=None)
 
 
 def _build(spec: TableSpec | WindowSpec, plan: Plan) -> Vocab:
+    # A window that cannot list its special tokens has them here, so that markers can name them.
     named = spec.special_texts or {}
     added = {id: text for id, text in plan.added.items() if id not in named}
     try:
-        return Vocab(replace(spec, added_texts=added))
+        return Vocab(replace(spec, added_texts=added, eos_ids=plan.eos_ids))
     except ValueError as error:
         raise LoadError(str(error)) from error
 
@@ -113,18 +126,19 @@ def _difference(vocab: Vocab, table: TableSpec, plan: Plan) -> str | None:
     return None
 
 
-def known_only(decode: Decode, tokens: Sequence[object]) -> Decode:
-    """`decode`, given only the ids that have an entry in `tokens`."""
+def known_only(decode: Decode, tokens: Sequence[object], holes: Container[int] = ()) -> Decode:
+    """`decode`, given only the ids that have an entry in `tokens` and are not among `holes`."""
 
     def decode_known(ids: Sequence[int], skip_special_tokens: bool) -> str:
         known = [id for id in ids if 0 <= id < len(tokens) and tokens[id] is not None]
-        return decode(known, skip_special_tokens)
+        return decode([id for id in known if id not in holes], skip_special_tokens)
 
     return decode_known
 
 
 def holes_in(tokens: Sequence[object]) -> frozenset[int]:
-    if tokens.count(None) > MAX_LISTED_HOLES:
+    # A set of very many would dwarf the vocabulary; `decode` passes over them itself.
+    if not 0 < tokens.count(None) <= MOST_HOLES:
         return frozenset()
     return frozenset(id for id, token in enumerate(tokens) if token is None)
 

@@ -11,8 +11,9 @@ import atheris
 
 with atheris.instrument_imports(include=["detok"]):
     from detok import LoadError
-    from detok._loaders import _content, _rank_file, _sentencepiece
-    from detok._loaders._byte_level import byte_level_pieces
+    from detok._loaders import _config, _content
+    from detok._loaders._byte_level import ALPHABET, byte_level_pieces
+    from detok._loaders.sources import _rank_file, _sentencepiece
 
 
 def rank_file(data):
@@ -32,9 +33,9 @@ def written_rank_file(data):
 
 def config(data):
     text = '{"added_tokens_decoder":' + _content.as_text(data) + "}"
-    for id, token, _ in _rank_file.added_from_config(_content.parse_json(text)):
-        assert id >= 0
-        assert isinstance(token, str)
+    for id, token in _config.added_from_config(_content.parse_json(text)).items():
+        assert 0 <= id < 2**24
+        assert isinstance(token.content, str)
 
 
 def protocol_buffer(data):
@@ -42,9 +43,10 @@ def protocol_buffer(data):
 
 
 def byte_level(data):
-    token = data.decode(errors="ignore")
-    [piece] = byte_level_pieces([token])
-    assert len(piece) == len(token) or piece == token.encode()
+    tokens = data.decode(errors="ignore").split("\n")
+    for token, piece in zip(tokens, byte_level_pieces(tokens), strict=True):
+        in_alphabet = set(token) <= set(ALPHABET)
+        assert piece == (bytes(map(ALPHABET.index, token)) if in_alphabet else token.encode())
 
 
 def one_input(data):

@@ -44,7 +44,7 @@ BROKEN = {
     "bad JSON": (b'{"model": oops, "a": "a longer tail"}', "not valid at line 1, column 11"),
     "bad model": (b'{"model": {"type": "Nope"}}', "cannot read it"),
     "Latin-1": (JSON.replace("é".encode(), b"\xe9"), "is not UTF-8"),
-    "GGUF": (b"GGUF\x03\0\0\0" + bytes(64), "GGUF file, which is not supported"),
+    "GGUF": (b"GGUF\x03\0\0\0" + bytes(64), "GGUF file has no tokenizer"),
     "gzip": (gzip.compress(JSON), "compressed"),
     "weights": (b'\x02\0\0\0\0\0\0\0{"a":1}', "safetensors"),
     "vocab.txt": (b"[PAD]\n[UNK]\nthe\n", "not a tokenizer.json"),
@@ -130,7 +130,8 @@ def test_a_folder_prefers_tokenizer_json(tmp_path):
         (["config.json"], "no tokenizer file"),
         (["vocab.json", "merges.txt"], "vocab.json.*AutoTokenizer"),
         (["vocab.txt"], "vocab.txt.*AutoTokenizer"),
-        (["model.gguf"], "GGUF"),
+        (["model-00002-of-00002.gguf", "mmproj-F16.gguf"], "GGUF.*first shard"),
+        (["Q4.gguf", "Q8.gguf"], "several tokenizers"),
         (["a.tiktoken", "b.tiktoken"], "several tokenizers"),
     ],
 )
@@ -158,6 +159,8 @@ def test_a_broken_config_beside_a_rank_file(tmp_path):
         (RANKS, {"special_tokens": ["<s>"]}, "each text to its id"),
         (JSON, {"special_tokens": {"<s>": 999}}, "only for a tiktoken rank file"),
         (JSON, {"revision": "main"}, "only for a hub name"),
+        (JSON, {"subfolder": "tokenizer"}, "only for a hub name or a folder"),
+        (JSON, {"subfolder": 1}, "subfolder must be"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,
 )

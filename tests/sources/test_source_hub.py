@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +14,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import small_tokenizers as small
 
+
+def listing(*paths):
+    files = [{"type": "file", "path": path, "size": 1, "oid": "0" * 40} for path in paths]
+    return json.dumps(files).encode()
+
+
 CONFIG = {"added_tokens_decoder": {"1": {"content": "<s>", "special": True}}}
 FILES = {
     "/org/both/resolve/main/tokenizer.json": json.dumps(small.document(small.FUSE)).encode(),
@@ -20,29 +28,57 @@ FILES = {
     "/org/ranks/resolve/main/tiktoken.model": small.rank_file([b"rank"]),
     "/org/ranks/resolve/main/tokenizer_config.json": json.dumps(CONFIG).encode(),
     "/org/mirrored/resolve/main/tokenizer.model": small.rank_file([b"mirrored"]),
+    "/org/both/resolve/main/text/tokenizer.model": small.rank_file([b"sub"]),
+    "/org/both/resolve/main/text/added_tokens.json": b'{"<new>": 1}',
+    "/org/versioned/resolve/main/tokenizer.model.v3": small.rank_file([b"v3"]),
+    "/org/listed/resolve/main/cl100k.tiktoken": small.rank_file([b"listed"]),
+    "/api/models/org/listed/tree/main": listing("README.md", "cl100k.tiktoken", "old/a.tiktoken"),
+    "/api/models/org/quantized/tree/main": listing("model.gguf"),
+    "/org/ended/resolve/main/tokenizer.json": json.dumps(small.document(small.FUSE)).encode(),
+    "/org/ended/resolve/main/tokenizer_config.json": b'{"eos_token": "b"}',
+    "/org/ended/resolve/main/generation_config.json": b'{"eos_token_id": [5, 6]}',
+    "/org/ended/resolve/main/config.json": b'{"eos_token_id": 7}',
+    "/org/damaged/resolve/main/tokenizer.model": small.rank_file([b"a"]),
+    "/org/damaged/resolve/main/generation_config.json": b'{"eos_token_id": ',
+    "/org/busy/resolve/main/tokenizer.model": small.rank_file([b"busy"]),
 }
 REFUSALS = {
     "/org/gated/": (401, "GatedRepo"),
     "/org/unknown/": (401, "RepoNotFound"),
     "/org/both/resolve/nope/": (404, "RevisionNotFound"),
     "/org/mirrored/": (403, None),
+    "/org/busy/resolve/main/added_tokens.json": (500, None),
     "/org/forbidden/": (403, None),
     "/": (404, "EntryNotFound"),
 }
 # The hub client reads its settings at import, so each set of them needs a process.
 SCRIPT = """
-import json, sys, time, detok
-time.sleep = lambda seconds: None  # the client's pauses between retries
-results = {}
+import json, logging, sys, time, detok
+results = {"warnings": {}, "eos_ids": {}, "paused": []}
+time.sleep = lambda seconds: results["paused"].append(argument)  # the client's, between retries
+logging.getLogger("detok").addFilter(
+    lambda record: results["warnings"].update({argument: record.getMessage()})
+)
 for argument in sys.argv[1:]:
-    name, _, revision = argument.partition("@")
+    model, _, subfolder = argument.partition(":")
+    name, _, revision = model.partition("@")
     try:
-        results[argument] = detok.load(name, revision=revision or None).decode([0, 1], False)
+        vocab = detok.load(name, revision=revision or None, subfolder=subfolder or None)
+        results[argument] = vocab.decode([0, 1], False)
+        results["eos_ids"][argument] = sorted(vocab.eos_ids)
     except detok.LoadError as error:
         results[argument] = str(error)
 print(json.dumps(results))
 """
-LOADS = {"org/both": "ab", "org/both@old": "old", "org/ranks": "rank<s>"}
+LOADS = {
+    "org/both": "ab",
+    "org/both@old": "old",
+    "org/both:text": "sub<new>",
+    "org/ranks": "rank<s>",
+    "org/versioned": "v3",
+    "org/listed": "listed",
+    "org/ended": "ab",
+}
 MISSING_FILES = ["tokenizer.json", "models/Tokenizer.JSON", "./model", "a/b/c", "x/tok.model.v3"]
 ERRORS = {
     "org/gated": "is gated",
@@ -50,6 +86,9 @@ ERRORS = {
     "org/both@nope": "no revision 'nope'",
     "org/forbidden": "HTTP 403",
     "org/weights-only": "has no tokenizer file",
+    "org/quantized": "of GGUF files, give the path",
+    "org/both:nowhere": "in the subfolder 'nowhere'",
+    "org/damaged": "generation_config.json: the file is cut short",
     **dict.fromkeys(MISSING_FILES, "no such file or folder"),
 }
 
@@ -57,7 +96,7 @@ ERRORS = {
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.paths.append(self.path)
-        content = FILES.get(self.path, b"")
+        content = FILES.get(self.path.partition("?")[0], b"")
         refusal = next(value for start, value in REFUSALS.items() if self.path.startswith(start))
         status, code = (200, None) if content else refusal
         self.send_response(status)
@@ -68,10 +107,10 @@ class Hub(BaseHTTPRequestHandler):
         self.send_header("ETag", f'"{hashlib.sha1(content).hexdigest()}"')
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
+        return content
 
     def do_GET(self):
-        self.do_HEAD()
-        self.wfile.write(FILES.get(self.path, b""))
+        self.wfile.write(self.do_HEAD())
 
     def log_message(self, *args):
         pass
@@ -97,7 +136,7 @@ def hub(tmp_path_factory):
         server.paths = []
         threading.Thread(target=server.serve_forever, daemon=True).start()
         server.home = tmp_path_factory.mktemp("hub")
-        names = [*LOADS, "org/mirrored", *ERRORS]
+        names = [*LOADS, "org/mirrored", "org/busy", *ERRORS]
         server.results = load_all(names, server.home, server.server_port)
         yield server
         server.shutdown()
@@ -111,25 +150,44 @@ def test_a_mirror_may_answer_403_for_a_missing_file(hub):
     assert hub.results["org/mirrored"] == "mirrored"
 
 
+def test_a_config_that_cannot_be_had_gives_a_warning(hub):
+    warnings = hub.results["warnings"]
+    assert warnings.keys() == {"org/mirrored", "org/busy"}
+    assert (
+        "its tokenizer_config.json, because the hub answered with HTTP 403"
+        in warnings["org/mirrored"]
+    )
+    assert "its added_tokens.json, because the hub answered with HTTP 500" in warnings["org/busy"]
+
+
+def test_end_tokens_come_from_every_config(hub):
+    assert hub.results["eos_ids"]["org/ended"] == [1, 5, 6, 7]
+
+
 @pytest.mark.parametrize("name", ERRORS)
 def test_errors_name_the_model_and_the_cause(hub, name):
-    assert hub.results[name].startswith(name.partition("@")[0] + ": ")
+    assert hub.results[name].startswith(re.split("[@:]", name)[0] + ": ")
     assert ERRORS[name] in hub.results[name]
 
 
-def test_only_tokenizer_files_of_hub_names_are_asked_for(hub):
+def test_only_tokenizer_files_and_configs_of_hub_names_are_asked_for(hub):
     downloads = [path for path in hub.paths if "/resolve/" in path]
     assert all(path.startswith("/org/") for path in downloads)
-    assert not [path for path in downloads if path.endswith((".py", "/config.json"))]
-    asked = {path for path in downloads if path.startswith("/org/both/resolve/main/")}
-    assert asked == {"/org/both/resolve/main/tokenizer.json"}
+    assert not [path for path in downloads if path.endswith((".py", ".gguf", ".md"))]
+    asked = {path.rpartition("/")[2] for path in downloads if path.startswith("/org/ended/")}
+    assert asked == {
+        *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"),
+        *("added_tokens.json", "generation_config.json", "config.json"),
+    }
 
 
 def test_offline_mode_reads_only_the_cache(hub):
     before = len(hub.paths)
     results = load_all([*LOADS, "org/new"], hub.home, hub.server_port, HF_HUB_OFFLINE="1")
     assert "offline mode is on" in results.pop("org/new")
-    assert results == LOADS
+    assert {name: results[name] for name in LOADS} == LOADS
+    assert results["eos_ids"]["org/ended"] == [1, 5, 6, 7]
+    assert not results["warnings"]
     assert len(hub.paths) == before
 
 
@@ -138,4 +196,18 @@ def test_no_network(hub):
         deaf.bind(("127.0.0.1", 0))  # ours, and not listening
         results = load_all([*LOADS, "org/new"], hub.home, deaf.getsockname()[1])
     assert "no network" in results.pop("org/new")
-    assert results == LOADS
+    assert {name: results[name] for name in LOADS} == LOADS
+    assert not results["warnings"]
+
+
+@pytest.mark.parametrize("settings", [{"HF_HUB_OFFLINE": "1"}, {}], ids=["offline", "no network"])
+def test_a_cache_with_only_the_tokenizer_file_loads_at_once_with_a_warning(hub, tmp_path, settings):
+    model = "hub/models--org--ended"
+    configs = shutil.ignore_patterns("*config.json", ".no_exist")
+    shutil.copytree(hub.home / model, tmp_path / model, ignore=configs)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        results = load_all(["org/ended"], tmp_path, deaf.getsockname()[1], **settings)
+    assert results["org/ended"] == "ab"
+    assert "without its tokenizer_config.json and config.json" in results["warnings"]["org/ended"]
+    assert not results["paused"]

@@ -12,7 +12,7 @@ from detok._cli._check._comparison import Comparison, Mismatch, Verdict
 from detok._cli._check._speed import Timing, time_source
 from detok._cli._console import count_of, quiet_panics, write
 from detok._cli._errors import CommandError
-from detok._loaders import Source, open_source
+from detok._loaders import Plan, open_source
 
 _MISMATCHES_SHRUNK = 20
 _COLUMNS = {
@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     return check(source, arguments.seed, arguments.cases)
 
 
-def check(source: Source, seed: int, count: int) -> int:
+def check(source: Plan, seed: int, count: int) -> int:
     """Prints the report and returns the exit status."""
     write(f"source     {source.description}, {count_of(len(source.vocab), 'id')}")
     write(f"kernel     {source.vocab.kernel}: {source.reason}")

@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from detok._loaders import Source
+from detok._loaders import Plan
 
 TEXTS = (
     "The ferry left at 6:40, twelve minutes late; nobody on the quay seemed to mind.",
@@ -33,7 +33,7 @@ class Case(NamedTuple):
 class Cases:
     """Each method gives the same cases for the same source and seed."""
 
-    def __init__(self, source: Source, seed: int) -> None:
+    def __init__(self, source: Plan, seed: int) -> None:
         self._seed = seed
         size = len(source.vocab)
         self._texts = list(filter(None, map(source.encode, TEXTS))) if source.encode else []
@@ -98,7 +98,7 @@ def _with_options(ids: list[int], rng: random.Random) -> Case:
     return Case(tuple(ids), rng.choice([0, rng.randrange(len(ids))]), rng.random() < 0.5)
 
 
-def _awkward_ids(source: Source) -> tuple[list[int], list[int]]:
+def _awkward_ids(source: Plan) -> tuple[list[int], list[int]]:
     """The ids that are not whole characters, and those with one character or none."""
     broken, short = [], []
     for id in range(len(source.vocab)):

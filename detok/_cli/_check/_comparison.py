@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import detok
 from detok._cli._check._cases import Case
-from detok._loaders._source import Decode, Source
+from detok._loaders._plan import Decode, Plan
 
 _REPLACEMENT = "\ufffd"
 _BLANKED = _REPLACEMENT * 2  # the shortest run that can hide a valid character
@@ -39,7 +39,7 @@ class _LibraryError(Exception):
 
 
 class Comparison:
-    def __init__(self, source: Source, decode: Decode) -> None:
+    def __init__(self, source: Plan, decode: Decode) -> None:
         self._source = source
         self._vocab = source.vocab
         self._library_decode = decode

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import detok
-from detok._loaders._source import Decode, Source, Step
+from detok._loaders._plan import Decode, Plan, Step
 
 _REQUESTS = 16
 _IDS_PER_REQUEST = 256
@@ -20,7 +20,7 @@ class Timing(NamedTuple):
     library: float | None
 
 
-def time_source(source: Source, decode: Decode, sample: Sequence[int]) -> dict[str, Timing]:
+def time_source(source: Plan, decode: Decode, sample: Sequence[int]) -> dict[str, Timing]:
     supply = itertools.cycle(sample)
     requests = [list(itertools.islice(supply, _IDS_PER_REQUEST)) for _ in range(_REQUESTS)]
     vocab = source.vocab

@@ -5,40 +5,26 @@ from dataclasses import replace
 from typing import Any
 
 from detok._kernels._spec import WindowSpec
-from detok._loaders import _mistral, _tokenizers
 from detok._loaders._decoder_chain import compile_chain
-from detok._loaders._decodes import HuggingFaceDecode
+from detok._loaders._decodes import ClosedDecode, HuggingFaceDecode
 from detok._loaders._errors import check_id
-from detok._loaders._plan import Plan, holes_in, known_only, overridden, snapshot
-from detok._loaders._source import Decode
+from detok._loaders._plan import Decode, Plan, holes_in, known_only, overridden, snapshot
+from detok._loaders.sources import _mistral, _opaque, _tokenizers
 
 DECODE_METHODS = ("decode", "_decode", "clean_up_tokenization")
-PYTHON_METHODS = (*DECODE_METHODS, "convert_ids_to_tokens", "convert_tokens_to_string")
+PYTHON_METHODS = (*DECODE_METHODS, "convert_ids_to_tokens")
+JOIN = "convert_tokens_to_string"
+WORDPIECE = {"type": "WordPiece", "prefix": "##", "cleanup": False}
+WORDPIECE_JOIN = "it joins its tokens as WordPiece does"
 FORCE_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 
 
 def recognises(source: Any) -> bool:
-    return _is_tokenizer(source) or _is_tokenizer(_unwrap(source))
-
-
-def _is_tokenizer(source: Any) -> bool:
     module = sys.modules.get("transformers.tokenization_utils_base")
     return isinstance(source, getattr(module, "PreTrainedTokenizerBase", ()))
 
 
-def _unwrap(source: Any) -> Any:
-    """The tokenizer behind one of vLLM's wrappers, whose `decode` only hands the call on."""
-    code = getattr(getattr(source, "decode", None), "__code__", None)
-    names = getattr(code, "co_names", ())
-    if names == ("transformers_tokenizer", "decode"):
-        return source.transformers_tokenizer
-    if names == ("decode",) and _is_tokenizer(source) and "__reduce__" in vars(type(source)):
-        # A pool of copies pickles as the tokenizer that they were made from.
-        return next(filter(_is_tokenizer, source.__reduce__()[1]), source)
-    return source
-
-
-def fast_tokenizer_cleans_up(tokenizer: Any) -> bool:
+def _fast_tokenizer_cleans_up(tokenizer: Any) -> bool:
     """Whether its `decode` takes the space out of such text as "a ,"."""
     return bool(tokenizer.clean_up_tokenization_spaces) and (
         getattr(tokenizer, FORCE_CLEAN_UP, True)
@@ -46,45 +32,59 @@ def fast_tokenizer_cleans_up(tokenizer: Any) -> bool:
     )
 
 
-def plan(source: Any) -> Plan:
+def plan(tokenizer: Any) -> Plan:
     import transformers
 
-    tokenizer = _unwrap(source)
     mistral_module = sys.modules.get("transformers.tokenization_mistral_common")
     mistral_class: Any = getattr(mistral_module, "MistralCommonBackend", ())
     clean_up = bool(tokenizer.clean_up_tokenization_spaces)
+    end = None
     if isinstance(tokenizer, transformers.PreTrainedTokenizerFast):
         found = _tokenizers.plan(tokenizer.backend_tokenizer, private=True)
         reason = overridden(tokenizer, transformers.PreTrainedTokenizerFast, *DECODE_METHODS)
-        clean_up = fast_tokenizer_cleans_up(tokenizer)
+        clean_up = _fast_tokenizer_cleans_up(tokenizer)
     elif isinstance(tokenizer, mistral_class):
         found = _mistral.plan(tokenizer.tokenizer)
         reason = overridden(tokenizer, mistral_class, *DECODE_METHODS)
     else:
         found = _python_plan(tokenizer)
-        reason = overridden(tokenizer, transformers.PreTrainedTokenizer, *PYTHON_METHODS)
+        methods = PYTHON_METHODS if found.reason == WORDPIECE_JOIN else (*PYTHON_METHODS, JOIN)
+        reason = overridden(tokenizer, transformers.PreTrainedTokenizer, *methods)
+        end = _closing_token(tokenizer) if reason else None
     assert found.window is not None
     backend = found.window()
+
+    def decode_of(kept: Any) -> Decode:
+        return ClosedDecode(HuggingFaceDecode(kept), *end) if end else HuggingFaceDecode(kept)
 
     def window() -> WindowSpec:
         # An override may do anything with a special token, even a skipped one.
         specials = None if reason else backend.special_texts
-        decode = HuggingFaceDecode(snapshot(tokenizer))
-        return replace(backend, decode=decode, special_texts=specials)
+        return replace(backend, decode=decode_of(snapshot(tokenizer)), special_texts=specials)
 
-    known = [None if id in backend.holes else id for id in range(backend.size)]
-    decode = known_only(HuggingFaceDecode(source), known)
+    decode = known_only(decode_of(tokenizer), range(backend.size), backend.holes)
     if reason is None and isinstance(tokenizer, mistral_class) and _shows_raw_pieces(tokenizer):
         decode = _with_text_for_raw_pieces(tokenizer, found, clean_up)
     found = replace(
         found,
-        description=f"transformers {transformers.__version__}, {type(source).__name__}",
+        description=f"transformers {transformers.__version__}, {type(tokenizer).__name__}",
         table=found.table and replace(found.table, clean_up_spaces=clean_up),
         window=window,
+        eos_ids=_opaque.stated_eos_ids(tokenizer),
         decode=decode,
-        encode=lambda text: list(source.encode(text, add_special_tokens=False)),
+        encode=lambda text: list(tokenizer.encode(text, add_special_tokens=False)),
     )
     return found.without_table(reason) if reason else found
+
+
+def _closing_token(tokenizer: Any) -> tuple[int, str] | None:
+    """The end token, if the class puts a space after one special token only when another comes."""
+    id, text = tokenizer.eos_token_id, tokenizer.eos_token
+    if id is None or not hasattr(tokenizer, "sp_model"):
+        return None
+    word = tokenizer.encode("a", add_special_tokens=False)
+    unfinished, closed = (tokenizer.decode([*word, id, *word, *end]) for end in ([], [id]))
+    return (id, text) if closed.endswith(text) and not closed.startswith(unfinished) else None
 
 
 def _shows_raw_pieces(tokenizer: Any) -> bool:
@@ -109,13 +109,29 @@ def _python_plan(tokenizer: Any) -> Plan:
     check_id(size - 1)
     tokens = [_python_token(tokenizer, id) for id in range(size)]
     specials = {id: token for id in tokenizer.all_special_ids if (token := named.get(id))}
+    decoder = WORDPIECE if _joins_word_pieces(tokenizer, tokens, specials) else None
     return Plan(
         description="",
-        reason="it joins its tokens with spaces",
-        table=replace(compile_chain(None).table(tokens), special_texts=specials),
+        reason=WORDPIECE_JOIN if decoder else "it joins its tokens with spaces",
+        table=replace(compile_chain(decoder).table(tokens), special_texts=specials),
         window=lambda: WindowSpec(HuggingFaceDecode(tokenizer), size, holes_in(tokens), specials),
         special_ids=frozenset(specials),
         added={id: str(token) for id, token in tokenizer.added_tokens_decoder.items()},
+    )
+
+
+def _joins_word_pieces(tokenizer: Any, tokens: list[str | None], specials: dict[int, str]) -> bool:
+    """Whether it has BERT's join, which many classes repeat, and no token that upsets it."""
+    code = getattr(getattr(tokenizer, JOIN), "__code__", None)
+    return (
+        code is not None
+        and code.co_names == ("join", "replace", "strip")
+        and {" ", " ##", ""} <= set(code.co_consts)
+        and all(token is None or token.split() == [token] for token in tokens)
+        # transformers 4 joins the text on each side of any other added token apart.
+        and all(
+            id in specials and id < tokenizer.vocab_size for id in tokenizer.added_tokens_decoder
+        )
     )
 
 

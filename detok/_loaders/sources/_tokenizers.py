@@ -10,13 +10,13 @@ from itertools import groupby
 from typing import Any
 
 from detok._kernels._spec import TableSpec, WindowSpec
-from detok._loaders._decoder_chain import Chain, NotCompilable, Settings, compile_chain
+from detok._loaders._decoder_chain import Chain, NotCompilable, Settings, compile_chain, growth
 from detok._loaders._decodes import HuggingFaceDecode
-from detok._loaders._errors import LoadError, check_id
-from detok._loaders._plan import Plan, holes_in, known_only, snapshot
-from detok._loaders._source import Decode, Step
+from detok._loaders._errors import LoadError, check_id, check_spread
+from detok._loaders._plan import Decode, Plan, Step, holes_in, known_only, snapshot
 
 Tokens = Sequence[str | None]
+FREE_GROWTH, LONGEST_GROWN = 16, 4096
 JSON_KEY = re.compile(r'\s*[{,]\s*"(\w+)"\s*:\s*')
 
 
@@ -36,7 +36,7 @@ def _is_stand_in(source: Any) -> bool:
     return "to_str" in vars(owner)
 
 
-def plan(source: Any, *, private: bool = False) -> Plan:
+def plan(source: Any, *, private: bool = False, from_file: bool = False) -> Plan:
     """`private` says that nobody else holds the source, so that it needs no copy."""
     import tokenizers
 
@@ -44,8 +44,10 @@ def plan(source: Any, *, private: bool = False) -> Plan:
     described = source if native else tokenizers.Tokenizer.from_str(source.to_str())
     readable = described.compile() if hasattr(described, "compile") else described
     tokenizer = source if hasattr(source, "decode") else readable
-    added = _added_tokens(readable)
-    tokens = _tokens(readable, added)
+    added = added_tokens(readable)
+    tokens = _tokens(readable, added, from_file)
+    if from_file:
+        _check_growth(_decoder_settings(described), tokens)
     decode = HuggingFaceDecode(tokenizer)
     anchor = _anchor(tokens, added)
     specials = _specials(decode, added, anchor)
@@ -78,13 +80,13 @@ def plan(source: Any, *, private: bool = False) -> Plan:
     return replace(found, table=table, reason=f"its {chain.name} decoder compiles")
 
 
-def _added_tokens(tokenizer: Any) -> Mapping[int, Any]:
+def added_tokens(tokenizer: Any) -> Mapping[int, Any]:
     if hasattr(tokenizer, "added_tokens"):
         return dict(tokenizer.added_tokens)
     return dict(tokenizer.get_added_tokens_decoder())
 
 
-def _tokens(tokenizer: Any, added: Mapping[int, Any]) -> Tokens:
+def _tokens(tokenizer: Any, added: Mapping[int, Any], from_file: bool) -> Tokens:
     """Each id's string. The library tells only how many there are, not the highest id."""
     count = tokenizer.get_vocab_size(with_added_tokens=False)
     check_id(count - 1)
@@ -96,6 +98,8 @@ def _tokens(tokenizer: Any, added: Mapping[int, Any]) -> Tokens:
         others.update(id for id in vocab.values() if id >= count)
     highest = max(others, default=-1)
     check_id(highest)
+    if from_file:
+        check_spread(highest, count + len(added))
     tokens += [None] * (highest + 1 - count)
     for id in others:
         tokens[id] = tokenizer.id_to_token(id)
@@ -104,6 +108,15 @@ def _tokens(tokenizer: Any, added: Mapping[int, Any]) -> Tokens:
     if not tokens:
         raise LoadError("the tokenizer has no tokens")
     return tokens
+
+
+def _check_growth(decoder: Settings | None, tokens: Tokens) -> None:
+    """Steps that lengthen a text multiply, so a few of them can fill any memory."""
+    factor = growth(decoder)
+    if factor > FREE_GROWTH and factor * max(len(token or " ") for token in tokens) > LONGEST_GROWN:
+        raise LoadError(
+            f"its decoder can lengthen a token past the limit of {LONGEST_GROWN} characters"
+        )
 
 
 def _decoder_settings(tokenizer: Any) -> Settings | None:

@@ -4,12 +4,15 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from detok._kernels._spec import TableSpec, WindowSpec
-from detok._loaders._decodes import SentencePieceDecode
-from detok._loaders._errors import LoadError, check_id, require, summary
-from detok._loaders._plan import Plan, known_only, overridden, snapshot
+from detok._loaders._config import ModelConfig, Token
+from detok._loaders._content import TokenizerFile
+from detok._loaders._decodes import AddedTokensDecode, SentencePieceDecode
+from detok._loaders._errors import LoadError, check_id, check_spread, require, summary
+from detok._loaders._plan import Plan, holes_in, known_only, overridden, snapshot
 
 SPACE = "▁"
 # A model is a protocol buffer that opens with a piece (field 1), which opens with its text.
@@ -27,7 +30,13 @@ def recognises(source: Any) -> bool:
     return isinstance(source, getattr(library, "SentencePieceProcessor", ()))
 
 
-def file_plan(content: bytes) -> Plan:
+def reads(file: TokenizerFile) -> bool:
+    # The first bytes of a model can be white space and a brace, as JSON's can, but not text.
+    return bool(MODEL_START.match(file.head) and re.search(rb"[\0-\x08]", file.head[:512]))
+
+
+def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
+    content = file.content
     # Cut between two pieces, a model still loads, as a smaller one with default settings.
     if not {TRAINER_SPEC, NORMALIZER_SPEC} & {number for number, _ in fields(content)}:
         raise LoadError(f"{DAMAGED}: it ends before its settings")
@@ -35,8 +44,14 @@ def file_plan(content: bytes) -> Plan:
     try:
         processor = library.SentencePieceProcessor(model_proto=content)
     except (RuntimeError, OSError, ValueError) as error:
+        if "null character" in str(error):
+            raise LoadError(
+                f"sentencepiece {library.__version__} cannot read a model with a NUL piece: "
+                f"pip install 'sentencepiece!={library.__version__}'"
+            ) from error
         raise LoadError(f"{DAMAGED}: {summary(error)}") from error
-    return replace(plan(processor), description=f"sentencepiece {library.__version__}, model file")
+    found = replace(plan(processor), description=f"sentencepiece {library.__version__}, model file")
+    return _with_config(found, processor, config) if config.is_present else found
 
 
 def plan(processor: Any) -> Plan:
@@ -55,7 +70,7 @@ def plan(processor: Any) -> Plan:
         if not (id in controls or processor.is_byte(id) or processor.is_unknown(id))
     }
     user_defined, has_denormalizer = _scan(model)
-    anchor = next((id for id, word in words.items() if word.isalnum()), processor.unk_id())
+    anchor = _anchor(words, processor.unk_id())
     found = Plan(
         description=f"sentencepiece {sentencepiece.__version__}, {type(processor).__name__}",
         reason="each of its pieces has a fixed text",
@@ -66,12 +81,86 @@ def plan(processor: Any) -> Plan:
         encode=lambda text: list(processor.encode_as_ids(text, add_bos=False, add_eos=False)),
         special_ids=frozenset(controls),
         added=controls | {id: tokens[id] for id in user_defined},
+        eos_ids=frozenset(id for id in [processor.eos_id()] if id >= 0),
     )
     if reason := overridden(processor, sentencepiece.SentencePieceProcessor, "decode", "Decode"):
         return found.without_table(reason)
     if has_denormalizer:
         return found.without_table("its denormalizer rewrites the decoded text")
     return replace(found, table=_table(processor, tokens, controls, words))
+
+
+def _anchor(words: dict[int, str], unknown_id: int) -> int:
+    """A plain word, with a leading space if there is such a one."""
+    spaced = (id for id, word in words.items() if word[:1] == SPACE and word[1:].isalnum())
+    return next(chain(spaced, (id for id, word in words.items() if word.isalnum())), unknown_id)
+
+
+def _added_by_config(processor: Any, config: ModelConfig) -> dict[int, Token]:
+    def id_of(text: str) -> int | None:
+        id: int = processor.piece_to_id(text)
+        return id if processor.id_to_piece(id) == text else None
+
+    size = end = processor.get_piece_size()
+    unknown = processor.unk_id()
+    added = {unknown: Token(processor.id_to_piece(unknown), special=True)}
+    for listed_id, token in config.additions({}, id_of):
+        id = id_of(token.content)
+        # A config may rename a reserved piece. Only a model's own class leaves gaps between ids.
+        if listed_id is not None and config.is_complete and listed_id < size:
+            id = listed_id if id is None else id
+        elif id is None:
+            id = listed_id if listed_id is not None and config.has_own_class else end
+        added[id] = token
+        end = max(end, id + 1)
+    check_spread(end - 1, size + len(added))
+    return added
+
+
+def _with_config(found: Plan, processor: Any, config: ModelConfig) -> Plan:
+    assert found.window is not None
+    base, size = found.window().decode, processor.get_piece_size()
+    assert isinstance(base, SentencePieceDecode)
+    added = _added_by_config(processor, config)
+
+    def keeps_rule(id: int, token: Token) -> bool:
+        if id >= size or processor.is_unknown(id) or processor.id_to_piece(id) != token.content:
+            return False
+        return token.special or not processor.is_control(id)
+
+    changed = {id: token for id, token in added.items() if not keeps_rule(id, token)}
+    texts = {id: token.content.replace(SPACE, " ") for id, token in changed.items()}
+    controls = found.special_ids - texts.keys()
+    special_ids = controls.union(id for id, token in added.items() if token.special)
+    names = {**found.added, **{id: token.content for id, token in added.items()}}
+    known = [id if id < size or id in texts else None for id in range(max(size - 1, *added) + 1)]
+    decode = AddedTokensDecode(base, texts, special_ids - controls)
+    table = found.table and _with_texts(found.table, texts, len(known))
+    return replace(
+        found,
+        table=table and replace(table, special_texts={id: names[id] for id in special_ids}),
+        window=lambda: WindowSpec(decode, len(known), holes_in(known)),
+        special_ids=special_ids,
+        added=names,
+        eos_ids=config.eos_of({text: id for id, text in names.items()}.get) or found.eos_ids,
+        decode=known_only(decode, known),
+    )
+
+
+def _with_texts(table: TableSpec, texts: dict[int, str], size: int) -> TableSpec:
+    pieces = [*table.pieces, *[None] * (size - len(table.pieces))]
+    first_forms = {id: form for id, form in table.first_forms.items() if id not in texts}
+    for id, text in texts.items():
+        pieces[id] = text.encode()
+        if table.first_forms and text.startswith(" "):
+            first_forms[id] = text[1:].encode()
+    return replace(
+        table,
+        pieces=pieces,
+        first_forms=first_forms,
+        ends_character=[id for id in table.ends_character if id not in texts],
+        keeps_start=[id for id in table.keeps_start if id not in texts],
+    )
 
 
 def _table(

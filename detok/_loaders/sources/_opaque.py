@@ -1,42 +1,16 @@
-"""Sends a live tokenizer to the loader of its library. No library is imported to find out."""
+"""Any object with `decode(ids, skip_special_tokens=...)`. It gets the window kernel."""
 
 import inspect
 from typing import Any
 
 from detok._kernels._spec import WindowSpec
-from detok._loaders import _mistral, _sentencepiece, _tiktoken, _tokenizers, _transformers
-from detok._loaders._errors import LoadError, SourceTypeError, check_id, is_failure, summary
+from detok._loaders._errors import check_id
 from detok._loaders._plan import Plan
 
-LOADERS = (_transformers, _tokenizers, _sentencepiece, _tiktoken, _mistral)
 SIZE_ATTRIBUTES = ("__len__", "n_vocab", "get_vocab_size", "vocab_size")
-EXPECTED = (
-    "expected a hub name, a path, a tokenizer, or an object with "
-    "decode(ids, skip_special_tokens=...)"
-)
 
 
 def plan(source: Any) -> Plan:
-    if isinstance(source, type):
-        raise SourceTypeError(f"{EXPECTED}, not the class {source.__name__}")
-    for loader in LOADERS:
-        if loader.recognises(source):
-            try:
-                found: Plan = loader.plan(source)
-            except LoadError:
-                raise
-            except BaseException as error:
-                # Subclasses and other versions need not have all that the loader asks for.
-                if not is_failure(error) or not _takes_ids_and_flag(source):
-                    raise
-                return _opaque_plan(source, f"its vocabulary cannot be read ({summary(error)})")
-            return found
-    if isinstance(source, bytes | bytearray) or not _takes_ids_and_flag(source):
-        raise SourceTypeError(EXPECTED)
-    return _opaque_plan(source, "only its decode is known")
-
-
-def _opaque_plan(source: Any, reason: str) -> Plan:
     size = _stated_size(source)
     check_id(size - 1)
 
@@ -46,14 +20,15 @@ def _opaque_plan(source: Any, reason: str) -> Plan:
 
     return Plan(
         description=f"{type(source).__name__} object",
-        reason=reason,
+        reason="only its decode is known",
         table=None,
         window=lambda: WindowSpec(source.decode, size),
+        eos_ids=stated_eos_ids(source),
         decode=decode,
     )
 
 
-def _takes_ids_and_flag(source: Any) -> bool:
+def has_decode(source: Any) -> bool:
     try:
         signature = inspect.signature(source.decode)
         # A compiled method's signature may list `self` though it is bound.
@@ -64,6 +39,15 @@ def _takes_ids_and_flag(source: Any) -> bool:
     except ValueError:
         pass  # a compiled method need not tell its signature
     return True
+
+
+def stated_eos_ids(source: Any) -> frozenset[int]:
+    """The end token, under the name that transformers gives it."""
+    try:
+        id = source.eos_token_id
+    except Exception:  # a property may fail in any way
+        return frozenset()
+    return frozenset([id] if type(id) is int and id >= 0 else [])
 
 
 def _stated_size(source: Any) -> int:

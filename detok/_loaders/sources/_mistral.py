@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from detok._kernels._spec import TableSpec, WindowSpec
-from detok._loaders import _sentencepiece
+from detok._loaders._config import ModelConfig
+from detok._loaders._content import JSON_START, TokenizerFile
 from detok._loaders._decodes import MistralDecode
-from detok._loaders._errors import LoadError, check_id
+from detok._loaders._errors import MOST_UNNAMED_TOKENS, LoadError, check_id
 from detok._loaders._plan import Plan, known_only, overridden
+from detok._loaders.sources import _sentencepiece
 from detok._parts._errors import describe
 
 PACKAGE = "mistral_common.tokens.tokenizers"
@@ -86,15 +88,25 @@ def _tekken_plan(description: str, specials: list[str], pieces: list[bytes]) -> 
         special_texts=dict(enumerate(specials)),
         ends_character=special_ids,
     )
-    added = table.special_texts
-    return Plan(description, REASON, table, special_ids=frozenset(special_ids), added=added)
+    return Plan(
+        description,
+        REASON,
+        table,
+        special_ids=frozenset(special_ids),
+        added=table.special_texts,
+        eos_ids=frozenset(id for id in special_ids if specials[id] == "</s>"),
+    )
 
 
-def is_tekken(document: Any) -> bool:
-    return isinstance(document, dict) and "model" not in document and "config" in document
+def reads(file: TokenizerFile) -> bool:
+    if not JSON_START.match(file.content) or '"default_vocab_size"' not in file.text:
+        return False
+    return isinstance(file.json, dict) and "model" not in file.json and "config" in file.json
 
 
-def file_plan(document: Any, content: bytes) -> Plan:
+def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
+    """As for transformers' Mistral backend, the config changes none of its tokens."""
+
     def library() -> Plan:
         import tempfile
 
@@ -103,11 +115,11 @@ def file_plan(document: Any, content: bytes) -> Plan:
         # The library reads only from a path, and only plain UTF-8.
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "tekken.json")
-            path.write_bytes(content)
+            path.write_bytes(file.content)
             return plan(Tekkenizer.from_file(path))
 
     try:
-        specials, pieces = _read_tekken(document)
+        specials, pieces = _read_tekken(file.json)
     except KeyError as error:
         raise LoadError(f"this tekken.json lacks the field {error}") from error
     except (TypeError, ValueError, AttributeError) as error:
@@ -133,6 +145,11 @@ def _read_tekken(document: Any) -> tuple[list[str], list[bytes]]:
         raise KeyError("special_tokens")
     if len(named) > reserved or not all(isinstance(text, str) for text in named):
         raise ValueError(f"its special tokens are not at most {reserved} strings")
+    if reserved - len(named) > MOST_UNNAMED_TOKENS:
+        raise LoadError(
+            f"its {reserved - len(named)} special tokens with no name "
+            f"are past the limit of {MOST_UNNAMED_TOKENS}"
+        )
     pieces = []
     for rank, entry in enumerate(entries[: size - reserved]):
         if entry["rank"] != rank:

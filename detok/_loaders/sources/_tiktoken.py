@@ -36,9 +36,15 @@ def plan(encoding: Any) -> Plan:
         encode=encoding.encode_ordinary if can_encode else None,
         special_ids=special_ids,
         added=specials,
+        eos_ids=eos_among(encoding._special_tokens),
     )
     reason = overridden(encoding, tiktoken.Encoding, "decode")
     return found.without_table(reason) if reason else found
+
+
+def eos_among(special_tokens: Mapping[str, int]) -> frozenset[int]:
+    """The one that tiktoken gives as `eot_token`."""
+    return frozenset(int(id) for text, id in special_tokens.items() if text == "<|endoftext|>")
 
 
 def as_pieces(tokens: Mapping[int, bytes]) -> list[bytes | None]:

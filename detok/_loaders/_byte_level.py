@@ -1,0 +1,41 @@
+"""The ByteLevel alphabet, which writes each byte as one printable character."""
+
+import codecs
+from collections.abc import Sequence
+
+_UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
+ALPHABET = "".join(
+    chr(256 + _UNPRINTABLE.index(byte) if byte in _UNPRINTABLE else byte) for byte in range(256)
+)
+_BYTES = {ord(character): byte for byte, character in enumerate(ALPHABET)}
+# NUL parts the tokens here, so the character of byte 0 is left out.
+_JOINED = codecs.charmap_build("\0" + ALPHABET[1:])
+_QUESTION_MARK = ord("?")
+
+
+def byte_level_pieces(tokens: Sequence[str | None]) -> list[bytes | None]:
+    """Each token's bytes; its own UTF-8 if it has a character outside the alphabet."""
+    # One call converts them all, and leaves a "?" in each token that needs a second look.
+    try:
+        joined = "\0".join(tokens)  # type: ignore[arg-type]
+    except TypeError:
+        joined = "\0".join(["?" if token is None else token for token in tokens])
+    data = codecs.charmap_encode(joined, "replace", _JOINED)[0]
+    pieces: list[bytes | None] = [*data.split(b"\0")]
+    if len(pieces) != len(tokens):
+        return list(map(_piece, tokens))
+    id = position = 0
+    while (mark := data.find(_QUESTION_MARK, position)) >= 0:
+        id += data.count(0, position, mark)
+        pieces[id] = _piece(tokens[id])
+        position = data.find(0, mark) % (len(data) + 1)  # the token's end, the last one's too
+    return pieces
+
+
+def _piece(token: str | None) -> bytes | None:
+    if token is None:
+        return None
+    try:
+        return codecs.charmap_encode(token, "strict", _BYTES)[0]
+    except UnicodeEncodeError:
+        return token.encode(errors="surrogateescape")

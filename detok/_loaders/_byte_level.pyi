@@ -1,3 +1,0 @@
-from collections.abc import Iterable
-
-def byte_level_pieces(tokens: Iterable[str | None]) -> list[bytes | None]: ...

@@ -1,0 +1,223 @@
+"""What a model's other files add to its tokenizer file: tokens, special flags and end tokens.
+
+The rules are those of transformers' `AutoTokenizer`.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from detok._loaders._content import TokenizerFile
+from detok._loaders._errors import MOST_UNNAMED_TOKENS, LoadError, check_id, naming
+from detok._parts._errors import describe
+
+TOKENIZER_CONFIG, MODEL_CONFIG = "tokenizer_config.json", "config.json"
+GENERATION_CONFIG = "generation_config.json"
+SPECIAL_TOKENS_MAP, ADDED_TOKENS = "special_tokens_map.json", "added_tokens.json"
+CONFIG_FILES = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG, SPECIAL_TOKENS_MAP, ADDED_TOKENS)
+
+# In the order in which they get ids.
+ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
+EXTRA, OLD_EXTRA = "extra_special_tokens", "additional_special_tokens"
+GENERIC_CLASSES = ("pretrained", "tokenizersbackend")
+# What the commonest tokenizer classes take for a role that the config leaves out.
+CLASS_DEFAULTS = {
+    "gpt2": ("<|endoftext|>", "<|endoftext|>", "<|endoftext|>"),
+    "qwen2": (None, "<|endoftext|>", "<|endoftext|>", None, "<|endoftext|>"),
+    "llama": ("<s>", "</s>", "<unk>"),
+    "gemma": ("<bos>", "<eos>", "<unk>", None, "<pad>", None, "<mask>"),
+    "t5": (None, "</s>", "<unk>", None, "<pad>"),
+    "bert": (None, None, "[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"),
+}
+T5_SENTINELS = 100
+
+
+class Token(NamedTuple):
+    """An added token, with the fields of tokenizers' `AddedToken`."""
+
+    content: str
+    special: bool
+    normalized: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    single_word: bool = False
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """Empty for a tokenizer file that is loaded alone."""
+
+    listed: Mapping[int, Token] = field(default_factory=dict)
+    """The added tokens that come with an id."""
+
+    is_complete: bool = False
+    """Whether `listed` is an `added_tokens_decoder`, which overrules the tokenizer file."""
+
+    named: Mapping[str, Token] = field(default_factory=dict)
+    """The token of each role, such as "eos_token"."""
+
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    """The text of each other role, which counts if the vocabulary has it."""
+
+    extra: tuple[Token, ...] = ()
+    """Special tokens with no role."""
+
+    is_generic: bool = False
+    """Whether the class builds on a tokenizer.json's added tokens, where others replace them."""
+
+    has_own_class: bool = False
+    eos_ids: frozenset[int] = frozenset()
+
+    is_present: bool = False
+    """Whether the model has any of `CONFIG_FILES`."""
+
+    special_tokens: Mapping[str, int] | None = None
+    """The argument of `load`."""
+
+    def additions(
+        self, own: Mapping[int, Token], id_of: Callable[[str], int | None]
+    ) -> list[tuple[int | None, Token]]:
+        """The tokens to add to a file that has `own`, in order, each with its id if it has one."""
+        listed = dict(self.listed) if self.is_complete else {**self.listed, **own}
+        defaults = (text for text in self.defaults.values() if id_of(text) is not None)
+        named = [*self.named.values(), *(Token(text, special=True) for text in defaults)]
+        with_role = {token.content for token in named}
+        found: list[tuple[int | None, Token]] = [
+            (id, token._replace(special=token.special or token.content in with_role))
+            for id, token in sorted(listed.items())
+        ]
+        kept = own.values() if self.is_generic else ()
+        seen = {token.content for token in (*listed.values(), *kept)}
+        for token in (*named, *self.extra):
+            if token.content not in seen:
+                seen.add(token.content)
+                found.append((None, token._replace(special=True)))
+        return found
+
+    def eos_of(self, id_of: Callable[[str], int | None]) -> frozenset[int]:
+        """The id of the token that has the role, if there is one."""
+        token = self.named.get("eos_token")
+        text = token.content if token else self.defaults.get("eos_token")
+        id = None if text is None else id_of(text)
+        return frozenset(() if id is None else (id,))
+
+
+def read_config(files: Mapping[str, Path]) -> ModelConfig:
+    """`files` has the path of each of `CONFIG_FILES` that the model has."""
+
+    def read(name: str, interpret: Callable[[dict[str, Any]], Any]) -> Any:
+        if name not in files:
+            return interpret({})
+        with naming(name), TokenizerFile.open(files[name]) as file:
+            document = file.json
+            if not isinstance(document, dict):
+                raise LoadError(f"expected a JSON object, not {describe(document)}")
+            return interpret(document)
+
+    model, eos_ids = read(MODEL_CONFIG, lambda document: (document, _eos_ids(document)))
+    settings, listed, (roles, extra) = read(
+        TOKENIZER_CONFIG, lambda found: (found, added_from_config(found), _special_tokens(found))
+    )
+    is_complete = "added_tokens_decoder" in settings
+    if not is_complete:
+        old_roles, old_extra = read(SPECIAL_TOKENS_MAP, _special_tokens)
+        roles |= old_roles
+        special = {token.content for token in (*roles.values(), *extra) if token}
+        listed = read(ADDED_TOKENS, lambda document: _added_by_text(document, special))
+        extra += old_extra
+    name = settings.get("tokenizer_class") or model.get("tokenizer_class")
+    family = re.sub("tokenizer(fast)?$", "", str(name or model.get("model_type")).lower())
+    with naming(TOKENIZER_CONFIG):
+        sentinels = _sentinels(settings) if family == "t5" else []
+    defaults = zip(ROLES, CLASS_DEFAULTS.get(family, ()), strict=False)
+    return ModelConfig(
+        listed=listed,
+        is_complete=is_complete,
+        named={role: token for role, token in (dict.fromkeys(ROLES) | roles).items() if token},
+        defaults={role: text for role, text in defaults if text and role not in roles},
+        extra=(*sentinels, *extra),
+        is_generic=family in GENERIC_CLASSES,
+        has_own_class="auto_map" in settings,
+        eos_ids=eos_ids | read(GENERATION_CONFIG, _eos_ids),
+        is_present=bool(files),
+    )
+
+
+def added_from_config(settings: dict[str, Any]) -> dict[int, Token]:
+    """The added tokens of a parsed tokenizer_config.json."""
+    entries = settings.get("added_tokens_decoder") or {}
+    if not isinstance(entries, dict):
+        raise LoadError('expected an object in which "added_tokens_decoder" maps ids to tokens')
+    added = {}
+    for key, entry in entries.items():
+        if not re.fullmatch("[0-9]{1,40}", key) or not _has_content(entry):
+            raise LoadError(f'the added token {key[:60]!r} needs a whole id and a "content"')
+        check_id(int(key))
+        added[int(key)] = _token(entry, "an added token")
+    return added
+
+
+def _added_by_text(document: dict[str, Any], special: set[str]) -> dict[int, Token]:
+    added = {}
+    for text, id in document.items():
+        if type(id) is not int or id < 0:
+            raise LoadError(f"the id of {text[:60]!r} is {describe(id)}, not a whole number")
+        check_id(id)
+        added[id] = _token({"content": text, "special": text in special}, "an added token")
+    return added
+
+
+def _special_tokens(settings: dict[str, Any]) -> tuple[dict[str, Token | None], list[Token]]:
+    """The token of each role that the settings fill or empty, and the tokens with no role."""
+    roles = {
+        key: None if value in (None, "") else _token(value, key)
+        for key, value in settings.items()
+        if key in ROLES
+        or (key.endswith("_token") and (isinstance(value, str) or _has_content(value)))
+    }
+    extra = []
+    for key in (EXTRA, OLD_EXTRA):
+        entries = settings.get(key) or []
+        if isinstance(entries, dict):
+            roles |= {role: _token(value, role) for role, value in entries.items()}
+        elif isinstance(entries, list):
+            extra += [_token(value, f"an item of {key}") for value in entries]
+        else:
+            raise LoadError(f"{key} is {describe(entries)}, not a list of tokens")
+    return roles, extra
+
+
+def _has_content(value: object) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("content"), str)
+
+
+def _token(value: Any, name: str) -> Token:
+    if isinstance(value, str):
+        value = {"content": value, "special": True}
+    if not _has_content(value):
+        raise LoadError(f'{name} is {describe(value)}, not a string or an object with a "content"')
+    if re.search("[\ud800-\udfff]", value["content"]):
+        raise LoadError(f"{name} has a lone surrogate, which is not text")
+    flags = {"normalized": not value.get("special")} | value
+    return Token(value["content"], *(bool(flags.get(flag)) for flag in Token._fields[1:]))
+
+
+def _sentinels(settings: dict[str, Any]) -> list[Token]:
+    """T5's class adds these after the model's own pieces, the highest number first."""
+    count = settings.get("extra_ids", T5_SENTINELS)
+    if type(count) is not int or not 0 <= count <= MOST_UNNAMED_TOKENS:
+        raise LoadError(f"extra_ids is {describe(count)}, not from 0 to {MOST_UNNAMED_TOKENS}")
+    return [Token(f"<extra_id_{number}>", special=True) for number in reversed(range(count))]
+
+
+def _eos_ids(settings: dict[str, Any]) -> frozenset[int]:
+    value = settings.get("eos_token_id")
+    if value is None and isinstance(settings.get("text_config"), dict):
+        value = settings["text_config"].get("eos_token_id")
+    ids = [id for id in (value if isinstance(value, list) else [value]) if id is not None]
+    if not all(type(id) is int for id in ids):
+        raise LoadError(f"eos_token_id is {describe(value)}, not an id or a list of ids")
+    check_id(max(ids, default=0))
+    return frozenset(id for id in ids if id >= 0)  # -1 stands for none

@@ -1,0 +1,152 @@
+"""`tokenizer.json`: checked, parsed by `tokenizers` itself, and given its config's tokens."""
+
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+from detok._loaders._config import ModelConfig, Token
+from detok._loaders._content import JSON_START, TokenizerFile, parse_json
+from detok._loaders._decoder_chain import growth
+from detok._loaders._errors import LoadError, check_id, is_failure, summary
+from detok._loaders._plan import Plan
+from detok._loaders.sources import _tokenizers
+
+SMALL_FILE, LONGEST_NORMALIZED = 2**20, 2**22
+# Parsing twice would double the load time, so only a file with such a number is checked first.
+LONG_INTEGER = re.compile(r":\s*[0-9]{8,}\s*[,}]")
+OTHER_FILES = {
+    "a tokenizer's settings (tokenizer_config.json)": {"tokenizer_class", "added_tokens_decoder"},
+    "a model's config.json": {"architectures", "model_type", "hidden_size", "transformers_version"},
+    "a model's generation_config.json": {"bos_token_id", "eos_token_id", "pad_token_id"},
+}
+
+
+def reads(file: TokenizerFile) -> bool:
+    return bool(JSON_START.match(file.content))
+
+
+def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
+    import tokenizers
+
+    if LONG_INTEGER.search(file.text):
+        _check_ids(file.json)
+    if len(file.text) < SMALL_FILE:
+        _check_normalizer(file.json, config)
+    editable, tokenizer = _parse(file.text)
+    if config.is_present:
+        tokenizer = _with_config(file, editable, tokenizer, config)
+    return replace(
+        _tokenizers.plan(tokenizer, private=True, from_file=True),
+        description=f"tokenizers {tokenizers.__version__}, tokenizer.json",
+        eos_ids=config.eos_of(tokenizer.token_to_id),
+    )
+
+
+def _parse(text: str) -> tuple[Any, Any]:
+    """The object that takes new tokens, and the one that decodes. Before 1.0 they are one."""
+    import tokenizers
+
+    try:
+        editable = tokenizers.Tokenizer.from_str(text)
+        return editable, _compiled(editable)
+    except BaseException as error:
+        if not is_failure(error):
+            raise
+        if "recursion limit" in str(error):
+            raise LoadError("the JSON is nested too deeply") from error
+        raise LoadError(_diagnose(parse_json(text), tokenizers.__version__, error)) from error
+
+
+def _compiled(editable: Any) -> Any:
+    return editable.compile() if hasattr(editable, "compile") else editable
+
+
+def _with_config(file: TokenizerFile, editable: Any, tokenizer: Any, config: ModelConfig) -> Any:
+    """Adds tokens as transformers does: a new text gets the next id, whichever the config lists."""
+    import tokenizers
+
+    own = _added_tokens(tokenizer)
+    additions = config.additions(own, tokenizer.token_to_id)
+    if not config.is_generic:
+        # Such a class has a normalizer of its own, and the file's would respell a special token.
+        additions = [
+            (id, token._replace(normalized=token.normalized and not token.special))
+            for id, token in additions
+        ]
+        edits = {
+            id: token
+            for id, token in additions
+            if id is not None and id in own and _replaces(tokenizer, id, own[id], token)
+        }
+        if edits:
+            for entry in file.json["added_tokens"]:
+                entry.update(edits[entry["id"]]._asdict() if entry["id"] in edits else {})
+            editable, tokenizer = _parse(json.dumps(file.json))
+            own = _added_tokens(tokenizer)
+    present = {token[:2] for token in own.values()}
+    if missing := [token for _, token in additions if token[:2] not in present]:
+        editable.add_tokens([tokenizers.AddedToken(**token._asdict()) for token in missing])
+        return _compiled(editable)
+    return tokenizer
+
+
+def _added_tokens(tokenizer: Any) -> dict[int, Token]:
+    return {
+        id: Token(*(getattr(token, name) for name in Token._fields))
+        for id, token in _tokenizers.added_tokens(tokenizer).items()
+    }
+
+
+def _replaces(tokenizer: Any, id: int, old: Token, token: Token) -> bool:
+    """Whether the config changes one of the file's added tokens in a way that adding cannot."""
+    if token.content == old.content:
+        return old.special and (not token.special or tokenizer.id_to_token(id) != old.content)
+    is_reserved = id >= tokenizer.get_vocab_size(with_added_tokens=False)
+    return bool(is_reserved and tokenizer.token_to_id(token.content) is None)
+
+
+def _check_normalizer(document: Any, config: ModelConfig) -> None:
+    """The library runs it on added tokens while it parses, and aborts if memory runs out."""
+    texts = [token.content for _, token in config.additions({}, lambda text: None)]
+    try:
+        texts += [token["content"] for token in document.get("added_tokens") or ()]
+        longest = growth(document.get("normalizer")) * max(map(len, texts), default=0)
+    except (AttributeError, KeyError, TypeError):
+        return  # the library says what is wrong
+    if longest > LONGEST_NORMALIZED:
+        raise LoadError(
+            f"its normalizer can lengthen a token past the limit of {LONGEST_NORMALIZED} characters"
+        )
+
+
+def _check_ids(document: Any) -> None:
+    match document:
+        case {"model": {"vocab": dict(vocab)}}:
+            check_id(max((id for id in vocab.values() if isinstance(id, int)), default=0))
+    match document:
+        case {"added_tokens": list(added)}:
+            for token in added:
+                if isinstance(token, dict) and isinstance(token.get("id"), int):
+                    check_id(token["id"])
+
+
+def _diagnose(document: Any, version: str, error: BaseException) -> str:
+    if not isinstance(document, dict):
+        return "this is JSON, but not a tokenizer"
+    if not isinstance(document.get("model"), dict):
+        for kind, keys in OTHER_FILES.items():
+            if keys & document.keys():
+                return f"this is {kind}, not a tokenizer: give tokenizer.json or its folder"
+        if document and all(type(id) is int for id in document.values()):
+            return (
+                "this is a bare vocabulary (vocab.json), which does not say how to decode: "
+                "give tokenizer.json, or the tokenizer that transformers' AutoTokenizer loads"
+            )
+        return 'this is JSON, but not a tokenizer: it has no "model"'
+    if document.get("version") == "2.0" and version.startswith("0."):
+        return (
+            f"this tokenizer.json has version 2.0, which tokenizers {version} cannot read: "
+            "upgrade with pip install -U tokenizers"
+        )
+    return f"tokenizers {version} cannot read it: {summary(error)}"
