@@ -46,6 +46,7 @@ def add_tokenizer_options(parser: argparse.ArgumentParser, default: str | None =
         + (f" (default: {default})" if default else ""),
     )
     group.add_argument("--revision", help="the branch, tag or commit of a hub name")
+    group.add_argument("--subfolder", help="where a hub model or a folder keeps its tokenizer")
     group.add_argument(
         "--special-token",
         action="append",
@@ -61,7 +62,11 @@ def load_options(arguments: argparse.Namespace) -> dict[str, Any]:
     for token, id in arguments.special_token or ():
         if special_tokens.setdefault(token, id) != id:
             raise CommandError(f"--special-token gives {token!r} two ids")
-    return {"revision": arguments.revision, "special_tokens": special_tokens or None}
+    return {
+        "revision": arguments.revision,
+        "subfolder": arguments.subfolder,
+        "special_tokens": special_tokens or None,
+    }
 
 
 def text(argument: str) -> str:

@@ -1,10 +1,16 @@
 """Each limit gives a quick refusal that names it, in a process with capped memory and time."""
 
 import json
+import pickle
+import re
+import struct
 import subprocess
 import sys
+import zlib
 
 import pytest
+
+import detok
 
 pytestmark = [
     pytest.mark.memory_cap,
@@ -71,6 +77,107 @@ def test_too_much_in_a_file(tmp_path, content, refusal):
     assert output.startswith("LoadError") and refusal in output
 
 
+# A CPU limit, unlike a clock, does not depend on how busy the machine is.
+SMALL_FILE_CAPS = """
+import pickle, resource, signal
+import detok, tokenizers
+with open("/proc/self/statm") as statm:
+    cap = int(statm.read().split()[0]) * resource.getpagesize() + 500 * 10**6
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+signal.setitimer(signal.ITIMER_PROF, 2)
+try:
+    with open("tokenizer.json", "rb") as file:
+        vocab = pickle.load(file) if file.peek()[0] == 0x80 else detok.load(".")
+    print(len(vocab), "ids")
+except (detok.LoadError, pickle.UnpicklingError) as error:
+    print(error)
+"""
+GROWING = {"type": "Replace", "pattern": {"String": "a"}, "content": "a" * 1000}
+DOUBLING = [
+    {"type": "Replace", "pattern": {"Regex": "(?=)"}, "content": "a"},
+    {"type": "BPEDecoder", "suffix": ""},
+]
+FLAGS = dict.fromkeys(["single_word", "lstrip", "rstrip", "special"], False)
+ADDED = [{"id": 1, "content": "aa", "normalized": True, **FLAGS}]
+
+
+def tokenizer_json(id=0, **fields):
+    model = {"type": "WordLevel", "vocab": {"a": id}, "unk_token": "a"}
+    return json.dumps({"version": "1.0", "added_tokens": [], "model": model, **fields}).encode()
+
+
+def decoders(steps):
+    return tokenizer_json(decoder={"type": "Sequence", "decoders": steps})
+
+
+def tekken(size):
+    config = {"default_vocab_size": size, "default_num_special_tokens": size, "version": "v3"}
+    return json.dumps({"config": config, "vocab": []}).encode()
+
+
+def inflating_pickle():
+    """60 kB that inflate to 20 million lists."""
+    unpickle, (number, kind, _) = detok.Vocab([]).__reduce__()
+    data = zlib.compress(b'{"pieces":[' + b"[]," * 20_000_000, 9)
+
+    class Stored:
+        def __reduce__(self):
+            return unpickle, (number, kind, data)
+
+    return pickle.dumps(Stored())
+
+
+SMALL_FILES = {
+    "unnamed special tokens": (tekken(2**24), "past the limit"),
+    "the most unnamed special tokens": (tekken(2**16), "65536 ids"),
+    "growing decoder": (decoders([GROWING] * 4), "past the limit"),
+    "doubling regex": (decoders(DOUBLING[:1] * 40), "past the limit"),
+    "doubling suffix": (decoders(DOUBLING[1:] * 40), "past the limit"),
+    "the most growth": (decoders([GROWING]), "1 ids"),
+    "growing normalizer": (
+        tokenizer_json(
+            normalizer={"type": "Sequence", "normalizers": [GROWING] * 4}, added_tokens=ADDED
+        ),
+        "past the limit",
+    ),
+    "one far id": (tokenizer_json(2**24 - 1), "past the limit"),
+    "one far rank": (b"YQ== 16777215\n", "past the limit"),
+    "the farthest id": (tokenizer_json(2**20, decoder={"type": "Fuse"}), "1048577 ids"),
+    "the farthest id, with first forms": (tokenizer_json(2**20), "1048577 ids"),
+    "the farthest id, in a window": (tokenizer_json(2**20, decoder=DOUBLING[0]), "1048577 ids"),
+    "the farthest rank": (b"YQ== 1048576\n", "1048577 ids"),
+    "GGUF entries": (b"GGUF" + struct.pack("<IQQ", 3, 0, 2**40) + bytes(4000), "cut short"),
+    "inflating pickle": (inflating_pickle, "damaged"),
+}
+
+
+def load_under_caps(folder):
+    command = [sys.executable, "-c", SMALL_FILE_CAPS]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("case", SMALL_FILES)
+def test_a_small_file_costs_little(tmp_path, case):
+    content, outcome = SMALL_FILES[case]
+    (tmp_path / "tokenizer.json").write_bytes(content() if callable(content) else content)
+    assert outcome in load_under_caps(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"added_tokens_decoder": {2**24 - 1: {"content": "<far>"}}},
+        {"tokenizer_class": "T5Tokenizer", "extra_ids": 2**24},
+    ],
+)
+def test_a_small_config_costs_little(tmp_path, config):
+    (tmp_path / "tokenizer.json").write_text("YQ== 0\n")
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    assert re.search("past the limit|not from 0 to", load_under_caps(tmp_path))
+
+
 def test_too_big_a_file(tmp_path):
     with (tmp_path / "tokenizer.json").open("wb") as file:
         file.write(b'{"version": "1.0"' + b" " * 10_000)
@@ -86,3 +193,11 @@ def test_a_line_of_input_that_never_ends(tmp_path):
         call = "detok._cli.main(['decode', '-t', 'ranks'])"
         output = capped(call, cwd=tmp_path, stdin=writer.stdout)
     assert output.startswith("detok: error: line 1") and "64 MiB" in output
+
+
+def test_too_much_metadata_in_a_gguf_file(tmp_path):
+    with (tmp_path / "model.gguf").open("wb") as file:
+        file.write(b"GGUF" + struct.pack("<IQQQ", 3, 0, 1, 2**30))
+        file.truncate(2**31)
+    output = capped("detok.load('model.gguf')", cwd=tmp_path)
+    assert output.startswith("LoadError") and "1 GiB" in output

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import detok
+from detok._kernels._snapshot import spec_from
 
 TEXT = " He said ' hi ' to me , didn't he ?  Café 中文 🧑‍🚀 \ufffd\n\tdo not stop . "
 UNKNOWN_IDS = [-1, 2**24, 2**32 + 5, 2**70]
@@ -19,6 +20,11 @@ def streamed(vocab, ids, skip, sizes=(1,)):
         chunks.append(stream.step(ids[start : start + size]) or "")
         start += size
     return "".join(chunks) + (stream.flush() or "")
+
+
+def spec_of(vocab):
+    """What its source gave it, as its pickle has it."""
+    return spec_from(vocab.__reduce__()[1])
 
 
 def hostile_pools(decode, known, special_ids):

@@ -102,7 +102,7 @@ class Hub(BaseHTTPRequestHandler):
         self.send_response(status)
         if code:
             self.send_header("X-Error-Code", code)
-        revision = self.path.rpartition("/")[0]
+        revision = "/".join(self.path.split("/")[:5])
         self.send_header("X-Repo-Commit", hashlib.sha1(revision.encode()).hexdigest())
         self.send_header("ETag", f'"{hashlib.sha1(content).hexdigest()}"')
         self.send_header("Content-Length", str(len(content)))

@@ -100,8 +100,10 @@ def test_tekken(form):
 
     tekken = mistral_tokenizer().instruct_tokenizer.tokenizer
     sources = {"Tekkenizer": tekken, "MistralTokenizer": mistral_tokenizer()}
+    vocab = detok.load(sources.get(form, real.mistral_file(TEKKEN)))
+    assert vocab.eos_ids == {tekken.eos_id}
     assert_same(
-        detok.load(sources.get(form, real.mistral_file(TEKKEN))),
+        vocab,
         lambda ids, skip: tekken.decode(ids, Policy.IGNORE if skip else Policy.KEEP),
         range(tekken.n_words),
         special_ids=range(30),
@@ -167,3 +169,16 @@ def test_mistral_around_sentencepiece():
     assert vocab.kernel == "table"
     assert streamed(vocab, ids, True) == tokenizer.decode(ids) == "a 🧑‍🚀 b"
     assert streamed(vocab, ids, False) == "<s> a 🧑‍🚀 b"
+
+
+@pytest.mark.needs("tiktoken")
+@pytest.mark.parametrize("reserved", [1, 1075])
+def test_an_id_with_two_names_shows_the_one_that_tiktoken_does(tmp_path, reserved):
+    specials = {"<|endoftext|>": 199999, "<|endofprompt|>": 200018}
+    specials |= {f"<|reserved_{id}|>": id for id in range(200018, 200018 + reserved)}
+    (tmp_path / "ranks").write_bytes(rank_file(BYTES))
+    source = open_source(tmp_path / "ranks", special_tokens=specials)
+    encoding, ids = encoding_of(BYTES, specials), [97, 200018, 199999]
+    assert source.vocab.decode(ids, False) == source.decode(ids, False) == encoding.decode(ids)
+    assert source.vocab.decode(ids) == "a"
+    assert source.vocab.eos_ids == detok.load(encoding).eos_ids == {encoding.eot_token}

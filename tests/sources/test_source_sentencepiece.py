@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 import real_tokenizers as real
-from differential import TEXT, assert_same, streamed
+from differential import TEXT, assert_same, spec_of, streamed
 from small_tokenizers import train_sentencepiece
 
 import detok
@@ -92,3 +92,21 @@ def test_a_processor_with_no_model():
 
     with pytest.raises(detok.LoadError, match="no model"):
         detok.load(sentencepiece.SentencePieceProcessor())
+
+
+def test_user_defined_pieces_are_added_tokens_and_the_end_token_is_known():
+    vocab = detok.load(processor_of(train_sentencepiece()))
+    assert (spec_of(vocab).added_texts, vocab.eos_ids) == ({4: "<user>", 5: "▁▁"}, {2})
+    assert detok.load(processor_of(train_sentencepiece(eos_id=-1))).eos_ids == set()
+
+
+def test_a_nul_piece_loads_or_names_the_version_to_leave(tmp_path):
+    import sentencepiece
+
+    (tmp_path / "tokenizer.model").write_bytes(train_sentencepiece() + b"\n\x03\n\x01\0")
+    if sentencepiece.__version__ == "0.2.2":
+        with pytest.raises(detok.LoadError, match=r"NUL piece: pip install 'sentencepiece!=0.2.2'"):
+            detok.load(tmp_path)
+    else:
+        vocab = detok.load(tmp_path)
+        assert vocab.decode([len(vocab) - 1]) == "\0"

@@ -10,7 +10,15 @@ import pytest
 import real_tokenizers as real
 import small_tokenizers as small
 import tokenizers
-from differential import TEXT, added_tokens, assert_same, ids_of, streamed, tokenizers_decode
+from differential import (
+    TEXT,
+    added_tokens,
+    assert_same,
+    ids_of,
+    spec_of,
+    streamed,
+    tokenizers_decode,
+)
 from small_tokenizers import BYTE_FALLBACK, BYTE_LEVEL, FUSE, REPLACE, sequence, strip
 
 import detok
@@ -49,6 +57,7 @@ NOT_COMPILABLE = {
     "strip-twice": sequence(REPLACE, FUSE, strip(), strip()),
     "strip-end": sequence(REPLACE, FUSE, strip(stop=1)),
     "strip-wide": sequence(BYTE_FALLBACK, FUSE, strip(content="▁")),
+    "first-splits-characters": sequence(small.wordpiece(), BYTE_LEVEL),
     "two-firsts": sequence(small.metaspace(), FUSE, strip()),
 }
 
@@ -99,7 +108,7 @@ def test_added_tokens_on_a_real_byte_level_model():
 
 def test_model_tokens_outside_the_byte_level_alphabet():
     document = json.loads(real.tokenizer_file(real.GPT2).read_bytes())
-    document["model"]["vocab"] |= {"中Ġ": 50257, "é b": 50258, "": 50259}
+    document["model"]["vocab"] |= {"中Ġ": 50257, "é b": 50258, "": 50259, "Ā?中": 50260}
     tokenizer = real.ready(tokenizers.Tokenizer.from_str(json.dumps(document)))
     check(detok.load(tokenizer), tokenizer)
 
@@ -166,10 +175,11 @@ def test_a_stand_in_compiles_and_is_not_kept():
     assert alive() is None
 
 
-def test_a_stand_in_that_cannot_describe_itself_gets_the_window_kernel():
+def test_a_stand_in_that_cannot_describe_itself_gets_the_window_kernel(caplog):
     source = StandIn(LLAMA)
     source.to_str = lambda: "{}"
     vocab = detok.load(source)
+    assert [record.levelname for record in caplog.records] == ["WARNING"]
     assert (vocab.kernel, vocab.decode([0, 1])) == ("window", "ab")
 
 
@@ -237,3 +247,10 @@ def test_a_python_decoder_gets_the_window_kernel():
     tokenizer.decoder = tokenizers.decoders.Decoder.custom(Upper())
     vocab = detok.load(tokenizer)
     assert (vocab.kernel, streamed(vocab, [0, 1], True)) == ("window", "AB")
+
+
+@pytest.mark.parametrize("decoder", [FUSE, NOT_COMPILABLE["regex"]], ids=["table", "window"])
+def test_added_tokens_are_known_by_their_texts(decoder):
+    spec = spec_of(detok.load(small.tokenizer(decoder)))
+    assert spec.added_texts == {SPECIAL + 1: "café", SPECIAL + 2: "▁né"}
+    assert spec.special_texts == {SPECIAL: "<s>", SPECIAL + 3: "<é>"}

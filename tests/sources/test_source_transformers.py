@@ -3,6 +3,7 @@
 import copy
 import logging
 import pickle
+import random
 
 import pytest
 import real_tokenizers as real
@@ -127,3 +128,44 @@ def test_the_wrapper_around_mistrals_sentencepiece():
     vocab, ids = detok.load(tokenizer), tokenizer.encode(TEXT)
     assert vocab.kernel == "table"
     assert streamed(vocab, ids, True) == tokenizer.decode(ids, skip_special_tokens=True)
+
+
+def test_whispers_prompt_is_kept():
+    """The documented exception: its decode drops all from <|startofprev|> to the transcript."""
+    import transformers
+
+    folder = real.hub_file(real.WHISPER).parent
+    tokenizer = transformers.WhisperTokenizerFast.from_pretrained(folder)
+    prompt = tokenizer.get_prompt_ids("Mr. Quilter").tolist()
+    ids, vocab = tokenizer.encode(" Hello there"), detok.load(tokenizer)
+    assert vocab.decode(prompt + ids) == " Mr. Quilter Hello there"
+    assert detok.Detokenizer(vocab, prompt).update(ids) == " Hello there"
+
+
+def test_berts_python_tokenizer_gets_a_table():
+    import transformers
+
+    cls = getattr(transformers, "BertTokenizerLegacy", transformers.BertTokenizer)
+    tokenizer = cls(str(real.hub_file(real.BERT, "vocab.txt")), clean_up_tokenization_spaces=True)
+    assert not tokenizer.is_fast
+    vocab, generator = detok.load(tokenizer), random.Random(0)
+    pool = tokenizer.convert_tokens_to_ids([*"a.'nts", "##s", "#", "[CLS]", "[UNK]"])
+    assert vocab.kernel == "table"
+    for skip in (False, True) * 200:
+        ids = generator.choices(pool, k=generator.randint(1, 6))
+        assert streamed(vocab, ids, skip) == tokenizer.decode(ids, skip_special_tokens=skip)
+
+
+@pytest.mark.needs("sentencepiece")
+@pytest.mark.parametrize("text", [".<unk> it", "<pad> a<unk><unk> b c"])
+def test_t5_keeps_the_space_after_a_special_token(text):
+    """In transformers 4 this class is written in Python, and adds that space only in hindsight."""
+    import transformers
+
+    tokenizer = transformers.T5Tokenizer.from_pretrained(
+        real.hub_file(real.T5, "spiece.model").parent
+    )
+    vocab, ids = pickle.loads(pickle.dumps(detok.load(tokenizer))), tokenizer.encode(text)
+    assert streamed(vocab, ids[:-1], False) + "</s>" == tokenizer.decode(ids)
+    for skip in (False, True):
+        assert streamed(vocab, ids, skip) == tokenizer.decode(ids, skip_special_tokens=skip)

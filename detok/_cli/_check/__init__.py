@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from detok._cli import _arguments
+from detok._cli._check._auto_tokenizer import check_model
 from detok._cli._check._cases import Case, Cases
 from detok._cli._check._comparison import Comparison, Mismatch, Verdict
 from detok._cli._check._speed import Timing, time_source
@@ -35,7 +36,8 @@ def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
         help="compare detok with a tokenizer's own decode",
         description="Say which kernel a tokenizer gets and why, compare the streamed text with "
         "the tokenizer's own decode, and time both. On a mismatch, print the shortest failing "
-        "ids and exit with status 1.",
+        "ids and exit with status 1. If transformers is installed, also compare each id of a hub "
+        "name or a folder with AutoTokenizer.",
     )
     add, number = parser.add_argument, _arguments.whole_number
     add("--seed", type=number, default=0, metavar="N", help="picks the sequences (default: 0)")
@@ -51,9 +53,12 @@ def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    options = _arguments.load_options(arguments)
     with quiet_panics():
-        source = open_source(arguments.tokenizer, **_arguments.load_options(arguments))
+        source = open_source(arguments.tokenizer, **options)
     write(f"tokenizer  {arguments.tokenizer}")
+    if not check_model(source.vocab, arguments.tokenizer, options):
+        return 1
     return check(source, arguments.seed, arguments.cases)
 
 
@@ -63,7 +68,9 @@ def check(source: Plan, seed: int, count: int) -> int:
     write(f"kernel     {source.vocab.kernel}: {source.reason}")
     if source.decode is None:
         missing = source.missing_library
-        if importlib.util.find_spec(str(missing).replace("-", "_")):
+        if missing is None:
+            raise CommandError("detok reads this format itself, so there is nothing to compare")
+        if importlib.util.find_spec(missing.replace("-", "_")):
             raise CommandError(f"{missing} cannot read this file, so there is nothing to compare")
         raise CommandError(f"the comparison needs this file's own library: pip install {missing}")
     write(f"seed       {seed}")
