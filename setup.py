@@ -14,7 +14,7 @@ from setuptools.command.build_ext import build_ext
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # CFLAGS replaces Python's own flags, so the optimisation level is always given here.
 UNIX_FLAGS = {
-    "release": ["-O3", "-g0", "-DNDEBUG"],
+    "release": ["-O2", "-g0", "-DNDEBUG"],
     "debug": ["-O0", "-g", "-UNDEBUG"],
     "sanitize": ["-O1", "-g", "-UNDEBUG", "-fno-wrapv", "-fno-omit-frame-pointer", *SANITIZERS],
 }

@@ -1,113 +1,92 @@
 cimport cython
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t
 
-from detok._parts._ids cimport FewIds, IdBatch, checked_flag, checked_id, is_oversize, read_few
-from detok._kernels._run cimport Run
-from detok._matching._stops cimport Scan, StopMatcher, matcher_for
-from detok._stream cimport (
-    Checkpoint,
-    DecodeStream,
-    discard,
-    gather,
-    leave_out,
-    pending_bytes,
-    pending_characters,
-    pending_length,
-    push,
-    push_first,
-    release_held,
-    restore,
-    save,
-    step_plain,
-    step_run,
-    take,
-)
+from detok._matching._flow cimport Progress
+from detok._matching._markers cimport Markers
+from detok._matching._stops cimport Stops
+from detok._parts._ids cimport IdBatch
+from detok._parts._text cimport Text
+from detok._shortcut cimport Shortcut
+from detok._stream cimport Checkpoint, DecodeStream
+from detok._vocab cimport Vocab
 
 
 @cython.final
 @cython.no_gc_clear
 cdef class Detokenizer:
+    cdef void* _caller  # who has claimed it for a call, or NULL
+    cdef Shortcut _shortcut
+    cdef Progress _at
     cdef DecodeStream _stream
-    cdef StopMatcher _matcher  # the stops, or the marker until it is found, or None
-    cdef uint32_t _node
-    cdef bint _ready  # set up, not finished, and not in a call
-    cdef uint64_t _watched  # bit `id % 64` of each stop token and of a marker token
-    cdef Py_ssize_t _num_tokens
-    cdef Py_ssize_t _sent_characters
+    cdef Markers _markers  # None with no sections
+    cdef Stops _stops
+    cdef Vocab _vocab
+    cdef Text* _text  # the stream's
+    cdef object _stop_reason  # once the request has finished, unless a stop string cut it
 
-    cdef bint _busy
-    cdef bint _armed  # whether the marker, if there is one, has passed
-    cdef bint _include_stop
-    cdef Py_ssize_t _min_tokens
-    cdef Py_ssize_t _cut  # where in the pending text a stop string ends the output, or -1
-    cdef IdBatch _batch
-    cdef StopMatcher _stops
-    cdef frozenset _stop_tokens
-    cdef object _marker_token
-    cdef object _finish_reason
-    cdef object _stop_reason
-    cdef int64_t _harmless_special
-    cdef Py_ssize_t _counted_tokens
-    cdef Py_ssize_t _counted_characters
-    cdef Checkpoint _checkpoint
+    cdef bint _is_saved  # whether the call under way has filled these in
+    cdef list _parts  # those that a marker has ended in this call
+    cdef Markers _saved_markers
+    cdef Progress _saved_at
+    cdef Checkpoint _saved_stream
     cdef object __weakref__
 
     @cython.locals(text=str)
     cpdef str update(self, object ids, object finish_reason=*)
 
-    cdef inline str _pass_token(self, int id)
+    @cython.locals(parts=list)
+    cpdef list update_parts(self, object ids, object finish_reason=*)
 
-    @cython.locals(index=int)
-    cdef str _pass_run(self, const FewIds* few)
+    cdef int _adopt(
+        self, Vocab vocab, DecodeStream stream, Markers markers, Stops stops, Progress at, reason
+    ) except -1
+    cdef inline void _open_shortcut(self) noexcept
 
-    @cython.locals(text=str, matcher=StopMatcher, node=uint32_t, armed=bint, num_tokens=Py_ssize_t)
-    cdef str _update(self, object ids, object finish_reason, list offsets)
+    @cython.locals(done=bint, finish=int, batch=IdBatch, text=str)
+    cdef str _update(self, object ids, object finish_reason, list parts)
 
-    cdef int _refuse_if_busy(self) except -1
+    cdef inline int _claim(self, void* caller) except -1
+    cdef void _save(self) noexcept
 
-    @cython.locals(
-        batch=IdBatch,
-        count=Py_ssize_t,
-        engine_stop=Py_ssize_t,
-        first=Py_ssize_t,
-        index=Py_ssize_t,
-        start=Py_ssize_t,
-    )
-    cdef int _consume_batch(self, object finish_reason, list offsets) except -1
+    @cython.locals(taken=Py_ssize_t)
+    cdef void _release(self, bint keep) noexcept
 
-    @cython.locals(id=int64_t, watched=bint, start=Py_ssize_t, skipped=bint)
-    cdef int _consume(self, Py_ssize_t index, bint is_engine_stop) except -1
+    @cython.locals(engine_stop=Py_ssize_t, run=Py_ssize_t)
+    cdef int _advance(self, IdBatch ids, Py_ssize_t index, Py_ssize_t end, int finish) except -1
 
-    cdef inline bint _watches(self, int64_t id) noexcept
+    @cython.locals(first=Py_ssize_t)
+    cdef inline Py_ssize_t _plain_run(self, IdBatch ids, Py_ssize_t index, Py_ssize_t end) noexcept
 
-    @cython.locals(end=Py_ssize_t, scan=Scan, match=int)
-    cdef int _scan(self, Py_ssize_t start) except -1
+    @cython.locals(id=int32_t, watched=bint, may_fire=bint, hidden=bint)
+    cdef int _consume(self, IdBatch ids, Py_ssize_t index, bint is_engine_stop) except -1
 
-    cdef int _meet_special(self, int64_t id) except -1
-    cdef int _arm(self) except -1
+    @cython.locals(start=Py_ssize_t, symbol=bytes, skipped=bint)
+    cdef bint _decode(self, int32_t id, bint shown) except -1
 
     @cython.locals(start=Py_ssize_t)
-    cdef int _end(self, object finish_reason, object stop_reason) except -1
+    cdef int _flush(self) except -1
 
-    @cython.locals(text=str, hold=Py_ssize_t)
-    cdef str _extract(self)
+    cdef int _end(self, int finish, object stop_reason) except -1
 
-
-cdef frozenset _stop_token_set(object stop_token_ids)
-cdef Py_ssize_t _checked_min_tokens(object min_tokens) except -1
-cdef object _checked_reason(object finish_reason)
+    @cython.locals(text=str)
+    cdef str _extract(self, list parts)
 
 
-# What compiled adapters may use beside `update`. They read no field.
+# What compiled adapters may use beside `update` and `update_parts`. They read no field.
 
 cdef inline Py_ssize_t tokens_consumed(Detokenizer request) noexcept:
-    return request._num_tokens
+    return request._at.num_tokens
 
 
 cdef inline bint has_finished(Detokenizer request) noexcept:
-    return request._finish_reason is not None
+    return request._at.finish != 0
+
+
+cdef inline Vocab vocab_of(Detokenizer request):
+    """None if its `__init__` has not run."""
+    return request._vocab
 
 
 cdef inline void lift_min_tokens(Detokenizer request) noexcept:
     """Lets stops fire from the next id on, whatever `min_tokens` was."""
-    request._min_tokens = 0
+    request._stops.min_tokens = 0

@@ -1,60 +1,67 @@
-"""`Detokenizer`: one request's policy on top of its stream.
+"""`Detokenizer`: one request, from ids through markers and stops to one delta for each update.
 
-Each id of an update is decoded and checked for stops in turn, and the text is extracted once,
-after the last. An update that raises is rolled back. The C types are in `_detokenizer.pxd`.
+The usual update takes `_shortcut.pxd`. In any other, each id is decoded into the stream's buffer
+and passes the stages (`_matching/_flow.pxd`), and the text is taken once, after the last id. A
+call that raises goes back to a copy of each stage's state. `_detokenizer.pxd` has the C types.
 """
 
 from __future__ import annotations
 
-import operator
-import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import cython
 
-from detok._parts._errors import describe
+if not cython.compiled and not TYPE_CHECKING:
+    raise ImportError("detok is not compiled: install it with `pip install .`")
 
-if not cython.compiled:
-    if not TYPE_CHECKING:
-        raise ImportError("detok is not compiled: install it with `pip install .`")
+from cython.cimports.cpython.exc import PyErr_CheckSignals
+from cython.cimports.detok._kernels._kernel import flushed_text
+from cython.cimports.detok._matching import _flow as flow
+from cython.cimports.detok._matching._markers import make_part, markers_for
+from cython.cimports.detok._matching._stops import (
+    LENGTH,
+    STOP,
+    Stops,
+    checked_finish,
+    finish_name,
+    searching,
+)
+from cython.cimports.detok._moving import options_of, read_request, write_request
+from cython.cimports.detok._parts._filters import watches
+from cython.cimports.detok._parts._ids import IDS_BETWEEN_SIGNALS, batch_of
+from cython.cimports.detok._parts._text import text_bytes, text_length
+from cython.cimports.detok._parts._utf8 import count_characters
+from cython.cimports.detok._shortcut import open_shortcut, usual_parts, usual_text
+from cython.cimports.detok._stream import (
+    copy_stream,
+    flush,
+    open_stream,
+    push,
+    push_run,
+    restore,
+    save,
+    settle,
+)
+from cython.cimports.detok._vocab import checked_vocab
 
+from detok._matching._sections import CONTENT, Part, joined
+from detok._state import opened, sealed
+
+if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import SupportsIndex
 
-    from detok._cimports import (
-        Checkpoint,
-        DecodeStream,
-        FewIds,
-        IdBatch,
-        Run,
-        checked_flag,
-        checked_id,
-        discard,
-        gather,
-        is_oversize,
-        leave_out,
-        matcher_for,
-        pending_bytes,
-        pending_characters,
-        pending_length,
-        push,
-        push_first,
-        read_few,
-        release_held,
-        restore,
-        save,
-        step_plain,
-        step_run,
-        take,
-    )
-    from detok._parts._types import Ids
+    from detok._parts._types import Ids, Marker, Sections
     from detok._vocab import Vocab
 
 
 class Detokenizer:
-    """Turns one request's engine updates into text deltas, and applies its stops."""
+    """Turns one request's engine updates into text deltas, and applies its sections and stops."""
 
-    _checkpoint: Checkpoint
+    _caller: Any
+    _shortcut: Any
+    _saved_stream: Any
+    _is_saved: bool
 
     def __init__(
         self,
@@ -66,86 +73,89 @@ class Detokenizer:
         stop_token_ids: Iterable[SupportsIndex] | None = (),
         include_stop_str_in_output: bool = False,
         min_tokens: int = 0,
-        stop_after: str | SupportsIndex | None = None,
+        stop_after: Marker | None = None,
+        max_tokens: int | None = None,
+        keep_special: Iterable[Marker] | None = None,
+        sections: Sections | None = None,
+        start_in: str | None = None,
+        stop_in: str | Iterable[str] = "content",
+        resume: bytes | None = None,
     ) -> None:
-        stream = DecodeStream(vocab, prompt_ids, skip_special_tokens)
-        batch = IdBatch()
-        stops = matcher_for(stop, "stop")
-        stop_tokens = _stop_token_set(stop_token_ids)
-        include_stop = checked_flag(include_stop_str_in_output, "include_stop_str_in_output")
-        floor = _checked_min_tokens(min_tokens)
-        matcher, marker_token = stops, None
-        if isinstance(stop_after, str):
-            matcher = matcher_for(stop_after, "stop_after")
-        elif stop_after is not None:
-            if not hasattr(stop_after, "__index__"):
-                raise TypeError(f"stop_after must be a str or an id, not {describe(stop_after)}")
-            matcher, marker_token = None, checked_id(stop_after)
-        if stops is None:  # the marker would arm nothing
-            matcher = marker_token = None
-        watched = 0 if marker_token is None else 1 << marker_token % 64
-        for id in stop_tokens:
-            watched |= 1 << id % 64
-
-        # Nothing below fails or calls out, so a second `__init__` is all or nothing.
+        source = checked_vocab(vocab)
+        if resume is not None and prompt_ids is not None:
+            raise ValueError("a request that resumes takes no prompt: its state has the context")
+        kept = None if keep_special is None else source.kept_tokens(keep_special)
+        stream = open_stream(source, prompt_ids, skip_special_tokens, kept)
+        shows_stop = include_stop_str_in_output
+        stops = Stops(stop, stop_token_ids, shows_stop, min_tokens, max_tokens, stop_after)
+        markers = markers_for(source, prompt_ids, sections, start_in, stop_in)
+        if markers is not None and stop_after is not None:
+            raise ValueError("stop_after cannot go with sections: say where stops count in stop_in")
+        if markers is None and not stop_in:
+            stops.strings = None
+        at, reason = flow.new_progress(stops, markers), None
+        if resume is not None:
+            with opened(resume, source.fingerprint(), options_of(stream, stops, markers)) as record:
+                reason = read_request(stream, stops, markers, cython.address(at), record)
         with cython.critical_section(self):
-            self._refuse_if_busy()
-            self._ready = False
-            self._busy = True
-            self._stream, self._batch = stream, batch
-            self._stops, self._stop_tokens, self._marker_token = stops, stop_tokens, marker_token
-            self._matcher, self._node, self._watched = matcher, 0, watched
-            self._armed = stop_after is None
-            self._include_stop, self._min_tokens = include_stop, floor
-            self._num_tokens = self._sent_characters = 0
-            self._counted_tokens = self._counted_characters = 0
-            self._cut = self._harmless_special = -1
-            self._finish_reason: str | None = None
-            self._stop_reason: str | int | None = None
-            self._busy = False
-            self._ready = True
+            self._adopt(source, stream, markers, stops, at, reason)
 
     def update(self, ids: Ids, finish_reason: str | None = None) -> str:
-        """Takes one engine update and returns its one delta, which may be empty."""
-        few = cython.declare(FewIds)
+        """Takes one engine update and returns its one delta of content, which may be empty."""
         with cython.critical_section(self):
-            read_few(ids, cython.address(few))
-            if finish_reason is None and self._ready and not self._node:
-                text = self._pass_token(few.values[0]) if few.count == 1 else None
-                if text is None:
-                    text = self._pass_run(cython.address(few))
+            if finish_reason is None and not self._caller:
+                text: str = usual_text(
+                    cython.address(self._shortcut), cython.address(self._at), ids
+                )
                 if text is not None:
-                    self._num_tokens += few.count
-                    self._sent_characters += len(text)
                     return text
             return self._update(ids, finish_reason, None)
 
+    def update_parts(self, ids: Ids, finish_reason: str | None = None) -> list[Part]:
+        """`update`, with the text of every section."""
+        parts: list[Part] | None = None
+        with cython.critical_section(self):
+            if finish_reason is None:
+                self._claim(cython.cast(cython.p_void, self))
+                try:
+                    way = cython.address(self._shortcut)
+                    parts = usual_parts(way, cython.address(self._at), self._markers, ids)
+                finally:
+                    self._caller = cython.NULL
+            if parts is None:
+                parts = []
+                self._update(ids, finish_reason, parts)
+            return parts
+
     def finish(self, reason: str = "length") -> str:
-        """Ends the request, and returns the text that was held back."""
-        return self.update((), _checked_reason(reason))
+        """Ends the request, and returns the content that was held back."""
+        return self.update((), finish_name(checked_finish(reason)))
 
     @property
     def finished(self) -> bool:
         with cython.critical_section(self):
-            return self._finish_reason is not None
+            return bool(self._at.finish)
 
     @property
     def finish_reason(self) -> str | None:
         """Once finished "stop", "length" or "abort"; else None."""
         with cython.critical_section(self):
-            return self._finish_reason
+            reason: str | None = finish_name(self._at.finish)
+            return reason
 
     @property
     def stop_reason(self) -> str | int | None:
         """The stop string or stop token that ended the request, else None."""
         with cython.critical_section(self):
-            return self._stop_reason
+            at = cython.address(self._at)
+            reason: str | int | None = flow.stop_reason(at, self._stops, self._stop_reason)
+            return reason
 
     @property
     def num_tokens(self) -> int:
         """How many ids were consumed, the one that fired a stop included."""
         with cython.critical_section(self):
-            return self._num_tokens
+            return int(self._at.num_tokens)
 
     @property
     def unknown_ids(self) -> int:
@@ -153,207 +163,223 @@ class Detokenizer:
         with cython.critical_section(self):
             return 0 if self._stream is None else self._stream.state.unknown_ids
 
-    def _update_with_offsets(self, ids: Ids, finish_reason: str | None) -> tuple[str, list[int]]:
-        offsets: list[int] = []
+    @property
+    def section(self) -> str:
+        """The name of the section that is open."""
         with cython.critical_section(self):
-            return self._update(ids, finish_reason, offsets), offsets
+            return CONTENT if self._markers is None else self._markers.section.name
 
-    # The usual updates: whole tokens, with no stop and no start of one. Any other gives None.
+    @property
+    def section_tokens(self) -> dict[str, int]:
+        """For each section, how many ids arrived while it was open."""
+        with cython.critical_section(self):
+            count = self._at.num_tokens
+            return {CONTENT: count} if self._markers is None else self._markers.count_tokens(count)
 
-    def _pass_token(self, id: int) -> str | None:
-        if self._watches(id):
-            return None
-        return step_plain(self._stream, id, 0 if self._matcher is None else self._matcher.starts)
+    @property
+    def holds_text(self) -> bool:
+        """Whether any decoded text is waiting to be sent."""
+        with cython.critical_section(self):
+            self._claim(cython.cast(cython.p_void, self))
+            try:
+                return not self._at.finish and bool(
+                    text_length(self._text)
+                    or flushed_text(self._stream.kernel, cython.address(self._stream.state))
+                )
+            finally:
+                self._release(True)
 
-    def _pass_run(self, few: FewIds) -> str | None:
-        if self._watched:
-            for index in range(few.count):
-                if self._watches(few.values[index]):
-                    return None
-        run = cython.declare(Run)
-        if not gather(self._stream, few, cython.address(run)):
-            return None
-        if self._matcher is not None and self._matcher.scan(0, run.bytes, 0, run.length).node:
-            return None
-        return step_run(self._stream, few, cython.address(run))
+    def state(self) -> bytes:
+        """The request as bytes, for `Detokenizer(vocab, resume=..., **same_options)`."""
+        twin = cython.declare(Detokenizer, self.__copy__())  # which no other call can change
+        stream, stops, markers = twin._stream, twin._stops, twin._markers
+        fields = write_request(stream, stops, markers, cython.address(twin._at), twin.stop_reason)
+        return sealed(twin._vocab.fingerprint(), options_of(stream, stops, markers), fields)
 
-    def _refuse_if_busy(self) -> int:
-        if self._busy:
+    def __copy__(self) -> Detokenizer:
+        twin: Detokenizer = cython.cast(Detokenizer, Detokenizer.__new__(Detokenizer))
+        with cython.critical_section(self):
+            self._claim(cython.cast(cython.p_void, self))
+            try:
+                stream = copy_stream(self._stream)
+                markers = None if self._markers is None else self._markers.copy()
+                twin._adopt(self._vocab, stream, markers, self._stops, self._at, self._stop_reason)
+            finally:
+                self._release(True)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Detokenizer:
+        return self.__copy__()
+
+    def _adopt(
+        self, vocab: Any, stream: Any, markers: Any, stops: Any, at: Any, reason: str | int | None
+    ) -> int:
+        """Nothing here fails half way, so a second `__init__` is all or nothing."""
+        if self._caller:
             raise RuntimeError("this Detokenizer is in the middle of another call")
+        self._caller = cython.cast(cython.p_void, self)  # what is replaced may have a finalizer
+        self._at, self._stop_reason, self._markers, self._stops = at, reason, markers, stops
+        self._vocab, self._stream, self._text = vocab, stream, stream.state.text
+        self._open_shortcut()
+        self._caller = cython.NULL
         return 0
 
-    def _update(self, ids: Ids, finish_reason: str | None, offsets: list[int] | None) -> str:
-        if not self._ready:
-            self._refuse_if_busy()
-            if self._stream is None:
-                raise RuntimeError("this Detokenizer's __init__ has not run")
-            return ""
-        self._ready = False
-        self._busy = True
-        save(self._stream, cython.address(self._checkpoint))
-        matcher, node, armed, num_tokens = self._matcher, self._node, self._armed, self._num_tokens
-        text = None
+    def _open_shortcut(self) -> None:
+        way, at = cython.address(self._shortcut), cython.address(self._at)
+        open_shortcut(way, at, self._stream, self._stops, self._markers)
+
+    # One call: claim the request, advance it, extract its text, and release it.
+
+    def _update(self, ids: Ids, finish_reason: str | None, parts: list[Part] | None) -> str:
+        self._claim(cython.cast(cython.p_void, self))
+        done = False
         try:
-            if finish_reason is not None:
-                finish_reason = _checked_reason(finish_reason)
-            self._batch.load(ids)
-            self._consume_batch(finish_reason, offsets)
-            text = self._extract()
+            if self._at.finish:
+                return ""
+            finish = 0 if finish_reason is None else checked_finish(finish_reason)
+            batch = batch_of(ids)
+            self._advance(batch, 0, batch.count, finish)
+            text = self._extract(parts)
+            if batch.count > IDS_BETWEEN_SIGNALS:
+                del batch
+                PyErr_CheckSignals()  # or Ctrl-C would raise just after, with the text lost
+            done = True
+            return text
         finally:
-            if text is None:
-                restore(self._stream, cython.address(self._checkpoint))
-                self._matcher, self._node, self._armed = matcher, node, armed
-                self._num_tokens = num_tokens
-                self._finish_reason = self._stop_reason = None
-                self._cut = self._harmless_special = self._counted_tokens = -1
-            self._batch.clear()
-            self._busy = False
-            self._ready = self._finish_reason is None
-        return text
+            self._release(done)
 
-    def _consume_batch(self, finish_reason: str | None, offsets: list[int] | None) -> int:
-        batch = self._batch
-        count = batch.count
-        engine_stop = count - 1 if finish_reason is not None and finish_reason == "stop" else count
-        first = 0
-        if offsets is not None:
-            if self._counted_tokens != self._num_tokens:
-                held = pending_characters(self._stream, 0)
-                self._counted_characters = self._sent_characters + held
-        elif self._matcher is None:
-            # With no text to search, the ids before any that may stop go through in one run.
-            first = max(engine_stop, 0)
-            if self._watched:
-                for index in range(first):
-                    if self._watches(batch.values[index]):
-                        first = index
-                        break
-            push_first(self._stream, batch, first)
-            self._num_tokens += first
-
-        for index in range(first, count):
-            start = pending_length(self._stream)
-            self._consume(index, index == engine_stop)
-            if offsets is not None:
-                offsets.append(self._counted_characters)
-                self._counted_characters += pending_characters(self._stream, start)
-                self._counted_tokens = self._num_tokens
-            if self._finish_reason is not None:
-                return 0
-        if finish_reason is not None:
-            self._end(finish_reason, None)
+    def _claim(self, caller: Any) -> int:
+        if self._caller:
+            raise RuntimeError("this Detokenizer is in the middle of another call")
+        if self._stream is None:
+            raise RuntimeError("this Detokenizer's __init__ has not run")
+        self._caller = caller
         return 0
 
-    def _consume(self, index: int, is_engine_stop: bool) -> int:
-        id = self._batch.values[index]
-        watched = self._watches(id)
-        self._num_tokens += 1
-        if is_engine_stop or (
-            watched
-            and self._num_tokens > self._min_tokens
-            and self._batch.as_int(index) in self._stop_tokens
-        ):
-            if self._include_stop:
-                push(self._stream, id)
-                self._matcher = None  # the token goes ahead of a stop string in its own text
+    def _save(self) -> None:
+        if not self._is_saved:
+            self._is_saved, self._shortcut.until = True, 0
+            self._saved_at, self._saved_markers = self._at, self._markers
+            save(self._stream, cython.address(self._saved_stream))
+
+    def _release(self, keep: bool) -> None:
+        if self._is_saved:
+            if keep:
+                taken = text_length(self._text) if self._at.finish else self._at.sent
+                self._at.characters += count_characters(text_bytes(self._text), taken)
+                self._at.sent, self._at.stops.searched = 0, max(self._at.stops.searched - taken, 0)
+                settle(self._stream, cython.address(self._saved_stream), taken)
             else:
-                leave_out(self._stream, id)
-            return self._end("stop", self._batch.as_int(index))
+                self._at, self._markers = self._saved_at, self._saved_markers
+                restore(self._stream, cython.address(self._saved_stream))
+            self._is_saved = False
+            self._parts: Any = None
+            self._saved_markers = None
+            self._open_shortcut()
+        self._caller = cython.NULL
 
-        start = pending_length(self._stream)
-        skipped = push(self._stream, id)
-        if self._matcher is not None:
-            self._scan(start)
-            if skipped and id != self._harmless_special and self._finish_reason is None:
-                self._meet_special(id)
-        elif watched and self._batch.as_int(index) == self._marker_token:
-            self._arm()
-        return 0
+    def _advance(self, ids: Any, index: int, end: int, finish: int) -> int:
+        """Consumes ids[index:end], or those up to the one that ends the request."""
+        self._save()
+        if self._markers is not None and self._parts is None:
+            self._markers, self._parts = self._markers.copy(), []
+        engine_stop = end - 1 if finish == STOP else end
+        end = index + min(end - index, max(self._stops.max_tokens - self._at.num_tokens, 0))
+        while index < end and not self._at.finish:
+            run = self._plain_run(ids, index, min(end, engine_stop))
+            if run:
+                push_run(self._stream, ids.values + index, run)
+                self._at.num_tokens += run
+                self._at.stops.searched = text_length(self._text)
+            else:
+                self._consume(ids, index, index == engine_stop)
+                if self._at.num_tokens % IDS_BETWEEN_SIGNALS == 0:
+                    PyErr_CheckSignals()
+            index += run or 1
+        if self._at.num_tokens >= self._stops.max_tokens:
+            finish = LENGTH
+        return self._end(finish, None) if finish and not self._at.finish else 0
 
-    def _watches(self, id: int) -> bool:
-        """A quick test that lets most ids skip the look-up among stop tokens."""
-        return (self._watched >> (id & 63)) & 1 != 0 or is_oversize(id)
+    def _plain_run(self, ids: Any, index: int, end: int) -> int:
+        """With no text to search, how many ids can be decoded at once: those that cannot stop."""
+        if self._markers is not None or searching(self._stops, cython.address(self._at.stops)):
+            return 0
+        first = index
+        if self._stops.watch.bits:
+            while index < end and not watches(cython.address(self._stops.watch), ids.values[index]):
+                index += 1
+            end = index
+        return end - first
 
-    def _scan(self, start: int) -> int:
-        """Searches the pending text from `start` for the marker, and after it for a stop."""
-        end = pending_length(self._stream)
-        while start < end and self._matcher is not None:
-            scan = self._matcher.scan(self._node, pending_bytes(self._stream), start, end)
-            self._node, start = scan.node, scan.end
-            match = self._matcher.nodes[scan.node].match
-            if match < 0:
-                break
-            if not self._armed:
-                self._arm()
-            elif self._num_tokens > self._min_tokens:
-                self._cut = start if self._include_stop else start - self._matcher.lengths[match]
-                self._finish_reason, self._stop_reason = "stop", self._matcher.stops[match]
-                break
-        return 0
-
-    def _meet_special(self, id: int) -> int:
-        """A skipped special token has no text to search, but a stop or the marker may name it."""
-        text = self._stream.kernel.special_text(id)
-        if text is None or self._matcher is None or not self._matcher.has(text):
-            self._harmless_special = id
-        elif not self._armed:
-            self._arm()
-        elif self._num_tokens > self._min_tokens:
-            self._end("stop", text)
-        return 0
-
-    def _arm(self) -> int:
-        """The marker has passed: stop strings count from here."""
-        self._matcher, self._node, self._armed = self._stops, 0, True
-        self._harmless_special = -1
-        return 0
-
-    def _end(self, finish_reason: str, stop_reason: str | int | None) -> int:
-        self._finish_reason, self._stop_reason = finish_reason, stop_reason
-        start = pending_length(self._stream)
-        release_held(self._stream)
-        return self._scan(start)  # what the flush adds is output too
-
-    def _extract(self) -> str:
-        hold = 0
-        if self._cut >= 0:
-            hold = pending_length(self._stream) - self._cut
-        elif (
-            self._node
-            and self._armed
-            and self._matcher is not None
-            and self._finish_reason is None
-            and not self._include_stop
+    def _consume(self, ids: Any, index: int, is_engine_stop: bool) -> int:
+        id, at = ids.values[index], cython.address(self._at)
+        at.num_tokens += 1
+        watched = watches(cython.address(self._stops.watch), id)
+        may_fire = flow.may_fire(at, self._stops)
+        if is_engine_stop or (
+            watched and may_fire and self._stops.is_stop_token(ids.as_int(index))
         ):
-            hold = self._matcher.nodes[self._node].hold
-        text = take(self._stream, hold)
-        self._sent_characters += len(text)
-        if self._finish_reason is not None:
-            discard(self._stream)
-        return text
+            at.finish = STOP
+            at.stops.counts &= not self._stops.shows_stop  # it wins over a string in its text
+            self._decode(id, self._stops.shows_stop)
+            return self._end(STOP, ids.as_int(index))
 
+        hidden, state = self._decode(id, True), cython.address(at.stops)
+        if watched:
+            self._stops.meet_token(state, ids.as_int(index))
+        if hidden and id != state.harmless_special and searching(self._stops, state):
+            text = self._stream.kernel.special_text(id)
+            if self._stops.meet_special(state, id, text, may_fire):
+                self._end(STOP, text)
+        return 0
 
-def _stop_token_set(stop_token_ids: Iterable[SupportsIndex] | None) -> frozenset[int]:
-    if stop_token_ids is None or (type(stop_token_ids) is tuple and not stop_token_ids):
-        return frozenset()
-    if isinstance(stop_token_ids, str) or not hasattr(stop_token_ids, "__iter__"):
-        raise TypeError(f"stop_token_ids must be a list of ids, not {describe(stop_token_ids)}")
-    return frozenset([checked_id(id) for id in stop_token_ids])
+    def _decode(self, id: int, shown: bool) -> bool:
+        """Passes one id through the stages. True if it may be a special token that was skipped."""
+        at, text, symbol = cython.address(self._at), self._text, None
+        if self._markers is not None and self._markers.symbol_of(self._stream.kernel, id):
+            self._flush()  # what waits to be decoded belongs before the marker
+            if at.fired:
+                return False
+            symbol = self._markers.symbol_of(self._stream.kernel, id)
+        start = text_length(text)
+        skipped: bool = shown and push(self._stream, id)
+        if not shown:
+            self._stream.state.unknown_ids += not self._stream.kernel.knows(id)
+        if symbol is None:
+            flow.pass_text(at, text, self._stops, self._markers, self._parts, start)
+        else:
+            flush(self._stream)
+            skipped &= not self._markers.scan_token(symbol, text_length(text) - start)
+            flow.pass_cleared(at, text, self._stops, self._markers, self._parts, text_length(text))
+        return skipped and not at.fired
 
+    def _flush(self) -> int:
+        at, start = cython.address(self._at), text_length(self._text)
+        flush(self._stream)
+        flow.pass_text(at, self._text, self._stops, self._markers, self._parts, start)
+        return 0
 
-def _checked_min_tokens(min_tokens: int) -> int:
-    if type(min_tokens) is not int:
-        if not hasattr(min_tokens, "__index__"):
-            raise TypeError(f"min_tokens must be an integer, not {describe(min_tokens)}")
-        min_tokens = operator.index(min_tokens)
-    if min_tokens < 0:
-        raise ValueError(f"min_tokens must not be negative, and is {describe(min_tokens)}")
-    return min(min_tokens, sys.maxsize) if min_tokens else 0
+    def _end(self, finish: int, stop_reason: str | int | None) -> int:
+        """What finishing releases is output too, so a stop string in it still fires."""
+        at, text = cython.address(self._at), self._text
+        if not at.fired:
+            self._flush()
+        if self._markers is not None and not at.fired:
+            self._markers.give_up()
+            flow.pass_cleared(at, text, self._stops, self._markers, self._parts, text_length(text))
+        if not at.fired:
+            at.finish, self._stop_reason = finish, stop_reason
+        return 0
 
-
-def _checked_reason(finish_reason: object) -> str:
-    for known in ("stop", "length", "abort"):
-        if isinstance(finish_reason, str) and finish_reason == known:
-            return known
-    error = ValueError if isinstance(finish_reason, str) else TypeError
-    raise error(f'a finish reason is "stop", "length" or "abort", not {describe(finish_reason)}')
+    def _extract(self, parts: list[Part] | None) -> str:
+        """The content that is due. All that is due is added to `parts`, unless that is None."""
+        text: str = flow.take_due(cython.address(self._at), self._text, self._stops)
+        if self._parts:
+            found = joined([*self._parts, make_part(self._markers, text)] if text else self._parts)
+            self._parts = []
+            if parts is not None:
+                parts += found
+            return "".join([part.text for part in found if part.section == CONTENT])
+        if text and parts is not None:
+            parts.append(make_part(self._markers, text))
+        return text if self._markers is None or self._markers.section.index == 0 else ""

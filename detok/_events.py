@@ -1,18 +1,13 @@
 """Engine updates in, one `TextDelta` out for each, from a plain or an async source."""
 
-from collections.abc import (
-    AsyncGenerator,
-    AsyncIterable,
-    Generator,
-    Iterable,
-    Sequence,
-)
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
+from detok._deltas import Deltas
 from detok._detokenizer import Detokenizer
-from detok._parts._ids import id_list
+from detok._matching._sections import Part
 from detok._parts._types import Ids
 
 
@@ -29,12 +24,19 @@ class EngineUpdate:
 class TextDelta:
     """The outcome of one update. Ids, logprobs and offsets end at the id that fired a stop."""
 
+    # `_deltas.pyx` fills these in, by their order.
     text: str
     token_ids: list[int]
     logprobs: Sequence[Any] | None = None
     finish_reason: str | None = None
     stop_reason: str | int | None = None
     text_offsets: list[int] | None = None
+    parts: list[Part] | None = None
+
+    def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
+        of_a_subclass, slots = state
+        for name, value in {"parts": None, **(of_a_subclass or {}), **slots}.items():
+            setattr(self, name, value)  # the first release's pickles have no parts
 
 
 def text_deltas(
@@ -44,35 +46,57 @@ def text_deltas(
 
     If the source ends first, a last delta brings the held text and "length".
     """
-    source = iter(updates)
+    deltas = _text_deltas(detokenizer, updates, offsets)
+    next(deltas)  # a generator that has not started would ignore `close`
+    return deltas
+
+
+def atext_deltas(
+    detokenizer: Detokenizer, updates: AsyncIterable[EngineUpdate | Ids], *, offsets: bool = False
+) -> AsyncGenerator[TextDelta, None]:
+    """`text_deltas` for an async source, which is closed with `aclose`."""
+    deltas = _atext_deltas(detokenizer, updates, offsets)
+    with suppress(StopIteration):
+        deltas.asend(None).send(None)
+    return deltas
+
+
+def _text_deltas(
+    detokenizer: Detokenizer, updates: Iterable[EngineUpdate | Ids], offsets: bool
+) -> Generator[Any, None, None]:
+    source = None
     try:
-        for update in source:
-            delta = _apply(detokenizer, update, offsets)
-            if delta.finish_reason is not None:
-                break
-            yield delta
-        else:
-            delta = _apply(detokenizer, EngineUpdate((), "length"), offsets)
+        try:
+            yield None
+        finally:
+            source = iter(updates)
+        deltas = Deltas(detokenizer, offsets, EngineUpdate, TextDelta)
+        yield from deltas.until_last(source)
+        last = deltas.last or deltas.make(EngineUpdate((), "length"))
     finally:
         # Before the last delta, so that the engine can abort without waiting for the reader.
         for close in _methods("close", source, updates):
             close()
-    yield delta
+    yield last
 
 
-async def atext_deltas(
-    detokenizer: Detokenizer, updates: AsyncIterable[EngineUpdate | Ids], *, offsets: bool = False
-) -> AsyncGenerator[TextDelta, None]:
-    """`text_deltas` for an async source, which is closed with `aclose`."""
-    source = aiter(updates)
+async def _atext_deltas(
+    detokenizer: Detokenizer, updates: AsyncIterable[EngineUpdate | Ids], offsets: bool
+) -> AsyncGenerator[Any, None]:
+    source = None
     try:
+        try:
+            yield None
+        finally:
+            source = aiter(updates)
+        deltas = Deltas(detokenizer, offsets, EngineUpdate, TextDelta)
         async for update in source:
-            delta = _apply(detokenizer, update, offsets)
+            delta = deltas.make(update)
             if delta.finish_reason is not None:
                 break
             yield delta
         else:
-            delta = _apply(detokenizer, EngineUpdate((), "length"), offsets)
+            delta = deltas.make(EngineUpdate((), "length"))
     finally:
         for aclose in _methods("aclose", source, updates):
             await aclose()
@@ -82,31 +106,3 @@ async def atext_deltas(
 def _methods(name: str, iterator: object, iterable: object) -> list[Any]:
     owners = [iterator] if iterator is iterable else [iterator, iterable]
     return [getattr(owner, name) for owner in owners if hasattr(owner, name)]
-
-
-def _apply(detokenizer: Detokenizer, update: EngineUpdate | Ids, offsets: bool) -> TextDelta:
-    if isinstance(update, EngineUpdate):
-        ids, reason, logprobs = id_list(update.token_ids), update.finish_reason, update.logprobs
-        if logprobs is not None and len(logprobs) != len(ids):
-            raise ValueError(f"an update has {len(ids)} ids but {len(logprobs)} logprobs")
-    else:
-        ids, reason, logprobs = id_list(update), None, None
-    before = detokenizer.num_tokens
-    if offsets:
-        text, text_offsets = detokenizer._update_with_offsets(ids, reason)
-    else:
-        text, text_offsets = detokenizer.update(ids, reason), None
-    consumed = detokenizer.num_tokens - before
-    if consumed < len(ids):
-        del ids[consumed:]
-        logprobs = None if logprobs is None else _first(logprobs, consumed)
-    return TextDelta(
-        text, ids, logprobs, detokenizer.finish_reason, detokenizer.stop_reason, text_offsets
-    )
-
-
-def _first(items: Sequence[Any], count: int) -> Sequence[Any]:
-    try:
-        return items[:count]
-    except TypeError:  # a sequence that cannot be sliced, such as a deque
-        return list(islice(items, count))

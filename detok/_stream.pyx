@@ -5,19 +5,38 @@ another is under way, from a `decode` that calls back or from another thread, is
 """
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
-from libc.stdint cimport int64_t
 
-from detok._parts._ids cimport IdBatch, checked_flag, checked_id, read_few, small_int
 from detok._kernels._kernel cimport state_init
-from detok._parts._ring cimport ring_list
-from detok._parts._text cimport text_append, text_clear, text_drop, text_init, text_take
+from detok._kernels._run cimport Run, run_gather, run_text
+from detok._kernels._table cimport plain_text
+from detok._parts._ids cimport (
+    IDS_BETWEEN_SIGNALS,
+    FewIds,
+    IdBatch,
+    batch_of,
+    checked_flag,
+    checked_id,
+    read_few,
+    small_int,
+)
+from detok._parts._ring cimport ring_list, ring_replace
+from detok._parts._text cimport (
+    text_append,
+    text_append_str,
+    text_bytes,
+    text_clear,
+    text_init,
+    text_slice,
+    text_take,
+)
 from detok._vocab cimport checked_vocab
 
 cdef enum:
     KEEP, TAKE, FLUSH
 
-cdef object COPY = object()  # in place of a Vocab: the caller fills the stream in
+cdef object EMPTY = object()  # in place of a Vocab: the caller fills the stream in
 
 
 @cython.final
@@ -26,75 +45,94 @@ cdef class DecodeStream:
     """Turns ids into text as they arrive. `ids` is the prompt, which never comes out."""
 
     def __cinit__(self, vocab, ids=None, skip_special_tokens=False):
-        text_init(&self.state.text)
-        if vocab is COPY:
-            return
+        text_init(&self.text)
         self.busy = True
-        kernel = checked_vocab(vocab).prototype.fork()
-        state_init(&self.state, checked_flag(skip_special_tokens, "skip_special_tokens"))
-        if ids is not None:
-            kernel.start(&self.state, ids)
-        self.kernel = kernel
-        if type(kernel) is Table and not (<Table>kernel).clean_up_spaces:
-            self.table = <Table>kernel
-        self.busy = False
+        if vocab is not EMPTY:
+            self._open(checked_vocab(vocab), ids, skip_special_tokens, None)
 
     def __dealloc__(self):
-        text_clear(&self.state.text)
+        state_release(&self.state)
+        text_clear(&self.text)
+
+    cdef int _open(self, Vocab vocab, prompt, skip_special_tokens, frozenset kept) except -1:
+        cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
+        state_init(&self.state, &self.text, skip)
+        self.kernel, self.kept = vocab.impl, kept
+        if skip and kept is not None:
+            self.state.kept = <PyObject*>kept
+        if prompt is not None:
+            self.kernel.start(&self.state, prompt)
+        if type(self.kernel) is Table and not (<Table>self.kernel).clean_up_spaces:
+            self.table = <Table>self.kernel
+        self.busy = False
+        return 0
 
     cdef int _check_idle(self) except -1:
         if self.busy:
             raise RuntimeError("this DecodeStream is in the middle of another call")
         return 0
 
-    cdef object _advance(self, const int64_t* ids, Py_ssize_t count, int action):
+    cdef object _advance(self, const int32_t* ids, Py_ssize_t count, int action):
         cdef Checkpoint saved
+        cdef bint done = False
         self._check_idle()
         save(self, &saved)
         self.busy = True
-        result = None
         try:
             if count == 1:
-                self.kernel.push(&self.state, ids[0])
+                push(self, ids[0])
             else:
-                self.kernel.push_all(&self.state, ids, count)
+                push_run(self, ids, count)
             if action == FLUSH:
-                self.kernel.flush(&self.state)
+                flush(self)
             if action == KEEP:
-                result = text_length(&self.state.text) - saved.text_length
+                result = text_length(&self.text) - saved.text_length
             else:
-                result = text_take(&self.state.text, 0)
+                result = text_slice(&self.text, 0, text_length(&self.text)) or None
+            if count > IDS_BETWEEN_SIGNALS:
+                PyErr_CheckSignals()
+            done = True
         finally:
-            if result is None:
+            if done:
+                settle(self, &saved, 0 if action == KEEP else text_length(&self.text))
+            else:
                 restore(self, &saved)
             self.busy = False
-        return result if action == KEEP or <str>result else None
+        return result
 
     cdef object _step(self, ids):
         cdef FewIds few
         cdef Run run
-        cdef int64_t lone
-        cdef IdBatch batch
+        cdef int32_t lone
         read_few(ids, &few)
-        if gather(self, &few, &run):
-            return step_run(self, &few, &run)
+        if self._takes_plain() and run_gather(&run, 0, self.table, few.values, few.count):
+            text = run_text(&run, run.length)
+            ring_replace(&self.state.ring, few.values[few.count - 1])
+            return text
         if few.count == 1 and few.values[0] >= 0:
             lone = few.values[0]
             return self._advance(&lone, 1, TAKE)
-        batch = IdBatch.__new__(IdBatch)
-        batch.load(ids)
+        cdef IdBatch batch = batch_of(ids)
         return self._advance(batch.values, batch.count, TAKE)
+
+    cdef inline bint _takes_plain(self) noexcept:
+        return is_plain(self) and not self.text.end
 
     @cython.critical_section
     def step(self, id):
         """Takes one id or several, and returns their text as one chunk, or None if none is due."""
-        text = step_plain(self, <int>small_int(<PyObject*>id), 0)
-        return self._step(id) if text is None else text
+        cdef int32_t value = <int32_t>small_int(<PyObject*>id)
+        if value >= 0 and self._takes_plain():  # the usual step: a whole token after whole text
+            text = plain_text(self.table, value)
+            if text is not None:
+                ring_replace(&self.state.ring, value)
+                return text
+        return self._step(id)
 
     @cython.critical_section
     def push_token(self, id):
         """Takes one id and keeps its text for `next_chunk`. Returns the UTF-8 bytes it added."""
-        cdef int64_t value = small_int(<PyObject*>id)
+        cdef int32_t value = <int32_t>small_int(<PyObject*>id)
         if value < 0:
             id = checked_id(id)
             value = id if 0 <= id < 2 ** 31 else -1
@@ -104,7 +142,7 @@ cdef class DecodeStream:
     def next_chunk(self):
         """The text that was pushed and not yet taken, or None."""
         self._check_idle()
-        return text_take(&self.state.text, 0) or None
+        return text_take(&self.text) or None
 
     @cython.critical_section
     def flush(self):
@@ -136,32 +174,39 @@ cdef class DecodeStream:
 
     @cython.critical_section
     def __copy__(self):
-        cdef DecodeStream other = DecodeStream.__new__(DecodeStream, COPY)
         self._check_idle()
-        self.busy = True
-        try:
-            other.kernel = self.kernel.fork()
-        finally:
-            self.busy = False
-        other.table = self.table
-        other.state = self.state
-        text_init(&other.state.text)
-        text_append(&other.state.text, pending_bytes(self), pending_length(self))
-        return other
+        return copy_stream(self)
 
     def __deepcopy__(self, memo):
         return self.__copy__()
 
     def __sizeof__(self):
-        on_heap = self.state.text.data != self.state.text.inline_data
-        return object.__sizeof__(self) + (self.state.text.capacity if on_heap else 0)
+        on_heap = self.text.data != self.text.inline_data
+        return object.__sizeof__(self) + (self.text.capacity if on_heap else 0)
 
 
-cdef void restore(DecodeStream stream, const Checkpoint* saved) noexcept:
-    stream.state.text.end = stream.state.text.start + saved.text_length
-    text_drop(&stream.state.text, 0)  # gives back what the failed call grew
-    stream.state.unknown_ids = saved.unknown_ids
-    stream.state.prompt_bytes = saved.prompt_bytes
-    stream.state.cleanup = saved.cleanup
-    ring_copy(&stream.state.ring, &saved.ring)
-    stream.kernel.restore()
+cdef DecodeStream open_stream(Vocab vocab, prompt, skip_special_tokens, frozenset kept):
+    cdef DecodeStream stream = DecodeStream.__new__(DecodeStream, EMPTY)
+    stream._open(vocab, prompt, skip_special_tokens, kept)
+    return stream
+
+
+cdef DecodeStream copy_stream(DecodeStream stream):
+    cdef DecodeStream twin = DecodeStream.__new__(DecodeStream, EMPTY)
+    twin.kernel, twin.table, twin.kept = stream.kernel, stream.table, stream.kept
+    state_copy(&twin.state, &stream.state)
+    twin.state.text = &twin.text
+    text_append(&twin.text, text_bytes(&stream.text), text_length(&stream.text))
+    twin.busy = False
+    return twin
+
+
+cdef list write_stream(DecodeStream stream):
+    held = text_slice(&stream.text, 0, text_length(&stream.text))
+    return [*stream.kernel.write(&stream.state), stream.state.unknown_ids, held]
+
+
+cdef int read_stream(DecodeStream stream, object record) except -1:
+    stream.kernel.read(&stream.state, record)
+    stream.state.unknown_ids = record.number()
+    return text_append_str(&stream.text, record.text(), 0)

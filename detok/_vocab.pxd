@@ -6,10 +6,17 @@ from detok._kernels._kernel cimport Kernel
 @cython.final
 @cython.no_gc_clear
 cdef class Vocab:
-    cdef Kernel prototype  # each stream works on a fork of it
-    cdef dict added_texts
+    cdef Kernel impl
+    cdef dict added_texts  # of the added tokens that are not special, by id
     cdef readonly frozenset eos_ids
+    cdef object serial  # stands for this Vocab in a cache, without keeping it alive
+    cdef dict ids_by_text  # these two are made when first needed
+    cdef bytes digest
     cdef object __weakref__
+
+    cdef dict added_ids(self)
+    cdef frozenset kept_tokens(self, object keep_special)
+    cdef bytes fingerprint(self)
 
 
 cdef Vocab checked_vocab(object vocab)

@@ -1,22 +1,27 @@
 """`Vocab`: a compiled vocabulary, which any number of streams and threads share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import islice
+from hashlib import blake2b
+from itertools import count, islice
 from pickle import UnpicklingError
 
-from detok._parts._errors import describe
-from detok._parts._limits import MAX_TOKEN_ID
 from detok._kernels._snapshot import DAMAGE, spec_from, stored_form
 from detok._kernels._spec import TableSpec, WindowSpec
+from detok._parts._errors import describe
+from detok._parts._limits import MAX_TOKEN_ID
+from detok._parts._record import pack
 
 cimport cython
 
-from detok._parts._ids cimport IdBatch, checked_flag, checked_id
-from detok._kernels._kernel cimport State, state_init
+from detok._kernels._spans cimport decode_with_spans
 from detok._kernels._table cimport Table
-from detok._parts._text cimport text_clear, text_take
+from detok._kernels._whole cimport decode_one, decode_rows
 from detok._kernels._window cimport Window
+from detok._parts._ids cimport IdBatch, batch_of, checked_flag, checked_id
+from detok._parts._rows cimport Rows
+
+cdef object SERIALS = count()
 
 
 cdef object spec_of_pieces(object pieces, object special_ids):
@@ -32,6 +37,18 @@ cdef object spec_of_pieces(object pieces, object special_ids):
     return TableSpec(pieces, special_texts)
 
 
+cdef dict by_text(dict texts):
+    ids = {}
+    for id in sorted(texts):
+        ids.setdefault(texts[id], []).append(id)
+    return ids
+
+
+cdef bytes digest_of(Kernel kernel):
+    specials = pack(sorted((kernel.special_texts or {}).items()))
+    return blake2b(specials + kernel.contents(), digest_size=8).digest()
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class Vocab:
@@ -45,43 +62,80 @@ cdef class Vocab:
         spec = pieces
         if not isinstance(spec, (TableSpec, WindowSpec)):
             spec = spec_of_pieces(pieces, special_ids)
-        self.prototype = Window(spec) if isinstance(spec, WindowSpec) else Table(spec)
+        self.impl = Window(spec) if isinstance(spec, WindowSpec) else Table(spec)
         self.added_texts = {checked_id(id): str(text) for id, text in spec.added_texts.items()}
         self.eos_ids = frozenset([checked_id(id) for id in spec.eos_ids])
+        self.serial = next(SERIALS)
 
     @property
     def kernel(self):
         """Either "table", or "window" if every step calls the tokenizer's own decode."""
-        return "table" if type(self.prototype) is Table else "window"
+        return "table" if type(self.impl) is Table else "window"
 
     def decode(self, ids, skip_special_tokens=True):
         """The text of `ids`: the same that a stream gives."""
-        cdef IdBatch batch = IdBatch.__new__(IdBatch)
-        cdef Kernel kernel = self.prototype.fork()
-        cdef State state
-        state_init(&state, checked_flag(skip_special_tokens, "skip_special_tokens"))
-        batch.load(ids)
-        try:
-            kernel.push_all(&state, batch.values, batch.count)
-            kernel.flush(&state)
-            return text_take(&state.text, 0)
-        finally:
-            text_clear(&state.text)
+        cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
+        cdef IdBatch batch = batch_of(ids)
+        return decode_one(self.impl, batch.values, batch.count, skip)
+
+    def decode_batch(self, rows, skip_special_tokens=True):
+        """The text of each row of ids. Negative ids at the end of a row are padding."""
+        cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
+        return decode_rows(self.impl, Rows(rows, None), skip)
+
+    def decode_with_spans(self, ids, skip_special_tokens=True):
+        """The text, and for each id the (start, end) of the characters that it gave bytes to."""
+        cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
+        return decode_with_spans(self.impl, batch_of(ids), skip)
 
     def token_bytes(self, id):
         """A token's raw bytes, as in the middle of a text. Empty for an unknown id."""
         id = checked_id(id)
-        return self.prototype.token_bytes(id) if 0 <= id <= MAX_TOKEN_ID else b""
+        return self.impl.token_bytes(id) if 0 <= id <= MAX_TOKEN_ID else b""
 
     def token_texts(self, ids):
         """The text of each id alone, with its leading space. Empty for an unknown id."""
-        cdef IdBatch batch = IdBatch.__new__(IdBatch)
+        cdef IdBatch batch = batch_of(ids)
         cdef Py_ssize_t index
-        batch.load(ids)
-        return [self.prototype.token_text(batch.values[index]) for index in range(batch.count)]
+        return [self.impl.token_text(batch.values[index]) for index in range(batch.count)]
+
+    def _has_token(self, id):
+        return 0 <= id <= MAX_TOKEN_ID and self.impl.knows(id)
+
+    @cython.critical_section
+    cdef dict added_ids(self):
+        """The ids of the added tokens, special or not, by their text."""
+        if self.ids_by_text is None:
+            self.ids_by_text = by_text({**self.added_texts, **(self.impl.special_texts or {})})
+        return self.ids_by_text
+
+    cdef frozenset kept_tokens(self, object keep_special):
+        """The ids that `keep_special` names, and its texts where only `decode` knows the ids."""
+        if isinstance(keep_special, str) or not isinstance(keep_special, Iterable):
+            keep_special = [keep_special]
+        kept = set()
+        for token in keep_special:
+            if not isinstance(token, str):
+                token = checked_id(token)
+                found = [token] if self._has_token(token) else None
+            else:
+                found = self.added_ids().get(token)
+                if found is None and self.impl.special_texts is None:
+                    found = [str.__str__(token)]
+            if found is None:
+                raise ValueError(f"keep_special names {describe(token)}, which is no special token")
+            kept.update(found)
+        return frozenset(kept) or None
+
+    @cython.critical_section
+    cdef bytes fingerprint(self):
+        """The same in any process and release for the same tokens. Stored states carry it."""
+        if self.digest is None:
+            self.digest = digest_of(self.impl)
+        return self.digest
 
     def __len__(self):
-        return self.prototype.size
+        return self.impl.size
 
     def __bool__(self):
         return True  # a source that does not tell its size is still a vocabulary
@@ -90,7 +144,7 @@ cdef class Vocab:
         return f"<detok.Vocab of {len(self)} ids, {self.kernel} kernel>"
 
     def __sizeof__(self):
-        table_bytes = (<Table>self.prototype).bytes_used() if self.kernel == "table" else 0
+        table_bytes = (<Table>self.impl).bytes_used() if self.kernel == "table" else 0
         return object.__sizeof__(self) + table_bytes
 
     def __copy__(self):
@@ -101,10 +155,10 @@ cdef class Vocab:
 
     def __reduce__(self):
         if self.kernel == "table":
-            spec = (<Table>self.prototype).spec()
+            spec = (<Table>self.impl).spec()
             spec = replace(spec, added_texts=self.added_texts, eos_ids=self.eos_ids)
             return _unpickle, stored_form(spec)
-        return _unpickle, stored_form((<Window>self.prototype).spec)
+        return _unpickle, stored_form((<Window>self.impl).spec)
 
 
 def _unpickle(*stored):

@@ -1,25 +1,27 @@
 """What the table kernel and the window kernel both do.
 
-A call that raises may leave the state half changed; the stream then rolls it back.
+A kernel is shared by all the streams of a `Vocab`, and works on one stream's `State`. A call
+that raises may leave that state half changed; the stream then goes back to a copy.
 """
 
-from libc.stdint cimport int64_t
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport Py_INCREF
+
+from detok._parts._ids cimport IDS_BETWEEN_SIGNALS
+from detok._parts._text cimport text_clear, text_init, text_take
 
 
 cdef class Kernel:
-    cdef Kernel fork(self):
-        """A kernel for one more stream, in the same state as this one."""
-        return self
-
     cdef int start(self, State* state, object prompt) except -1:
         """Fills a new state's ring from the end of the prompt."""
         raise NotImplementedError
 
-    cdef bint push(self, State* state, int64_t id) except -1:
+    cdef bint push(self, State* state, int32_t id) except -1:
         """Appends the id's whole text. True if the id may be a special token that was skipped."""
         raise NotImplementedError
 
-    cdef int push_all(self, State* state, const int64_t* ids, Py_ssize_t count) except -1:
+    cdef int push_all(self, State* state, const int32_t* ids, Py_ssize_t count) except -1:
         cdef Py_ssize_t index
         for index in range(count):
             self.push(state, ids[index])
@@ -29,21 +31,76 @@ cdef class Kernel:
         """Appends all that is held back, with U+FFFD for a cut character."""
         raise NotImplementedError
 
-    cdef void save(self) noexcept:
-        """Notes what the kernel itself keeps of its stream, for `restore`."""
-
-    cdef void restore(self) noexcept:
-        """Goes back to the last `save`."""
-
-    cdef bint knows(self, int64_t id) except -1:
+    cdef list write(self, State* state):
+        """The fields from which `read` makes a state that goes on as this one does."""
         raise NotImplementedError
 
-    cdef str special_text(self, int64_t id):
+    cdef int read(self, State* state, object record) except -1:
+        raise NotImplementedError
+
+    cdef bint knows(self, int32_t id) except -1:
+        raise NotImplementedError
+
+    cdef str special_text(self, int32_t id):
         """The text of a special token, or None for any other id."""
+        return self.special_texts.get(id)
+
+    cdef bytes token_bytes(self, int32_t id):
         raise NotImplementedError
 
-    cdef bytes token_bytes(self, int64_t id):
+    cdef str token_text(self, int32_t id):
         raise NotImplementedError
 
-    cdef str token_text(self, int64_t id):
+    cdef bytes contents(self):
+        """Bytes that tell this vocabulary from another. Stored states depend on them."""
         raise NotImplementedError
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Note:
+    """What the window kernel knows of one stream beside its ring. Copies of a state share it."""
+
+
+cdef Note own_note(State* state):
+    """Gives the state a note that no copy shares, for the kernel to change."""
+    cdef Note note = Note.__new__(Note), shared
+    if state.note == NULL:
+        note.seen = note.sent = ""
+        note.silent = ()
+    else:
+        shared = <Note>state.note
+        note.seen, note.sent, note.silent = shared.seen, shared.sent, shared.silent
+        note.begun, note.prompt_marks = shared.begun, shared.prompt_marks
+    state_release(state)
+    Py_INCREF(note)
+    state.note = <PyObject*>note
+    return note
+
+
+cdef int push_many(Kernel kernel, State* state, const int32_t* ids, Py_ssize_t count) except -1:
+    """`push_all`, which Ctrl-C can interrupt."""
+    while count > IDS_BETWEEN_SIGNALS:
+        kernel.push_all(state, ids, IDS_BETWEEN_SIGNALS)
+        ids += IDS_BETWEEN_SIGNALS
+        count -= IDS_BETWEEN_SIGNALS
+        PyErr_CheckSignals()
+    return kernel.push_all(state, ids, count)
+
+
+cdef str flushed_text(Kernel kernel, const State* state):
+    """The text that a flush would add. The state stays as it is."""
+    cdef State trial
+    cdef Text text
+    if not state_may_hold(state):
+        return ""
+    text_init(&text)
+    state_copy(&trial, state)
+    trial.text = &text
+    try:
+        kernel.flush(&trial)
+        return text_take(&text)
+    finally:
+        state_release(&trial)
+        text_clear(&text)

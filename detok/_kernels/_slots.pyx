@@ -8,16 +8,18 @@ from sys import getsizeof
 
 from detok._parts._errors import describe
 from detok._parts._limits import MAX_TOKEN_BYTES, MAX_TOKEN_ID
+from detok._parts._record import pack
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from detok._parts._ids cimport checked_id
-from detok._parts._utf8 cimport is_ascii, is_whole, unfinished_tail
+from detok._parts._text cimport Text, text_append, text_clear, text_init
+from detok._parts._utf8 cimport count_characters, is_whole, unfinished_tail
 
 
 cdef inline Piece piece_in(object data) noexcept:
@@ -103,7 +105,7 @@ cdef class Slots:
                 else:
                     memcpy(slot.bytes, piece.data, length)
                     slot.meta = length
-                if not is_ascii(piece.data, length):
+                if count_characters(piece.data, length) != length:
                     slot.meta |= NOT_ASCII
                 if length == 0 or not is_whole(piece.data, length):
                     slot.meta |= ROUGH | unfinished_tail(piece.data, length) << TAIL_SHIFT
@@ -130,13 +132,34 @@ cdef class Slots:
             self.first_forms[id] = form
         return 0
 
-    cdef Piece first_form(self, int64_t id) except *:
+    cdef Piece first_form(self, int32_t id) except * nogil:
         cdef Piece piece = piece_of(&self.slots[id])
         if self.slots[id].meta & FIRST_IS_STORED:
-            return piece_in(self.first_forms[id])
+            with gil:
+                return piece_in(self.first_forms[id])
         if self.slots[id].meta & FIRST_DROPS_SPACE:
             return Piece(piece.data + 1, piece.length - 1)
         return piece
+
+    cdef bytes contents(self):
+        """For each id its length and its traits, in four bytes, and then its piece."""
+        cdef Text text
+        cdef Piece piece
+        cdef uint8_t head[4]
+        cdef int32_t id
+        cdef int meta
+        text_init(&text)
+        try:
+            for id in range(self.size):
+                piece, meta = piece_of(&self.slots[id]), self.slots[id].meta
+                head = [piece.length & 0xFF, piece.length >> 8 & 0xFF, piece.length >> 16, 0]
+                head[3] = (meta & HOLE != 0) | (meta & ENDS_CHARACTER != 0) << 1
+                head[3] |= (meta & KEEPS_START != 0) << 2 | (meta & FIRST_DROPS_SPACE != 0) << 3
+                text_append(&text, head, 4)
+                text_append(&text, piece.data, piece.length)
+            return bytes_of(Piece(text.data, text.end)) + pack(sorted(self.first_forms.items()))
+        finally:
+            text_clear(&text)
 
     cdef dict spec_fields(self):
         """The fields of a TableSpec that builds these slots again."""

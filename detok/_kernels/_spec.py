@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from detok._parts._record import pack
+
 
 @dataclass(frozen=True)
 class TableSpec:
@@ -64,3 +66,16 @@ class WindowSpec:
 
     eos_ids: Collection[int] = ()
     """The end tokens that the source names."""
+
+
+def sample_contents(spec: WindowSpec) -> bytes:
+    """What can be known of a window's vocabulary: its shape, and the text of a few hundred ids."""
+    size = spec.size or 2**18
+    texts = []
+    for id in sorted({*range(min(size, 256)), *range(0, size, size // 256 + 1)} - spec.holes):
+        try:
+            texts.append(str(spec.decode([id], skip_special_tokens=False)))
+        except Exception:
+            if spec.size:  # with no size, the sample may pass the tokenizer's last id
+                raise
+    return pack(["window", spec.size, sorted(spec.holes), texts])

@@ -8,20 +8,22 @@ drains the old prefix, and decodes the new one: two calls. The complications:
 - Byte-fallback decoders turn a whole run of bytes into marks if one of them is bad. A shorter
   window that decodes cleanly shows the valid character.
 - An id with no text may still matter, as a separator or as a space that is shown later. One
-  that does not stays out of the ring. `_silent.pyx` remembers a few, in case they matter later.
+  that does not stays out of the ring. `_silent.pxd` remembers a few, in case they matter later.
 - If `decode` rewrites what was sent, the unread ids are decoded on their own.
 """
 
+from detok._kernels._spec import sample_contents
 from detok._parts._errors import describe
 from detok._parts._limits import MAX_TOKEN_ID
 
 cimport cython
 from cpython.unicode cimport PyUnicode_FromObject
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 
-from detok._kernels._id_lists cimport NO_ID
+from detok._kernels._kernel cimport PROMPT_SEARCH_IDS, Note, own_note
+from detok._kernels._silent cimport after_ring_id, after_silent_id, put_back
+from detok._kernels._window_record cimport read_window, write_window
 from detok._parts._ids cimport IdBatch
-from detok._kernels._kernel cimport PROMPT_SEARCH_IDS
 from detok._parts._ring cimport (
     PROMPT_IDS,
     PROMPT_IDS_AT_MOST,
@@ -33,7 +35,6 @@ from detok._parts._ring cimport (
     ring_list,
     ring_unread,
 )
-from detok._kernels._silent cimport after_ring_id, after_silent_id, put_back
 from detok._parts._text cimport text_append_str, text_clear
 from detok._parts._utf8 cimport ends_with_mark
 
@@ -44,11 +45,17 @@ cdef enum:
     BLANK_REPEATS = 8  # enough copies of a space to outlast a decoder's stripping
 
 cdef str MARK = "\ufffd"
-cdef int64_t ID_LIMIT = MAX_TOKEN_ID + 1
+cdef int32_t ID_LIMIT = MAX_TOKEN_ID + 1
 
 
 cdef inline Py_ssize_t trailing_marks(str text) except -1:
     return len(text) - len(text.rstrip(MARK))
+
+
+cdef inline list ring_with(const Ring* ring, object newest):
+    if ring.size == 1:
+        return [ring_get(ring, 0), newest]
+    return [*ring_list(ring), newest]
 
 
 cdef inline bint ring_ends_twice(const Ring* ring) noexcept:
@@ -70,59 +77,42 @@ cdef class Window(Kernel):
         self.holes = frozenset(spec.holes)
         texts = spec.special_texts
         self.special_texts = texts if texts is None or type(texts) is dict else dict(texts)
-        self.seen = self.sent = ""
-        self.silent = ()
-        self.lists = IdLists.__new__(IdLists)
 
-    cdef Kernel fork(self):
-        cdef Window other = Window(self.spec)
-        other.seen, other.sent, other.silent = self.seen, self.sent, self.silent
-        other.begun, other.prompt_marks = self.begun, self.prompt_marks
-        return other
-
-    cdef void save(self) noexcept:
-        self.saved_seen, self.saved_sent, self.saved_silent = self.seen, self.sent, self.silent
-        self.saved_begun, self.saved_prompt_marks = self.begun, self.prompt_marks
-
-    cdef void restore(self) noexcept:
-        self.seen, self.sent, self.silent = self.saved_seen, self.saved_sent, self.saved_silent
-        self.begun, self.prompt_marks = self.saved_begun, self.saved_prompt_marks
-
-    cdef bint push(self, State* state, int64_t id) except -1:
+    cdef bint push(self, State* state, int32_t id) except -1:
         if not self._may_know(id):
             state.unknown_ids += 1
             return False
         if self._known_to_skip(state, id):
             return True
-        cdef int32_t newest = <int32_t>id
-        text = self._ring_text(state, 0, newest)
-        if not self.silent and self._only_adds(state, text):
-            text_append_str(&state.text, text, len(self.sent))
-            ring_append(&state.ring, newest)
-            self.seen = text
-            self._settle(state)
+        cdef Note note = own_note(state)
+        newest = <object>id
+        text = self._text(ring_with(&state.ring, newest), state)
+        if not note.silent and self._only_adds(state, text):
+            text_append_str(state.text, text, len(note.sent))
+            ring_append(&state.ring, id)
+            note.seen = text
+            self._settle(state, [newest])
             return False
-        window = ring_list(&state.ring)
-        window.append(id)
-        full = put_back(self.silent, window)
+        window = ring_with(&state.ring, newest)
+        full = put_back(note.silent, window)
         if full is not window:
-            full_text = self._text(full[:], state.skip_special)
+            full_text = self._text(full[:], state)
             if full_text != text:
                 window, text = full, full_text
-        cdef Py_ssize_t growth = len(text) - len(self.seen)
-        if growth == 0 and text == self.seen:
+        cdef Py_ssize_t growth = len(text) - len(note.seen)
+        if growth == 0 and text == note.seen:
             if self._changes_nothing(state, id):
                 return self._leave_out(state, id)
             if not ends_with_mark(text):
                 window = full
-        self.seen = text
-        self.silent = () if window is full else after_ring_id(self.silent)
+        note.seen = text
+        note.silent = () if window is full else after_ring_id(note.silent)
         state.ring.size = 0
         for kept in window:
             ring_append(&state.ring, kept)
         if ends_with_mark(text):
             self._hold_back(state, window, growth)
-        elif text and text == self.sent:
+        elif text and text == note.sent:
             self._defer(state, window)
         else:
             self._send(state, self._unsent(state, window, text))
@@ -130,19 +120,21 @@ cdef class Window(Kernel):
         return False
 
     cdef int flush(self, State* state) except -1:
-        self.silent = ()
-        if ring_unread(&state.ring) and ends_with_mark(self.seen):
-            self._send(state, self._unsent(state, ring_list(&state.ring), self.seen))
+        cdef Note note = own_note(state)
+        note.silent = ()
+        if ring_unread(&state.ring) and ends_with_mark(note.seen):
+            self._send(state, self._unsent(state, ring_list(&state.ring), note.seen))
             self._cut_window(state, ring_list(&state.ring), state.ring.read_offset, 0, 0)
-            self.sent = None  # later bytes must not finish the character after all
-            self.begun = False
-            self.prompt_marks = 0
+            note.sent = None  # later bytes must not finish the character after all
+            note.begun = False
+            note.prompt_marks = 0
         return 0
 
     cdef int start(self, State* state, object prompt) except -1:
+        cdef Note note = own_note(state)
         cdef IdBatch batch = IdBatch.__new__(IdBatch)
         cdef Py_ssize_t depth = 0
-        cdef int64_t id
+        cdef int32_t id
         cdef list tail = [], blanks_after = []
         cdef set blanks = set()
         cdef bint in_step = False  # whether the tail starts where a character does
@@ -151,7 +143,7 @@ cdef class Window(Kernel):
             id = batch.values[batch.count - depth]
             if not self._may_know(id) or self._known_to_skip(state, id):
                 continue
-            text = "" if id in blanks else self._text([id] * BLANK_REPEATS, state.skip_special)
+            text = "" if id in blanks else self._text([id] * BLANK_REPEATS, state)
             if not text:
                 blanks.add(id)
                 if not tail and len(blanks_after) < MOST_DEFERRED:
@@ -161,45 +153,55 @@ cdef class Window(Kernel):
             in_step = not text.startswith(MARK)
             if len(tail) == PROMPT_IDS_AT_MOST or (
                 len(tail) >= PROMPT_IDS
-                and (in_step or not self._text(tail[:], state.skip_special).startswith(MARK))
+                and (in_step or not self._text(tail[:], state).startswith(MARK))
             ):
                 break
-        text = self._text(tail[:], state.skip_special) if tail else ""
+        text = self._text(tail[:], state) if tail else ""
         if not ends_with_mark(text):  # else only decoding id by id finds the unfinished part
             for id in tail:
-                ring_append(&state.ring, <int32_t>id)
+                ring_append(&state.ring, id)
             state.ring.read_offset = state.ring.size
-            self.seen = self.sent = text
+            note.seen = note.sent = text
             tail = []
         for id in tail + blanks_after:
             self.push(state, id)
         if ring_unread(&state.ring):
-            self.prompt_marks = trailing_marks(
-                self._unsent(state, ring_list(&state.ring), self.seen)
+            note = own_note(state)
+            note.prompt_marks = trailing_marks(
+                self._unsent(state, ring_list(&state.ring), note.seen)
             )
-        text_clear(&state.text)
+        text_clear(state.text)
         state.unknown_ids = 0
         return 0
 
-    cdef bint knows(self, int64_t id) except -1:
-        return self._may_know(id) and (self.size != 0 or not self._is_blank(id, False))
+    cdef list write(self, State* state):
+        return write_window(state)
 
-    cdef str special_text(self, int64_t id):
+    cdef int read(self, State* state, object record) except -1:
+        return read_window(state, record, self.size or ID_LIMIT)
+
+    cdef bint knows(self, int32_t id) except -1:
+        return self._may_know(id) and (self.size != 0 or not self._is_blank(id, NULL))
+
+    cdef str special_text(self, int32_t id):
         if self.special_texts is not None:
             return self.special_texts.get(id)
-        if self._may_know(id) and self._is_blank(id, True):
-            return self._text([id], False) or None
+        if self._may_know(id) and not self._decode([id] * BLANK_REPEATS, True):
+            return self._decode([id], False) or None
         return None
 
-    cdef bytes token_bytes(self, int64_t id):
+    cdef bytes token_bytes(self, int32_t id):
         return self.token_text(id).encode("utf-8", "surrogatepass")
 
-    cdef str token_text(self, int64_t id):
-        return self._mid_text([id], False) if self._may_know(id) else ""
+    cdef str token_text(self, int32_t id):
+        return self._mid_text([id], NULL) if self._may_know(id) else ""
 
-    # Questions put to `decode`.
+    cdef bytes contents(self):
+        return sample_contents(self.spec)
 
-    cdef inline str _text(self, list ids, bint skip_special):
+    # Questions put to `decode`. With no state, special tokens show.
+
+    cdef inline str _decode(self, list ids, bint skip_special):
         """`ids` is given away: `decode` may keep or change it."""
         text = self.decode(ids, skip_special_tokens=skip_special)
         if type(text) is str:
@@ -208,156 +210,180 @@ cdef class Window(Kernel):
             raise TypeError(f"the tokenizer's decode must return a str, not {describe(text)}")
         return PyUnicode_FromObject(text)
 
-    cdef inline str _ring_text(self, const State* state, int start, int32_t newest):
-        """The text of the ring from `start` on, and of `newest` unless that is NO_ID."""
-        return self._text(self.lists.of_ring(&state.ring, start, newest), state.skip_special)
+    cdef inline str _text(self, list ids, const State* state):
+        if state != NULL and state.kept != NULL:
+            kept = [id for id in ids if self._is_kept(state, id)]
+            if kept:  # `decode` would skip those too, so the others are taken out here
+                ids = [id for id in ids if id in kept or self.special_text(id) is None]
+                return self._decode(ids, False)
+        return self._decode(ids, state != NULL and state.skip_special)
 
-    cdef str _mid_text(self, list ids, bint skip_special):
+    cdef bint _is_kept(self, const State* state, object id) except -1:
+        if state.kept == NULL:
+            return False
+        kept = <frozenset>state.kept
+        return id in kept or (self.special_texts is None and self.special_text(id) in kept)
+
+    cdef str _mid_text(self, list ids, const State* state):
         """The text of `ids` with any leading space, which shows when they follow themselves."""
-        alone = self._text(ids[:], skip_special)
-        twice = self._text(ids * 2, skip_special)
+        alone = self._text(ids[:], state)
+        twice = self._text(ids * 2, state)
         again = twice[len(alone):]
         return again if twice.startswith(alone) and again.endswith(alone) else alone
 
-    cdef bint _is_blank(self, object id, bint skip_special) except -1:
-        return not self._text([id] * BLANK_REPEATS, skip_special)
+    cdef bint _is_blank(self, object id, const State* state) except -1:
+        return not self._text([id] * BLANK_REPEATS, state)
 
-    cdef inline bint _may_know(self, int64_t id) except -1:
+    cdef inline bint _may_know(self, int32_t id) except -1:
         return 0 <= id < (self.size or ID_LIMIT) and not (self.holes and id in self.holes)
 
-    cdef inline bint _known_to_skip(self, const State* state, int64_t id) except -1:
-        return state.skip_special and self.special_texts is not None and id in self.special_texts
+    cdef inline bint _known_to_skip(self, const State* state, int32_t id) except -1:
+        if not state.skip_special or self.special_texts is None:
+            return False
+        return id in self.special_texts and not self._is_kept(state, id)
 
-    cdef bint _changes_nothing(self, const State* state, int64_t id) except -1:
+    cdef bint _changes_nothing(self, const State* state, int32_t id) except -1:
         """Whether an id that has left the text as it was leaves later text alone too."""
-        if not self.seen or state.ring.read_offset == 0 or ends_with_mark(self.seen):
-            return self._is_blank(id, state.skip_special)
+        cdef Note note = <Note>state.note
+        if not note.seen or state.ring.read_offset == 0 or ends_with_mark(note.seen):
+            return self._is_blank(id, state)
         ids, later = ring_list(&state.ring), ring_get(&state.ring, state.ring.read_offset - 1)
-        last_silent = [each for each in self.silent[-1:] if each is not None]
-        with_it = self._text([*ids, *last_silent, id, later], state.skip_special)
-        return with_it == self._text([*ids, later], state.skip_special)
+        last_silent = [each for each in note.silent[-1:] if each is not None]
+        with_it = self._text([*ids, *last_silent, id, later], state)
+        return with_it == self._text([*ids, later], state)
 
     # Sending text, and moving the window.
 
-    cdef bint _leave_out(self, State* state, int64_t id) except -1:
+    cdef bint _leave_out(self, State* state, int32_t id) except -1:
         """Keeps an id that changes nothing out of the ring. Returns what `push` does."""
-        cdef bint special = state.skip_special and not self._is_blank(id, False)
+        cdef Note note = <Note>state.note
+        cdef bint special = state.skip_special and not self._is_blank(id, NULL)
         if not special:
             state.unknown_ids += not self.knows(id)
-        if not special or ends_with_mark(self.seen):
-            self.silent = after_silent_id(self.silent, id)
+        if not special or ends_with_mark(note.seen):
+            note.silent = after_silent_id(note.silent, id)
         return state.skip_special
 
     cdef inline bint _only_adds(self, const State* state, str text) except -1:
         """The plain step: all was sent, and `text` goes on from it to the end of a character."""
+        cdef Note note = <Note>state.note
         return (
             ring_is_settled(&state.ring)
-            and self.sent is not None
-            and not self.prompt_marks
-            and 0 < len(self.sent) < len(text)
+            and note.sent is not None
+            and not note.prompt_marks
+            and 0 < len(note.sent) < len(text)
             and not ends_with_mark(text)
-            and text.startswith(self.sent)
+            and text.startswith(note.sent)
         )
 
     cdef bint _extends(self, const State* state, str text) except -1:
-        if self.sent is None:
+        cdef Note note = <Note>state.note
+        if note.sent is None:
             return False
-        if not self.sent and state.ring.read_offset:
+        if not note.sent and state.ring.read_offset:
             return not text.startswith(MARK)  # or a stripped space byte has become a mark
-        return text.startswith(self.sent)
+        return text.startswith(note.sent)
 
     cdef str _unsent(self, const State* state, list window, str text):
+        cdef Note note = <Note>state.note
         if self._extends(state, text):
-            return text[len(self.sent):]
+            return text[len(note.sent):]
         unread = window[state.ring.read_offset:]
-        text = self._mid_text(unread, state.skip_special)
-        if self.begun:
-            return text[len(self._mid_text(unread[:1], state.skip_special).rstrip(MARK)):]
+        text = self._mid_text(unread, state)
+        if note.begun:
+            return text[len(self._mid_text(unread[:1], state).rstrip(MARK)):]
         return text
 
     cdef int _send(self, State* state, str text) except -1:
+        cdef Note note = <Note>state.note
         cdef Py_ssize_t marks
-        if self.prompt_marks:
-            marks = min(self.prompt_marks, len(text) - len(text.lstrip(MARK)))
+        if note.prompt_marks:
+            marks = min(note.prompt_marks, len(text) - len(text.lstrip(MARK)))
             text = text[marks:]
-            self.prompt_marks = 0 if text else self.prompt_marks - marks
-        return text_append_str(&state.text, text, 0)
+            note.prompt_marks = 0 if text else note.prompt_marks - marks
+        return text_append_str(state.text, text, 0)
 
-    cdef int _settle(self, State* state) except -1:
+    cdef int _settle(self, State* state, list unread=None) except -1:
         """All the window's text is out: its unread ids become the prefix."""
+        cdef Note note = <Note>state.note
         cdef Ring* ring = &state.ring
         cdef int new_prefix = max(<int>ring.read_offset, ring.size - PROMPT_IDS_AT_MOST)
-        text = self._ring_text(state, new_prefix, NO_ID) if new_prefix else self.seen
-        if not text and ring.size <= LONGEST_PREFIX and self.sent is not None:
+        text = note.seen
+        if new_prefix:
+            text = self._text(ring_list(ring)[new_prefix:] if unread is None else unread, state)
+        if not text and ring.size <= LONGEST_PREFIX and note.sent is not None:
             # A prefix that is stripped to nothing would let the next id be stripped too.
-            new_prefix, text = 0, self.seen
+            new_prefix, text = 0, note.seen
             if text and ring.read_offset == ring.size - 1 > 0 and ring_ends_twice(ring):
                 ring.size -= 1  # one of a run is context enough
-                text = self.sent
+                text = note.sent
         ring_drain(ring, new_prefix, 0)
-        self.seen = self.sent = text
-        self.silent = ()
-        self.begun = False
-        self.prompt_marks = 0
+        note.seen = note.sent = text
+        note.silent = ()
+        note.begun = False
+        note.prompt_marks = 0
         return 0
 
     cdef int _defer(self, State* state, list window) except -1:
         """Leaves unread an id whose text shows only when more follows, such as a last space."""
+        cdef Note note = <Note>state.note
         if ring_unread(&state.ring) > MOST_DEFERRED:
             # No room: send now what it would add, on the guess that more does follow.
             later = [window[max(state.ring.read_offset - 1, 0)]]
-            with_it = self._text(window + later, state.skip_special)[len(self.sent):]
-            without = self._text(window[:-1] + later, state.skip_special)[len(self.sent):]
+            with_it = self._text(window + later, state)[len(note.sent):]
+            without = self._text(window[:-1] + later, state)[len(note.sent):]
             self._send(state, with_it[:max(len(with_it) - len(without), 0)])
             state.ring.size -= 1
         return 0
 
     cdef int _hold_back(self, State* state, list window, Py_ssize_t growth) except -1:
         """The text ends in marks, and `growth` is how much longer the last id made it."""
+        cdef Note note = <Note>state.note
         cdef Ring* ring = &state.ring
         cdef Py_ssize_t marks
-        if self.sent is None or self._extends(state, self.seen):
-            unsent = self._unsent(state, window, self.seen)
+        if note.sent is None or self._extends(state, note.seen):
+            unsent = self._unsent(state, window, note.seen)
             marks = trailing_marks(unsent)
             if marks < len(unsent):
                 self._send(state, unsent[:len(unsent) - marks])
                 if marks == 0:
                     return self._settle(state)
-                self.begun = True
+                note.begun = True
                 return self._cut_window(
                     state, window, max(<int>ring.read_offset, ring.size - CHARACTER_IDS), 1, marks
                 )
         if growth < 0:  # several bytes, each a mark, have become one real U+FFFD
-            self._send(state, self._unsent(state, window, self.seen))
+            self._send(state, self._unsent(state, window, note.seen))
             return self._settle(state)
         if growth > 0 and self._rescue(state, window):
             return 0
         if ring_unread(ring) >= CHARACTER_IDS:
-            unsent = self._unsent(state, window, self.seen)
+            unsent = self._unsent(state, window, note.seen)
             marks = trailing_marks(unsent)
             self._send(state, unsent[:len(unsent) - marks])
-            self.begun = False
+            note.begun = False
             self._cut_window(state, window, ring.size - CHARACTER_IDS + 1, CHARACTER_IDS - 1, marks)
         return 0
 
     cdef bint _rescue(self, State* state, list window) except -1:
         """Sends a valid character at the end that an earlier bad byte has turned into marks."""
+        cdef Note note = <Note>state.note
         cdef int count
         for count in range(1, min(ring_unread(&state.ring), CHARACTER_IDS)):
-            alone = self._text(window[-count:], state.skip_special)
+            alone = self._text(window[-count:], state)
             if ends_with_mark(alone):
                 continue
-            character = self._mid_text(window[-count:], state.skip_special)
+            character = self._mid_text(window[-count:], state)
             if alone or character.isspace():  # a space alone may be stripped
                 before = window[:-count]
-                text = self._text(before[:], state.skip_special)
+                text = self._text(before[:], state)
                 self._send(state, self._unsent(state, before, text))
-                self.prompt_marks = 0
+                note.prompt_marks = 0
                 self._send(state, character)
                 ring_drain(&state.ring, state.ring.size - count, 0)
-                self.seen = self.sent = alone
-                self.silent = ()
-                self.begun = False
+                note.seen = note.sent = alone
+                note.silent = ()
+                note.begun = False
                 return True
         return False
 
@@ -368,10 +394,11 @@ cdef class Window(Kernel):
 
         The cut spoils only the start of the text, so the two texts line up at their ends.
         """
+        cdef Note note = <Note>state.note
         if new_prefix:
-            self.seen = self._text(window[new_prefix:], state.skip_special)
-        cdef Py_ssize_t held = min(marks, trailing_marks(self.seen))
+            note.seen = self._text(window[new_prefix:], state)
+        cdef Py_ssize_t held = min(marks, trailing_marks(note.seen))
         self._send(state, MARK * (marks - held))
-        self.sent = self.seen[:len(self.seen) - held]
+        note.sent = note.seen[:len(note.seen) - held]
         ring_drain(&state.ring, new_prefix, unread)
         return 0

@@ -1,39 +1,58 @@
 cimport cython
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t
 
-cdef struct Node:
-    uint32_t first_child  # children are numbered in a row
-    uint32_t fallback  # the node of the longest proper suffix
-    uint32_t hold  # the longest suffix that can still grow into a stop, in bytes
-    int32_t match  # the first stop in the list that ends here, or -1
-    uint16_t children
+from detok._matching._automaton cimport Automaton
+from detok._parts._filters cimport Watch
+from detok._parts._text cimport Text
 
-cdef struct Scan:
+cdef enum:
+    STOP = 1  # finish reasons; 0 is none
+    LENGTH
+    ABORT
+
+cdef struct StopState:
     uint32_t node
-    Py_ssize_t end  # one past the last byte that was read
+    bint counts  # whether stop strings count in this part of the output
+    bint armed  # whether the `stop_after` marker, if there is one, has passed
+    int32_t harmless_special  # the last skipped token that no stop names, or -1
+    Py_ssize_t searched  # how far the text has been searched; after a stop, where it ends
 
 
 @cython.final
 @cython.no_gc
-cdef class StopMatcher:
-    cdef tuple stops
-    cdef frozenset stop_set
-    cdef Py_ssize_t bytes_used
-    cdef Node* nodes  # one block, with `rows` and `labels` after them
-    cdef uint8_t* labels  # the byte that leads to each node
-    cdef uint32_t* lengths  # of each stop, in bytes
-    cdef uint32_t* rows  # the next node, for each class of byte, of the first `dense` nodes
-    cdef uint64_t starts  # the `signature` of the stops' first characters
-    cdef uint32_t dense
-    cdef uint32_t width
-    cdef uint8_t classes[256]  # 0 for a byte that is in no stop
+cdef class Stops:
+    cdef Automaton strings  # or None
+    cdef object after  # the `stop_after` marker: a str, an int or None
+    cdef Automaton after_text  # that marker, if it is a str and there are strings for it to arm
+    cdef list tokens  # sorted, or None; a set of a client's ints could be made slow
+    cdef Watch watch  # the stop tokens, and the marker if it is an id
+    cdef bint shows_stop
+    cdef Py_ssize_t min_tokens
+    cdef Py_ssize_t max_tokens
 
-    cdef int _allocate(self, const uint8_t** texts, Py_ssize_t total) except -1
-    cdef int _build(self, const uint8_t** texts, Py_ssize_t total) except -1
-    cdef Scan scan(
-        self, uint32_t node, const uint8_t* data, Py_ssize_t start, Py_ssize_t end
+    cdef void begin(self, StopState* state, Py_ssize_t position, bint counts) noexcept
+    cdef bint is_stop_token(self, object id) except -1
+    cdef int search(
+        self, StopState* state, const Text* text, Py_ssize_t end, bint may_fire
     ) noexcept
-    cdef bint has(self, str text) except -1
+    cdef str meet_special(self, StopState* state, int32_t id, str text, bint may_fire)
+    cdef int meet_token(self, StopState* state, object id) except -1
+    cdef Py_ssize_t hold(self, const StopState* state, const Text* text) noexcept
+    cdef dict options(self)
+    cdef list write(self, const StopState* state)
+    cdef int read(self, StopState* state, const Text* text, object record) except -1
 
 
-cdef StopMatcher matcher_for(object stop, str name)
+cdef int checked_finish(object reason) except -1
+cdef str finish_name(int finish)
+
+
+cdef inline Automaton searching(Stops stops, const StopState* state):
+    """What the text is being searched for: the stops, the marker that arms them, or None."""
+    if not state.counts:
+        return None
+    return stops.strings if state.armed else stops.after_text
+
+
+cdef inline bint holds_back(Stops stops, const StopState* state) noexcept:
+    return state.armed and not stops.shows_stop

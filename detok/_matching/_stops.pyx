@@ -1,230 +1,163 @@
-"""The stop-string matcher: an Aho-Corasick automaton over UTF-8 bytes.
+"""The stop stage: what ends a request, and how much text must wait to be sure that it goes on.
 
-A node is a prefix of some stop, and the state after a text is the node of its longest suffix
-that is one. That tells both whether a stop ends there and how much to hold back. Nodes are
-numbered breadth first. The shallow ones, where ordinary text stays, have a full row of next
-nodes; the deep ones search their children and fall back. So building is linear in the stops,
-and scanning is linear in the text.
+`Stops` has one request's rules, and `StopState` how far its text has come.
 """
+
+from bisect import bisect_left
 
 from detok._parts._errors import describe
 from detok._parts._limits import MAX_STOP_BYTES
 
 cimport cython
-from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
+from cpython.number cimport PyIndex_Check
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_FromObject
-from libc.stdint cimport int32_t, uint8_t, uint32_t
-from libc.string cimport memchr, memcpy, memset
 
-from detok._parts._utf8 cimport signature
-
-cdef extern from "_cpython.h":
-    void prefetch "DETOK_PREFETCH"(const void* address) noexcept
-
-cdef enum:
-    LOOK_AHEAD = 8  # nodes
-    FREE_CELLS = 256  # rows may take this many cells, and CELLS_PER_BYTE for each byte of stop
-    CELLS_PER_BYTE = 8
-    MOST_CELLS = 1 << 20
-    CACHE_BYTES = 512 * 1024
+from detok._matching._automaton cimport Cache, Scan, hold_at, scan
+from detok._parts._filters cimport watch_id
+from detok._parts._ids cimport checked_count, checked_flag, checked_id
+from detok._parts._text cimport text_bytes, text_length
+from detok._parts._utf8 cimport is_whole
 
 cdef Py_ssize_t BYTE_LIMIT = MAX_STOP_BYTES
+cdef Cache CACHE = Cache()
+cdef tuple FINISH_REASONS = (None, "stop", "length", "abort")
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class Stops:
+    def __cinit__(self, stop, stop_token_ids, shows_stop, min_tokens, max_tokens, stop_after):
+        self.strings = automaton_for(stop, "stop")
+        self.tokens = sorted_ids(stop_token_ids)
+        self.shows_stop = checked_flag(shows_stop, "include_stop_str_in_output")
+        self.min_tokens = checked_count(min_tokens, "min_tokens")
+        self.max_tokens = PY_SSIZE_T_MAX
+        if max_tokens is not None:
+            self.max_tokens = checked_count(max_tokens, "max_tokens")
+        if self.tokens is not None:
+            for id in self.tokens:
+                watch_id(&self.watch, id)
+        if isinstance(stop_after, str):
+            marker = automaton_for(stop_after, "stop_after")
+            self.after = marker.patterns[0]
+            self.after_text = None if self.strings is None else marker
+        elif stop_after is not None:
+            if not PyIndex_Check(stop_after):
+                raise TypeError(f"stop_after must be a str or an id, not {describe(stop_after)}")
+            self.after = checked_id(stop_after)
+            watch_id(&self.watch, self.after)
+
+    cdef void begin(self, StopState* state, Py_ssize_t position, bint counts) noexcept:
+        """Starts a stretch of text, into which no match reaches from before."""
+        state[0] = StopState(0, counts, self.after is None, -1, position)
+
+    cdef bint is_stop_token(self, object id) except -1:
+        if self.tokens is None:
+            return False
+        cdef Py_ssize_t index = bisect_left(self.tokens, id)
+        return index < len(self.tokens) and self.tokens[index] == id
+
+    cdef int search(
+        self, StopState* state, const Text* text, Py_ssize_t end, bint may_fire
+    ) noexcept:
+        """Takes the text up to `end`. Returns the index of the stop that fires in it, or -1."""
+        cdef Automaton automaton = searching(self, state)
+        cdef Scan found
+        while automaton is not None and state.searched < end:
+            found = scan(automaton, state.node, text_bytes(text), state.searched, end)
+            state.node, state.searched = found.node, found.end
+            if found.match >= 0 and not state.armed:
+                arm(state)
+                automaton = self.strings
+            elif found.match >= 0 and may_fire:
+                state.searched -= 0 if self.shows_stop else automaton.lengths[found.match]
+                return found.match
+        state.searched = end
+        return -1
+
+    cdef str meet_special(self, StopState* state, int32_t id, str text, bint may_fire):
+        """A skipped special token has no text to search, but a stop or the marker may name it."""
+        if text is None or not searching(self, state).has(text):
+            state.harmless_special = id
+        elif not state.armed:
+            arm(state)
+        elif may_fire:
+            return text
+        return None
+
+    cdef int meet_token(self, StopState* state, object id) except -1:
+        if not state.armed and id == self.after:
+            arm(state)
+        return 0
+
+    cdef Py_ssize_t hold(self, const StopState* state, const Text* text) noexcept:
+        """How many of the bytes that were searched may yet be part of a stop."""
+        if state.node == 0 or not holds_back(self, state):
+            return 0
+        # What waits as a possible marker either follows as text or ends the stretch.
+        cdef Py_ssize_t end = text_length(text)
+        cdef Scan ahead = scan(self.strings, state.node, text_bytes(text), state.searched, end)
+        if ahead.match >= 0:
+            return hold_at(self.strings, state.node)
+        return max(hold_at(self.strings, ahead.node) - (end - state.searched), 0)
+
+    cdef dict options(self):
+        return {
+            "stop": () if self.strings is None else self.strings.patterns,
+            "stop_token_ids": self.tokens or [],
+            "include_stop_str_in_output": self.shows_stop,
+            "min_tokens": self.min_tokens,
+            "max_tokens": None if self.max_tokens == PY_SSIZE_T_MAX else self.max_tokens,
+            "stop_after": self.after,
+        }
+
+    cdef list write(self, const StopState* state):
+        automaton = searching(self, state)
+        fields = [state.armed, state.searched]
+        return fields if automaton is None else fields + automaton.write(state.node)
+
+    cdef int read(self, StopState* state, const Text* text, object record) except -1:
+        state.armed |= <bint>record.number(1)
+        state.searched = record.number(text_length(text))
+        automaton = searching(self, state)
+        begun = b"" if automaton is None else automaton.read(record, &state.node)
+        held = text_bytes(text)[:state.searched]
+        fits = is_whole(begun, len(begun)) and is_whole(held, len(held)) and begun.endswith(held)
+        record.expect(fits, "its held text begins no stop")
+        return 0
+
+
+cdef inline void arm(StopState* state) noexcept:
+    """The marker has passed: stop strings count from here."""
+    state.node, state.armed, state.harmless_special = 0, True, -1
+
+
+cdef int checked_finish(object reason) except -1:
+    if isinstance(reason, str) and reason in FINISH_REASONS:
+        return FINISH_REASONS.index(reason)
+    error = ValueError if isinstance(reason, str) else TypeError
+    raise error(f'a finish reason is "stop", "length" or "abort", not {describe(reason)}')
+
+
+cdef str finish_name(int finish):
+    return FINISH_REASONS[finish]
+
+
+cdef list sorted_ids(object ids):
+    if ids is None or (type(ids) is tuple and not ids):
+        return None
+    if isinstance(ids, str) or not hasattr(ids, "__iter__"):
+        raise TypeError(f"stop_token_ids must be a list of ids, not {describe(ids)}")
+    return sorted([checked_id(id) for id in ids]) or None
 
 
 cdef object past_the_limit():
     return ValueError(f"the stop strings together pass the limit of {BYTE_LIMIT} bytes (1 MiB)")
 
 
-cdef inline uint32_t follow(StopMatcher matcher, uint32_t node, uint8_t byte) noexcept:
-    cdef const Node* deep
-    cdef const uint8_t* label
-    while node >= matcher.dense:
-        deep = &matcher.nodes[node]
-        label = matcher.labels + deep.first_child
-        if deep.children != 1:
-            label = <const uint8_t*>memchr(label, byte, deep.children)
-        if label != NULL and label[0] == byte:
-            return <uint32_t>(label - matcher.labels)
-        node = deep.fallback
-    return matcher.rows[node * matcher.width + matcher.classes[byte]]
-
-
-@cython.final
-@cython.no_gc
-@cython.internal
-cdef class MatcherCache:
-    """Recent matchers, since a server sees the same few lists of stops again and again."""
-
-    cdef dict matchers
-    cdef Py_ssize_t bytes_used
-
-    def __cinit__(self):
-        self.matchers = {}
-
-    @cython.critical_section
-    cdef int add(self, StopMatcher matcher) except -1:
-        if matcher.bytes_used <= CACHE_BYTES:
-            if self.bytes_used + matcher.bytes_used > CACHE_BYTES:
-                self.matchers.clear()
-                self.bytes_used = 0
-            self.matchers[matcher.stops] = matcher
-            self.bytes_used += matcher.bytes_used
-        return 0
-
-
-cdef MatcherCache CACHE = MatcherCache()
-
-
-@cython.final
-@cython.no_gc
-cdef class StopMatcher:
-    """Immutable once built: each request keeps its own node number."""
-
-    def __cinit__(self, tuple stops not None):
-        cdef Py_ssize_t index, length, total = 0
-        cdef const uint8_t** texts = <const uint8_t**>PyMem_Calloc(len(stops), sizeof(void*))
-        self.stops = stops
-        try:
-            self.lengths = <uint32_t*>PyMem_Calloc(len(stops), sizeof(uint32_t))
-            if texts == NULL or self.lengths == NULL:
-                raise MemoryError()
-            for index in range(len(stops)):
-                texts[index] = utf8_of(stops[index], &length, BYTE_LIMIT - total)
-                self.lengths[index] = <uint32_t>length
-                total += length
-            self._allocate(texts, total)
-            self._build(texts, total)
-        finally:
-            PyMem_Free(texts)
-
-    def __dealloc__(self):
-        PyMem_Free(self.nodes)
-        PyMem_Free(self.lengths)
-
-    cdef int _allocate(self, const uint8_t** texts, Py_ssize_t total) except -1:
-        cdef Py_ssize_t stop, index, most_nodes = total + 1
-        self.width = 1
-        for stop in range(len(self.stops)):
-            self.starts |= signature(texts[stop], 1)
-            for index in range(self.lengths[stop]):
-                if not self.classes[texts[stop][index]]:
-                    self.classes[texts[stop][index]] = self.width  # UTF-8 uses 243 values
-                    self.width += 1
-        cdef Py_ssize_t cells = min(FREE_CELLS + CELLS_PER_BYTE * total, <Py_ssize_t>MOST_CELLS)
-        self.dense = <uint32_t>min(most_nodes, cython.cdiv(cells, <Py_ssize_t>self.width))
-        cdef Py_ssize_t row_bytes = self.dense * self.width * sizeof(uint32_t)
-        self.nodes = <Node*>PyMem_Malloc(most_nodes * (sizeof(Node) + 1) + row_bytes)
-        if self.nodes == NULL:
-            raise MemoryError()
-        self.rows = <uint32_t*>(self.nodes + most_nodes)
-        self.labels = <uint8_t*>self.rows + row_bytes
-        # Rounded up, for the strings that it keeps alive and for `stop_set`.
-        self.bytes_used = 1024 + row_bytes + most_nodes * (sizeof(Node) + 8) + 256 * len(self.stops)
-        return 0
-
-    cdef int _build(self, const uint8_t** texts, Py_ssize_t total) except -1:
-        """Splits each node's stops by their next byte, one level of the trie after another."""
-        # The stops that pass through a node form a linked list, from `first_stop`.
-        cdef int32_t* first_stop = <int32_t*>PyMem_Malloc(
-            (total + 1 + len(self.stops)) * sizeof(int32_t)
-        )
-        if first_stop == NULL:
-            raise MemoryError()
-        cdef int32_t* next_stop = first_stop + total + 1
-        cdef int32_t stop, following
-        cdef uint32_t child_by_class[256]  # stale unless it is one of the current node's children
-        cdef uint32_t child, number = 0, count = 1, depth = 0, level_end = 1
-        cdef uint32_t* row
-        cdef uint8_t byte
-        cdef Node* node
-        memset(child_by_class, 0, self.width * sizeof(uint32_t))
-        first_stop[0] = -1
-        for stop in range(<int32_t>len(self.stops)):
-            next_stop[stop] = first_stop[0]
-            first_stop[0] = stop
-        self.nodes[0] = Node(0, 0, 0, -1, 0)
-
-        while number < count:
-            if number == level_end:
-                depth += 1
-                level_end = count
-            if number + 2 * LOOK_AHEAD < level_end:
-                # A wide level is too big for the processor's cache, and is read in no order.
-                prefetch(texts[first_stop[number + 2 * LOOK_AHEAD]] + depth)
-                byte = texts[first_stop[number + LOOK_AHEAD]][depth]
-                child = min(self.nodes[number + LOOK_AHEAD].fallback, self.dense - 1)
-                prefetch(&self.rows[child * self.width + self.classes[byte]])
-            node = &self.nodes[number]
-            node.first_child = count
-            node.match = self.nodes[node.fallback].match
-            stop = first_stop[number]
-            while stop >= 0:
-                following = next_stop[stop]
-                if self.lengths[stop] == depth:
-                    if node.match < 0 or stop < node.match:
-                        node.match = stop
-                else:
-                    byte = texts[stop][depth]
-                    child = child_by_class[self.classes[byte]]
-                    if child < node.first_child:
-                        child = child_by_class[self.classes[byte]] = count
-                        count += 1
-                        self.labels[child] = byte
-                        self.nodes[child].fallback = depth and follow(self, node.fallback, byte)
-                        first_stop[child] = -1
-                    next_stop[stop] = first_stop[child]
-                    first_stop[child] = stop
-                stop = following
-            node.children = count - node.first_child
-            node.hold = depth if node.children else self.nodes[node.fallback].hold
-            if number < self.dense:
-                row = self.rows + number * self.width
-                if number:
-                    memcpy(row, self.rows + node.fallback * self.width, self.width * sizeof(row[0]))
-                else:
-                    memset(row, 0, self.width * sizeof(row[0]))
-                for child in range(node.first_child, count):
-                    row[self.classes[self.labels[child]]] = child
-            number += 1
-        PyMem_Free(first_stop)
-        return 0
-
-    cdef Scan scan(
-        self, uint32_t node, const uint8_t* data, Py_ssize_t start, Py_ssize_t end
-    ) noexcept:
-        """Reads data[start:end], but no further than the end of the first match."""
-        while start < end:
-            node = follow(self, node, data[start])
-            start += 1
-            if self.nodes[node].match >= 0:
-                break
-        return Scan(node, start)
-
-    @cython.critical_section
-    cdef bint has(self, str text) except -1:
-        if self.stop_set is None:  # few requests ever ask
-            self.stop_set = frozenset(self.stops)
-        return text in self.stop_set
-
-
-cdef const uint8_t* utf8_of(object stop, Py_ssize_t* length, Py_ssize_t most) except NULL:
-    cdef const char* data
-    if len(<str?>stop) == 0:
-        raise ValueError("a stop string must not be empty, and '' is")
-    if len(stop) > most:
-        raise past_the_limit()
-    try:
-        data = PyUnicode_AsUTF8AndSize(stop, length)
-    except UnicodeEncodeError:
-        raise ValueError(
-            f"the stop string {describe(stop)} has a lone surrogate, so it is not valid text"
-        ) from None
-    if length[0] > most:
-        raise past_the_limit()
-    return <const uint8_t*>data
-
-
-cdef tuple checked_stops(object stop, str name):
+cdef tuple exact_strings(object stop, str name):
     cdef Py_ssize_t total = 0
     if type(stop) is tuple or (type(stop) is list and len(stop) <= BYTE_LIMIT):
         stops = tuple(stop)
@@ -249,15 +182,36 @@ cdef tuple checked_stops(object stop, str name):
     return tuple(exact)
 
 
-cdef StopMatcher matcher_for(object stop, str name):
-    """The matcher for None, one string or several, or None if there are none."""
+cdef int check_strings(tuple stops) except -1:
+    cdef Py_ssize_t length, room = BYTE_LIMIT
+    for stop in stops:
+        length = len(<str>stop)
+        if length == 0:
+            raise ValueError("a stop string must not be empty, and '' is")
+        if length <= room:
+            try:
+                PyUnicode_AsUTF8AndSize(stop, &length)
+            except UnicodeEncodeError:
+                raise ValueError(
+                    f"the stop string {describe(stop)} has a lone surrogate, "
+                    "so it is not valid text"
+                ) from None
+        room -= length
+        if room < 0:
+            raise past_the_limit()
+    return 0
+
+
+cdef Automaton automaton_for(object stop, str name):
+    """The automaton for None, one string or several, or None if there are none."""
     if stop is None:
         return None
-    stops = checked_stops(stop, name)
+    stops = exact_strings(stop, name)
     if not stops:
         return None
-    matcher = CACHE.matchers.get(stops)
-    if matcher is None:
-        matcher = StopMatcher.__new__(StopMatcher, stops)
-        CACHE.add(matcher)
-    return <StopMatcher>matcher
+    cdef Automaton automaton = CACHE.entries.get(stops)
+    if automaton is None:
+        check_strings(stops)
+        automaton = Automaton.__new__(Automaton, stops)
+        CACHE.add(stops, automaton, automaton.bytes_used)
+    return automaton

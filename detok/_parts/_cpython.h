@@ -3,6 +3,7 @@
 #define DETOK_CPYTHON_H
 
 #include <Python.h>
+#include <structmember.h>
 
 #ifdef Py_GIL_DISABLED
 #define DETOK_HAS_GIL 0
@@ -45,10 +46,19 @@ static inline int detok_small_ints(PyObject *list, int32_t *values, int most) {
     return count;
 }
 
-/* Whether the object is a list of this length that only its one owner can see. */
-static inline int detok_is_spare_list(PyObject *object, Py_ssize_t length) {
-    return DETOK_HAS_GIL && PyList_CheckExact(object) && Py_REFCNT(object) == 1 &&
-           PyList_GET_SIZE(object) == length;
-}
+/* The start of a numpy array. `_ids.pyx` checks this layout before it relies on it. */
+typedef struct {
+    PyObject_HEAD
+    char *data;
+    int dimensions;
+    Py_ssize_t *shape, *strides;
+    PyObject *base, *dtype;
+} detok_array;
+
+/* Where an object keeps the value of one of its class's __slots__. */
+#define DETOK_SLOT_OFFSET(descriptor) (((PyMemberDescrObject *)(descriptor))->d_member->offset)
+
+/* A new, empty object of a class with __slots__, or of a subclass of tuple. */
+#define DETOK_ALLOCATE(type, items) ((PyTypeObject *)(type))->tp_alloc((PyTypeObject *)(type), items)
 
 #endif

@@ -1,6 +1,6 @@
 cimport cython
 from cpython.object cimport PyObject
-from libc.stdint cimport INT64_MIN, int32_t, int64_t
+from libc.stdint cimport int32_t
 
 cdef extern from "_cpython.h":
     Py_ssize_t small_int "detok_small_int"(PyObject* value) noexcept
@@ -8,6 +8,7 @@ cdef extern from "_cpython.h":
 
 cdef enum:
     INLINE_IDS = 32
+    IDS_BETWEEN_SIGNALS = 1 << 16  # a long loop looks for Ctrl-C this often; a power of two
 
 cdef struct FewIds:
     int count
@@ -17,37 +18,49 @@ cdef struct FewIds:
 @cython.final
 @cython.no_gc
 cdef class IdBatch:
-    cdef int64_t* values  # inline_values, or a block on the heap
+    cdef int32_t* values  # inline_values, or a block on the heap
     cdef Py_ssize_t count
+    cdef Py_ssize_t capacity
     cdef bint partial  # whether the source has earlier ids than these
-    cdef list oversize  # ints too big for `values`, which holds INT64_MIN + their index here
-    cdef int64_t inline_values[INLINE_IDS]
+    cdef list oversize  # ints too big for `values`, which holds INT32_MIN + their index here
+    cdef int32_t inline_values[INLINE_IDS]
 
-    cdef int load(self, object ids) except -1
+    cdef int add(self, object ids) except -1
+    cdef int add_buffer(self, object ids, Py_ssize_t most, int most_dimensions) except -1
     cdef bint reach(self, object prompt, Py_ssize_t depth) except -1
     cdef object as_int(self, Py_ssize_t index)
-    cdef void clear(self) noexcept
+    cdef list as_list(self, Py_ssize_t count)
 
-    cdef int _load_last(self, object ids, Py_ssize_t most) except -1
-    cdef Py_ssize_t _allocate(self, Py_ssize_t total, Py_ssize_t most) except -1
-    cdef int _load_items(self, object items, Py_ssize_t most) except -1
-    cdef bint _load_buffer(self, object ids, Py_ssize_t most) except -1
-    cdef int _load_other(self, object ids, Py_ssize_t most) except -1
+    cdef int _add_last(self, object ids, Py_ssize_t most) except -1
+    cdef Py_ssize_t _grow(self, Py_ssize_t count) except -1
+    cdef int _add_items(self, object items, Py_ssize_t most) except -1
+    cdef int _add_other(self, object ids, Py_ssize_t most) except -1
     cdef int _store(self, Py_ssize_t index, object id) except -1
 
 
 cdef object checked_id(object id)
+cdef Py_ssize_t checked_count(object value, str name) except -1
 cdef bint checked_flag(object value, str name) except -1
+cdef object array_of_tensor(object tensor)
+cdef int read_small_array(object ids, int32_t* values) noexcept
+
+
+cdef inline IdBatch batch_of(object ids):
+    cdef IdBatch batch = IdBatch.__new__(IdBatch)
+    batch.add(ids)
+    return batch
 
 
 cdef inline void read_few(object ids, FewIds* few) noexcept:
-    """Reads an int or a short list, the usual updates. Any other form needs an IdBatch."""
+    """Reads an int, a short list or a short numpy row. Any other form gives no id."""
     if type(ids) is list:
         few.count = small_ints(<PyObject*>ids, few.values, INLINE_IDS)
-    else:
+    elif type(ids) is int:
         few.count = 1
         few.values[0] = <int32_t>small_int(<PyObject*>ids)
+    else:
+        few.count = read_small_array(ids, few.values)
 
 
-cdef inline bint is_oversize(int64_t value) noexcept:
-    return value < INT64_MIN // 2
+cdef inline bint is_oversize(int32_t value) noexcept:
+    return value < -(1 << 30)

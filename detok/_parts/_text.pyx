@@ -1,31 +1,44 @@
-"""The buffer of decoded text: inside the stream while it is small, on the heap when it is not.
+"""The buffer of decoded text, and the way from its UTF-8 to a str and back.
 
-Growing and shrinking both leave the block half full, so each byte is moved a constant number
-of times on average, even while a long tail is held for a stop string.
+The buffer is inside the stream while it is small, and on the heap when it is not. Growing and
+shrinking both leave the block half full, so each byte is moved a constant number of times on
+average, even while a long tail is held for a stop string.
 """
 
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_READ
-from libc.stdint cimport uint8_t
-from libc.string cimport memmove
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_New, PyUnicode_READ
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memmove
 
-from detok._parts._utf8 cimport write_character
+from detok._parts._utf8 cimport continuations_in, write_character
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object string) noexcept
 
+ctypedef fused CodeUnit:
+    uint8_t
+    uint16_t
+    uint32_t
 
-cdef bint move_to_block(Text* text, Py_ssize_t capacity) noexcept:
+cdef struct Survey:
+    # What a text's bytes say of its str. The flags are the top bits of a word's bytes.
+    Py_ssize_t continuations
+    uint64_t past_ascii
+    uint64_t past_latin1
+    uint64_t past_16_bits
+
+
+cdef bint move_to_block(Text* text, Py_ssize_t capacity) noexcept nogil:
     cdef Py_ssize_t length = text_length(text)
     cdef uint8_t* block = text.inline_data
     if capacity > INLINE_TEXT_BYTES:
-        block = <uint8_t*>PyMem_Malloc(capacity)
+        block = <uint8_t*>PyMem_RawMalloc(capacity)
         if block == NULL:
             return False
     memmove(block, text.data + text.start, length)
     if text.data != text.inline_data:
-        PyMem_Free(text.data)
+        PyMem_RawFree(text.data)
     text.data = block
     text.start = 0
     text.end = length
@@ -33,10 +46,11 @@ cdef bint move_to_block(Text* text, Py_ssize_t capacity) noexcept:
     return True
 
 
-cdef int text_grow(Text* text, Py_ssize_t extra) except -1:
+cdef int text_grow(Text* text, Py_ssize_t extra) except -1 nogil:
     cdef Py_ssize_t length = text_length(text)
     if extra > (PY_SSIZE_T_MAX >> 1) - length or not move_to_block(text, 2 * (length + extra)):
-        raise MemoryError()
+        with gil:
+            raise MemoryError()
     return 0
 
 
@@ -58,3 +72,64 @@ cdef int text_append_str(Text* text, str string, Py_ssize_t start) except -1:
         out = write_character(out, PyUnicode_READ(kind, data, index))
     text.end = out - text.data
     return 0
+
+
+cdef inline void survey_word(Survey* survey, uint64_t word) noexcept:
+    cdef uint64_t high = word & 0x8080808080808080ULL, leads = high & word << 1
+    survey.continuations += continuations_in(word)
+    survey.past_ascii |= high
+    survey.past_latin1 |= leads & ((word & 0x3C3C3C3C3C3C3C3CULL) + 0x7F7F7F7F7F7F7F7FULL)
+    survey.past_16_bits |= leads & word << 2 & word << 3
+
+
+cdef inline void decode_into(CodeUnit* out, Py_ssize_t count, const uint8_t* data) noexcept:
+    cdef Py_ssize_t index
+    cdef uint32_t first
+    for index in range(count):
+        first = data[0]
+        if first < 0x80:
+            out[index] = <CodeUnit>first
+            data += 1
+        elif first < 0xE0:
+            out[index] = <CodeUnit>((first & 0x1F) << 6 | data[1] & 0x3F)
+            data += 2
+        elif first < 0xF0:
+            out[index] = <CodeUnit>((first & 0x0F) << 12 | (data[1] & 0x3F) << 6 | data[2] & 0x3F)
+            data += 3
+        else:
+            out[index] = <CodeUnit>(
+                (first & 0x07) << 18
+                | (data[1] & 0x3F) << 12
+                | (data[2] & 0x3F) << 6
+                | data[3] & 0x3F
+            )
+            data += 4
+
+
+cdef str str_from_whole(const uint8_t* data, Py_ssize_t length):
+    """The str of bytes that are known to be whole characters. They are not checked again."""
+    cdef Survey survey = Survey(0, 0, 0, 0)
+    cdef Py_ssize_t index = 0
+    cdef uint64_t word
+    while index + 8 <= length:
+        memcpy(&word, data + index, 8)
+        survey_word(&survey, word)
+        index += 8
+    word = 0
+    for index in range(index, length):
+        word = word << 8 | data[index]
+    survey_word(&survey, word)
+    if not survey.past_ascii:
+        return str_from_ascii(data, length)
+    # CPython needs the narrowest width that fits.
+    cdef Py_ssize_t count = length - survey.continuations
+    if survey.past_16_bits:
+        text = PyUnicode_New(count, 0x10FFFF)
+        decode_into(<uint32_t*>PyUnicode_DATA(text), count, data)
+    elif survey.past_latin1:
+        text = PyUnicode_New(count, 0xFFFF)
+        decode_into(<uint16_t*>PyUnicode_DATA(text), count, data)
+    else:
+        text = PyUnicode_New(count, 0xFF)
+        decode_into(<uint8_t*>PyUnicode_DATA(text), count, data)
+    return <str>text

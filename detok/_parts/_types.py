@@ -1,13 +1,16 @@
 """Types that several signatures share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 
 class IdArray(Protocol):
-    """A 1-D array or tensor of integers."""
+    """An array or tensor of integers."""
 
     def tolist(self) -> Any: ...
 
 
 Ids: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | IdArray
+IdRows: TypeAlias = Sequence[Ids] | IdArray
+Marker: TypeAlias = str | SupportsIndex
+Sections: TypeAlias = Mapping[str, Sequence[Marker | None]]

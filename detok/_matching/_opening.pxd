@@ -1,0 +1,91 @@
+# Whether a prompt ends with a section's opener, white space aside.
+
+from cpython.unicode cimport Py_UNICODE_ISSPACE
+from libc.stdint cimport int32_t, uint8_t
+
+from detok._kernels._kernel cimport Kernel, State, state_init, state_release
+from detok._matching._automaton cimport Automaton, Scan, scan
+from detok._parts._ids cimport IdBatch
+from detok._parts._text cimport Text, text_append, text_clear, text_init, text_slice
+from detok._parts._utf8 cimport is_continuation
+
+cdef enum:
+    STRAY_BYTES = 9  # the U+FFFD that a cut character gives, where the tail starts inside one
+
+cdef struct Opening:
+    int32_t match  # the opener's pattern, or -1
+    bint is_last  # whether nothing at all follows it
+
+
+cdef inline Py_ssize_t spell(
+    Kernel kernel, Text* text, const int32_t* ids, Py_ssize_t count, dict symbols
+) except -1:
+    """Writes the ids as the automaton reads them, and returns where the first one ends."""
+    cdef State state
+    cdef Py_ssize_t index, start, first_end = 0
+    state_init(&state, text, False)  # an opener before a special token is not at the end
+    try:
+        for index in range(count):
+            symbol = <bytes>symbols.get(ids[index])
+            if symbol is None:
+                kernel.push(&state, ids[index])
+            else:
+                kernel.flush(&state)
+                start = text.end
+                kernel.push(&state, ids[index])
+                kernel.flush(&state)
+                text.end = start
+                text_append(text, symbol, len(symbol))
+            first_end = first_end or text.end
+        kernel.flush(&state)
+    finally:
+        state_release(&state)
+    return first_end
+
+
+cdef inline Py_ssize_t before_white_space(const Text* text) except -1:
+    cdef Py_ssize_t start, end = text.end
+    cdef uint8_t first
+    while end:
+        start = end - 1
+        while is_continuation(text.data[start]):
+            start -= 1
+        first = text.data[start]
+        if first == 0xFF or not Py_UNICODE_ISSPACE(
+            first if first < 0x80 else text_slice(text, start, end)[0]
+        ):
+            break
+        end = start
+    return end
+
+
+cdef inline Opening find_opening(
+    Kernel kernel, object prompt, Automaton openers, dict symbols
+) except *:
+    cdef IdBatch batch = IdBatch.__new__(IdBatch)
+    cdef Py_ssize_t index, end, unsure, longest = 0, depth = 6
+    cdef Opening opening = Opening(-1, False)
+    cdef Scan found
+    cdef Text text
+    for index in range(len(openers.patterns)):
+        longest = max(longest, openers.lengths[index])
+    text_init(&text)
+    try:
+        while True:  # take more of the prompt until the longest opener would show
+            has_more = batch.reach(prompt, depth + 1)
+            depth = min(depth, batch.count)
+            unsure = spell(kernel, &text, batch.values + batch.count - depth, depth, symbols)
+            end = before_white_space(&text)
+            if not has_more or end >= unsure + STRAY_BYTES + longest:
+                break
+            text_clear(&text)
+            depth *= 4
+        found = Scan(0, -1, max(end - longest, 0))
+        while found.end < text.end:
+            found = scan(openers, found.node, text.data, found.end, text.end)
+            if found.match >= 0 and found.end >= end:
+                opening.match = found.match if opening.match < 0 else opening.match
+                opening.is_last = found.end == text.end
+    finally:
+        text_clear(&text)
+    return opening

@@ -1,3 +1,0 @@
-from detok._parts._types import Ids
-
-def id_list(ids: Ids) -> list[int]: ...
