@@ -15,6 +15,7 @@ SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_retur
 
 .PHONY: demo build test test-engines test-sanitize fuzz lint bench bench-engines clean
 .PHONY: bench-free-threaded bench-docs
+.PHONY: test-sglang test-mlx bench-sglang bench-mlx
 .SECONDARY:
 
 demo: build
@@ -27,6 +28,12 @@ test: .venv/has-test .venv/built
 
 test-engines: .venv-engines/has-engines .venv-engines/installed
 	.venv-engines/bin/python -Im pytest tests/engines $(ARGS)
+
+test-sglang: .venv-sglang/has-sglang .venv-sglang/installed
+	.venv-sglang/bin/python -Im pytest tests/engines_sglang $(ARGS)
+
+test-mlx: .venv-mlx/has-mlx .venv-mlx/installed
+	.venv-mlx/bin/python -Im pytest tests/engines_mlx $(ARGS)
 
 .venv-sanitize/installed: export DETOK_BUILD = sanitize
 test-sanitize: .venv-sanitize/has-test .venv-sanitize/installed
@@ -67,6 +74,12 @@ bench-docs: bench bench-free-threaded
 
 bench-engines: .venv-engines/has-engines .venv-engines/installed
 	.venv-engines/bin/python bench/engines $(ARGS)
+
+bench-sglang: .venv-sglang/has-sglang .venv-sglang/installed
+	.venv-sglang/bin/python bench/engines/in_sglang.py $(ARGS)
+
+bench-mlx: .venv-mlx/has-mlx .venv-mlx/installed
+	.venv-mlx/bin/python bench/engines/in_mlx.py $(ARGS)
 
 clean:
 	rm -rf .venv* build dist *.egg-info
@@ -112,4 +125,13 @@ clean:
 %/has-engines: tests/engines/requirements.txt %/created
 	$*/bin/python -m pip install -q torch==2.13.0 -r $< --group test-core
 	$*/bin/python -m pip install -q --no-deps vllm==0.35.0
+	touch $@
+
+%/has-sglang: tests/engines_sglang/requirements.txt %/created
+	$*/bin/python -m pip install -q torch==2.13.0 -r $< --group test-core
+	$*/bin/python -m pip install -q --no-deps sglang==1.0.1
+	touch $@
+
+%/has-mlx: tests/engines_mlx/requirements.txt %/created
+	$*/bin/python -m pip install -q -r $< --group test-core
 	touch $@

@@ -7,7 +7,7 @@ import pytest
 from real_tokenizers import hub_file
 
 ROOT = Path(__file__).parent.parent
-ENGINES = {"torch", "vllm"}
+ENGINES = {"torch", "vllm", "mlx_lm"}
 EXAMPLE = re.compile(r"(?:<!-- needs: ([^>]*?) -->\n+)?```python\n(.*?)```", re.DOTALL)
 HUB_NAME = re.compile(r'"((?:openai-community|HuggingFaceTB|google-\w+)/[\w.-]+)"')
 
@@ -15,7 +15,7 @@ HUB_NAME = re.compile(r'"((?:openai-community|HuggingFaceTB|google-\w+)/[\w.-]+)
 def pages(*, engines):
     """A pytest parameter for each page with examples: those that need an engine, or the rest."""
     found = []
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]:
         examples = [
             (set(re.findall(r"\w+", needs)), code)
             for needs, code in EXAMPLE.findall(page.read_text(encoding="utf-8"))
@@ -23,6 +23,8 @@ def pages(*, engines):
         if not engines:
             examples = [(needs, code) for needs, code in examples if not needs & ENGINES]
         needed = set().union(*(needs for needs, _ in examples))
+        if "mlx_lm" in needed:
+            continue  # the tests of mlx-lm run it, in their own environment
         if examples and bool(needed & ENGINES) == engines:
             codes = [code for _, code in examples]
             found.append(pytest.param(codes, id=page.name, marks=pytest.mark.needs(*needed)))
