@@ -81,7 +81,10 @@ cdef class Deltas:
     def __next__(self):
         update = next(self.source, END)
         if update is not END:
-            delta = self.make(update)
+            try:
+                delta = self.make(update)
+            except StopIteration as error:  # it must not pass for the source's end
+                raise RuntimeError("an update raised StopIteration") from error
             if self.last is None:
                 return delta
         raise StopIteration

@@ -82,6 +82,12 @@ cdef inline bint has_finished(Detokenizer request) noexcept:
     return request._at.finish != 0
 
 
+cdef inline Py_ssize_t section_number(Detokenizer request) except -1:
+    """The `number` that a `Part` of the open section has."""
+    cdef Markers markers = request._markers
+    return 0 if markers is None else markers.tallies[markers.section.index][0]
+
+
 cdef inline Vocab vocab_of(Detokenizer request):
     """None if its `__init__` has not run."""
     return request._vocab

@@ -1,7 +1,7 @@
 """Engine updates in, one `TextDelta` out for each, from a plain or an async source."""
 
+import sys
 from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,9 +56,21 @@ def atext_deltas(
 ) -> AsyncGenerator[TextDelta, None]:
     """`text_deltas` for an async source, which is closed with `aclose`."""
     deltas = _atext_deltas(detokenizer, updates, offsets)
-    with suppress(StopIteration):
+    # Starting it also fixes who closes it if it is dropped, and there may be no event loop yet.
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(finalizer=hooks.finalizer or _leave_to_the_loop)
+    try:
         deltas.asend(None).send(None)
+    except StopIteration:
+        pass
+    finally:
+        sys.set_asyncgen_hooks(finalizer=hooks.finalizer)
     return deltas
+
+
+def _leave_to_the_loop(dropped: AsyncGenerator[Any, Any]) -> None:
+    if finalizer := sys.get_asyncgen_hooks().finalizer:
+        finalizer(dropped)
 
 
 def _text_deltas(

@@ -178,7 +178,9 @@ cdef class Window(Kernel):
         return write_window(state)
 
     cdef int read(self, State* state, object record) except -1:
-        return read_window(state, record, self.size or ID_LIMIT)
+        ids = read_window(state, record, self.size or ID_LIMIT)
+        record.expect(self.holes.isdisjoint(ids), "it has an id with no token")
+        return 0
 
     cdef bint knows(self, int32_t id) except -1:
         return self._may_know(id) and (self.size != 0 or not self._is_blank(id, NULL))

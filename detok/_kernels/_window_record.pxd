@@ -12,8 +12,8 @@ cdef inline list write_window(State* state):
     return [*ring, note.seen, *sent, note.begun, note.prompt_marks, silent]
 
 
-cdef inline int read_window(State* state, object record, Py_ssize_t size) except -1:
-    """The texts need no check: the kernel is safe whatever a `decode` has told it."""
+cdef inline list read_window(State* state, object record, Py_ssize_t size):
+    """Returns its ids. The texts need no check: the kernel is safe whatever a `decode` says."""
     cdef Note note = own_note(state)
     for id in record.numbers(RING_CAPACITY, size - 1):
         ring_append(&state.ring, id)
@@ -22,4 +22,4 @@ cdef inline int read_window(State* state, object record, Py_ssize_t size) except
     note.sent = record.text() if record.number(1) else None
     note.begun, note.prompt_marks = record.number(1), record.number()
     note.silent = tuple([id - 1 if id else None for id in record.numbers(RING_CAPACITY, size)])
-    return 0
+    return [*ring_list(&state.ring), *note.silent]

@@ -52,7 +52,9 @@ cdef class Layout:
         self.sections = tuple([Section(plan, at, knows_tokens) for at, plan in enumerate(plans)])
         self.no_tallies = ((0, 0),) * len(plans)
         self.options = {
-            "sections": [(plan.name, [each.hex() for each in plan.patterns]) for plan in plans],
+            "sections": [
+                (plan.name, [each.hex() for each in plan.patterns], plan.targets) for plan in plans
+            ],
             "start_in": options[0],
             "stop_in": options[1],
         }

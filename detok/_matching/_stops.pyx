@@ -97,11 +97,13 @@ cdef class Stops:
         if state.node == 0 or not holds_back(self, state):
             return 0
         # What waits as a possible marker either follows as text or ends the stretch.
-        cdef Py_ssize_t end = text_length(text)
-        cdef Scan ahead = scan(self.strings, state.node, text_bytes(text), state.searched, end)
-        if ahead.match >= 0:
-            return hold_at(self.strings, state.node)
-        return max(hold_at(self.strings, ahead.node) - (end - state.searched), 0)
+        cdef Py_ssize_t start = state.searched, end = text_length(text)
+        cdef Scan ahead = Scan(state.node, -1, state.searched)
+        while ahead.end < end:
+            ahead = scan(self.strings, ahead.node, text_bytes(text), ahead.end, end)
+            if ahead.match >= 0:
+                start = min(start, ahead.end - self.strings.lengths[ahead.match])
+        return state.searched - min(start, end - hold_at(self.strings, ahead.node))
 
     cdef dict options(self):
         return {
