@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Sequence
+from typing import cast
 
 _UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 ALPHABET = "".join(
@@ -17,11 +18,11 @@ def byte_level_pieces(tokens: Sequence[str | None]) -> list[bytes | None]:
     """Each token's bytes; its own UTF-8 if it has a character outside the alphabet."""
     # One call converts them all, and leaves a "?" in each token that needs a second look.
     try:
-        joined = "\0".join(tokens)  # type: ignore[arg-type]
-    except TypeError:
+        joined = "\0".join(cast("Sequence[str]", tokens))
+    except TypeError:  # there are holes
         joined = "\0".join(["?" if token is None else token for token in tokens])
     data = codecs.charmap_encode(joined, "replace", _JOINED)[0]
-    pieces: list[bytes | None] = [*data.split(b"\0")]
+    pieces = cast("list[bytes | None]", data.split(b"\0"))
     if len(pieces) != len(tokens):
         return list(map(_piece, tokens))
     id = position = 0

@@ -64,7 +64,9 @@ class Chain:
                 f"its {self.name} decoder, which splits characters and treats the first token "
                 "apart, has no table form"
             )
-        empty = [id for id, piece in enumerate(pieces) if piece == b""] if b"" in pieces else []
+        empty = []
+        if (self.byte_fallback or self.strip) and b"" in pieces:
+            empty = [id for id, piece in enumerate(pieces) if piece == b""]
         return TableSpec(
             pieces,
             first_forms=first_forms,

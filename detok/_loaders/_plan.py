@@ -129,9 +129,9 @@ def _difference(vocab: Vocab, table: TableSpec, plan: Plan) -> str | None:
 def known_only(decode: Decode, tokens: Sequence[object], holes: Container[int] = ()) -> Decode:
     """`decode`, given only the ids that have an entry in `tokens` and are not among `holes`."""
 
-    def decode_known(ids: Sequence[int], skip_special_tokens: bool) -> str:
+    def decode_known(ids: Sequence[int], skip: bool) -> str:
         known = [id for id in ids if 0 <= id < len(tokens) and tokens[id] is not None]
-        return decode([id for id in known if id not in holes], skip_special_tokens)
+        return decode([id for id in known if id not in holes] if holes else known, skip)
 
     return decode_known
 

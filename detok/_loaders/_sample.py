@@ -4,7 +4,7 @@ It holds a few ids of every kind that a rule treats apart, alone, in pairs and i
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from itertools import product
+from itertools import compress, product
 
 from detok._kernels._spec import TableSpec
 
@@ -26,7 +26,8 @@ WANTED = frozenset(ODD_PIECES).union(
 
 def sample(table: TableSpec) -> Iterator[list[int]]:
     pieces = table.pieces
-    wanted = [(piece, id) for id, piece in enumerate(pieces) if piece in WANTED]
+    found = compress(range(len(pieces)), map(WANTED.__contains__, pieces))
+    wanted = [(pieces[id] or b"", id) for id in found]
     # A byte token and an ordinary one may have the same piece, and follow different rules.
     last_id, first_id = dict(wanted), dict(reversed(wanted))
     spread = [id for id in _spread(range(len(pieces)), 64) if pieces[id] is not None]

@@ -51,6 +51,7 @@ def test_stock_decode(name, options):
     check(tokenizer, ids_of(tokenizer.backend_tokenizer))
 
 
+@pytest.mark.transformers_5
 def test_a_class_that_overrides_decoding_gets_the_window_kernel(caplog):
     import transformers
 
@@ -113,6 +114,7 @@ def test_a_python_tokenizer_with_its_own_join(name):
 
 
 @pytest.mark.needs("mistral_common")
+@pytest.mark.transformers_5
 def test_the_wrapper_around_tekken():
     import transformers
 
@@ -121,6 +123,7 @@ def test_the_wrapper_around_tekken():
 
 
 @pytest.mark.needs("mistral_common", "sentencepiece")
+@pytest.mark.transformers_5
 def test_the_wrapper_around_mistrals_sentencepiece():
     import transformers
 

@@ -68,8 +68,9 @@ def plan(source: Any) -> Plan:
     else:
         size = core.n_words
         check_id(size - 1)
+        keep = SpecialTokenPolicy.KEEP
         specials = [core.id_to_piece(id) for id in range(core.num_special_tokens)]
-        pieces = [core.id_to_byte_piece(id) for id in range(len(specials), size)]
+        pieces = [core.id_to_byte_piece(id, keep) for id in range(len(specials), size)]
         found = replace(
             _tekken_plan(description, specials, pieces),
             encode=lambda text: list(core.encode(text, bos=False, eos=False)),

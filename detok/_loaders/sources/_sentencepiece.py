@@ -64,13 +64,14 @@ def plan(processor: Any) -> Plan:
     check_id(size - 1)
     tokens: list[str] = processor.id_to_piece(list(range(size)))
     controls = {id: token for id, token in enumerate(tokens) if processor.is_control(id)}
+    unknown = processor.unk_id()
     words = {
         id: token
         for id, token in enumerate(tokens)
-        if not (id in controls or processor.is_byte(id) or processor.is_unknown(id))
+        if not (id in controls or id == unknown or (token[:3] == "<0x" and processor.is_byte(id)))
     }
     user_defined, has_denormalizer = _scan(model)
-    anchor = _anchor(words, processor.unk_id())
+    anchor = _anchor(words, unknown)
     found = Plan(
         description=f"sentencepiece {sentencepiece.__version__}, {type(processor).__name__}",
         reason="each of its pieces has a fixed text",

@@ -92,7 +92,7 @@ def _tokens(tokenizer: Any, added: Mapping[int, Any], from_file: bool) -> Tokens
     check_id(count - 1)
     tokens: list[str | None] = list(map(tokenizer.id_to_token, range(count)))
     others = set(added)
-    if None in tokens or min(added, default=count) < count:
+    if not all(tokens) or min(added, default=count) < count:
         # A hole, even one that an added token fills, puts some of the model's ids past the count.
         vocab = tokenizer.get_vocab(with_added_tokens=False)
         others.update(id for id in vocab.values() if id >= count)
