@@ -64,6 +64,9 @@ class ModelConfig:
     extra: tuple[Token, ...] = ()
     """Special tokens with no role."""
 
+    extra_overrules: bool = False
+    """Whether they are special even if `listed` says otherwise, as in Qwen2's class."""
+
     is_generic: bool = False
     """Whether the class builds on a tokenizer.json's added tokens, where others replace them."""
 
@@ -83,9 +86,10 @@ class ModelConfig:
         listed = dict(self.listed) if self.is_complete else {**self.listed, **own}
         defaults = (text for text in self.defaults.values() if id_of(text) is not None)
         named = [*self.named.values(), *(Token(text, special=True) for text in defaults)]
-        with_role = {token.content for token in named}
+        overruling = (*named, *self.extra) if self.extra_overrules else named
+        special = {token.content for token in overruling}
         found: list[tuple[int | None, Token]] = [
-            (id, token._replace(special=token.special or token.content in with_role))
+            (id, token._replace(special=token.special or token.content in special))
             for id, token in sorted(listed.items())
         ]
         kept = own.values() if self.is_generic else ()
@@ -126,7 +130,7 @@ def read_config(files: Mapping[str, Path]) -> ModelConfig:
         roles |= old_roles
         special = {token.content for token in (*roles.values(), *extra) if token}
         listed = read(ADDED_TOKENS, lambda document: _added_by_text(document, special))
-        extra += old_extra
+        extra = extra or old_extra
     name = settings.get("tokenizer_class") or model.get("tokenizer_class")
     family = re.sub("tokenizer(fast)?$", "", str(name or model.get("model_type")).lower())
     with naming(TOKENIZER_CONFIG):
@@ -138,6 +142,7 @@ def read_config(files: Mapping[str, Path]) -> ModelConfig:
         named={role: token for role, token in (dict.fromkeys(ROLES) | roles).items() if token},
         defaults={role: text for role, text in defaults if text and role not in roles},
         extra=(*sentinels, *extra),
+        extra_overrules=family == "qwen2",
         is_generic=family in GENERIC_CLASSES,
         has_own_class="auto_map" in settings,
         eos_ids=eos_ids | read(GENERATION_CONFIG, _eos_ids),

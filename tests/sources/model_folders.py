@@ -103,6 +103,13 @@ JSON_LAYOUTS = {
         {3: ("<eos>", True), 4: ("<pad>", True), 5: ("<img>", False), 7: ("<reserved>", True)}
         | {9: ("<x>", False), 10: ("<y>", True)},
     ),
+    "additional tokens in two files": (
+        {
+            "tokenizer_config": {"additional_special_tokens": ["<pad>", "<tool>"]},
+            "special_tokens_map": {"additional_special_tokens": ["<img>"]},
+        },
+        {4: ("<pad>", True), 5: ("<img>", False), 8: ("<tool>", False)},
+    ),
     "older files beside the list": (
         {
             "tokenizer_config": listed(ADDED),
@@ -121,6 +128,12 @@ CLASS_LAYOUTS = {
     "made ordinary": (
         {"tokenizer_config": listed(ADDED | {7: ("<reserved>", False)})},
         {6: ("<|endoftext|>", True), 7: ("<reserved>", False)},
+    ),
+}
+QWEN2_LAYOUTS = {
+    "additional tokens beside the list": (
+        {"tokenizer_config": listed(ADDED) | {"additional_special_tokens": ["<tool>"]}},
+        {8: ("<tool>", True)},
     ),
 }
 SENTENCEPIECE_LAYOUTS = {

@@ -20,6 +20,7 @@ SENTENCEPIECE = pytest.mark.needs("sentencepiece")
 LAYOUTS = [
     *((name, cls) for name in folders.JSON_LAYOUTS for cls in (GENERIC, GPT2_CLASS)),
     *((name, GPT2_CLASS) for name in folders.CLASS_LAYOUTS),
+    *((name, "Qwen2Tokenizer") for name in folders.QWEN2_LAYOUTS),
     *(pytest.param(name, GENERIC, marks=SENTENCEPIECE) for name in folders.SENTENCEPIECE_LAYOUTS),
     pytest.param("added_tokens.json", "LlamaTokenizer", marks=SENTENCEPIECE),
 ]
@@ -31,8 +32,8 @@ def sentencepiece_model(**options):
 
 
 def folder_of(path, layout, cls, **options):
-    layouts = folders.JSON_LAYOUTS | folders.CLASS_LAYOUTS | folders.SENTENCEPIECE_LAYOUTS
-    files, expected = layouts[layout]
+    layouts = folders.JSON_LAYOUTS | folders.CLASS_LAYOUTS | folders.QWEN2_LAYOUTS
+    files, expected = (layouts | folders.SENTENCEPIECE_LAYOUTS)[layout]
     files = files | {
         "tokenizer_config": files.get("tokenizer_config", {}) | {"tokenizer_class": cls}
     }
