@@ -19,7 +19,7 @@ class Repository:
         self._errors = require("huggingface_hub.errors", "a hub name")
         self._name = name
         self._revision = revision
-        self._subfolder = Path(subfolder).as_posix().strip("/").removesuffix(".")
+        self._subfolder = "/".join(Path(subfolder.strip("/")).parts)
         self._forbidden = False  # mirrors answer 403 as well as 404 for a file that they lack
         self._unreachable: str | None = None  # why only the cache is read from now on
 

@@ -7,7 +7,7 @@ import random
 
 import pytest
 import real_tokenizers as real
-from differential import TEXT, assert_same, ids_of, streamed
+from differential import TEXT, assert_same, ids_of, spec_of, streamed
 
 import detok
 
@@ -110,6 +110,7 @@ def test_a_python_tokenizer_with_its_own_join(name):
     tokenizer = getattr(transformers, name)()
     vocab = detok.load(tokenizer)
     assert (vocab.kernel, len(vocab)) == ("window", len(tokenizer))
+    assert spec_of(vocab).special_texts.keys() == set(tokenizer.all_special_ids)
     assert streamed(vocab, tokenizer.encode("a café\ufffd!"), True) == "a café\ufffd!"
 
 

@@ -38,7 +38,7 @@ def plan(tokenizer: Any) -> Plan:
     mistral_module = sys.modules.get("transformers.tokenization_mistral_common")
     mistral_class: Any = getattr(mistral_module, "MistralCommonBackend", ())
     clean_up = bool(tokenizer.clean_up_tokenization_spaces)
-    end = None
+    end, only_joins = None, False
     if isinstance(tokenizer, transformers.PreTrainedTokenizerFast):
         found = _tokenizers.plan(tokenizer.backend_tokenizer, private=True)
         reason = overridden(tokenizer, transformers.PreTrainedTokenizerFast, *DECODE_METHODS)
@@ -48,8 +48,9 @@ def plan(tokenizer: Any) -> Plan:
         reason = overridden(tokenizer, mistral_class, *DECODE_METHODS)
     else:
         found = _python_plan(tokenizer)
-        methods = PYTHON_METHODS if found.reason == WORDPIECE_JOIN else (*PYTHON_METHODS, JOIN)
-        reason = overridden(tokenizer, transformers.PreTrainedTokenizer, *methods)
+        reason = overridden(tokenizer, transformers.PreTrainedTokenizer, *PYTHON_METHODS)
+        if only_joins := reason is None and found.reason != WORDPIECE_JOIN:
+            reason = overridden(tokenizer, transformers.PreTrainedTokenizer, JOIN)
         end = _closing_token(tokenizer) if reason else None
     assert found.window is not None
     backend = found.window()
@@ -58,8 +59,8 @@ def plan(tokenizer: Any) -> Plan:
         return ClosedDecode(HuggingFaceDecode(kept), *end) if end else HuggingFaceDecode(kept)
 
     def window() -> WindowSpec:
-        # An override may do anything with a special token, even a skipped one.
-        specials = None if reason else backend.special_texts
+        # Any override but that of the join sees skipped special tokens, and may act on them.
+        specials = None if reason and not only_joins else backend.special_texts
         return replace(backend, decode=decode_of(snapshot(tokenizer)), special_texts=specials)
 
     decode = known_only(decode_of(tokenizer), range(backend.size), backend.holes)
