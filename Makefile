@@ -14,7 +14,7 @@ COMPILED := setup.py pyproject.toml $(filter %.pyx %.pxd %.h,$(SOURCES)) \
 SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
 
 .PHONY: demo build test test-engines test-sanitize fuzz lint bench bench-engines clean
-.PHONY: bench-free-threaded bench-docs
+.PHONY: bench-free-threaded bench-docs test-oldest-vllm
 .PHONY: test-sglang test-mlx bench-sglang bench-mlx
 .SECONDARY:
 
@@ -28,6 +28,11 @@ test: .venv/has-test .venv/built
 
 test-engines: .venv-engines/has-engines .venv-engines/installed
 	.venv-engines/bin/python -Im pytest tests/engines $(ARGS)
+
+# The tests of the hooks that this release has.
+test-oldest-vllm: .venv-engines/has-oldest-vllm .venv-engines/installed
+	PYTHONPATH=$(CURDIR)/.venv-engines/oldest-vllm .venv-engines/bin/python -Pm pytest \
+		$(patsubst %,tests/engines/test_vllm_%.py,plugin equals_stock differences server) $(ARGS)
 
 test-sglang: .venv-sglang/has-sglang .venv-sglang/installed
 	.venv-sglang/bin/python -Im pytest tests/engines_sglang $(ARGS)
@@ -121,10 +126,14 @@ clean:
 	$*/bin/python -m pip install -q numpy setuptools tqdm
 	touch $@
 
-# vLLM's own requirements would bring the GPU packages, which its output processor does not use.
+# vLLM's own requirements would bring the GPU packages, which a replayed model does not use.
 %/has-engines: tests/engines/requirements.txt %/created
 	$*/bin/python -m pip install -q torch==2.13.0 -r $< --group test-core
 	$*/bin/python -m pip install -q --no-deps vllm==0.35.0
+	touch $@
+
+%/has-oldest-vllm: %/has-engines
+	$*/bin/python -m pip install -q --no-deps --upgrade --target $*/oldest-vllm vllm==0.32.0
 	touch $@
 
 %/has-sglang: tests/engines_sglang/requirements.txt %/created

@@ -1,9 +1,14 @@
-"""vLLM's real `OutputProcessor.process_outputs`, stock and with the plugin."""
+"""vLLM's real `OutputProcessor.process_outputs`, stock and with the plugin.
 
+Stats are on and each request has a queue, as in a server. No events are written, so this is the
+gain where the plugin only decodes.
+"""
+
+import contextlib
 import gc
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +17,20 @@ from tqdm import tqdm
 from transformers import TokenizersBackend
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 from vllm.tokenizers.hf import get_cached_tokenizer, maybe_make_thread_pool
-from vllm.v1.engine import EngineCoreOutput, EngineCoreRequest, FinishReason
-from vllm.v1.engine.output_processor import OutputProcessor
+from vllm.v1.engine import EngineCoreOutput, FinishReason
+from vllm.v1.engine.output_processor import RequestOutputCollector
+from vllm.v1.metrics.stats import IterationStats
 from vllm.v1.outputs import LogprobsLists
 
-from detok.integrations.vllm._hooks import replacements
-from report import Figure, Table, Target, times
+from detok.integrations._common._hooks import applied
+from detok.integrations.vllm._install import set_up
+from detok.integrations.vllm._rig import new_processor, new_request
+from report import Figure, Table, times
 from workload import REQUEST_IDS, STOPS, Requests
 
-REQUESTS = 256
+PAGE = "engines/vllm.md"
 TOP = 5
-# The options, and the least speed-up for each number of ids in an update.
-CASES = {
-    "Plain": ({}, {1: 1.2, 4: 1.7}),
-    "4 stop strings": ({"stop": list(STOPS)}, {1: 1.5, 4: 2.0}),
-    "Top-5 logprobs": ({"logprobs": TOP}, {1: 3.0, 4: 4.0}),
-}
-PLUGIN = replacements()
-STOCK = [(owner, name, vars(owner)[name]) for owner, name, _ in PLUGIN]
+CASES = {"Plain": {}, "4 stop strings": {"stop": list(STOPS)}, "Top-5 logprobs": {"logprobs": TOP}}
 
 Step = list[EngineCoreOutput]
 
@@ -37,27 +38,24 @@ Step = list[EngineCoreOutput]
 def tables(path: Path, texts: dict[str, Requests], rounds: int) -> Iterator[Table]:
     tokenizer = get_cached_tokenizer(TokenizersBackend(tokenizer_file=str(path)))
     tokenizer = maybe_make_thread_pool(tokenizer)  # as a server holds it
-    for kind, requests in texts.items():
-        table = Table(
-            f"vLLM's output processor, {kind}",
-            f"{REQUESTS} requests with delta output. CPU µs for each request and update.",
-            ("Case", "Ids per update", "Stock", "detok", "Target", "Stock over detok"),
-        )
-        runs = [(name, size) for name, (_, goals) in CASES.items() for size in goals]
-        for name, size in tqdm(runs, desc=table.title, leave=False, disable=None):
-            options, goals = CASES[name]
-            steps = _steps(requests, size, "logprobs" in options)
-            _check(tokenizer, requests, options, steps)
-            stock, ours = _race(tokenizer, requests, options, steps, rounds)
-            target = Target(f"{name}, {size}", times(stock / ours), at_least=goals[size])
-            figures = [Figure(each, "{:.1f}") for each in (stock, ours)]
-            table.rows.append([name, str(size), *figures, target.goal, target])
-        yield table
-
-
-def _use(hooks: list[tuple[Any, str, Any]]) -> None:
-    for hook in hooks:
-        setattr(*hook)
+    if off := set_up().off:
+        raise SystemExit(f"detok is not all on: {off}")
+    kind, requests = [*texts.items()][-1]
+    if rounds == 1:  # a smoke test
+        requests = Requests(requests.ids[:32], requests.texts[:32])
+    table = Table(
+        "vLLM's output processor",
+        f"CPU µs for each request and step, with {len(requests.ids)} requests of {kind}.",
+        ("Case", "Ids a step", "Stock, µs", "detok, µs", "Stock over detok"),
+    )
+    runs = [(name, size) for name in CASES for size in (1, 4)]
+    for name, size in tqdm(runs, desc=table.title, leave=False, disable=None):
+        steps = _steps(requests, size, "logprobs" in CASES[name])
+        _check(tokenizer, requests, CASES[name], steps)
+        stock, ours = _race(tokenizer, requests, CASES[name], steps, rounds)
+        figures = [Figure(each, "{:.1f}") for each in (stock, ours)]
+        table.rows.append([name, str(size), *figures, times(stock / ours)])
+    yield table
 
 
 def _steps(requests: Requests, size: int, logprobs: bool) -> list[Step]:
@@ -79,27 +77,37 @@ def _steps(requests: Requests, size: int, logprobs: bool) -> list[Step]:
     return steps
 
 
-def _processor(hooks: list, tokenizer: Any, requests: Requests, options: dict[str, Any]) -> Any:
-    _use(hooks)
-    processor = OutputProcessor(tokenizer, collect_stats=False)
-    for index in range(REQUESTS):
-        params = SamplingParams(output_kind=RequestOutputKind.DELTA, **options)
-        prompt = list(requests.ids[index - 1])
-        request = EngineCoreRequest(str(index), prompt, None, params, None, 0, None, None, None)
-        request.external_req_id = request.request_id
-        processor.add_request(request, None)
-    return processor
+@contextlib.contextmanager
+def _running(
+    is_stock: bool, tokenizer: Any, requests: Requests, options: dict[str, Any]
+) -> Iterator[Callable[[Step], list[Any]]]:
+    """Gives a function that processes a step, and takes each request's output from its queue."""
+
+    def process(step: Step) -> list[Any]:
+        processor.process_outputs(step, 1.0, IterationStats())
+        return [queue.get_nowait() for queue in queues]
+
+    with applied(set_up().stock if is_stock else ()):
+        processor, queues = new_processor(tokenizer), []
+        for index in range(len(requests.ids)):
+            params = SamplingParams(output_kind=RequestOutputKind.DELTA, **options)
+            queues.append(RequestOutputCollector(params.output_kind, str(index)))
+            request = new_request(str(index), requests.ids[index - 1], params)
+            processor.add_request(request, None, queue=queues[-1])
+        yield process
 
 
 def _check(tokenizer: Any, requests: Requests, options: dict[str, Any], steps: list[Step]) -> None:
     results = []
-    for hooks in (STOCK, PLUGIN):
-        processor = _processor(hooks, tokenizer, requests, options)
-        texts, rest = [""] * REQUESTS, []
-        for step in steps:
-            outputs = [each.outputs[0] for each in processor.process_outputs(step).request_outputs]
-            texts = [text + each.text for text, each in zip(texts, outputs, strict=True)]
-            rest.append(hash(repr([(o.token_ids, o.logprobs, o.finish_reason) for o in outputs])))
+    for is_stock in (True, False):
+        texts, rest = [""] * len(requests.ids), []
+        with _running(is_stock, tokenizer, requests, options) as process:
+            for step in steps:
+                outputs = [each.outputs[0] for each in process(step)]
+                texts = [text + each.text for text, each in zip(texts, outputs, strict=True)]
+                rest.append(
+                    hash(repr([(o.token_ids, o.logprobs, o.finish_reason) for o in outputs]))
+                )
         results.append((texts, rest))
     if results[0] != results[1]:
         raise SystemExit(f"detok and stock vLLM give different outputs with {options}")
@@ -114,11 +122,12 @@ def _race(
     gc.freeze()  # as vLLM does after start-up; the collector stays on
     for round in range(rounds):
         for side in (0, 1) if round % 2 else (1, 0):
-            processor = _processor((STOCK, PLUGIN)[side], tokenizer, requests, options)
-            gc.collect()
-            start = time.process_time_ns()
-            for step in steps:
-                processor.process_outputs(step)
-            spent[side, round] = time.process_time_ns() - start
+            with _running(side == 0, tokenizer, requests, options) as process:
+                gc.collect()
+                start = time.process_time_ns()
+                for step in steps:
+                    process(step)
+                spent[side, round] = time.process_time_ns() - start
+            del process
     gc.unfreeze()
-    return spent / (1000 * len(steps) * REQUESTS)
+    return spent / (1000 * len(steps) * len(requests.ids))

@@ -3,6 +3,8 @@
 import pytest
 import real_tokenizers as real
 from vllm_driver import (
+    BEFORE_0_35,
+    TEKKEN,
     FinishReason,
     Update,
     both,
@@ -82,3 +84,11 @@ def test_one_bad_byte_does_not_blank_the_byte_tokens_around_it():
     ids = llama.convert_tokens_to_ids(["<0x80>", "<0xC3>", "<0xA9>", "▁end"])
     stock, ours = both(llama, encode(llama, "a"), one_by_one(ids))
     assert (stock.text, ours.text) == ("\ufffd\ufffd\ufffd end", "\ufffdé end")
+
+
+def test_tekken_keeps_a_split_character_when_special_tokens_show():
+    tekken = served_tokenizer(TEKKEN)
+    updates = one_by_one(encode(tekken, " 龘 end"))
+    stock, ours = both(tekken, encode(tekken, "a"), updates, skip_special_tokens=False)
+    assert ours.text == " 龘 end"
+    assert ("龘" not in stock.text) == BEFORE_0_35

@@ -7,6 +7,7 @@ import real_tokenizers as real
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from vllm_driver import (
+    BEFORE_0_35,
     CUMULATIVE,
     DELTA,
     FINAL_ONLY,
@@ -113,6 +114,8 @@ def test_generated_requests(name, data):
         "prompt_logprobs": draw(st.sampled_from([None, 1])) if prompt else None,
         "flat_logprobs": draw(st.booleans()),
     }
+    if name == TEKKEN and BEFORE_0_35:  # that difference has its own test
+        options["skip_special_tokens"] = True
     stock, ours = both(tokenizer, prompt, *samples, **options)
     assert_equal_but_earlier(stock, ours, options["output_kind"])
     bare = not (options["skip_special_tokens"] or options["spaces_between_special_tokens"])

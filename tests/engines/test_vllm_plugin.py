@@ -1,64 +1,44 @@
-"""The plugin as a whole: its entry point, its tables, what it leaves to stock, and bad input."""
+"""The plugin as a whole: its tables, what it leaves to stock, and bad input."""
 
 import copy
 import gc
 import logging
-import os
-import subprocess
-import sys
 import weakref
 
 import pytest
 import real_tokenizers as real
+import vllm
 from tokenizers import decoders
+from vllm.v1.engine.output_processor import OutputProcessor
 from vllm_driver import (
+    BEFORE_0_35,
     DELTA,
     MISTRAL_SENTENCEPIECE,
+    OUTCOME,
     PYTHON_BACKEND,
     TEKKEN,
     FinishReason,
-    OutputProcessor,
     SamplingParams,
     TokenizersBackend,
     Update,
     as_served,
     both,
     encode,
+    new_processor,
     one_by_one,
     run,
     served_tokenizer,
 )
 
-from detok.integrations.vllm import _hooks, _log, _tables
-
-# What `vllm serve` does, in its order: load the plugins, set logging up, make the processor.
-SERVER = """
-import sys
-from vllm.plugins import load_general_plugins
-load_general_plugins()
-
-from transformers import TokenizersBackend
-from vllm.config.logging import LoggingConfig
-from vllm.logger import configure_logging
-from vllm.sampling_params import SamplingParams
-from vllm.v1.engine import EngineCoreRequest
-from vllm.v1.engine.output_processor import OutputProcessor
-configure_logging(LoggingConfig())
-
-tokenizer = TokenizersBackend(tokenizer_file=sys.argv[1])
-OutputProcessor(tokenizer, collect_stats=False)
-processor = OutputProcessor(tokenizer, collect_stats=False)
-request = EngineCoreRequest("r", [0], None, SamplingParams(), None, 0.0, None, None, None)
-request.external_req_id = "r"
-processor.add_request(request, None)
-print(type(processor.request_states["r"].detokenizer).__name__)
-"""
+from detok.integrations.vllm import _install, _tables
+from detok.integrations.vllm._log import log
 
 
 @pytest.fixture
 def logged(caplog, monkeypatch):
-    """The plugin's warnings from now on."""
-    monkeypatch.setattr(_log, "_said", {"on"})
+    """The plugin's log from here on."""
+    caplog.set_level(logging.INFO, "vllm.detok")
+    monkeypatch.setattr(log, "_said", set())
     monkeypatch.setattr(logging.getLogger("vllm.detok"), "handlers", [caplog.handler])
     monkeypatch.setattr(logging.getLogger("vllm.detok"), "propagate", False)
     return lambda: [each.getMessage() for each in caplog.records if each.name == "vllm.detok"]
@@ -68,15 +48,6 @@ def fresh_gpt2():
     return TokenizersBackend(tokenizer_file=str(real.tokenizer_file(real.GPT2)))
 
 
-def test_entry_point_turns_it_on_with_one_line_in_the_servers_log():
-    env = {**os.environ, "DETOK_VLLM": "1"}
-    command = [sys.executable, "-c", SERVER, str(real.tokenizer_file(real.GPT2))]
-    result = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert result.stdout.count("detok is on") == 1
-    assert result.stdout.split()[-1] == "RequestDetokenizer"
-
-
 def test_tables_are_built_before_traffic_and_once_for_all_copies(monkeypatch):
     built = []
     build = _tables._build
@@ -84,7 +55,7 @@ def test_tables_are_built_before_traffic_and_once_for_all_copies(monkeypatch):
     tokenizer = fresh_gpt2()
     tokenizer.add_tokens(["<only here>"])
     tokenizer = as_served(tokenizer)
-    OutputProcessor(tokenizer, collect_stats=False)
+    new_processor(tokenizer)
     assert len(built) == 1
     for each in (tokenizer, copy.copy(tokenizer), copy.deepcopy(tokenizer)):
         assert run(each, [0], one_by_one([50257])).text == "<only here>"
@@ -161,19 +132,31 @@ def test_prompt_embeddings_with_tekken(logged):
     assert_left_to_stock(logged, "embeddings", tekken, None, one_by_one(encode(tekken, "one two")))
 
 
-def test_other_vllm_release(logged, monkeypatch):
-    monkeypatch.setattr("vllm.__version__", "0.36.0")
+def test_every_hook_that_this_release_can_have_is_on():
+    assert OUTCOME.on == [hook.name for hook in _install.hooks()][: 2 if BEFORE_0_35 else 6]
+
+
+def test_too_old_a_release(logged, monkeypatch):
+    monkeypatch.setattr(vllm, "__version__", "0.31.2")
     before = OutputProcessor.__init__
-    _hooks.install.__wrapped__()
+    _install.install.__wrapped__()
     assert OutputProcessor.__init__ is before
     assert logged() == [
-        "detok leaves everything to stock vLLM: it supports vLLM 0.35, and this is 0.36.0"
+        "detok leaves everything to stock vLLM: it needs vLLM 0.32, and this is 0.31.2"
     ]
+
+
+def test_log_says_that_the_rust_frontend_leaves_it_idle(logged, monkeypatch):
+    monkeypatch.setenv("VLLM_USE_RUST_FRONTEND", "1")
+    monkeypatch.setattr(OutputProcessor, "__init__", OutputProcessor.__init__)
+    _install.install.__wrapped__()
+    [line] = logged()
+    assert "VLLM_USE_RUST_FRONTEND" in line and "idle" in line
 
 
 def test_second_load_patches_nothing_more():
     before = OutputProcessor.__init__
-    _hooks.install()
+    _install.install()
     assert OutputProcessor.__init__ is before
 
 

@@ -1,6 +1,5 @@
 """Drives vLLM's real output processor, with the plugin and without."""
 
-import contextlib
 import copy
 import functools
 import os
@@ -18,13 +17,13 @@ from transformers import AutoTokenizer, ByT5Tokenizer, TokenizersBackend
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 from vllm.tokenizers.hf import get_cached_tokenizer, maybe_make_thread_pool
 from vllm.tokenizers.mistral import MistralTokenizer
-from vllm.v1.engine import EngineCoreOutput, EngineCoreRequest, FinishReason, logprobs
-from vllm.v1.engine.detokenizer import IncrementalDetokenizer
-from vllm.v1.engine.output_processor import OutputProcessor
+from vllm.v1.engine import EngineCoreOutput, FinishReason, async_llm  # noqa: F401 (as a server)
 from vllm.v1.engine.parallel_sampling import ParentRequest
 from vllm.v1.outputs import LogprobsLists, LogprobsTensors
 
-from detok.integrations.vllm import register
+from detok.integrations._common._hooks import applied
+from detok.integrations.vllm import _install, _rig, register
+from detok.integrations.vllm._rig import new_processor
 
 DELTA, CUMULATIVE = RequestOutputKind.DELTA, RequestOutputKind.CUMULATIVE
 FINAL_ONLY = RequestOutputKind.FINAL_ONLY
@@ -34,27 +33,15 @@ _MISTRAL_FILES = {
     MISTRAL_SENTENCEPIECE: ("mistral_instruct_tokenizer_240323.model.v3", "tokenizer.model.v3"),
 }
 
-STOCK = [
-    (owner, name, vars(owner)[name])
-    for owner, name in [
-        (OutputProcessor, "__init__"),
-        (IncrementalDetokenizer, "from_new_request"),
-        (logprobs.LogprobsProcessor, "from_new_request"),
-        (logprobs.LogprobsProcessor, "_decode_rows"),
-        (logprobs, "convert_ids_list_to_tokens"),
-    ]
-]
 with pytest.MonkeyPatch.context() as environment:
     environment.setenv("DETOK_VLLM", "1")
     register()
+OUTCOME = _install.set_up()
+BEFORE_0_35 = _install.release() < (0, 35)
 
 
-@contextlib.contextmanager
 def stock_vllm():
-    with pytest.MonkeyPatch.context() as patch:
-        for owner, name, original in STOCK:
-            patch.setattr(owner, name, original)
-        yield
+    return applied(OUTCOME.stock)
 
 
 def as_served(tokenizer):
@@ -94,19 +81,9 @@ def one_by_one(ids, finish=FinishReason.LENGTH):
 
 
 def new_request(prompt, params, request_id="request", **fields):
-    return EngineCoreRequest(
-        request_id=request_id,
-        external_req_id="request",
-        prompt_token_ids=copy.copy(prompt),
-        prompt_embeds=torch.zeros(3, 4) if prompt is None else None,
-        mm_features=None,
-        sampling_params=params,
-        pooling_params=None,
-        arrival_time=0.0,
-        lora_request=None,
-        cache_salt=None,
-        data_parallel_rank=None,
-        **fields,
+    embeds = torch.zeros(3, 4) if prompt is None else None
+    return _rig.new_request(
+        request_id, prompt, params, external_req_id="request", prompt_embeds=embeds, **fields
     )
 
 
@@ -147,7 +124,7 @@ def run(tokenizer, prompt, *samples, stream_interval=1, resumable=False, **optio
     params = options.pop("params", None) or SamplingParams(
         **{"output_kind": DELTA, "max_tokens": 10**6, "n": len(samples), **options}
     )
-    processor = OutputProcessor(tokenizer, collect_stats=False, stream_interval=stream_interval)
+    processor = new_processor(tokenizer, stats=False, stream_interval=stream_interval)
     request = new_request(prompt, params, resumable=resumable)
     if len(samples) == 1:
         processor.add_request(request, None)

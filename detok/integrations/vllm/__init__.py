@@ -8,6 +8,6 @@ __all__ = ["register"]
 def register() -> None:
     """The `vllm.general_plugins` entry point. vLLM calls it in each of its processes."""
     if os.environ.get("DETOK_VLLM", "").strip().lower() in ("1", "true", "yes", "on"):
-        from detok.integrations.vllm._hooks import install
+        from detok.integrations.vllm._install import install
 
         install()

@@ -7,7 +7,7 @@ same id, a request with stop strings hands the core its ids in groups that end a
 cimport cython
 from cpython.list cimport PyList_CheckExact
 from cpython.long cimport PyLong_CheckExact
-from cpython.number cimport PyNumber_Index
+from cpython.number cimport PyIndex_Check
 
 from detok._detokenizer cimport Detokenizer, has_finished, lift_min_tokens, tokens_consumed
 from detok._parts._utf8 cimport ends_with_mark
@@ -19,7 +19,6 @@ cdef extern from "Python.h":
 
 cdef enum:
     LONGEST_GROUP = 32  # keeps a run of invalid bytes linear
-    UNKNOWN_ID = -1
 
 
 cdef list untracked_list():
@@ -29,31 +28,16 @@ cdef list untracked_list():
     return items
 
 
-cdef list only_integers(list ids):
-    """The ids, with an unknown id for whatever is no integer: raising would end every request."""
+cdef bint all_are_ints(list ids) noexcept:
     for id in ids:
         if not PyLong_CheckExact(id):
-            return [integer_or_unknown(item) for item in ids]
-    return ids
-
-
-cdef object integer_or_unknown(id):
-    try:
-        return PyNumber_Index(id)
-    except TypeError:
-        return UNKNOWN_ID
+            return False
+    return True
 
 
 @cython.final
 cdef class RequestDetokenizer:
-    cdef Detokenizer _core
-    cdef object _vocab
-    cdef list _ids
-    cdef list _group  # the last ids, which the core has not seen yet
-    cdef str _unsent  # text that no output has carried
-    cdef list _chunks  # all the text, in pieces that are joined on demand
-    cdef Py_ssize_t _min_tokens
-    cdef bint _has_stops, _skips_special, _shows_stop, _resumable, _copies_ids
+    """What is no integer among the ids is passed over: raising would end every request."""
 
     def __cinit__(
         self,
@@ -76,9 +60,8 @@ cdef class RequestDetokenizer:
             min_tokens=min_tokens,
         )
         self._vocab = vocab
-        self._ids = untracked_list()
+        self.ids = untracked_list()
         self._group = []
-        self._unsent = ""
         self._chunks = untracked_list()
         self._min_tokens = min_tokens
         self._has_stops = bool(stop)
@@ -90,27 +73,23 @@ cdef class RequestDetokenizer:
     @property
     def output_token_ids(self):
         """As in stock: the live list on vLLM's fast path, a snapshot on its slow one."""
-        return self._ids[:] if self._copies_ids else self._ids
+        return self.ids[:] if self._copies_ids else self.ids
 
     def num_output_tokens(self):
-        return len(self._ids)
+        return len(self.ids)
 
     def update(self, new_token_ids, bint stop_terminated):
         """Take an engine update. Returns the stop string that fired, or None."""
         cdef list ids = new_token_ids if PyList_CheckExact(new_token_ids) else list(new_token_ids)
         # With include_stop_str_in_output, vLLM takes the stop token for text like any other.
         cdef bint hides_last = stop_terminated and not self._shows_stop and len(ids) > 0
-        cdef list shown = only_integers(ids[:-1] if hides_last else ids)
-        cdef Py_ssize_t kept
-        if not self._has_stops:
-            self._add_text(self._core.update(shown))
-            self._ids.extend(ids)
+        if not self._stopped_after:
+            self._decode(ids[:-1] if hides_last else ids)
+        if not self._stopped_after:
+            self.ids.extend(ids)
             return None
-        kept = self._scan(shown)
-        if not has_finished(self._core):
-            self._ids.extend(ids)
-            return None
-        self._ids.extend(ids[:kept])
+        self.ids.extend(ids[:self._stopped_after])
+        self._stopped_after = 0
         return self._core.stop_reason
 
     def get_next_output_text(self, bint finished, bint delta):
@@ -119,26 +98,49 @@ cdef class RequestDetokenizer:
         if finished and not self._resumable:
             self._add_text(self._core.update(self._group, "length"))
         if delta:
-            text, self._unsent = self._unsent, ""
-            return text
-        self._unsent = ""
+            return self.take_text()
         text = "".join(self._chunks)
         self._chunks[:] = (text,)
         return text
 
+    cdef bint advance(self, list ids) except -1:
+        """Takes an update in mid-stream. If a stop string fires, it returns False, and leaves it
+        to `update`, called with the same ids, to report that."""
+        self._decode(ids)
+        if not self._stopped_after:
+            self.ids.extend(ids)
+        return not self._stopped_after
+
+    cdef str take_text(self):
+        """A request that takes deltas never asks for the whole text, so none is kept."""
+        cdef str text = "".join(self._chunks)
+        self._chunks.clear()
+        return text
+
+    cdef int _decode(self, list ids) except -1:
+        cdef Py_ssize_t taken
+        if self._has_stops:
+            taken = self._scan(ids)
+            self._stopped_after = taken if has_finished(self._core) else 0
+            return 0
+        if not all_are_ints(ids):
+            ids = [id for id in ids if PyIndex_Check(id)]
+        return self._add_text(self._core.update(ids))
+
     cdef int _add_text(self, str text) except -1:
         if text:
             self._chunks.append(text)
-            self._unsent += text
         return 0
 
     cdef Py_ssize_t _scan(self, list ids) except -1:
         """Decode ids until a stop string fires. Returns how many that took."""
         cdef Py_ssize_t taken, before = tokens_consumed(self._core)
-        if not self._group and self._each_ends_whole(ids):
+        if not self._group and all_are_ints(ids) and self._each_ends_whole(ids):
             self._add_text(self._core.update(ids))
             return tokens_consumed(self._core) - before
         for taken, id in enumerate(ids, 1):
+            if not PyIndex_Check(id):
+                continue
             self._group.append(id)
             if len(self._group) == LONGEST_GROUP or not ends_with_mark(
                 self._vocab.decode(self._group, self._skips_special)

@@ -1,12 +1,14 @@
 """What the plugin builds once for a tokenizer and all its copies."""
 
+import functools
 import weakref
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import detok
-from detok.integrations.vllm._log import say_left_to_stock
+from detok.integrations._common._json import LogprobEntries
+from detok.integrations.vllm._log import log
 
 # Where a `decode` that only calls the Rust backend may be defined. The last is vLLM's thread pool.
 _PLAIN_DECODE_MODULES = (
@@ -36,6 +38,12 @@ class Tables:
     respells_added_tokens: bool
     """Some added token decodes to other text than its own, such as with a space in front."""
 
+    @functools.cached_property
+    def logprob_entries(self) -> LogprobEntries:
+        """`logprob_strings` as the JSON of chat logprobs."""
+        strings = self.logprob_strings
+        return LogprobEntries(lambda id: (strings[id], strings[id].encode(errors="replace")))
+
 
 _by_tokenizer: weakref.WeakKeyDictionary[Any, Tables | None] = weakref.WeakKeyDictionary()
 _by_content: weakref.WeakValueDictionary[Hashable, Tables] = weakref.WeakValueDictionary()
@@ -53,7 +61,7 @@ def tables_for(tokenizer: Any) -> Tables | None:
             _by_tokenizer[tokenizer] = _by_content[content] = tables
         return _by_tokenizer[tokenizer]
     except Exception as error:  # a tokenizer may be any model repository's own code
-        say_left_to_stock(type(tokenizer).__name__, error)
+        log.left_to_stock(type(tokenizer).__name__, error)
         return None
 
 
@@ -101,7 +109,7 @@ def _build(tokenizer: Any) -> Tables:
         vocab, plain = _tekken_vocab(tokenizer), not _cleans_up(tokenizer)
     if vocab is None:
         why = "its decoder does not compile to a table" if fast else "vLLM decodes it in Python"
-        say_left_to_stock(f"the output text of {type(tokenizer).__name__}", why)
+        log.left_to_stock(f"the output text of {type(tokenizer).__name__}", why)
     return Tables(
         vocab=vocab,
         logprob_strings=_logprob_strings(tokenizer, vocab, plain),

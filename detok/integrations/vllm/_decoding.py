@@ -1,65 +1,46 @@
-"""Patches vLLM. Each hook calls the function that it replaced when detok cannot match it."""
+"""The hooks for text and logprob strings. Each calls stock when detok cannot match it."""
 
-import functools
-import multiprocessing
 from typing import Any
 
-import vllm
-
-from detok.integrations.vllm._log import say_left_to_stock, say_on
+from detok.integrations._common._hooks import Patch
+from detok.integrations.vllm._log import log
 from detok.integrations.vllm._logprobs import LogprobDecoder
 from detok.integrations.vllm._request import RequestDetokenizer
 from detok.integrations.vllm._tables import Tables, tables_for
 
-# The hooks are vLLM's private code, so only a release that the tests ran against is trusted.
-SUPPORTED_RELEASE = "0.35"
 
-
-@functools.cache
-def install() -> None:
-    if vllm.__version__.split(".")[:2] != SUPPORTED_RELEASE.split("."):
-        why = f"it supports vLLM {SUPPORTED_RELEASE}, and this is {vllm.__version__}"
-        return say_left_to_stock("everything", why)
-    try:
-        hooks = replacements()
-    except (ImportError, AttributeError) as error:
-        return say_left_to_stock("everything", error)
-    for owner, name, replacement in hooks:
-        setattr(owner, name, replacement)
-    if multiprocessing.parent_process() is None:  # workers decode nothing, and stay quiet
-        say_on()
-
-
-def replacements() -> list[tuple[Any, str, Any]]:
-    """Each hook as the arguments of a `setattr`."""
-    from vllm.v1.engine import logprobs
+def text_patches() -> list[Patch]:
     from vllm.v1.engine.detokenizer import IncrementalDetokenizer
-    from vllm.v1.engine.output_processor import OutputProcessor
 
-    stock_init = OutputProcessor.__init__
-    stock_detokenizer = IncrementalDetokenizer.from_new_request
-    stock_logprobs = logprobs.LogprobsProcessor.from_new_request
-    stock_rows = logprobs.LogprobsProcessor._decode_rows
-    stock_strings = logprobs.convert_ids_list_to_tokens
-
-    @functools.wraps(stock_init)
-    def init(self: Any, *args: Any, **kwargs: Any) -> None:
-        stock_init(self, *args, **kwargs)
-        say_on()
-        tables_for(self.tokenizer)  # so that no request waits for them
+    stock = IncrementalDetokenizer.from_new_request
 
     def new_detokenizer(tokenizer: Any, request: Any) -> Any:
         tables = tables_for(tokenizer)
         adapter = None if tables is None else _adapter(tables, request)
-        return stock_detokenizer(tokenizer, request) if adapter is None else adapter
+        return stock(tokenizer, request) if adapter is None else adapter
 
-    def new_logprobs(tokenizer: Any, request: Any) -> Any:
-        processor = stock_logprobs(tokenizer, request)
+    return [(IncrementalDetokenizer, "from_new_request", staticmethod(new_detokenizer))]
+
+
+def logprob_patches() -> list[Patch]:
+    from vllm.v1.engine import logprobs
+
+    stock_processor = logprobs.LogprobsProcessor.from_new_request
+    stock_strings = logprobs.convert_ids_list_to_tokens
+    stock_rows: Any = getattr(logprobs.LogprobsProcessor, "_decode_rows", None)  # from 0.35 on
+
+    def new_processor(tokenizer: Any, request: Any) -> Any:
+        processor = stock_processor(tokenizer, request)
         wanted = processor.num_logprobs is not None or processor.num_prompt_logprobs is not None
         if wanted and (tables := tables_for(tokenizer)) is not None:
             vocab = tables.vocab if tables.decodes_like_tokenizer else None
             processor.tokenizer = LogprobDecoder(tables.logprob_strings, vocab, tokenizer)
         return processor
+
+    def strings(tokenizer: Any, token_ids: list[int]) -> Any:
+        if type(tokenizer) is LogprobDecoder:
+            return tokenizer.strings(token_ids)
+        return stock_strings(tokenizer, token_ids)
 
     def decode_rows(self: Any, token_ids: Any, logprobs_source: Any) -> Any:
         if type(self.tokenizer) is LogprobDecoder:
@@ -68,18 +49,13 @@ def replacements() -> list[tuple[Any, str, Any]]:
                 return decoded
         return stock_rows(self, token_ids, logprobs_source)
 
-    def strings(tokenizer: Any, token_ids: list[int]) -> Any:
-        if type(tokenizer) is LogprobDecoder:
-            return tokenizer.strings(token_ids)
-        return stock_strings(tokenizer, token_ids)
-
-    return [
-        (OutputProcessor, "__init__", init),
-        (IncrementalDetokenizer, "from_new_request", staticmethod(new_detokenizer)),
-        (logprobs.LogprobsProcessor, "from_new_request", staticmethod(new_logprobs)),
-        (logprobs.LogprobsProcessor, "_decode_rows", decode_rows),
+    patches: list[Patch] = [
+        (logprobs.LogprobsProcessor, "from_new_request", staticmethod(new_processor)),
         (logprobs, "convert_ids_list_to_tokens", strings),
     ]
+    if stock_rows is not None:
+        patches.append((logprobs.LogprobsProcessor, "_decode_rows", decode_rows))
+    return patches
 
 
 def _adapter(tables: Tables, request: Any) -> RequestDetokenizer | None:
@@ -87,7 +63,7 @@ def _adapter(tables: Tables, request: Any) -> RequestDetokenizer | None:
         return None
     params = request.sampling_params
     if why := _mismatch(tables, request):
-        say_left_to_stock("some requests", why)
+        log.left_to_stock("some requests", why)
         return None
     try:
         return RequestDetokenizer(
@@ -101,7 +77,7 @@ def _adapter(tables: Tables, request: Any) -> RequestDetokenizer | None:
             copies_ids=not tables.on_fast_path,
         )
     except (TypeError, ValueError, OverflowError) as error:
-        say_left_to_stock("some requests", error)
+        log.left_to_stock("some requests", error)
         return None
 
 

@@ -1,0 +1,62 @@
+"""Which requests may have their events written by detok."""
+
+import functools
+from typing import Any
+
+# The fields of a request, and of its stream_options, whose effect on an event in mid-stream is
+# known. Most have none. A request that sets any other is left to stock.
+_KNOWN = frozenset(
+    """
+    add_generation_prompt add_special_tokens allowed_token_ids bad_words cache_salt chat_template
+    chat_template_kwargs continue_final_message continuous_usage_stats documents ec_transfer_params
+    echo frequency_penalty ignore_eos include_reasoning include_stop_str_in_output include_usage
+    kv_transfer_params length_penalty logit_bias logprobs max_completion_tokens max_tokens
+    media_io_kwargs messages min_p min_tokens mm_processor_kwargs model n parallel_tool_calls
+    presence_penalty priority prompt prompt_logprobs reasoning_effort repetition_detection
+    repetition_penalty request_id response_format return_prompt_text return_token_ids
+    return_tokens_as_token_ids return_weight_versions seed session_id skip_special_tokens
+    spaces_between_special_tokens stop stop_token_ids stream stream_interval stream_options
+    structured_outputs suffix temperature thinking_token_budget tool_choice tools top_k
+    top_logprobs top_p truncate_prompt_tokens truncation_side user vllm_xargs watermarking
+    """.split()  # noqa: SIM905
+)
+_MOST_LOGPROBS = 64  # finding an id that comes twice in a row takes quadratic time
+
+
+def chat_is_known(serving: Any, request: Any) -> bool:
+    # To hide the reasoning, stock also hides ids and logprobs.
+    hides = serving.parser_cls is not None and not request.include_reasoning
+    if hides and (request.logprobs or request.return_token_ids):
+        return False
+    return _is_known(serving, request, (request.top_logprobs or 0) if request.logprobs else None)
+
+
+def completion_is_known(serving: Any, request: Any) -> bool:
+    return _is_known(serving, request, request.logprobs)
+
+
+def _is_known(serving: Any, request: Any, logprobs: int | None) -> bool:
+    if serving.enable_log_outputs or serving.enable_per_request_metrics:
+        return False
+    if logprobs is not None:
+        as_ids = request.return_tokens_as_token_ids
+        if serving.return_tokens_as_token_ids if as_ids is None else as_ids:
+            return False
+        if not 0 <= logprobs <= _MOST_LOGPROBS:
+            return False
+    return not _sets_unknown(request) and not _sets_unknown(request.stream_options)
+
+
+def _sets_unknown(options: Any) -> bool:
+    if options is None:
+        return False
+    defaults = _unknown_defaults(options.__class__)
+    return any(
+        name in options.model_fields_set and getattr(options, name) != default
+        for name, default in defaults.items()
+    )
+
+
+@functools.cache
+def _unknown_defaults(model: Any) -> dict[str, Any]:
+    return {name: each.default for name, each in model.model_fields.items() if name not in _KNOWN}
