@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from detok._loaders._content import TokenizerFile
-from detok._loaders._errors import MOST_UNNAMED_TOKENS, LoadError, check_id, naming
+from detok._loaders._errors import LoadError, check_id, naming
 from detok._parts._errors import describe
 
 TOKENIZER_CONFIG, MODEL_CONFIG = "tokenizer_config.json", "config.json"
@@ -31,7 +31,7 @@ CLASS_DEFAULTS = {
     "t5": (None, "</s>", "<unk>", None, "<pad>"),
     "bert": (None, None, "[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"),
 }
-T5_SENTINELS = 100
+T5_SENTINELS, MOST_SENTINELS = 100, 4096
 
 
 class Token(NamedTuple):
@@ -212,8 +212,8 @@ def _token(value: Any, name: str) -> Token:
 def _sentinels(settings: dict[str, Any]) -> list[Token]:
     """T5's class adds these after the model's own pieces, the highest number first."""
     count = settings.get("extra_ids", T5_SENTINELS)
-    if type(count) is not int or not 0 <= count <= MOST_UNNAMED_TOKENS:
-        raise LoadError(f"extra_ids is {describe(count)}, not from 0 to {MOST_UNNAMED_TOKENS}")
+    if type(count) is not int or not 0 <= count <= MOST_SENTINELS:
+        raise LoadError(f"extra_ids is {describe(count)}, not from 0 to {MOST_SENTINELS}")
     return [Token(f"<extra_id_{number}>", special=True) for number in reversed(range(count))]
 
 

@@ -12,7 +12,6 @@ logger = logging.getLogger("detok")
 
 # A table costs memory for every id up to the highest, which a small file must not drive up.
 MOST_HOLES, HOLES_FOR_EACH_TOKEN = 2**20, 8
-MOST_UNNAMED_TOKENS = 2**16
 
 
 class LoadError(Exception):

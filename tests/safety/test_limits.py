@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import re
 import struct
 import subprocess
 import sys
@@ -115,10 +114,10 @@ def tekken(size):
     return json.dumps({"config": config, "vocab": []}).encode()
 
 
-def inflating_pickle():
-    """60 kB that inflate to 20 million lists."""
+def inflating_pickle(level, count):
+    """Some tens of kB that inflate to `count` lists, the costliest JSON for its length."""
     unpickle, (number, kind, _) = detok.Vocab([]).__reduce__()
-    data = zlib.compress(b'{"pieces":[' + b"[]," * 20_000_000, 9)
+    data = zlib.compress(b'{"pieces":[' + b"[]," * count + b"[]]}", level)
 
     class Stored:
         def __reduce__(self):
@@ -147,7 +146,8 @@ SMALL_FILES = {
     "the farthest id, in a window": (tokenizer_json(2**20, decoder=DOUBLING[0]), "1048577 ids"),
     "the farthest rank": (b"YQ== 1048576\n", "1048577 ids"),
     "GGUF entries": (b"GGUF" + struct.pack("<IQQ", 3, 0, 2**40) + bytes(4000), "cut short"),
-    "inflating pickle": (inflating_pickle, "damaged"),
+    "inflating pickle": (lambda: inflating_pickle(9, 20_000_000), "damaged"),
+    "the most inflation": (lambda: inflating_pickle(1, 2_000_000), "damaged"),
 }
 
 
@@ -165,17 +165,23 @@ def test_a_small_file_costs_little(tmp_path, case):
     assert outcome in load_under_caps(tmp_path)
 
 
+RANKS, FAR_TOKEN = b"YQ== 0\n", {2**24 - 1: {"content": "<far>"}}
+
+
 @pytest.mark.parametrize(
-    "config",
+    ("content", "config", "outcome"),
     [
-        {"added_tokens_decoder": {2**24 - 1: {"content": "<far>"}}},
-        {"tokenizer_class": "T5Tokenizer", "extra_ids": 2**24},
+        (RANKS, {"added_tokens_decoder": FAR_TOKEN}, "past the limit"),
+        (tokenizer_json(), {"added_tokens_decoder": FAR_TOKEN}, "2 ids"),
+        (tokenizer_json(), {"tokenizer_class": "T5Tokenizer", "extra_ids": 2**24}, "not from 0 to"),
+        (tokenizer_json(), {"tokenizer_class": "T5Tokenizer", "extra_ids": 4096}, "4097 ids"),
     ],
+    ids=["far rank", "far id", "too many sentinels", "the most sentinels"],
 )
-def test_a_small_config_costs_little(tmp_path, config):
-    (tmp_path / "tokenizer.json").write_text("YQ== 0\n")
+def test_a_small_config_costs_little(tmp_path, content, config, outcome):
+    (tmp_path / "tokenizer.json").write_bytes(content)
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
-    assert re.search("past the limit|not from 0 to", load_under_caps(tmp_path))
+    assert outcome in load_under_caps(tmp_path)
 
 
 def test_too_big_a_file(tmp_path):

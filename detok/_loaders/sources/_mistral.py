@@ -10,13 +10,14 @@ from detok._kernels._spec import TableSpec, WindowSpec
 from detok._loaders._config import ModelConfig
 from detok._loaders._content import JSON_START, TokenizerFile
 from detok._loaders._decodes import MistralDecode
-from detok._loaders._errors import MOST_UNNAMED_TOKENS, LoadError, check_id
+from detok._loaders._errors import LoadError, check_id
 from detok._loaders._plan import Plan, known_only, overridden
 from detok._loaders.sources import _sentencepiece
 from detok._parts._errors import describe
 
 PACKAGE = "mistral_common.tokens.tokenizers"
 REASON = "its tokens are plain bytes"
+MOST_UNNAMED_TOKENS = 2**16
 # Files up to version 7 may leave their special tokens out, and then have these.
 LAST_VERSION_WITH_DEFAULTS = 7
 DEFAULT_SPECIALS = [
