@@ -1,0 +1,69 @@
+"""Turns on each hook that agrees with stock, and loads the vocabulary as each process starts.
+
+SGLang's `HookRegistry` is not used: it applies each patch alone and only logs a failure, which
+could leave half of a pair in place.
+"""
+
+import contextlib
+import functools
+import multiprocessing
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import sglang
+
+from detok.integrations._common import is_switched_on
+from detok.integrations._common._hooks import Hook, Outcome, apply, turn_on
+from detok.integrations.sglang import _logprobs, _stops, _text, _trials
+from detok.integrations.sglang._vocabs import log, vocab_for
+
+HOOKS = (
+    Hook("output text", _text.patches, _trials.output_text),
+    Hook("stop strings", _stops.string_patches, _trials.stop_strings),
+    Hook("stop regexes", _stops.regex_patches, _trials.stop_regexes),
+    Hook("stop tokens", _stops.token_patches, _trials.stop_tokens),
+    Hook("logprob strings", _logprobs.patches, _trials.logprob_strings),
+)
+
+
+@functools.cache
+def install() -> Outcome:
+    outcome = turn_on(HOOKS)
+
+    def load(owner: Any) -> None:
+        vocab_for(getattr(owner, "tokenizer", None))
+
+    def load_and_report(owner: Any) -> None:
+        load(owner)
+        if not outcome.off:  # only by now has SGLang set up a log that shows INFO
+            log.report(sglang.__version__, outcome)
+
+    if outcome.on:
+        _after("scheduler", "Scheduler", "init_tokenizer", load, outcome)
+        _after("detokenizer_manager", "DetokenizerManager", "init_tokenizer", load, outcome)
+        method = "init_tokenizer_and_processor"
+        _after("tokenizer_manager", "TokenizerManager", method, load_and_report, outcome)
+    if multiprocessing.parent_process() is None:  # the other processes would say the same
+        if outcome.off:
+            log.report(sglang.__version__, outcome)
+        if is_switched_on("SGLANG_RUST_SERVER"):
+            log.left_to_stock("output text and logprob strings", "its Rust server decodes them")
+    return outcome
+
+
+def _after(
+    module: str, owner: str, method: str, action: Callable[[Any], None], outcome: Outcome
+) -> None:
+    """Runs `action` after a method, if this process has it. Otherwise the first request loads."""
+    with contextlib.suppress(KeyError, AttributeError):
+        kind = getattr(sys.modules[f"sglang.srt.managers.{module}"], owner)
+        stock = getattr(kind, method)
+
+        @functools.wraps(stock)
+        def extended(self: Any, *args: Any, **kwargs: Any) -> Any:
+            result = stock(self, *args, **kwargs)
+            action(self)
+            return result
+
+        outcome.stock += apply([(kind, method, extended)])
