@@ -31,7 +31,7 @@ def warnings(caplog, monkeypatch):
 
 @pytest.fixture
 def install(monkeypatch):
-    """Installs the plugin as a process that starts would, and takes it out before `monkeypatch` ends."""
+    """Installs the plugin as a new process would. It is taken out before `monkeypatch` ends."""
     outcomes = []
     yield lambda: outcomes.append(_hooks.install.__wrapped__()) or outcomes[-1]
     for outcome in outcomes:
