@@ -31,10 +31,16 @@ def pages(*, engines):
     return found
 
 
+def codes_of(name):
+    """The examples of one page in docs/."""
+    return [code for _, code in EXAMPLE.findall((ROOT / "docs" / name).read_text("utf-8"))]
+
+
 def run(codes):
-    """Runs one page's examples in order, in one namespace."""
+    """Runs one page's examples in order, in one namespace, and returns that."""
     namespace = {"__name__": "example"}
     for code in codes:
         for name in HUB_NAME.findall(code):
             hub_file(name)
         exec(compile(code, "example", "exec"), namespace)
+    return namespace

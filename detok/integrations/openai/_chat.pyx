@@ -5,32 +5,36 @@ What the request gave stays in the fields until the events are handed out, so an
 the request has moved loses nothing.
 """
 
-from os import urandom
-from time import time
-
 from detok._parts._errors import describe
+from detok.integrations.openai._envelope import check_options, head_of, usage_event
 from detok.integrations.openai._tables import entries_for, items_of
 from detok.integrations.openai._tool_calls import TOOL_CALL, ToolCalls
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 
-from detok._detokenizer cimport Detokenizer, has_finished, tokens_consumed, vocab_of
-from detok._parts._ids cimport FewIds, batch_of, checked_count, read_few
+from detok._detokenizer cimport Detokenizer, has_finished, section_number, tokens_consumed, vocab_of
+from detok._parts._ids cimport FewIds, batch_of, read_few
 from detok.integrations._common._json cimport JsonWriter, LogprobEntries, put, put_literal
 from detok.integrations.openai._logprobs cimport keep_rows, write_buffers, write_row
 
-cdef frozenset FIELDS_THAT_ARE_NO_TEXT = frozenset(["role", "tool_calls", "function_call", "audio"])
-
-
-cdef str checked_text(object value, str name):
-    if not isinstance(value, str):
-        raise TypeError(f"{name} must be a str, not {describe(value)}")
-    return str.__str__(value)
+cdef str TOOL_CALL_NAME = TOOL_CALL
 
 
 cdef tuple items(object table):
     return tuple(table) if type(table) is list else items_of(table)
+
+
+cdef inline list extended(list backlog, list more):
+    """With no backlog, as usual, this cannot fail."""
+    return backlog + more if backlog else more
+
+
+cdef bint has_call(list parts) except -1:
+    for part in parts:
+        if <str>(<tuple>part)[0] == TOOL_CALL_NAME:
+            return True
+    return False
 
 
 @cython.final
@@ -43,33 +47,28 @@ Takes a request's ids in the place of its own `update`, and gives OpenAI's chat 
 
     cdef Detokenizer _request
     cdef bytes _head  # an event up to its delta's first field
-    cdef Py_ssize_t _shared_length  # how much of that the usage event has too
     cdef JsonWriter _out
     cdef LogprobEntries _entries  # None until there are logprobs
     cdef object _calls  # None with no section for them
     cdef bint _is_busy, _has_sections, _has_started, _has_ended
+    cdef bint _is_in_call  # whether parts have to pass `_calls`
 
     # What the request has given, and no event has carried yet.
     cdef str _text  # with no sections
-    cdef list _fields  # with sections
+    cdef list _parts  # with sections; or None
+    cdef list _fields  # earlier parts, with their tool calls dealt with; or None
     cdef JsonWriter _logprobs
 
-    def __cinit__(
-        self, request, id=None, model="", created=None, index=0, parse_tool_call=None
-    ):
+    def __cinit__(self, request, id=None, model="", created=None, index=0, parse_tool_call=None):
         if type(request) is not Detokenizer or vocab_of(request) is None:
             raise TypeError(f"request must be a detok.Detokenizer, not {describe(request)}")
-        if parse_tool_call is not None and not callable(parse_tool_call):
-            raise TypeError(f"parse_tool_call must be a function, not {describe(parse_tool_call)}")
         cdef dict sections = request.section_tokens
-        for name in sections:
-            if name in FIELDS_THAT_ARE_NO_TEXT:
-                raise ValueError(f"a section cannot be named {name!r}: that field holds no text")
+        check_options(sections, parse_tool_call)
         self._request, self._has_sections = request, len(sections) > 1
+        self._head = head_of(id, model, created, index)
         self._out, self._logprobs = JsonWriter.__new__(JsonWriter), JsonWriter.__new__(JsonWriter)
-        self._text, self._fields = "", []
-        self._write_head(id, model, created, index)
-        if TOOL_CALL in sections:
+        self._text = ""
+        if TOOL_CALL_NAME in sections:
             self._calls = ToolCalls(parse_tool_call, self._head)
 
     def update(self, ids, finish_reason=None, logprobs=None):
@@ -91,30 +90,7 @@ Takes a request's ids in the place of its own `update`, and gives OpenAI's chat 
 
     def usage(self, prompt_tokens):
         """The event that counts the tokens so far."""
-        cdef object prompt = checked_count(prompt_tokens, "prompt_tokens")
-        counts = self._request.section_tokens
-        output = sum(counts.values())
-        return self._head[:self._shared_length] + (
-            f'],"usage":{{"prompt_tokens":{prompt},"completion_tokens":{output},'
-            f'"total_tokens":{prompt + output},"completion_tokens_details":'
-            f'{{"reasoning_tokens":{counts.get("reasoning", 0)}}}}}}}\n\n'
-        ).encode()
-
-    cdef int _write_head(self, id, model, created, index) except -1:
-        cdef JsonWriter out = self._out
-        put_literal(out, b'data: {"id":')
-        out.string("chatcmpl-" + urandom(12).hex() if id is None else checked_text(id, "id"))
-        put_literal(out, b',"object":"chat.completion.chunk","created":')
-        out.integer(checked_count(int(time()) if created is None else created, "created"))
-        put_literal(out, b',"model":')
-        out.string(checked_text(model, "model"))
-        put_literal(out, b',"choices":[')
-        self._shared_length = out.length
-        put_literal(out, b'{"index":')
-        out.integer(checked_count(index, "index"))
-        put_literal(out, b',"delta":{')
-        self._head = out.take()
-        return 0
+        return usage_event(self._head, prompt_tokens, self._request.section_tokens)
 
     # Moving the request.
 
@@ -122,14 +98,8 @@ Takes a request's ids in the place of its own `update`, and gives OpenAI's chat 
         if not self._has_sections:
             text = self._request.update(ids, finish_reason)
             self._text = self._text + text if self._text else text
-            return 0
-        parts = self._request.update_parts(ids, finish_reason)
-        if self._calls is not None:
-            self._calls.waiting.extend(parts)
-        elif self._fields:
-            self._fields += parts
         else:
-            self._fields = parts
+            self._parts = extended(self._parts, self._request.update_parts(ids, finish_reason))
         return 0
 
     cdef int _advance_with(self, logprobs, ids, finish_reason) except -1:
@@ -171,8 +141,8 @@ Takes a request's ids in the place of its own `update`, and gives OpenAI's chat 
     cdef bytes _events(self):
         cdef JsonWriter out = self._out
         cdef bint ends = has_finished(self._request)
-        if self._calls is not None:
-            self._route_calls(ends)
+        if self._parts is not None:
+            self._sort_parts(ends)
         out.length = 0
         if not self._has_started:
             self._open()
@@ -196,16 +166,25 @@ Takes a request's ids in the place of its own `update`, and gives OpenAI's chat 
 
     cdef inline bytes _hand_out(self, bint ends):
         events = self._out.take()
-        if self._fields:
-            del self._fields[:]
         self._logprobs.clear()
-        self._text, self._has_started, self._has_ended = "", True, ends
+        self._text, self._fields, self._has_started, self._has_ended = "", None, True, ends
         return events
 
+    cdef inline int _sort_parts(self, bint ends) except -1:
+        if self._calls is not None and (self._is_in_call or has_call(self._parts)):
+            self._route_calls(ends)
+        else:
+            self._fields = extended(self._fields, self._parts)
+        self._parts = None
+        return 0
+
     cdef int _route_calls(self, bint ends) except -1:
-        is_inside = self._request.section == TOOL_CALL
-        is_cut = is_inside and ends and self._request.finish_reason != "stop"
-        self._calls.route(self._fields, is_inside and not ends, is_cut)
+        cdef bint is_inside = self._request.section == TOOL_CALL_NAME
+        cdef bint is_cut = is_inside and ends and self._request.finish_reason != "stop"
+        still_open = <object>section_number(self._request) if is_inside and not ends else None
+        self._is_in_call, self._fields = True, self._fields or []
+        self._calls.route(self._parts, self._fields, still_open, is_cut)
+        self._is_in_call = is_inside
         return 0
 
     cdef int _write_fields(self) except -1:

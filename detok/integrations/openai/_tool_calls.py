@@ -3,12 +3,11 @@
 import json
 import logging
 import re
-from collections import deque
 from collections.abc import Callable
 from hashlib import blake2b
 from typing import NoReturn
 
-from detok._matching._sections import CONTENT
+from detok._matching._sections import CONTENT, Part
 from detok._parts._errors import describe
 
 TOOL_CALL = "tool_call"
@@ -63,29 +62,36 @@ def _is_json(text: str) -> bool:
 
 
 class ToolCalls:
-    """Parts go in at `waiting`. Each leaves it only once it is dealt with, so none is lost."""
+    """One stream's calls: the one that is open, and how many were sent."""
 
     def __init__(self, parse: Callable[[str], object] | None, seed: bytes) -> None:
-        self.waiting: deque[tuple[str, int, str]] = deque()
         self.count = 0
         self._parse = parse_json_call if parse is None else parse
         self._seed = seed  # of the calls' ids
         self._number: int | None = None  # the occurrence that is open
         self._kept: bytearray | None = bytearray()  # None if the call is too long to keep
 
-    def route(self, due: list[Field], still_open: bool, cut: bool) -> None:
-        """Adds what can be sent to `due`. `cut` says that the model did not end the last call."""
-        while self.waiting:
-            section, number, text = part = self.waiting[0]
-            if section != TOOL_CALL or number != self._number:
-                self._end(due, False)
-            if section == TOOL_CALL:
-                self._keep(due, number, text)
-            else:
-                due.append(part)
-            self.waiting.popleft()
-        if not still_open:
-            self._end(due, cut)
+    def route(self, parts: list[Part], due: list[Field], still_open: int | None, cut: bool) -> None:
+        """Adds what can be sent to `due`. If it raises, `parts` keeps those not dealt with.
+
+        `still_open` is the number of the call that may go on, and `cut` says that the model did
+        not end the last one.
+        """
+        done = 0
+        try:
+            for part in parts:
+                if part.section != TOOL_CALL or part.number != self._number:
+                    self._end(due, False)
+                if part.section == TOOL_CALL:
+                    self._keep(due, part.number, part.text)
+                else:
+                    due.append(part)
+                done += 1
+            if still_open != self._number:
+                self._end(due, cut)
+        except BaseException:
+            del parts[:done]
+            raise
 
     def _keep(self, due: list[Field], number: int, text: str) -> None:
         self._number, data = number, text.encode("utf-8", "surrogatepass")
@@ -98,6 +104,7 @@ class ToolCalls:
             self._kept = None
 
     def _end(self, due: list[Field], cut: bool) -> None:
+        empty = bytearray()  # made first, so that nothing can fail once the call is in `due`
         if self._kept:
             text = self._kept.decode("utf-8", "surrogatepass")
             call = self._parsed(text)
@@ -106,7 +113,7 @@ class ToolCalls:
             else:
                 due.append(("tool_calls", 0, self._entry(*call)))
                 self.count += 1
-        self._number, self._kept = None, bytearray()
+        self._number, self._kept = None, empty
 
     def _parsed(self, text: str) -> tuple[str, str] | None:
         try:

@@ -1,0 +1,177 @@
+"""A ChatStream under errors, re-entry, threads and long streams."""
+
+import gc
+import tracemalloc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from both_kernels import BytesDecoder
+from chunks import PIECES, SECTIONS, calls_of, encode, entries_of, finish_of, message_of, opened
+
+import detok
+from detok.integrations.openai import ChatStream
+
+IDS = encode("a<think>b</think><call>c</call>d<call>e</call>f")
+LOGPROBS = ([[id, 0] for id in IDS], [[-1.0, -2.0]] * len(IDS))
+
+
+def as_name(text):
+    return text, "{}"
+
+
+def undisturbed(**options):
+    return opened(parse=as_name, **options)[1].update(IDS, "length", LOGPROBS)
+
+
+@pytest.mark.parametrize(
+    ("ids", "reason", "error"),
+    [(["a"] * len(IDS), None, TypeError), (None, None, TypeError), (IDS, "done", ValueError)],
+)
+def test_a_refused_update_changes_nothing(ids, reason, error):
+    _, chat = opened(parse=as_name, sections=SECTIONS)
+    with pytest.raises(error):
+        chat.update(ids, reason, LOGPROBS)
+    assert chat.update(IDS, "length", LOGPROBS) == undisturbed(sections=SECTIONS)
+
+
+@pytest.mark.parametrize("failing_call", range(8))
+def test_a_decode_that_raises_changes_nothing(failing_call):
+    class Decoder(BytesDecoder):
+        calls_left = -1
+
+        def decode(self, ids, skip_special_tokens=True):
+            self.calls_left -= 1
+            if self.calls_left == -1:
+                raise OSError("once")
+            return super().decode(ids, skip_special_tokens)
+
+    decoder = Decoder(PIECES)
+    chat = ChatStream(detok.Detokenizer(detok.load(decoder)))
+    ids = list(b"abcdefgh")
+    logprobs = [[97]] * 8, [[0.0]] * 8
+    decoder.calls_left = failing_call
+    with pytest.raises(OSError, match="once"):
+        chat.update(ids, None, logprobs)
+    data = chat.update(ids, None, logprobs)
+    assert (message_of(data), len(entries_of(data))) == ([("content", "abcdefgh")], 8)
+
+
+@pytest.mark.parametrize("interrupted", ["c", "e"])
+def test_an_interrupted_parser_loses_nothing(interrupted):
+    pending = {interrupted}
+
+    def parse(text):
+        if text in pending:
+            pending.clear()
+            raise KeyboardInterrupt
+        return as_name(text)
+
+    _, chat = opened(parse=parse, sections=SECTIONS)
+    with pytest.raises(KeyboardInterrupt):
+        chat.update(IDS, "length", LOGPROBS)
+    assert chat.update([]) == undisturbed(sections=SECTIONS)
+
+
+@pytest.mark.needs("_testcapi")
+@pytest.mark.parametrize("sections", [None, SECTIONS])
+def test_a_failed_allocation_loses_nothing(sections):
+    import _testcapi
+
+    expected, moved = undisturbed(sections=sections), set()
+    answers = {"c": as_name("c"), "e": as_name("e")}  # a parser that allocates nothing
+    for number in range(400):
+        request, chat = opened(parse=answers.get, sections=sections)
+        _testcapi.set_nomemory(number, number + 1)
+        try:
+            data = chat.update(IDS, "length", LOGPROBS)
+        except MemoryError:
+            data = None
+        finally:
+            _testcapi.remove_mem_hooks()
+        if data is None:
+            moved.add(request.finished)
+            data = chat.update(IDS, "length", LOGPROBS)
+        assert data == expected
+    assert moved == {False, True}
+
+
+def test_a_parser_or_a_value_cannot_enter_its_own_stream():
+    refusals = []
+
+    def enter():
+        with pytest.raises(RuntimeError, match="middle of another call") as refusal:
+            chat.update([97])
+        refusals.append(refusal)
+
+    class Value:
+        def __float__(self):
+            enter()
+            values.clear()
+            return -1.0
+
+    _, chat = opened(parse=lambda text: enter() or as_name(text), sections=SECTIONS)
+    values = [[Value(), -2.0], *LOGPROBS[1][1:]]
+    assert chat.update(IDS, "length", (LOGPROBS[0], values)) == undisturbed(sections=SECTIONS)
+    assert len(refusals) == 3
+
+
+def test_a_stream_in_a_cycle_with_its_parser_is_freed():
+    class Handler:
+        def parse(self, text):
+            return as_name(text)
+
+    handler = Handler()
+    request, handler.chat = opened(parse=handler.parse, sections=SECTIONS)
+    alive = weakref.ref(request)
+    del handler, request
+    gc.collect()
+    assert alive() is None
+
+
+def test_threads_share_a_vocab_and_its_cache():
+    pieces = [b"%d," % id for id in range(2**16)]
+    vocab = detok.Vocab(pieces)
+
+    def stream(seed):
+        # Ids 2**15 apart compete for one place in the cache.
+        ids = np.random.default_rng(seed).choice([0, 1, 2**15, 2**15 + 1], (300, 1, 4))
+        chat = ChatStream(detok.Detokenizer(vocab))
+        data = b"".join(chat.update(row[:, 0], None, (row, np.zeros((1, 4)))) for row in ids)
+        found = [each for entry in entries_of(data) for each in (entry, *entry["top_logprobs"])]
+        return [bytes(each["bytes"]) for each in found] == [pieces[id] for id in ids.ravel()]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(stream, range(8)))
+
+
+def test_threads_that_share_a_stream_lose_no_update():
+    _, chat = opened(parse=as_name, sections=SECTIONS)
+
+    def feed(_):
+        while True:
+            try:
+                return chat.update(IDS, None, LOGPROBS)
+            except RuntimeError:
+                continue
+
+    with ThreadPoolExecutor(4) as pool:
+        data = b"".join(pool.map(feed, range(200))) + chat.update([], "length")
+    assert sorted(call["index"] for call in calls_of(data)) == list(range(400))
+    assert (len(entries_of(data)), finish_of(data)) == (200 * len(IDS), "length")
+
+
+def test_a_stream_keeps_nothing_that_it_has_sent():
+    _, chat = opened(parse=as_name, sections=SECTIONS)
+    chat.update(IDS, None, LOGPROBS)
+    tracemalloc.start()
+    try:
+        for _ in range(500):
+            chat.update(IDS, None, LOGPROBS)
+        chat.update([97] * 5000, None, ([[97]] * 5000, [[0.0]] * 5000))
+        gc.collect()
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert kept < 32 * 2**10
