@@ -112,6 +112,8 @@ class Setting:
             if not np.isnan(ratio).any():
                 ratios = map(times, (ratio, ratio.min(), ratio.max()))
                 rows.append([label, nanoseconds(this), nanoseconds(other), *ratios])
+        if not rows:
+            raise ValueError(f"{self.other_build} ran none of these rows")
         rows.sort(key=lambda row: -row[3].median)
         return Table("Against another build", note, columns, rows)
 

@@ -64,6 +64,9 @@ class Worker:
         try:
             self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
             self._pool.submit(use_cores, sorted(CORES)[-1:]).result()
+        except BrokenProcessPool:
+            self.close()
+            self._problem = "its process could not start"
         finally:
             del sys.path[: len(folders)]
 
