@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import gc
 
 import numpy as np
 import pytest
@@ -113,3 +114,52 @@ def test_a_generator_is_closed():
     source = (id for id in b"a;b")
     list(detok.text_deltas(detok.Detokenizer(small_vocab(), stop=";"), source))
     assert source.gi_frame is None
+
+
+def test_closing_before_the_first_item_closes_the_source():
+    log = []
+    detok.text_deltas(detok.Detokenizer(small_vocab()), Source([WORD], log)).close()
+    assert log == ["closed"]
+
+    async def close_at_once():
+        await detok.atext_deltas(detok.Detokenizer(small_vocab()), Source([WORD], log)).aclose()
+
+    asyncio.run(close_at_once())
+    assert log == ["closed"] * 2
+
+
+@pytest.mark.parametrize("made_in_the_loop", [True, False])
+def test_async_deltas_that_are_dropped_close_a_source_that_must_wait(made_in_the_loop):
+    closed = asyncio.Event()
+
+    class Slow(Source):
+        async def aclose(self):
+            await asyncio.sleep(0)
+            closed.set()
+
+    def make():
+        return detok.atext_deltas(detok.Detokenizer(small_vocab()), Slow([WORD] * 2, []))
+
+    async def read_one(made):
+        assert (await anext(made.pop() if made else make())).text == " word"
+        gc.collect()
+        await asyncio.wait_for(closed.wait(), 10)
+
+    asyncio.run(read_one([] if made_in_the_loop else [make()]))
+
+
+def test_a_stop_iteration_inside_an_update_is_not_the_sources_end(events):
+    class Exhausted:
+        def __index__(self):
+            return next(iter(()))
+
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        events([WORD, [Exhausted()], WORD])
+
+
+def test_ids_logprobs_and_offsets_are_cut_at_max_tokens(events):
+    update = EngineUpdate(list(b"abc"), logprobs=[1, 2, 3])
+    assert events([update], offsets=True, max_tokens=2) == [
+        "closed",
+        TextDelta("ab", list(b"ab"), [1, 2], "length", None, [0, 1]),
+    ]

@@ -1,4 +1,4 @@
-"""A pickled `Vocab`: in another process, from an earlier release, and damaged."""
+"""A pickled `Vocab` or stored state: in another process, from an earlier release, and damaged."""
 
 import json
 import multiprocessing
@@ -9,14 +9,17 @@ from pathlib import Path
 
 import pytest
 from both_kernels import END, KERNELS, LLAMA, PHRASES, WORD, encode, small_vocab, vocab_of
+from marked_requests import standing
 from real_tokenizers import BERT, GPT2, T5
 
 import detok
+from detok._kernels._spec import TableSpec, WindowSpec
 from detok._loaders import _decodes
 
-# Written by the first release. These files never change: a new format adds its own.
+# Each was written by the first release with its format. These files never change.
 DATA = Path(__file__).parent / "data"
 TABLE_PICKLE = (DATA / "vocab-format-1-table.pickle").read_bytes()
+STATES = json.loads((DATA / "states-format-1.json").read_text("utf-8"))
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +65,54 @@ def test_a_stored_window_of_format_1_opens_whole():
     assert (request.stop_reason, request.unknown_ids) == ("<s>", 2)
 
 
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_the_special_tokens_of_format_1_are_its_added_ones(kernel):
+    vocab = pickle.loads((DATA / f"vocab-format-1-{kernel}.pickle").read_bytes())
+    request = detok.Detokenizer(
+        vocab, sections={"r": ("<start>" if kernel == "table" else "<s>", None)}
+    )
+    request.update(0)
+    assert (request.section, vocab.eos_ids) == ("r", frozenset())
+
+
+def check_added_and_end_tokens(vocab):
+    end, think, less, rest, word = range(5)
+    request = detok.Detokenizer(vocab, sections={"r": ("<think>", "<end>")})
+    assert request.update_parts([less, rest, think, word, end, word]) == [
+        ("content", 0, "<think>"),
+        ("r", 0, "tide"),
+        ("content", 0, "tide"),
+    ]
+    assert vocab.eos_ids == frozenset([end, word])
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_added_and_end_tokens_survive_a_pickle(kernel):
+    names = {"special_texts": {0: "<end>"}, "added_texts": {1: "<think>"}, "eos_ids": [0, 4]}
+    vocab = detok.Vocab(TableSpec([b"<end>", b"<think>", b"<", b"think>", b"tide"], **names))
+    vocab = vocab if kernel == "table" else detok.Vocab(WindowSpec(vocab.decode, 5, **names))
+    check_added_and_end_tokens(pickle.loads(pickle.dumps(vocab)))
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_stored_vocab_of_format_2_opens_whole(kernel):
+    vocab = pickle.loads((DATA / f"vocab-format-2-{kernel}.pickle").read_bytes())
+    assert (vocab.kernel, len(vocab), vocab.decode(range(4, 9))) == (kernel, 9, "tide雲")
+    check_added_and_end_tokens(vocab)
+
+
+@pytest.mark.parametrize("case", STATES, ids=lambda case: f"{case['why']}, {case['vocab']}")
+def test_a_stored_state_of_format_1_goes_on(case):
+    vocab = pickle.loads((DATA / case["vocab"]).read_bytes())
+    unmoved = detok.Detokenizer(vocab, case["prompt"], **case["options"])
+    unmoved.update(case["before"])
+    resumed = detok.Detokenizer(vocab, resume=bytes.fromhex(case["state"]), **case["options"])
+    assert standing(resumed) == standing(unmoved)
+    for request in (resumed, unmoved):
+        assert [*map(list, request.update_parts(case["after"], "length"))] == case["parts"]
+    assert standing(resumed) == standing(unmoved)
+
+
 def test_any_damaged_byte_of_the_table_is_noticed():
     unpickle, (*header, data) = pickle.loads(TABLE_PICKLE).__reduce__()
     for at in range(len(data)):
@@ -82,6 +133,8 @@ def test_any_damaged_byte_of_the_table_is_noticed():
         {"first_forms": [[2, "\xe9"]]},
         {"ends_character": [10]},
         {"keeps_start": ["a"]},
+        {"added_texts": [["a", "x"]]},
+        {"eos_ids": [1.5]},
     ],
     ids=str,
 )

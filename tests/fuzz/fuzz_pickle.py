@@ -1,5 +1,6 @@
 """Fuzzes the stored form of a Vocab. It opens and works, or raises UnpicklingError."""
 
+import copy
 import json
 import pickle
 import sys
@@ -35,8 +36,11 @@ def fuzz(data):
         "keeps_start": several(some_id),
         "replace_each_byte": take.ConsumeBool(),
         "clean_up_spaces": take.ConsumeBool(),
+        "added_texts": several(lambda: [some_id(), piece()]),
+        "eos_ids": several(some_id),
     }
     prompt, ids = several(some_id) + several(some_id), several(some_id) + several(some_id)
+    marker = "".join(text for _, text in fields["special_texts"][:1] + fields["added_texts"]) or "a"
     stored = json.dumps(fields).encode()
     for layer in (zlib.compress, bytes):
         at, patch = take.ConsumeIntInRange(0, len(stored)), piece().encode("latin-1")
@@ -48,6 +52,14 @@ def fuzz(data):
     stream = detok.DecodeStream(vocab, prompt, take.ConsumeBool())
     texts = [stream.step(ids), stream.flush(), vocab.decode(ids), *vocab.token_texts(ids)]
     assert all(text.encode().decode() == text for text in texts if text)
+    assert vocab.decode_with_spans(ids)[0] == vocab.decode(ids)
+    request = detok.Detokenizer(vocab, prompt, sections={"r": (marker, None)})
+    for id in ids:
+        moved = detok.Detokenizer(vocab, resume=request.state(), sections={"r": (marker, None)})
+        assert moved.update_parts([id, *ids], "length") == copy.copy(request).update_parts(
+            [id, *ids], "length"
+        )
+        request.update(id)
     assert pickle.loads(pickle.dumps(vocab)).decode(ids) == vocab.decode(ids)
 
 

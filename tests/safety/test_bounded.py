@@ -1,6 +1,8 @@
 """Hostile input costs bounded memory and a bounded number of calls. Times are in bench/."""
 
+import collections
 import contextlib
+import copy
 import gc
 import itertools
 import sys
@@ -195,3 +197,104 @@ def test_streams_that_are_dropped_leak_nothing(kernel, count):
     run(count)
     assert live_blocks() - blocks < 50
     assert (sys.getrefcount(vocab), sys.getrefcount(prompt)) == references
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_sections_batches_and_moves_leak_nothing(kernel):
+    vocab, prompt = small_vocab(kernel), [WORD, THINK]
+    options = {"sections": {"r": ("</think>", "<end>a")}, "stop": "d!", "keep_special": [END]}
+    ids = [LONG, END, *b"a", WORD, THINK, END, 2**70, 0xF0]
+
+    def run(count):
+        for _ in range(count):
+            request = detok.Detokenizer(vocab, prompt, **options)
+            request.update_parts(ids), request.update_parts(WORD), request.holds_text
+            twin = detok.Detokenizer(vocab, resume=request.state(), **options)
+            detok.update_batch([request, twin, request, copy.copy(twin)], [ids, WORD, WORD, ids])
+            list(detok.text_deltas(twin, [WORD, [WORD], ids]))
+            vocab.decode_batch([ids, prompt]), vocab.decode_with_spans(ids)
+            with contextlib.suppress(TypeError):
+                detok.update_batch([request, request, None], [ids] * 3)
+            with contextlib.suppress(ValueError):
+                detok.Detokenizer(vocab, resume=request.state())
+
+    run(30)
+    blocks, references = live_blocks(), [*map(sys.getrefcount, (vocab, prompt, ids))]
+    run(200)
+    assert live_blocks() - blocks < 50
+    assert [*map(sys.getrefcount, (vocab, prompt, ids))] == references
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(
+    ("marker", "ids", "most_held"),
+    [
+        ("a" * 1023 + "!", [*b"a"], 1023),
+        ("<end>" * 200 + "!", [END], 0),
+        ("a<end>" * 170 + "!", [*b"a", END], 170),
+        ("a<end>!", [*b"a", THINK, EMPTY, HOLE], 1),
+    ],
+    ids=["text", "tokens", "both", "ids with no text"],
+)
+def test_nearly_matching_a_marker_holds_no_more_than_the_marker(kernel, marker, ids, most_held):
+    request = detok.Detokenizer(small_vocab(kernel), sections={"r": (marker, None)})
+    with traced() as in_use:
+        sent = len(request.update(ids * 1100))
+        early, state = in_use(), len(request.state())
+        sent += sum(len(request.update(id)) for id in ids * 500) + len(request.update(ids * 1000))
+        assert in_use() < early + 15_000
+    assert len(request.state()) < state + 10
+    assert (sent + most_held, len(request.finish())) == (2600 * ids.count(ord("a")), most_held)
+
+
+def test_many_sections_leave_nothing_behind():
+    request = detok.Detokenizer(small_vocab(), sections={"r": ("<end>", "</think>")})
+    with traced() as in_use:
+        assert request.update_parts([END, WORD, THINK, WORD] * 5000)[-2] == ("r", 4999, " word")
+        assert in_use() < 2000
+
+
+def test_the_cache_of_sections_is_bounded():
+    with traced() as in_use:
+        for number in range(600):
+            detok.Detokenizer(small_vocab(), sections={"r": (f"{number}雲" * 100, None)})
+        assert in_use() < 2**19 + 2**17
+
+
+def test_stop_tokens_that_share_a_hash_are_kept_in_no_hash_table():
+    ids = [k * (2**61 - 1) for k in range(20_000)]
+    request = detok.Detokenizer(small_vocab(), stop_token_ids=ids)
+    holders = {type(holder) for holder in gc.get_referrers(ids[-1])}
+    assert not holders & {set, frozenset, dict}
+    assert request.update([WORD, ids[-1] + 2**61 - 1, WORD, ids[777], WORD]) == " word word"
+    assert request.stop_reason == ids[777]
+
+
+class CountingDeque(collections.deque):
+    """Counts the links that its reader makes it walk."""
+
+    steps = 0
+
+    def __getitem__(self, index):
+        self.steps += 1 + min(index % len(self), -index % len(self))
+        return super().__getitem__(index)
+
+    def __iter__(self):
+        return self._counted(super().__iter__())
+
+    def __reversed__(self):
+        return self._counted(super().__reversed__())
+
+    def _counted(self, items):
+        for item in items:
+            self.steps += 1
+            yield item
+
+
+@pytest.mark.parametrize("sections", [None, {"r": ("</think>", None)}])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_deque_prompt_of_ids_with_no_text_is_read_in_linear_time(kernel, sections):
+    prompt = CountingDeque([THINK, 0xC3, *[-1] * 20_000])
+    request = detok.Detokenizer(small_vocab(kernel), prompt, sections=sections)
+    assert request.update(0xA9) == "é"
+    assert len(prompt) <= prompt.steps <= 6 * len(prompt)

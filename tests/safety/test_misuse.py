@@ -25,7 +25,21 @@ OPTIONS = st.fixed_dictionaries(
         "min_tokens": st.integers(0, 60),
         "skip_special_tokens": st.booleans(),
         "include_stop_str_in_output": st.booleans(),
+        "max_tokens": st.integers(0, 200),
+        "keep_special": st.just([END]),
+        "sections": st.sampled_from(
+            [{"r": ("<end>", "</think>")}, {"r": ("a", None), "t": ("d<end> ", THINK)}]
+        ),
     },
+).filter(lambda options: not {"sections", "stop_after"} <= set(options))
+BAD_OPTIONS = st.sampled_from(
+    [
+        {"stop": "a\udc80"},
+        {"min_tokens": -1},
+        {"prompt_ids": 1.5},
+        {"start_in": "x"},
+        {"resume": b""},
+    ]
 )
 WRONG = st.sampled_from(
     [None, 1.5, "a", [65, None], np.ones(2), np.ones((1, 1), int), array.array("f", [1]), {1}]
@@ -72,6 +86,7 @@ def state_of(target):
     return (
         (target.finished, target.finish_reason, target.stop_reason),
         (target.num_tokens, target.unknown_ids),
+        (target.section, target.section_tokens),
     )
 
 
@@ -84,26 +99,40 @@ class Misuse(RuleBasedStateMachine):
         self.vocab = detok.Vocab(SMALL_PIECES, [END, THINK]) if table else detok.load(self.source)
         self.stream, self.stream_twin = (detok.DecodeStream(self.vocab, prompt) for _ in "ab")
         self.request = detok.Detokenizer.__new__(detok.Detokenizer)
-        assert state_of(self.request) == ((False, None, None), (0, 0))
-        for call in (lambda: self.request.update([WORD]), self.request.finish):
+        assert state_of(self.request) == ((False, None, None), (0, 0), ("content", {"content": 0}))
+        for call in self.calls_on_the_request()[1:]:
             with pytest.raises(RuntimeError, match="__init__"):
                 call()
         self.init_again(prompt, options)
+
+    def calls_on_the_request(self):
+        request = self.request
+        return [
+            lambda: request.__init__(self.vocab),
+            lambda: request.update([WORD]),
+            lambda: request.update_parts(WORD),
+            lambda: request.holds_text,
+            lambda: detok.update_batch([request], [WORD]),
+            lambda: next(detok.text_deltas(request, [WORD])),
+            *(request.finish, request.state, request.__copy__),
+        ]
 
     @invariant()
     def twins_agree(self):
         assert state_of(self.stream) == state_of(self.stream_twin)
         assert state_of(self.request) == state_of(self.request_twin)
+        assert self.request.holds_text == self.request_twin.holds_text
         assert self.stream.read_offset <= len(self.stream.tokens()) <= 64
 
     @rule(prompt=ID_LISTS, options=OPTIONS)
     def init_again(self, prompt, options):
+        self.options = options
         self.request.__init__(self.vocab, prompt, **options)
         self.request_twin = detok.Detokenizer(self.vocab, prompt, **options)
         self.stream.__init__(self.vocab, prompt)
         self.vocab.__init__([b"other"])
 
-    @rule(bad=st.sampled_from([{"stop": "a\udc80"}, {"min_tokens": -1}, {"prompt_ids": 1.5}]))
+    @rule(bad=BAD_OPTIONS)
     def init_badly(self, bad):
         with pytest.raises((TypeError, ValueError)):
             self.request.__init__(self.vocab, **bad)
@@ -119,6 +148,23 @@ class Misuse(RuleBasedStateMachine):
     def advance(self, ids, reason):
         assert self.stream.step(ids) == self.stream_twin.step(ids)
         assert self.request.update(ids, reason) == self.request_twin.update(ids, reason)
+
+    @rule(ids=IDS | ID_LISTS, reason=REASONS)
+    def advance_by_parts(self, ids, reason):
+        assert self.request.update_parts(ids, reason) == self.request_twin.update_parts(ids, reason)
+
+    @rule(rows=st.lists(ID_LISTS.map(lambda ids: [*ids, WORD]), max_size=3))
+    def advance_in_a_batch(self, rows):
+        texts, _ = detok.update_batch([self.request] * len(rows), rows)
+        assert texts == [self.request_twin.update(row) for row in rows]
+
+    @rule(in_place=st.booleans())
+    def move(self, in_place):
+        if in_place:
+            self.request.__init__(self.vocab, resume=self.request.state(), **self.options)
+        else:
+            original, self.request = self.request, copy.copy(self.request)
+            original.update([THINK, END, 0xF0, WORD])
 
     @rule(ids=SMALL_ID_LISTS, dtype=st.sampled_from([">i2", "<i4", ">i8"]), step=st.integers(-2, 2))
     def advance_by_buffer(self, ids, dtype, step):
@@ -144,7 +190,10 @@ class Misuse(RuleBasedStateMachine):
     @rule(wrong=WRONG)
     def pass_a_wrong_type(self, wrong):
         calls = [self.stream.step, self.stream.push_token, self.vocab.decode]
-        for call in calls if self.request.finished else [*calls, self.request.update]:
+        calls += [self.vocab.decode_with_spans, lambda row: self.vocab.decode_batch([row])]
+        calls += [lambda row: detok.update_batch([self.request] * 2, [WORD, row])]
+        updates = [self.request.update, self.request.update_parts]
+        for call in calls if self.request.finished else calls + updates:
             with pytest.raises(TypeError):
                 call(wrong)
 
@@ -168,7 +217,7 @@ class Misuse(RuleBasedStateMachine):
         outer = self.stream.step([65, Meddler(lambda: inner.append(self.stream.step(66)))])
         assert [*inner, outer] == [self.stream_twin.step(66), self.stream_twin.step([65, WORD])]
 
-    @rule(ids=ID_LISTS, reason=REASONS, at=st.integers(1, 30), kind=st.integers(0, 5))
+    @rule(ids=ID_LISTS, reason=REASONS, at=st.integers(1, 30), kind=st.integers(0, 10))
     def let_decode_misbehave(self, ids, reason, at, kind):
         stream, request = self.stream, self.request
         for call, twin, callbacks in [
@@ -180,11 +229,17 @@ class Misuse(RuleBasedStateMachine):
             (
                 lambda: request.update(ids, reason),
                 lambda: self.request_twin.update(ids, reason),
-                [
-                    lambda: request.update(WORD),
-                    request.finish,
-                    lambda: request.__init__(self.vocab),
-                ],
+                self.calls_on_the_request(),
+            ),
+            (
+                lambda: request.update_parts(ids),
+                lambda: self.request_twin.update_parts(ids),
+                self.calls_on_the_request(),
+            ),
+            (
+                lambda: detok.update_batch([request] * 2, [WORD, [*ids, WORD]])[0],
+                lambda: [self.request_twin.update(row) for row in (WORD, [*ids, WORD])],
+                self.calls_on_the_request(),
             ),
         ]:
             choices = [(fail, Failure), (lambda: b"bytes", TypeError)]

@@ -100,3 +100,46 @@ def test_a_list_may_change_while_another_thread_decodes_it():
                 assert stream.step(ids).replace(" word", "") == ""
 
     together(work)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_batches_that_share_requests_get_an_error_or_some_order(kernel):
+    vocab, options = small_vocab(kernel), {"sections": {"r": ("<end>", "</think>")}, "stop": "d!"}
+    requests = [detok.Detokenizer(vocab, [WORD], **options) for _ in range(20)]
+    rows = [[WORD], [LONG, WORD], [END, WORD, THINK, *"🦉".encode()]]
+
+    def work(number):
+        rng, accepted, received = random.Random(number), [], ""
+        for _ in range(400 if kernel == "table" else 60):
+            batch, ids = rng.choices(requests, k=3), rng.choices(rows, k=3)
+            try:
+                detok.Detokenizer(vocab, resume=batch[0].state(), **options).finish()
+                if number:
+                    received += "".join(detok.update_batch(batch, ids)[0])
+                else:
+                    ids = ids[:1]
+                    received += batch[0].update(ids[0])
+            except RuntimeError as error:
+                assert "another call" in str(error)
+            else:
+                accepted += ids
+        return accepted, received
+
+    accepted, received = zip(*together(work), strict=True)
+    accepted = [row for each in accepted for row in each]
+    content = "".join("🦉" if END in row else vocab.decode(row) for row in accepted)
+    assert accepted
+    assert Counter("".join([*received, *(each.finish() for each in requests)])) == Counter(content)
+    assert sum(each.num_tokens for each in requests) == sum(map(len, accepted))
+
+
+def test_threads_decode_large_batches_with_one_vocab():
+    vocab = small_vocab()
+
+    def work(number):
+        rng = random.Random(number)
+        rows = [rng.choices(range(len(SMALL_PIECES)), k=500) for _ in range(60)]
+        for _ in range(5):
+            assert vocab.decode_batch(rows) == [*map(vocab.decode, rows)]
+
+    together(work)
