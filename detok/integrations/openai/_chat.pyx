@@ -6,9 +6,9 @@ the request has moved loses nothing.
 """
 
 from detok._parts._errors import describe
+from detok.integrations.openai import _tool_calls
 from detok.integrations.openai._envelope import check_options, head_of, usage_event
 from detok.integrations.openai._tables import entries_for, items_of
-from detok.integrations.openai._tool_calls import TOOL_CALL, ToolCalls
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
@@ -18,7 +18,7 @@ from detok._parts._ids cimport FewIds, batch_of, read_few
 from detok.integrations._common._json cimport JsonWriter, LogprobEntries, put, put_literal
 from detok.integrations.openai._logprobs cimport keep_rows, write_buffers, write_row
 
-cdef str TOOL_CALL_NAME = TOOL_CALL
+cdef str TOOL_CALL = _tool_calls.TOOL_CALL
 
 
 cdef tuple items(object table):
@@ -32,7 +32,7 @@ cdef inline list extended(list backlog, list more):
 
 cdef bint has_call(list parts) except -1:
     for part in parts:
-        if <str>(<tuple>part)[0] == TOOL_CALL_NAME:
+        if <str>(<tuple>part)[0] == TOOL_CALL:
             return True
     return False
 
@@ -68,8 +68,8 @@ Takes a request's ids in the place of its own `update`, and gives OpenAI's chat 
         self._head = head_of(id, model, created, index)
         self._out, self._logprobs = JsonWriter.__new__(JsonWriter), JsonWriter.__new__(JsonWriter)
         self._text = ""
-        if TOOL_CALL_NAME in sections:
-            self._calls = ToolCalls(parse_tool_call, self._head)
+        if TOOL_CALL in sections:
+            self._calls = _tool_calls.ToolCalls(parse_tool_call, self._head)
 
     def update(self, ids, finish_reason=None, logprobs=None):
         """Takes one engine update and returns its events, which may be none."""
@@ -158,10 +158,7 @@ Takes a request's ids in the place of its own `update`, and gives OpenAI's chat 
             self._open()
         else:
             return self._hand_out(False)
-        if ends or self._logprobs.length:
-            self._close_last(ends)
-        else:
-            self._close()
+        self._close_last(ends)
         return self._hand_out(ends)
 
     cdef inline bytes _hand_out(self, bint ends):
@@ -179,7 +176,7 @@ Takes a request's ids in the place of its own `update`, and gives OpenAI's chat 
         return 0
 
     cdef int _route_calls(self, bint ends) except -1:
-        cdef bint is_inside = self._request.section == TOOL_CALL_NAME
+        cdef bint is_inside = self._request.section == TOOL_CALL
         cdef bint is_cut = is_inside and ends and self._request.finish_reason != "stop"
         still_open = <object>section_number(self._request) if is_inside and not ends else None
         self._is_in_call, self._fields = True, self._fields or []
@@ -209,7 +206,7 @@ Takes a request's ids in the place of its own `update`, and gives OpenAI's chat 
     cdef inline int _close(self) except -1:
         return put_literal(self._out, b'},"finish_reason":null}]}\n\n')
 
-    cdef int _close_last(self, bint ends) except -1:
+    cdef inline int _close_last(self, bint ends) except -1:
         cdef JsonWriter out = self._out
         if self._logprobs.length:
             put_literal(out, b'},"logprobs":{"content":[')
