@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import sys
+import unicodedata
 from collections.abc import Iterator
 
 from detok._cli._errors import CommandError
@@ -66,6 +67,15 @@ def report(message: str) -> None:
 def discard_output() -> None:
     """Keeps Python from trying the failed write again at exit, and complaining."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def width(text: str) -> int:
+    """Terminal columns: CJK and emoji take two."""
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def pad(text: str, columns: int) -> str:
+    return text + " " * (columns - width(text))
 
 
 def count_of(count: int, noun: str) -> str:

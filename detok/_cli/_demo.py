@@ -1,25 +1,28 @@
-"""`detok demo`: replays a short text, to show what each update sends and what it holds."""
+"""`detok demo`: replays two short texts, to show what each update sends and what it holds."""
 
 import argparse
 import codecs
 import contextlib
 import itertools
 import threading
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import detok
 from detok._cli import _arguments
-from detok._cli._console import quiet_panics, report, write
+from detok._cli._console import pad, quiet_panics, report, width, write
 from detok._cli._errors import CommandError
 from detok._loaders import open_source
 
 DEFAULT_TOKENIZER = "openai-community/gpt2"
 TEXT = "Hello, 世界! 你好 🌍🚀 From the engine to the end. Never sent."
 STOP = "the end"  # lower-case words, which any vocabulary can spell
+THOUGHT = "<think>Six sevens make 42.</think>It is 42."
+MARKERS = ("<think>", "</think>")
 _UPDATE_SIZES = (2, 3, 2)
 _HUB_PATIENCE_SECONDS = 3
+
+Encode = Callable[[str], list[int]]
 
 
 def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
@@ -27,7 +30,8 @@ def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
         "demo",
         help="replay a short text and show what each update sends and holds",
         description="Replay a text with CJK, emoji and a stop string as updates of several ids. "
-        "For each, show the ids, the delta and what is held back.",
+        "For each, show the ids, the delta and what is held back. Then split a thought from "
+        "its answer.",
     )
     default = f"{DEFAULT_TOKENIZER}, or a built-in byte vocabulary if there is no network"
     _arguments.add_tokenizer_options(parser, default)
@@ -35,9 +39,15 @@ def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    name, vocab, ids = _choose_vocabulary(arguments)
-    detokenizer = detok.Detokenizer(vocab, stop=STOP)
+    name, vocab, encode = _choose_vocabulary(arguments)
     write(f"tokenizer  {name} ({len(vocab):,} ids, {vocab.kernel} kernel)")
+    _show_stop(vocab, encode(TEXT))
+    _show_sections(vocab, encode(THOUGHT))
+    return 0
+
+
+def _show_stop(vocab: detok.Vocab, ids: list[int]) -> None:
+    detokenizer = detok.Detokenizer(vocab, stop=STOP)
     write(f"text       {TEXT!r}")
     write(f"stop       {STOP!r}\n")
 
@@ -56,30 +66,51 @@ def run(arguments: argparse.Namespace) -> int:
     cause = "the ids ran out" if detokenizer.stop_reason is None else f"{STOP!r} matched"
     consumed = f"{detokenizer.num_tokens} of {len(ids)} ids"
     write(f"finish     {detokenizer.finish_reason}: {cause} after {consumed}")
-    return 0
 
 
-def _choose_vocabulary(arguments: argparse.Namespace) -> tuple[str, detok.Vocab, list[int]]:
+def _show_sections(vocab: detok.Vocab, ids: list[int]) -> None:
+    write(f"\ntext       {THOUGHT!r}")
+    if not all(marker in vocab.decode(ids, skip_special_tokens=False) for marker in MARKERS):
+        write("section    none, because this vocabulary cannot spell the markers")
+        return
+    write(f"section    reasoning, from {MARKERS[0]!r} to {MARKERS[1]!r}\n")
+
+    detokenizer = detok.Detokenizer(vocab, sections={"reasoning": MARKERS})
+    rows = [("ids", "parts")]
+    texts = {"reasoning": "", "content": ""}
+    for update, is_last in _updates(ids):
+        parts = detokenizer.update_parts(update, "length" if is_last else None)
+        for part in parts:
+            texts[part.section] += part.text
+        shown = ", ".join(f"{part.section} {part.text!r}" for part in parts)
+        rows.append((" ".join(map(str, update)), shown))
+    _write_table(rows)
+    write()
+    for section, text in texts.items():
+        write(f"{section:<11}{text!r}")
+
+
+def _choose_vocabulary(arguments: argparse.Namespace) -> tuple[str, detok.Vocab, Encode]:
     options = _arguments.load_options(arguments)
     if arguments.tokenizer is not None:
-        return arguments.tokenizer, *_encode(arguments.tokenizer, options)
+        return arguments.tokenizer, *_open(arguments.tokenizer, options)
     if any(options.values()):
         raise CommandError("--revision and --special-token need -t")
     try:
-        return DEFAULT_TOKENIZER, *_encode(_locate_default(), {})
+        return DEFAULT_TOKENIZER, *_open(_locate_default(), {})
     except (ConnectionError, detok.LoadError) as error:
         report(f"cannot get {DEFAULT_TOKENIZER} ({error}); using a built-in byte vocabulary")
         vocab = detok.Vocab([bytes([byte]) for byte in range(256)])
-        return "built-in byte vocabulary", vocab, list(TEXT.encode())
+        return "built-in byte vocabulary", vocab, lambda text: list(text.encode())
 
 
-def _encode(tokenizer: str, options: dict[str, Any]) -> tuple[detok.Vocab, list[int]]:
+def _open(tokenizer: str, options: dict[str, Any]) -> tuple[detok.Vocab, Encode]:
     with quiet_panics():
         source = open_source(tokenizer, **options)
     if source.encode is None:
         hint = f": pip install {source.missing_library}" if source.missing_library else ""
         raise CommandError(f"the demo has to encode its text, and {tokenizer} cannot{hint}")
-    return source.vocab, source.encode(TEXT)
+    return source.vocab, source.encode
 
 
 def _locate_default() -> str:
@@ -106,10 +137,11 @@ def _locate_default() -> str:
 
 
 def _updates(ids: list[int]) -> Iterator[tuple[list[int], bool]]:
-    start = 0
-    for size in itertools.cycle(_UPDATE_SIZES):
-        yield ids[start : start + size], start + size >= len(ids)
-        start += size
+    sizes, start = itertools.cycle(_UPDATE_SIZES), 0
+    while start < len(ids):
+        end = start + next(sizes)
+        yield ids[start:end], end >= len(ids)
+        start = end
 
 
 def _held(vocab: detok.Vocab, ids: Sequence[int], output: str) -> str:
@@ -126,14 +158,6 @@ def _held(vocab: detok.Vocab, ids: Sequence[int], output: str) -> str:
 
 
 def _write_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        cells = (
-            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
-        )
-        write("   ".join(cells).rstrip())
-
-
-def _width(text: str) -> int:
-    """Terminal columns: CJK and emoji take two."""
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+        write("   ".join(map(pad, row, widths)).rstrip())

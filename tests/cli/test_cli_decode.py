@@ -2,12 +2,15 @@
 
 import base64
 import json
+import re
 
 import pytest
 from command_line import END_OF_TEXT, byte_tokenizer, ids_of, run_here
 from real_tokenizers import GPT2, T5, live_tokenizer, tokenizer_file
 
 END = f"{END_OF_TEXT}\n"
+STOPPED = '{"token_ids": [97, 98], "finish_reason": "stop"}'
+THINK = ["--section", "thought", "<t>", "</t>"]
 
 
 @pytest.fixture
@@ -58,7 +61,16 @@ def test_the_prompt_gives_the_first_word_its_space(decode):
         (ids_of("a") + END, ["--no-skip-special-tokens"], "a<|end|>"),
         ("150 33", ["--prompt-ids", "tensor([[97, 228]])", "--prompt-ids", "184"], "世!"),
         ("97 228 184", [], "a\ufffd"),
-        ('{"token_ids": [97, 98], "finish_reason": "stop"}', [], "a"),
+        ('{"token_ids": [97, 256], "finish_reason": "stop"}', ["--no-skip-special-tokens"], "a"),
+        (STOPPED, ["--stop-token-id", 98], "a"),
+        (STOPPED, ["--include-stop-str-in-output"], "ab"),
+        ('{"token_ids": [97, 98]}\n{"finish_reason": "Stop"}', [], "ab"),
+        (ids_of("a<t>b</") + ids_of("t>c"), THINK, "ac"),
+        (ids_of("a</t>b"), [*THINK, "--start-in", "thought"], "b"),
+        (ids_of("a</t>b"), [*THINK, "--prompt-ids", ids_of("<t>")], "b"),
+        (ids_of("<t>a.</t>b.c"), [*THINK, "--stop", "."], "b"),
+        (ids_of("a.<t>b.</t>c"), [*THINK, "--stop", ".", "--stop-in", "thought"], "a."),
+        (ids_of("a") + END + ids_of("b"), ["--section", "call", "<|end|>", ""], "a"),
         ("97 46\nnever read", ["--stop", "."], "a"),
         ("", [], ""),
     ],
@@ -82,6 +94,38 @@ def test_jsonl_ends_with_the_held_text_and_reads_back(decode):
     last = {"text": "S", "token_ids": [], "finish_reason": "length", "stop_reason": None}
     assert deltas(result)[1:] == [last]
     assert decode(result.out) == (0, text, "")
+
+
+def test_jsonl_has_the_parts_of_each_update(decode):
+    text = ids_of("<t>a</t>b[c][") + ids_of("d")
+    first, second, last = deltas(decode(text, "--jsonl", *THINK, "--section", "call", "[", "]"))
+    assert first["text"] == "b"
+    assert first["parts"] == [
+        {"section": "thought", "number": 0, "text": "a"},
+        {"section": "content", "number": 0, "text": "b"},
+        {"section": "call", "number": 0, "text": "c"},
+    ]
+    assert second["parts"] == [{"section": "call", "number": 1, "text": "d"}]
+    assert (last["parts"], last["finish_reason"]) == ([], "length")
+
+
+def test_the_table_of_tokens_shows_every_id_up_to_a_stop(decode):
+    result = decode("97 10\n228 256 999\n46 98", "--tokens", "--stop", ".")
+    assert [re.split(" {2,}", line.strip()) for line in result.out.splitlines()] == [
+        ["id", "text", "bytes"],
+        ["97", "'a'", "61"],
+        ["10", r"'\n'", "0a"],
+        ["228", "'\ufffd'", "e4"],
+        ["256", "'<|end|>'", b"<|end|>".hex(" ")],
+        ["999", "(unknown id)"],
+        ["46", "'.'", "2e"],
+    ]
+
+
+def test_an_ordinary_token_that_is_taken_for_the_stop_token_gets_a_warning(decode):
+    result = decode(f"99\n{STOPPED}")
+    assert (result.status, result.out, result.err.count("\n")) == (0, "ca", 1)
+    assert "warning: line 2: the ordinary token 98 ('b') was taken for the stop" in result.err
 
 
 def test_bad_input_keeps_the_text_so_far_and_what_was_held(decode):
@@ -131,6 +175,13 @@ def test_special_tokens_for_a_rank_file(decode, tmp_path):
         (["--stop-after", "a", "--stop-after-token-id", "1"], 2, "not allowed with"),
         (["--special-token", "<s>"], 2, "TEXT=ID"),
         (["--special-token", "<s>=1", "--special-token", "<s>=2"], 1, "two ids"),
+        (["--section", "a", "", "b"], 2, "--section: must not be empty"),
+        (["--section", "a", "b"], 2, "expected 3 arguments"),
+        ([*THINK, "--section", "thought", "a", "b"], 2, "'thought' is given twice"),
+        ([*THINK, "--start-in", "nowhere"], 1, "nowhere"),
+        ([*THINK, "--stop-in", "nowhere"], 1, "nowhere"),
+        ([*THINK, "--stop-after", "a"], 1, "stop_after"),
+        (["--tokens", "--jsonl"], 2, "not allowed with"),
         (["--json"], 2, "unrecognized arguments: --json"),
     ],
     ids=lambda value: ascii(value)[:40],

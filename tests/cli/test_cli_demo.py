@@ -22,6 +22,7 @@ def assert_shows_the_replay(out):
     assert f"output     {SENT!r}" in out
     assert re.search(r"(e4|f0)[0-9a-f ]* \(part of a character\)", out)
     assert re.search(r"'t[he n]*' \(may start the stop\)", out)
+    assert out.endswith("reasoning  'Six sevens make 42.'\ncontent    'It is 42.'\n")
 
 
 def test_the_default_is_gpt2():
@@ -36,6 +37,7 @@ def test_the_default_is_gpt2():
 def test_the_stop_fires_on_vocabularies_that_lose_characters(name):
     result = run_here("demo", "-t", tokenizer_file(name))
     assert result.status == 0 and f"stop: {STOP!r} matched" in result.out
+    assert "cannot spell the markers" in result.out
 
 
 def test_the_window_kernel():

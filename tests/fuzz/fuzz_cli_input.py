@@ -15,6 +15,7 @@ WORDS = [
     *'[](){},;:"7',
     *["15496", "-1", "...", "tensor(", "array(", "np.int64(", "null", "true", '"stop"'],
     *["dtype=int32", "shape=(1, 2)", '{"token_ids": [', '"finish_reason":', "]}\n", " ", "\n"],
+    *["token_ids=", "prompt_token_ids:", "{'input_ids':", '{"output_ids": [', "'"],
 ]
 NOT_IDS = re.compile(r"int\d+\(|[a-z_]+=(?:'[^']*'|\"[^\"]*\"|\([^)]*\)|[\w.:]+)")
 
@@ -33,9 +34,9 @@ def parse(chunks):
 def check(data):
     updates, error = parse([data])
     assert parse(data[i : i + 1] for i in range(len(data))) == (updates, error)
-    if error is None and b"{" not in data:
-        text = NOT_IDS.sub(" ", "\n".join(line.text for line in split_lines([data])))
-        numbers = [int(number) for number in re.findall(r"-?\d+", text)]
+    text = "\n".join(line.text for line in split_lines([data]))
+    if error is None and "{" not in text and "ids" not in text:  # a record has other numbers too
+        numbers = [int(number) for number in re.findall(r"-?\d+", NOT_IDS.sub(" ", text))]
         assert [id for ids, _ in updates for id in ids] == numbers
 
 

@@ -38,6 +38,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _NUMBER = re.compile(r"-?[0-9]+")
+_MORE_IDS = re.compile(rf"[{SPACES},;]*+(?:-?[0-9]|[\[(]|{_WRAPPER}\()")
 
 
 def why_not_an_id(word: str) -> str:
@@ -70,9 +71,14 @@ class _Group:
 
 
 class IdList:
-    """Takes lines until `is_closed`. Raises `InputError` for anything but ids."""
+    """Takes lines until `is_closed`. Raises `InputError` for anything but ids.
 
-    def __init__(self) -> None:
+    With `in_record`, other fields may follow the list's last bracket.
+    """
+
+    def __init__(self, in_record: bool = False) -> None:
+        self._in_record = in_record
+        self.rest = ""  # those other fields
         self.may_be_batch = False
         self._ids: array[int] | list[int] = array("q")
         self._groups = [_Group("", 0)]
@@ -99,6 +105,10 @@ class IdList:
                     self._open(token["wrapper"])
                 case "close":
                     self._close(token["close"])
+                    may_end = self._in_record and self.is_closed
+                    if may_end and not _MORE_IDS.match(line.text, token.end()):
+                        self.rest = line.text[token.end() :]
+                        return
                 case "trailer":
                     self._pass_trailer(token["trailer"])
                 case "word":

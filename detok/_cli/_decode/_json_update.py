@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from detok._cli._decode._id_list import BATCH, MAX_DEPTH, MAX_DIGITS, SPACES, why_not_an_id
+from detok._cli._decode._labels import ID_KEYS
 from detok._cli._decode._lines import Line, SizeLimit
 from detok._cli._errors import InputError, shorten
 
@@ -84,7 +85,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields = dict(pairs)
     if len(fields) < len(pairs):
         keys = [key for key, _ in pairs]
-        for key in ("token_ids", "finish_reason"):
+        for key in (*ID_KEYS, "finish_reason"):
             if keys.count(key) > 1:
                 raise ValueError(f'"{key}" is given twice')
     return fields
@@ -94,22 +95,29 @@ _DECODER = json.JSONDecoder(parse_int=_integer, object_pairs_hook=_object)
 
 
 def _fields(fields: dict[str, Any]) -> tuple[list[int], str | None]:
-    if "token_ids" not in fields and list(fields) != ["finish_reason"]:
-        raise ValueError(f'the object has no "token_ids"; its keys are {_show(list(fields))}')
-    ids, reason = fields.get("token_ids", []), fields.get("finish_reason")
+    key = next((key for key in ID_KEYS if key in fields), None)
+    if key is None and list(fields) != ["finish_reason"]:
+        keys = _show(list(fields))
+        raise ValueError(f'the object has no "token_ids", "output_ids" or "input_ids", but {keys}')
+    ids = [] if key is None else fields[key]
     if not isinstance(ids, list):
-        raise ValueError(f'"token_ids" must be a list, not {_show(ids)}')
+        raise ValueError(f'"{key}" must be a list, not {_show(ids)}')
     while ids and isinstance(ids[0], list):
         if len(ids) > 1:
             raise ValueError(BATCH)
         ids = ids[0]
     for id in ids:
         if type(id) is not int:  # not isinstance, which takes true and false
-            raise ValueError(f'{_show(id)} in "token_ids" is not a token id')
+            raise ValueError(f'{_show(id)} in "{key}" is not a token id')
+    return ids, _finish_reason(fields.get("finish_reason"))
+
+
+def _finish_reason(given: Any) -> str | None:
+    reason: str | None = given.lower() if isinstance(given, str) else given
     if reason not in _FINISH_REASONS:
         allowed = '"stop", "length", "abort" or null'
-        raise ValueError(f'"finish_reason" must be {allowed}, not {_show(reason)}')
-    return ids, reason
+        raise ValueError(f'"finish_reason" must be {allowed}, not {_show(given)}')
+    return reason
 
 
 def _show(value: object) -> str:

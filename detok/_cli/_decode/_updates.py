@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from detok._cli._decode._id_list import SPACES, IdList
 from detok._cli._decode._json_update import read_json_update
+from detok._cli._decode._labels import PRINTED_ENCODING, after_label
 from detok._cli._decode._lines import Line, SizeLimit
 from detok._cli._errors import InputError
 
@@ -26,13 +27,18 @@ def parse_updates(lines: Iterable[Line]) -> Iterator[Update]:
     for line in lines:
         if _is_blank(line):
             continue
-        if not line.text.lstrip(SPACES).startswith("{"):
-            yield from _list_updates(line, lines)
+        is_encoding = PRINTED_ENCODING.match(line.text)
+        if line.text.lstrip(SPACES).startswith("{") and not is_encoding:
+            update = Update(line.number, *read_json_update(line, lines, sequence))
+            yield update
+            if update.finish_reason is not None:
+                _refuse_more(lines, finished_on=line.number)
             continue
-        update = Update(line.number, *read_json_update(line, lines, sequence))
-        yield update
-        if update.finish_reason is not None:
-            _refuse_more(lines, finished_on=line.number)
+        labelled = after_label(line)
+        id_list = IdList(in_record=labelled is not None)
+        yield from _list_updates(id_list, labelled or line, lines)
+        if is_encoding and "}" not in id_list.rest:
+            next((later for later in lines if "}" in later.text), None)  # past its attention mask
 
 
 def _is_blank(line: Line) -> bool:
@@ -40,8 +46,7 @@ def _is_blank(line: Line) -> bool:
     return not line.text.strip(SPACES + ",;")
 
 
-def _list_updates(first: Line, rest: Iterator[Line]) -> Iterator[Update]:
-    id_list = IdList()
+def _list_updates(id_list: IdList, first: Line, rest: Iterator[Line]) -> Iterator[Update]:
     limit = SizeLimit(first.number, "the nested list that starts here")
     has_yielded = False
     for line in itertools.chain([first], rest):

@@ -1,0 +1,80 @@
+"""The three forms in which `detok decode` prints an update."""
+
+import json
+from collections.abc import Sequence
+
+import detok
+from detok._cli._console import is_terminal, pad, write
+
+# JSON allows these in a string, but Python's `splitlines` would cut the record at them.
+_ESCAPED_LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+_ID_WIDTH = 7
+_TEXT_WIDTH = 20
+
+
+class PlainText:
+    def __init__(self) -> None:
+        self._line_is_open = False
+
+    def write(self, ids: Sequence[int], parts: list[detok.Part]) -> None:
+        if text := _content(parts):
+            write(text, end="")
+            self._line_is_open = not text.endswith("\n")
+
+    def close(self) -> None:
+        if self._line_is_open and is_terminal():
+            write()
+
+
+class JsonLines:
+    def __init__(self, request: detok.Detokenizer, with_parts: bool) -> None:
+        self._request = request
+        self._with_parts = with_parts
+
+    def write(self, ids: Sequence[int], parts: list[detok.Part]) -> None:
+        delta = {
+            "text": _content(parts),
+            "token_ids": list(ids),
+            "finish_reason": self._request.finish_reason,
+            "stop_reason": self._request.stop_reason,
+        }
+        if self._with_parts:
+            delta["parts"] = [part._asdict() for part in parts]
+        write(json.dumps(delta, ensure_ascii=False).translate(_ESCAPED_LINE_ENDS))
+
+    def close(self) -> None:
+        pass
+
+
+class TokenTable:
+    """Its columns have fixed widths, because a row goes out before the next is known."""
+
+    def __init__(self, vocab: detok.Vocab) -> None:
+        self._vocab = vocab
+        write(_row("id", "text", "bytes"))
+
+    def write(self, ids: Sequence[int], parts: list[detok.Part]) -> None:
+        for id, text in zip(ids, self._vocab.token_texts(ids), strict=True):
+            if self._is_unknown(id):
+                write(_row(str(id), "(unknown id)", ""))
+            else:
+                write(_row(str(id), repr(text), self._vocab.token_bytes(id).hex(" ")))
+
+    def close(self) -> None:
+        pass
+
+    def _is_unknown(self, id: int) -> bool:
+        stream = detok.DecodeStream(self._vocab)
+        stream.step(id)
+        return stream.unknown_ids > 0
+
+
+Output = PlainText | JsonLines | TokenTable
+
+
+def _content(parts: list[detok.Part]) -> str:
+    return "".join(part.text for part in parts if part.section == "content")
+
+
+def _row(id: str, text: str, raw: str) -> str:
+    return f"{id:>{_ID_WIDTH}}  {pad(text, _TEXT_WIDTH)}  {raw}".rstrip()
