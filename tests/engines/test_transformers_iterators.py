@@ -6,7 +6,17 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from generation import by_row, dictate, pretrained, thin_model
+from generation import (
+    WAYS,
+    before_step,
+    by_row,
+    dictate,
+    endings,
+    generate_with,
+    out_of_memory,
+    pretrained,
+    thin_model,
+)
 
 from detok.integrations.transformers import (
     AsyncTextIteratorStreamer,
@@ -45,23 +55,6 @@ def read_all(streamer):
     pieces = []
     read(streamer, pieces.append)
     return pieces
-
-
-def before_step(step, action):
-    """Arguments for "a b c d", which call `action` before the model picks that many ids."""
-    arguments = dictate(["Hi"], ["a b c d"])
-    next_id = arguments["prefix_allowed_tokens_fn"]
-
-    def act_then_pick(row, ids):
-        if len(ids) == 1 + step:
-            action()
-        return next_id(row, ids)
-
-    return {**arguments, "prefix_allowed_tokens_fn": act_then_pick}
-
-
-def out_of_memory():
-    raise MemoryError("no room")
 
 
 def test_batch_and_then_a_second_call(streamer, pool):
@@ -130,6 +123,91 @@ def test_a_call_that_waits_its_turn_is_no_failure(streamer, pool, monkeypatch):
     pool.submit(thin_model().generate, **before_step(1, lambda: threading.Event().wait(2)))
     pool.submit(thin_model().generate, **dictate(["Hi"], ["next"]), streamer=streamer)
     assert "".join(read_all(streamer)) == "next"
+
+
+class Leaving(Exception):
+    pass
+
+
+def read_one_and_leave(streamer):
+    def leave(piece):
+        raise Leaving(piece)
+
+    with pytest.raises(Leaving) as left:
+        read(streamer, leave)
+    return str(left.value)
+
+
+def after(seconds, function, *arguments):
+    threading.Event().wait(seconds)
+    return function(*arguments)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("reader_is_early", [False, True])
+def test_after_a_reader_leaves_the_next_gets_only_the_new_call(
+    streamer, pool, way, reader_is_early
+):
+    pool.submit(generate_with, way, streamer, dictate(["Hi"], ["a b c d"])).result()
+    assert read_one_and_leave(streamer) == "a"
+    call = pool.submit(after, 0.05, generate_with, way, streamer, dictate(["Hi"], ["new text"]))
+    if not reader_is_early:
+        call.result()
+    assert "".join(read_all(streamer)) == "new text"
+
+
+def test_with_no_new_call_a_reader_that_comes_back_gets_the_rest(streamer):
+    streamer.generate(thin_model(), **dictate(["Hi"], ["a b c d"]))
+    assert read_one_and_leave(streamer) == "a"
+    assert read_one_and_leave(streamer) == " b"
+    assert "".join(read_all(streamer)) == " c d"
+
+
+def test_a_slow_reader_gets_each_call_whole(streamer):
+    pieces = []
+
+    def start_another_call(piece):
+        if not pieces:
+            streamer.generate(thin_model(), **dictate(["Hi"], ["second"]))
+        pieces.append(piece)
+
+    streamer.generate(thin_model(), **dictate(["Hi"], ["a b c"]))
+    read(streamer, start_another_call)
+    assert ("".join(pieces), "".join(read_all(streamer))) == ("a b c", "second")
+
+
+@pytest.mark.parametrize("first", WAYS)
+@pytest.mark.parametrize("second", WAYS)
+def test_a_new_call_may_start_while_a_cancelled_one_ends(streamer, first, second):
+    left = threading.Event()
+    slow_step = before_step(1, lambda: (left.wait(TIMEOUT), threading.Event().wait(0.1)))
+    with ThreadPoolExecutor(2) as pool:
+        old = pool.submit(generate_with, first, streamer, slow_step)
+        assert read_one_and_leave(streamer) == "a"
+        streamer.cancel()
+        pool.submit(generate_with, second, streamer, dictate(["Hi"], ["new text"]))
+        left.set()
+        pieces = read_all(streamer)
+    assert ("".join(pieces), endings(pieces)) == ("new text", [(0, "length", None)])
+    assert old.result().shape == (1, 3)
+
+
+def test_a_reader_that_cancels_and_stays_sees_the_end(streamer, pool):
+    pieces, cancelled = [], threading.Event()
+    pool.submit(streamer.generate, thin_model(), **before_step(1, lambda: cancelled.wait(TIMEOUT)))
+    read(streamer, lambda piece: (pieces.append(piece), streamer.cancel(), cancelled.set()))
+    assert "".join(pieces) in ("a", "a b")  # the criterion may come just after the first piece
+    assert endings(pieces) == [(0, "abort", None)]
+
+
+def test_your_own_loop_may_pause_outside_a_function_named_generate(streamer, pool):
+    def generate():
+        for text in ("Hi", "a", " b"):
+            yield streamer.put(pretrained()[1].encode(text, return_tensors="pt"))
+        streamer.end()
+
+    pool.submit(lambda: [threading.Event().wait(0.25) for _ in generate()])
+    assert "".join(read_all(streamer)) == "a b"
 
 
 def test_timeout_raises_what_the_stock_streamers_do(streamer):

@@ -1,21 +1,22 @@
 """`TextStreamer` and its stopping criterion under the real `generate`."""
 
+import collections
 import copy
+import functools
 import itertools
 
 import pytest
 import real_tokenizers as real
 import torch
-import transformers.generation.utils
-from generation import by_row, dictate, pretrained, thin_model
+from generation import END, WAYS, by_row, dictate, endings, pretrained, run, thin_model
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import MaxLengthCriteria
+from transformers import GenerationConfig, MaxLengthCriteria, StopStringCriteria
 
 import detok
 from detok.integrations.transformers import TextStreamer
 
-END = "<|im_end|>"  # SmolLM2's end token, and its padding too
+THINK = {"reasoning": ("<think>", "</think>"), "call": ("<|im_start|>", "]")}
 
 
 @pytest.fixture
@@ -23,41 +24,28 @@ def tokenizer():
     return pretrained()[1]
 
 
-@pytest.fixture(params=["model.generate", "streamer.generate"])
+@pytest.fixture(params=WAYS)
 def stream(request):
-    """Runs `generate` in one of the two ways. Returns the pieces and the new ids."""
-
-    def run(arguments, model=None, tokenizer=None, skip_prompt=True, **options):
-        pieces, model = [], model or thin_model()
-        tokenizer = tokenizer or pretrained()[1]
-        streamer = TextStreamer(tokenizer, skip_prompt, on_text=pieces.append, **options)
-        if request.param == "streamer.generate":
-            ids = streamer.generate(model, **arguments)
-        else:
-            criteria = streamer.stopping_criteria
-            ids = model.generate(**arguments, streamer=streamer, stopping_criteria=criteria)
-        prompt_width = 1 if model.config.is_encoder_decoder else arguments["input_ids"].shape[1]
-        return pieces, ids[:, prompt_width:].tolist()
-
-    return run
+    return functools.partial(run, request.param)
 
 
-def endings(pieces):
-    return [
-        (each.row, each.finish_reason, each.stop_reason) for each in pieces if each.finish_reason
-    ]
+@functools.cache
+def with_pad(token):
+    tokenizer = copy.deepcopy(pretrained()[1])
+    tokenizer.pad_token = token
+    return tokenizer
 
 
 def test_free_generation_of_a_batch_equals_decode(stream, tokenizer):
     questions = ["Say hi.", "Please count from one to ten, slowly."]
     chats = [[{"role": "user", "content": question}] for question in questions]
     inputs = tokenizer.apply_chat_template(
-        chats, add_generation_prompt=True, padding=True, return_tensors="pt"
+        chats, add_generation_prompt=True, padding=True, return_tensors="pt", return_dict=True
     )
     pieces, ids = stream(
         {**inputs, "max_new_tokens": 12}, pretrained()[0], skip_special_tokens=True
     )
-    assert by_row(pieces) == tokenizer.decode(ids, skip_special_tokens=True)
+    assert by_row(pieces) == tokenizer.batch_decode(ids, skip_special_tokens=True)
     assert all(by_row(pieces))
 
 
@@ -75,7 +63,7 @@ def test_each_row_stops_alone_and_no_stop_string_shows(stream, tokenizer):
     pieces, ids = stream(dictate(["Hi", "A longer one\n", "Q"], outputs), stop="\nQ:")
     assert by_row(pieces) == ["one two", "a", f"x{END}"]
     assert sorted(endings(pieces)) == [(0, "stop", "\nQ:"), (1, "stop", "\nQ:"), (2, "stop", None)]
-    assert tokenizer.decode(ids) == ["one two\nQ:", f"a\nQ:{END}", f"x{END * 4}"]
+    assert tokenizer.batch_decode(ids) == ["one two\nQ:", f"a\nQ:{END}", f"x{END * 4}"]
 
 
 def test_stop_strings_do_not_match_into_the_prompt_and_held_text_is_released(stream):
@@ -112,9 +100,8 @@ def test_output_completes_the_prompts_last_character(stream, tokenizer):
     assert "".join(pieces) == "Hi 龘"
 
 
-def test_padding_that_is_not_the_end_token(stream, tokenizer):
-    tokenizer = copy.deepcopy(tokenizer)
-    tokenizer.pad_token = "<|endoftext|>"
+def test_padding_that_is_not_the_end_token(stream):
+    tokenizer = with_pad("<|endoftext|>")
     outputs = [f"a{END}", "b<|endoftext|> c d e"]
     arguments = {**dictate(["Hi", "Hi you"], outputs, tokenizer), "pad_token_id": 0}
     assert by_row(stream(arguments, tokenizer=tokenizer)[0]) == outputs
@@ -141,7 +128,7 @@ def test_several_sequences_for_one_prompt(stream, tokenizer):
     inputs = tokenizer(["Hi", "Hi you"], return_tensors="pt", padding=True)
     arguments = {**inputs, "max_new_tokens": 5, "do_sample": True, "num_return_sequences": 2}
     pieces, ids = stream(arguments, skip_prompt=False, skip_special_tokens=True)
-    texts = tokenizer.decode(ids, skip_special_tokens=True)
+    texts = tokenizer.batch_decode(ids, skip_special_tokens=True)
     prompts = ["Hi", "Hi", "Hi you", "Hi you"]
     assert by_row(pieces) == [prompt + text for prompt, text in zip(prompts, texts, strict=True)]
 
@@ -162,58 +149,8 @@ def test_encoder_decoder(stream, clean_up):
     arguments = {**tokenizer(texts, return_tensors="pt", padding=True), "max_new_tokens": 12}
     options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": clean_up}
     pieces, ids = stream(arguments, model, tokenizer, **options)
-    assert by_row(pieces) == tokenizer.decode(ids, **options)
+    assert by_row(pieces) == tokenizer.batch_decode(ids, **options)
     assert "Haus" in by_row(pieces)[1]
-
-
-@pytest.mark.parametrize("stop", [None, " five"])
-@pytest.mark.parametrize("helper", ["lookup", "assistant"])
-def test_assisted_decoding(stream, tokenizer, helper, stop):
-    model = pretrained()[0]
-    inputs = tokenizer("one two three four five six. " * 2 + "one two", return_tensors="pt")
-    assistance = (
-        {"prompt_lookup_num_tokens": 4} if helper == "lookup" else {"assistant_model": model}
-    )
-    pieces, [ids] = stream({**inputs, **assistance, "max_new_tokens": 10}, model, stop=stop)
-    if stop:
-        assert "".join(pieces) == " three four"
-        assert len(ids) < 10
-    else:
-        assert "".join(pieces) == tokenizer.decode(ids)
-        assert helper == "assistant" or len(pieces) < len(ids)
-
-
-def test_candidate_ids_that_are_rejected_leave_no_trace(tokenizer):
-    """The order of calls in the transformers releases that try the criteria on candidates."""
-    pieces = []
-    streamer = TextStreamer(tokenizer, True, on_text=pieces.append, stop=" no")
-    ids = tokenizer.encode("Hi", return_tensors="pt")
-    streamer.put(ids)
-    for candidate, accepted in [(" no", " yes"), (" no", " and so"), (" a no", " on")]:
-        streamer.stopping_criteria(
-            torch.cat([ids, tokenizer.encode(candidate, return_tensors="pt")], 1), None
-        )
-        step = tokenizer.encode(accepted, return_tensors="pt")
-        ids = torch.cat([ids, step], 1)
-        streamer.put(step)
-        assert not streamer.stopping_criteria(ids, None).item()
-    streamer.end()
-    assert "".join(pieces) == " yes and so on"
-
-
-def test_streamer_that_generate_feeds_a_step_late(stream, monkeypatch):
-    """`generate` does so on Apple GPUs. Its class for that runs here once events do nothing."""
-
-    class NoEvent:
-        def __init__(self, **_): ...
-        def record(self): ...
-        def synchronize(self): ...
-
-    deferred = transformers.generation.utils.DeferredStopCheck
-    monkeypatch.setattr(deferred, "is_supported", lambda *_, **__: True)
-    monkeypatch.setattr(torch, "Event", NoEvent)
-    pieces, _ = stream(dictate(["Hi", "Hi"], ["a b c. d e f", f"x{END}"]), stop=".")
-    assert by_row(pieces) == ["a b c", f"x{END}"]
 
 
 @given(
@@ -251,6 +188,73 @@ def test_padding_after_another_criterion_is_not_shown(tokenizer):
     assert endings(pieces) == [(0, "length", None), (1, "stop", None)]
 
 
+@pytest.mark.parametrize("way", ["argument", "configuration", "criterion", "function"])
+def test_another_criterion_that_ends_the_call_is_a_stop(tokenizer, way):
+    ending = {
+        "argument": {"stop_strings": ["."], "tokenizer": tokenizer},
+        "configuration": {
+            "generation_config": GenerationConfig(stop_strings=["."]),
+            "tokenizer": tokenizer,
+        },
+        "criterion": {"stopping_criteria": [StopStringCriteria(tokenizer, ["."])]},
+        "function": {"stopping_criteria": [lambda ids, _: torch.tensor([ids.shape[1] == 3])]},
+    }[way]
+    pieces, ids = run("streamer.generate", {**dictate(["Hi"], ["a. b c d e"]), **ending})
+    assert ("".join(pieces), len(ids[0])) == ("a.", 2)
+    assert endings(pieces) == [(0, "stop", None)]
+
+
+@pytest.mark.parametrize("outputs", [["a!"], ["a b c!", "d e f g"], ["a b c!", f"d{END}"]], ids=str)
+def test_an_ordinary_token_that_is_also_the_padding_is_text(stream, tokenizer, outputs):
+    arguments = dictate(["Hi"] * len(outputs), outputs)
+    [arguments["pad_token_id"]] = tokenizer.encode("!")
+    pieces, _ = stream(arguments, tokenizer=with_pad("!"))
+    assert by_row(pieces) == outputs
+    assert (0, "length", None) in endings(pieces)
+
+
+def test_each_piece_names_its_section(stream):
+    outputs = ["<think>Hm. Two.</think>\n\nYes. No", "<|im_start|>f]a<|im_start|>g]<think>b"]
+    pieces, _ = stream(dictate(["Hi", "Hi"], outputs), sections=THINK, stop=".")
+    texts = collections.defaultdict(str)
+    for piece in filter(None, pieces):
+        texts[piece.row, piece.section, piece.number] += piece
+    texts[1, "reasoning", 0] = texts[1, "reasoning", 0].rstrip("!")
+    assert texts == {
+        (0, "reasoning", 0): "Hm. Two.",
+        (0, "content", 0): "Yes",
+        (1, "call", 0): "f",
+        (1, "content", 0): "a",
+        (1, "call", 1): "g",
+        (1, "reasoning", 0): "b",
+    }
+    assert sorted(endings(pieces)) == [(0, "stop", "."), (1, "length", None)]
+
+
+@pytest.mark.parametrize(("prompt", "start_in"), [("Hi<think>", None), ("Hi", "reasoning")])
+def test_an_output_that_starts_in_a_section_can_stop_there(stream, prompt, start_in):
+    options = {"sections": THINK, "start_in": start_in, "stop_in": ["reasoning"], "stop": "."}
+    pieces, _ = stream(dictate([prompt], ["a. b"]), skip_prompt=False, **options)
+    assert [(piece, piece.section) for piece in pieces] == [
+        (prompt, "content"),
+        ("a", "reasoning"),
+        ("", "reasoning"),
+    ]
+
+
+def test_printed_sections_start_a_line_with_their_name(tokenizer, capsys):
+    streamer = TextStreamer(tokenizer, True, sections=THINK, stop=".")
+    streamer.generate(thin_model(), **dictate(["Hi"], ["<think>Hm, so</think>Yes."]))
+    streamer.generate(thin_model(), **dictate(["A", "B"], ["<think>Hm</think>Yes.", "No."]))
+    assert capsys.readouterr().out.splitlines() == [
+        "[reasoning] Hm, so",
+        "[content] Yes",
+        "[1] No",
+        "[0] [reasoning] Hm",
+        "[0] [content] Yes",
+    ]
+
+
 def test_other_stopping_criteria_still_count(tokenizer):
     streamer = TextStreamer(tokenizer, on_text=lambda _: None)
     arguments = dictate(["Hi"], ["a b c d e"])
@@ -263,13 +267,6 @@ def test_prints_and_serves_a_second_call(tokenizer, capsys):
     streamer.generate(thin_model(), **dictate(["Hi"], [" you. More"]))
     streamer.generate(thin_model(), **dictate(["A", "B"], [" one\ntwo three.", " four."]))
     assert capsys.readouterr().out == "Hi you\n[0] A one\n[1] B four\n[0] two three\n"
-
-
-def test_table_is_shared_until_the_tokenizer_changes(tokenizer):
-    tokenizer = copy.deepcopy(tokenizer)
-    assert TextStreamer(tokenizer)._vocab is TextStreamer(tokenizer)._vocab
-    tokenizer.add_tokens(["<new>"])
-    assert TextStreamer(tokenizer)._vocab.decode(tokenizer.encode("<new>")) == "<new>"
 
 
 def test_misuse_is_refused_clearly(tokenizer):

@@ -1,23 +1,31 @@
 """Streamers that another thread, or an event loop, reads."""
 
 import asyncio
+import contextlib
 import math
 import queue
 import time
+from collections.abc import Callable
 from typing import Any, Self
 
+from detok.integrations.transformers._queue import AnyThreadQueue
+from detok.integrations.transformers._reader import Failure, Reader
 from detok.integrations.transformers._rows import RowText
 from detok.integrations.transformers._streamer import TextStreamer
-from detok.integrations.transformers._watch import GenerateCall, any_generate_runs
+from detok.integrations.transformers._watch import any_generate_runs
 
 _POLL_SECONDS = 0.2  # how often a waiting reader checks that `generate` still runs
 _START_SECONDS = 30.0  # how long a reader with no timeout waits while no `generate` runs at all
-
-# Text, the end of a call, or what the call raised.
-_Item = RowText | BaseException | None
+_CHOICE_POLL_SECONDS = 0.005
+_RAISED = (
+    "generate raised before it finished; call it as streamer.generate(model, ...) to get its "
+    "exception here"
+)
 
 
 class _QueueStreamer(TextStreamer):
+    _new_queue: Callable[[], Any]
+
     def __init__(
         self,
         tokenizer: Any,
@@ -27,36 +35,50 @@ class _QueueStreamer(TextStreamer):
     ) -> None:
         super().__init__(tokenizer, skip_prompt, **options)
         self.timeout = timeout
-        self._queue: queue.SimpleQueue[_Item] = queue.SimpleQueue()
-        self._reported: GenerateCall | None = None
+        self.stop_signal: object = None
+        self.text_queue = self._new_queue()
+        self._reader = Reader()
+
+    def cancel(self) -> None:
+        self._reader.in_call |= self._calls_begun > self._reader.calls_read
+        super().cancel()
 
     def on_finalized_text(self, text: RowText, stream_end: bool = False) -> None:
         if not stream_end and self._on_text is not None:
             self._on_text(text)
         if text or not stream_end:
-            self._enqueue(text)
+            self.text_queue.put_nowait(text)
         if stream_end:
-            self._enqueue(None)
+            self.text_queue.put_nowait(self.stop_signal)
 
-    def _enqueue(self, item: _Item) -> None:
-        self._queue.put(item)
+    def _report(self, error: BaseException) -> None:
+        failure = Failure()
+        failure.error = error
+        self.text_queue.put_nowait(failure)
+        self.text_queue.put_nowait(self.stop_signal)
 
-    def _fail(self, error: BaseException) -> None:
-        reported = self._call is not None and self._call is self._reported
-        super()._fail(error)
-        if not reported:
-            self._enqueue(error)
+    def _enter_loop(self) -> Self:
+        call = self._call
+        self._reader.enter_loop(self._calls_begun, call is not None and not call.cancelled)
+        return self
+
+    def _is_text(self, item: object, end: type[Exception]) -> bool:
+        """Whether the reader gets this item. At the end of its call, this raises."""
+        if item == self.stop_signal:
+            self._reader.pass_end(self._calls_begun, end)
+            return False
+        return self._reader.wants(item)
 
     def _deadline(self) -> float:
         return math.inf if self.timeout is None else time.monotonic() + self.timeout
 
-    def _next_wait(self, deadline: float) -> float:
-        return min(max(deadline - time.monotonic(), 0), _POLL_SECONDS)
-
-    def _check_started(self, idle_since: float) -> float:
-        """Returns when a `generate` was last seen. One that fails early never calls a streamer."""
-        running = self._call is not None and self._call is not self._reported
-        if running or self.timeout is not None or not self._queue.empty() or any_generate_runs():
+    def _check_generate(self, idle_since: float) -> float:
+        """Ends a wait that no `generate` will end. Returns when one was last seen to run."""
+        call = self._call
+        if call is not None and call.has_failed():
+            self._fail(call, RuntimeError(_RAISED))
+        is_expected = self.timeout is not None or (call is not None and call.is_supervised)
+        if is_expected or not self.text_queue.empty() or any_generate_runs():
             return time.monotonic()
         if time.monotonic() - idle_since > _START_SECONDS:
             raise RuntimeError(
@@ -65,18 +87,6 @@ class _QueueStreamer(TextStreamer):
             )
         return idle_since
 
-    def _check_generate(self) -> None:
-        call = self._call
-        # In this order: a call that ended well has cleared `_call` before it stops running.
-        if call is None or call is self._reported or call.is_running():
-            return
-        if self._call is call and self._queue.empty():
-            self._reported = call
-            raise RuntimeError(
-                "generate raised before it finished; call it as streamer.generate(model, ...) "
-                "to get its exception here"
-            )
-
 
 class TextIteratorStreamer(_QueueStreamer):
     """Yields each `RowText` of a `generate` that runs in another thread.
@@ -84,61 +94,64 @@ class TextIteratorStreamer(_QueueStreamer):
     After `timeout` seconds with no text it raises `queue.Empty`. The options are `TextStreamer`'s.
     """
 
+    _new_queue = queue.Queue
+
     def __iter__(self) -> Self:
-        return self
+        return self._enter_loop()
 
     def __next__(self) -> RowText:
         deadline, idle_since = self._deadline(), time.monotonic()
+        while self._reader.is_choosing(self._calls_begun, deadline):
+            time.sleep(_CHOICE_POLL_SECONDS)
         while True:
             try:
-                item = self._queue.get(timeout=self._next_wait(deadline))
+                item: RowText = self.text_queue.get(timeout=_next_wait(deadline))
             except queue.Empty:
                 if time.monotonic() >= deadline:
                     raise
             else:
-                return _text_of(item, StopIteration)
-            self._check_generate()
-            idle_since = self._check_started(idle_since)
+                if self._is_text(item, StopIteration):
+                    return item
+                continue
+            idle_since = self._check_generate(idle_since)
 
 
 class AsyncTextIteratorStreamer(_QueueStreamer):
     """`TextIteratorStreamer` for `async for`. After `timeout` seconds it raises `TimeoutError`."""
 
-    _waiter: tuple[asyncio.AbstractEventLoop, asyncio.Event] | None = None
+    _new_queue = AnyThreadQueue
 
-    def _enqueue(self, item: _Item) -> None:
-        self._queue.put(item)
-        if (waiter := self._waiter) is not None:
-            loop, arrived = waiter
-            loop.call_soon_threadsafe(arrived.set)
+    def __init__(
+        self,
+        tokenizer: Any,
+        skip_prompt: bool = False,
+        timeout: float | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(tokenizer, skip_prompt, timeout, **options)
+        self.loop = None  # only for subclasses of transformers' own streamer, which use it
+        with contextlib.suppress(RuntimeError):
+            self.loop = asyncio.get_running_loop()
 
     def __aiter__(self) -> Self:
-        return self
+        return self._enter_loop()
 
     async def __anext__(self) -> RowText:
         deadline, idle_since = self._deadline(), time.monotonic()
-        while self._queue.empty():
-            self._check_generate()
-            await self._wait(self._next_wait(deadline))
-            if self._queue.empty() and time.monotonic() >= deadline:
+        while self._reader.is_choosing(self._calls_begun, deadline):
+            await asyncio.sleep(_CHOICE_POLL_SECONDS)
+        while True:
+            if self.text_queue.empty():
+                await self.text_queue.wait(_next_wait(deadline))
+            if not self.text_queue.empty():
+                item: RowText = self.text_queue.get_nowait()
+                if self._is_text(item, StopAsyncIteration):
+                    return item
+            elif time.monotonic() >= deadline:
                 raise TimeoutError(f"no text came within {self.timeout} seconds")
-            idle_since = self._check_started(idle_since)
-        return _text_of(self._queue.get(), StopAsyncIteration)
-
-    async def _wait(self, seconds: float) -> None:
-        loop, arrived = self._waiter = asyncio.get_running_loop(), asyncio.Event()
-        timer = loop.call_later(seconds, arrived.set)
-        try:
-            if self._queue.empty():  # an item may have come before the waiter was in place
-                await arrived.wait()
-        finally:
-            self._waiter = None
-            timer.cancel()
+            else:
+                idle_since = self._check_generate(idle_since)
 
 
-def _text_of(item: _Item, end: type[Exception]) -> RowText:
-    if item is None:
-        raise end
-    if isinstance(item, BaseException):
-        raise item
-    return item
+def _next_wait(deadline: float) -> float:
+    return min(max(deadline - time.monotonic(), 0), _POLL_SECONDS)

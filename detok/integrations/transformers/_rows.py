@@ -1,93 +1,124 @@
 """One row of a batch: its text, its padding and its end."""
 
-from dataclasses import dataclass
+import copy
+from collections.abc import Iterable
 
 import detok
 from detok.integrations.transformers._echo import PromptEcho
+from detok.integrations.transformers._settings import Settings
 
 
 class RowText(str):
-    """A piece of text, and the row of the batch that it belongs to.
+    """A piece of text, with the row of the batch and the section that it belongs to.
 
     A row's last piece, which may be empty, has a `finish_reason`.
     """
 
     row: int = 0
+    section: str = "content"
+    number: int = 0
+    """Counts the occurrences of a section in its row, from 0."""
+
     finish_reason: str | None = None
-    """"stop" after a stop string or an end token, else "length"."""
+    """"stop" after a stop or an end token, "abort" after `cancel`, else "length"."""
 
     stop_reason: str | int | None = None
-    """The stop string that ended the row."""
-
-
-@dataclass(frozen=True)
-class Markers:
-    """The ids with which `generate` ends a row and then fills it."""
-
-    ends: frozenset[int]
-    pads: frozenset[int]
-    certain: bool
-    """False if they are a guess from the tokenizer, which `generate` need not follow."""
+    """The streamer's stop string that ended the row."""
 
 
 class Row:
     def __init__(
-        self, index: int, detokenizer: detok.Detokenizer, echo: PromptEcho | None, markers: Markers
+        self,
+        index: int,
+        request: detok.Detokenizer,
+        echo: PromptEcho | None,
+        settings: Settings,
+        is_alone: bool,
     ) -> None:
+        self.finished = False  # it takes no more ids
+        self._is_out = False  # its last piece has gone
         self._index = index
-        self.detokenizer = detokenizer
-        self.echo = echo  # None once all of the prompt is out, or if it is skipped
-        self._markers = markers
-        self._watched = markers.ends | markers.pads
-        self._at_end = False  # the last id shown looks like an end token
+        self._request = request
+        self._echo = echo  # None once all of the prompt is out, or if it is skipped
+        self._end_ids = settings.end_ids
+        self._is_guess = settings.is_guess
+        # Where the ends are known, no id after them is read. And a row alone is never padded.
+        self._may_be_padded = settings.is_guess and not is_alone
+        pads = {settings.pad_id} if settings.is_guess else set()
+        self._signs_of_end = self._end_ids | pads if settings.pad_is_special else self._end_ids
+        self._padding = self._end_ids | pads if self._may_be_padded else self._signs_of_end
+        self._looks_ended = False
         self._held: list[int] = []  # padding, unless other ids follow
 
-    def take(self, ids: list[int]) -> RowText | None:
-        """The text that the row's next ids add, if any."""
-        if self.detokenizer.finished:
-            return None
-        if self._held or self._at_end or not self._watched.isdisjoint(ids):
+    def start(self) -> list[RowText]:
+        return self._pieces(self._echo.start if self._echo else "", ())
+
+    def take(self, ids: list[int]) -> list[RowText]:
+        """The text that the row's next ids add."""
+        if self.finished:
+            return []
+        if self._looks_ended or not self._signs_of_end.isdisjoint(ids):
             ids = self._without_padding(ids)
-        text = self.detokenizer.update(ids)
-        if self.echo is not None:
-            text = self.echo.rest(ids) + text
-            if self.echo.complete:
-                self.echo = None
-        if self.detokenizer.finished or (self._at_end and self._markers.certain):
-            return self._last_piece(text)
-        return self.piece(text) if text else None
+        parts = self._request.update_parts(ids)
+        prompt = ""
+        if self._echo is not None:
+            prompt = self._echo.rest(ids)
+            if self._echo.complete:
+                self._echo = None
+        if self._request.finished or (self._looks_ended and not self._is_guess):
+            return self.finish("stop", prompt, parts)
+        return self._pieces(prompt, parts)
 
-    def finish(self) -> RowText | None:
-        """The row's last piece, unless that is out already."""
-        return None if self.detokenizer.finished else self._last_piece("")
+    def would_stop(self, ids: list[int]) -> bool:
+        """Whether a stop string would have ended the row after these ids. Changes nothing."""
+        if self.finished or (self._held and self._padding.issuperset(ids)):
+            return self.finished
+        twin = copy.copy(self._request)
+        twin.update(self._held + ids)
+        return twin.finished
 
-    def piece(self, text: str) -> RowText:
+    def close(self) -> None:
+        """Another criterion has ended the row, so the ids that follow are padding."""
+        self.finished = self._looks_ended = True
+
+    def finish(
+        self, reason: str, prompt: str = "", parts: Iterable[detok.Part] = ()
+    ) -> list[RowText]:
+        """The row's last pieces, unless they are out already."""
+        if self._is_out:
+            return []
+        self.finished = self._is_out = True
+        request = self._request
+        if self._echo is not None:
+            prompt += self._echo.flush()
+        rest = request.update_parts((), "stop" if self._looks_ended else reason)
+        pieces = self._pieces(prompt, [*parts, *rest]) or [self._piece("", request.section)]
+        pieces[-1].finish_reason = request.finish_reason
+        pieces[-1].stop_reason = request.stop_reason
+        return pieces
+
+    def _pieces(self, prompt: str, parts: Iterable[detok.Part]) -> list[RowText]:
+        pieces = [self._piece(prompt)] if prompt else []
+        for section, number, text in parts:
+            pieces.append(self._piece(text, section, number))
+        return pieces
+
+    def _piece(self, text: str, section: str = "content", number: int = 0) -> RowText:
         piece = RowText(text)
-        if self._index:
-            piece.row = self._index
-        return piece
-
-    def _last_piece(self, text: str) -> RowText:
-        if self.echo is not None:
-            text += self.echo.flush()
-        piece = self.piece(text + self.detokenizer.finish())
-        piece.finish_reason = (
-            "stop" if self._at_end or self._held else self.detokenizer.finish_reason
-        )
-        piece.stop_reason = self.detokenizer.stop_reason
+        if self._index or section != "content":  # else the class's values do, and save a dict
+            piece.row, piece.section, piece.number = self._index, section, number
         return piece
 
     def _without_padding(self, ids: list[int]) -> list[int]:
         shown: list[int] = []
         for id in ids:
-            if self._at_end and self._markers.certain:
-                break
-            ends = id in self._markers.ends
-            after_end = (self._held or self._at_end) and not self._markers.certain
-            if id in self._watched and (after_end or not ends):
+            is_first_end = id in self._end_ids and not self._looks_ended
+            self._looks_ended = id in (self._padding if self._looks_ended else self._signs_of_end)
+            if self._looks_ended and self._may_be_padded and not is_first_end:
                 self._held.append(id)
-            else:
-                shown += [*self._held, id]
-                self._held.clear()
-                self._at_end = ends
+                continue
+            shown += [*self._held, id]
+            self._held.clear()
+            if self._looks_ended and not self._is_guess:
+                break
         return shown

@@ -1,35 +1,110 @@
-"""Keeps a tokenizer's table, since a streamer is usually made for each request."""
+"""Keeps a tokenizer's `Vocab`, since a streamer is usually made for each request."""
 
 import copy
+import functools
+import logging
 import weakref
-from typing import Any
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
-from transformers import PreTrainedTokenizerBase
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 import detok
 
-_tables: weakref.WeakKeyDictionary[Any, dict[Any, detok.Vocab]] = weakref.WeakKeyDictionary()
+_MAX_KEPT = 16
+logger = logging.getLogger("detok")
 
 
-def vocab_for(tokenizer: Any, clean_up_spaces: bool | None) -> detok.Vocab:
+class _Kept(NamedTuple):
+    source: Callable[[], Any]
+    state: object
+    vocab: detok.Vocab
+
+
+_kept: dict[tuple[int, bool | None], _Kept] = {}  # by the source's `id`, and its clean-up
+
+
+def tokenizer_in(source: Any) -> Any:
+    """The transformers tokenizer inside a processor. Any other source stays as it is."""
+    if isinstance(source, PreTrainedTokenizerBase):
+        return source
+    inner = getattr(source, "tokenizer", None)
+    return inner if isinstance(inner, PreTrainedTokenizerBase) else source
+
+
+def vocab_for(source: Any, clean_up: bool | None, options: dict[str, Any]) -> detok.Vocab:
+    """The vocabulary that decodes as `source.decode` does with these options."""
+    tokenizer = tokenizer_in(source)
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
-        if clean_up_spaces is not None:
-            kind = type(tokenizer).__name__
+        names = [*options, *([] if clean_up is None else ["clean_up_tokenization_spaces"])]
+        if names:
+            kind = type(source).__name__
             raise TypeError(
-                f"clean_up_tokenization_spaces needs a transformers tokenizer, not a {kind}"
+                f"{names[0]} is no option of a streamer, so it needs a transformers tokenizer, "
+                f"not a {kind}"
             )
-        return detok.load(tokenizer)
-    if clean_up_spaces is None:
-        clean_up_spaces = tokenizer.clean_up_tokenization_spaces
-    # Tokens may have been added, or made special, since the table was built.
-    key = (clean_up_spaces, len(tokenizer), *tokenizer.all_special_tokens)
-    vocab = _tables.get(tokenizer, {}).get(key)
-    if vocab is None:
-        source = tokenizer
-        if clean_up_spaces != tokenizer.clean_up_tokenization_spaces:
-            source = copy.copy(tokenizer)
-            source.clean_up_tokenization_spaces = clean_up_spaces
-        vocab = detok.load(source)
-        if vocab.kernel == "table":  # the window kernel would keep its tokenizer alive
-            _tables[tokenizer] = {key: vocab}
-    return vocab
+        return _load_once(source, None) if hasattr(source, "decode") else detok.load(source)
+    if clean_up is None:
+        clean_up = tokenizer.clean_up_tokenization_spaces
+    vocab = _load_once(source, clean_up)
+    if not options:
+        return vocab
+    if isinstance(tokenizer, PreTrainedTokenizerFast) and vocab.kernel == "table":
+        for name in options.keys() - {"spaces_between_special_tokens"}:
+            _warn_of_ignored(name)
+        return vocab
+    decode = functools.partial(source.decode, clean_up_tokenization_spaces=clean_up, **options)
+    decode([0])  # an option that it refuses is refused here
+    return detok.load(SimpleNamespace(decode=decode, vocab_size=len(vocab)))
+
+
+@functools.cache
+def _warn_of_ignored(name: str) -> None:
+    logger.warning("the streamer's option %s has no effect: this tokenizer ignores it", name)
+
+
+def _load_once(source: Any, clean_up: bool | None) -> detok.Vocab:
+    if isinstance(source, detok.Vocab):
+        return source
+    key, state = (id(source), clean_up), _state(tokenizer_in(source))
+    kept = _kept.pop(key, None)
+    if kept is None or kept.source() is not source or kept.state != state:
+        vocab = detok.load(source if clean_up is None else _with_clean_up(source, clean_up))
+        kept = _Kept(_reference(source, key), state, vocab)
+    _kept[key] = kept
+    for oldest in list(_kept)[:-_MAX_KEPT]:
+        _kept.pop(oldest, None)
+    return kept.vocab
+
+
+def _reference(source: Any, key: tuple[int, bool | None]) -> Callable[[], Any]:
+    try:
+        return weakref.ref(source, functools.partial(_kept.pop, key))
+    except TypeError:  # tokenizers 0.22 allows none
+        return lambda: source
+
+
+def _state(tokenizer: Any) -> object:
+    """What a program changes in a tokenizer after loading it, read without its vocabulary."""
+    backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
+    if hasattr(backend, "get_added_tokens_decoder"):
+        added = backend.get_added_tokens_decoder()
+        rest = backend.get_vocab_size(with_added_tokens=False), repr(backend.decoder)
+    else:
+        added = getattr(tokenizer, "_added_tokens_decoder", {})
+        rest = len(tokenizer) if hasattr(tokenizer, "__len__") else 0, ""
+    tokens = {id: (token.content, token.special) for id, token in added.items()}
+    return tokens, rest, getattr(tokenizer, "all_special_tokens", None)
+
+
+def _with_clean_up(source: Any, clean_up: bool) -> Any:
+    tokenizer = tokenizer_in(source)
+    if tokenizer.clean_up_tokenization_spaces == clean_up:
+        return source
+    changed = copy.copy(source)
+    if tokenizer is source:
+        changed.clean_up_tokenization_spaces = clean_up
+    else:
+        changed.tokenizer = _with_clean_up(tokenizer, clean_up)
+    return changed

@@ -1,45 +1,45 @@
-"""Finds `generate` on a thread's stack, because it tells a streamer nothing when it raises."""
+"""Tells whether transformers' `generate` still runs, since it tells no streamer when it raises.
+
+This serves only to end a failed call. A caller's own loop is not watched, whatever its name.
+"""
 
 import sys
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType, FrameType
 
 
 @dataclass(frozen=True)
-class GenerateCall:
+class Watch:
     """Holds no frame, which would keep a failed call's tensors alive."""
 
     thread: int
     code: CodeType
-    instruction: int
 
     def is_running(self) -> bool:
-        frame = sys._current_frames().get(self.thread)
-        while frame is not None and frame.f_code is not self.code:
-            frame = frame.f_back
-        return frame is not None
-
-    def is_at_same_place(self, other: "GenerateCall") -> bool:
-        return (self.code, self.instruction) == (other.code, other.instruction)
+        frames = _generate_frames(sys._current_frames().get(self.thread))
+        return any(frame.f_code is self.code for frame in frames)
 
 
-def current_generate() -> GenerateCall | None:
-    """The nearest caller that is named `generate`, if there is one."""
-    frame = _generate_frame(sys._getframe(1))
-    if frame is None:
-        return None
-    return GenerateCall(threading.get_ident(), frame.f_code, frame.f_lasti)
+def watch_generate() -> Watch | None:
+    """A watch on the `generate` of transformers that this thread is in, if there is one."""
+    for frame in _generate_frames(sys._getframe()):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package in ("transformers", "transformers_modules"):  # the second has remote code
+            return Watch(threading.get_ident(), frame.f_code)
+    return None
 
 
 def any_generate_runs() -> bool:
     """Whether another thread is in a `generate`, which this streamer's may be queued behind."""
     frames = sys._current_frames()
     del frames[threading.get_ident()]
-    return any(map(_generate_frame, frames.values()))
+    return any(any(_generate_frames(frame)) for frame in frames.values())
 
 
-def _generate_frame(frame: FrameType | None) -> FrameType | None:
-    while frame is not None and frame.f_code.co_name != "generate":
+def _generate_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        if frame.f_code.co_name == "generate":
+            yield frame
         frame = frame.f_back
-    return frame

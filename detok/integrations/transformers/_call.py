@@ -1,0 +1,119 @@
+"""The state of one `generate` call, which the streamer and its stopping criterion share.
+
+Only `put` moves a row on. The criterion may come before it or after it, and may be shown draft
+ids that are then rejected, so it tries the ids that `put` has not brought on a copy of the row.
+"""
+
+import threading
+from collections.abc import Callable
+from itertools import compress
+from typing import Any
+
+import torch
+
+from detok.integrations.transformers._rows import Row, RowText
+from detok.integrations.transformers._settings import Settings
+from detok.integrations.transformers._watch import watch_generate
+
+NewRow = Callable[[int, list[int], Settings, bool], Row]
+
+
+class Call:
+    """`is_wrapped` says that `streamer.generate` makes the call, and so sees it raise."""
+
+    def __init__(
+        self, settings: Settings, new_row: NewRow, has_stops: bool, is_wrapped: bool
+    ) -> None:
+        self.settings = settings
+        self.rows: list[Row] = []  # none until the prompt comes
+        self.cancelled = False
+        self.ended = False
+        self._new_row = new_row
+        self._has_stops = has_stops
+        self._thread = self._sender = threading.current_thread()
+        self._watch = None if is_wrapped else watch_generate()
+        # The failure of a caller's own loop does not come to light.
+        self.is_supervised = is_wrapped or self._watch is not None
+        self._width = 0  # the columns that `put` has brought
+        self._step_dimensions = 0
+        self._has_criterion = False
+        self._ended_by_others: dict[int, list[bool]] = {}  # for each width, the rows
+        self._verdict: tuple[list[bool], Any] = [], None
+
+    def put(self, value: Any) -> list[RowText]:
+        """Takes the prompt, or a step's ids: one for each row, or a block of them."""
+        if not self.rows:
+            return self._start(torch.atleast_2d(value).tolist())
+        ids_by_row = value.tolist()
+        self._step_dimensions = value.ndim
+        if self._step_dimensions == 1:
+            alone = len(self.rows) == 1
+            ids_by_row = [ids_by_row] if alone else [[id] for id in ids_by_row]
+        if len(ids_by_row) != len(self.rows):
+            raise ValueError(
+                f"the prompt had {len(self.rows)} rows, but this step has {len(ids_by_row)}"
+            )
+        if self._ended_by_others:
+            self._close_ended_rows()
+        pieces: list[RowText] = []
+        self._width += len(ids_by_row[0])
+        for row, ids in zip(self.rows, ids_by_row):  # noqa: B905
+            pieces += row.take(ids)
+        return pieces
+
+    def finish(self) -> list[RowText]:
+        self._close_ended_rows()
+        reason = "abort" if self.cancelled else "length"
+        return [piece for row in self.rows for piece in row.finish(reason)]
+
+    def stopped(self, input_ids: Any) -> Any:
+        """The criterion's answer: a bool tensor that says which rows have finished."""
+        self._has_criterion = True
+        ahead = input_ids.shape[1] - self._width
+        if self.cancelled or not self._has_stops or ahead <= 0:
+            stopped = [self.cancelled or row.finished for row in self.rows]
+        else:
+            ids_by_row = input_ids.narrow(1, self._width, ahead).tolist()
+            stopped = list(map(Row.would_stop, self.rows, ids_by_row))
+        if stopped != self._verdict[0]:
+            self._verdict = stopped, torch.tensor(stopped, device=input_ids.device)
+        return self._verdict[1]
+
+    def note_ended(self, width: int, rows: list[bool]) -> None:
+        """What other criteria said of the first `width` columns. Their last word counts."""
+        self._ended_by_others[width] = rows
+
+    @property
+    def lacks_criterion(self) -> bool:
+        """Whether a whole step has passed with no call of the criterion."""
+        return self._step_dimensions > 0 and not self._has_criterion
+
+    def has_failed(self) -> bool:
+        return self._watch is not None and not self._watch.is_running()
+
+    def runs_in_another_thread(self) -> bool:
+        is_other = self._thread is not threading.current_thread() and self._thread.is_alive()
+        return is_other and self.is_supervised and not self.has_failed()
+
+    def excludes(self, value: Any) -> bool:
+        """Whether a 2-D value is another call's prompt: `generate` never sends it as a step."""
+        if not (self.rows and self.is_supervised):
+            return False
+        if self._sender is not threading.current_thread():
+            return True
+        # A wrapped call that had raised would be gone, so only a watched one can be stale here.
+        changed = self._step_dimensions == 1 or len(value) != len(self.rows)
+        return changed and self._watch is not None
+
+    def _start(self, rows: list[list[int]]) -> list[RowText]:
+        prompts = self.settings.without_left_padding(rows)
+        self._width, self._sender = len(rows[0]), threading.current_thread()
+        self.rows = [
+            self._new_row(index, prompt, self.settings, len(rows) == 1)
+            for index, prompt in enumerate(prompts)
+        ]
+        return [piece for row in self.rows for piece in row.start()]
+
+    def _close_ended_rows(self) -> None:
+        for row in compress(self.rows, self._ended_by_others.pop(self._width, ())):
+            row.close()
