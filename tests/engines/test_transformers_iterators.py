@@ -3,6 +3,7 @@
 import asyncio
 import queue
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -139,7 +140,7 @@ def read_one_and_leave(streamer):
 
 
 def after(seconds, function, *arguments):
-    threading.Event().wait(seconds)
+    time.sleep(seconds)
     return function(*arguments)
 
 
@@ -179,11 +180,11 @@ def test_a_slow_reader_gets_each_call_whole(streamer):
 @pytest.mark.parametrize("first", WAYS)
 @pytest.mark.parametrize("second", WAYS)
 def test_a_new_call_may_start_while_a_cancelled_one_ends(streamer, first, second):
-    left = threading.Event()
-    slow_step = before_step(1, lambda: (left.wait(TIMEOUT), threading.Event().wait(0.1)))
+    in_step, left = threading.Event(), threading.Event()
+    slow_step = before_step(1, lambda: (in_step.set(), left.wait(TIMEOUT), time.sleep(0.1)))
     with ThreadPoolExecutor(2) as pool:
         old = pool.submit(generate_with, first, streamer, slow_step)
-        assert read_one_and_leave(streamer) == "a"
+        assert read_one_and_leave(streamer) == "a" and in_step.wait(TIMEOUT)
         streamer.cancel()
         pool.submit(generate_with, second, streamer, dictate(["Hi"], ["new text"]))
         left.set()
@@ -192,11 +193,10 @@ def test_a_new_call_may_start_while_a_cancelled_one_ends(streamer, first, second
     assert old.result().shape == (1, 3)
 
 
-def test_a_reader_that_cancels_and_stays_sees_the_end(streamer, pool):
-    pieces, cancelled = [], threading.Event()
-    pool.submit(streamer.generate, thin_model(), **before_step(1, lambda: cancelled.wait(TIMEOUT)))
-    read(streamer, lambda piece: (pieces.append(piece), streamer.cancel(), cancelled.set()))
-    assert "".join(pieces) in ("a", "a b")  # the criterion may come just after the first piece
+def test_a_reader_sees_the_end_of_a_cancelled_call(streamer, pool):
+    pool.submit(streamer.generate, thin_model(), **before_step(1, streamer.cancel))
+    pieces = read_all(streamer)
+    assert "".join(pieces) == "a b"
     assert endings(pieces) == [(0, "abort", None)]
 
 
@@ -206,7 +206,7 @@ def test_your_own_loop_may_pause_outside_a_function_named_generate(streamer, poo
             yield streamer.put(pretrained()[1].encode(text, return_tensors="pt"))
         streamer.end()
 
-    pool.submit(lambda: [threading.Event().wait(0.25) for _ in generate()])
+    pool.submit(lambda: [time.sleep(0.25) for _ in generate()])
     assert "".join(read_all(streamer)) == "a b"
 
 
