@@ -15,7 +15,7 @@ SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_retur
 
 .PHONY: demo build test test-engines test-sanitize fuzz lint bench bench-engines clean
 .PHONY: bench-free-threaded bench-docs test-oldest-vllm
-.PHONY: test-sglang test-mlx bench-sglang bench-mlx
+.PHONY: test-streamers test-sglang test-mlx bench-sglang bench-mlx
 .SECONDARY:
 
 demo: build
@@ -27,7 +27,14 @@ test: .venv/has-test .venv/built
 	.venv/bin/python -m pytest $(ARGS)
 
 test-engines: .venv-engines/has-engines .venv-engines/installed
-	.venv-engines/bin/python -Im pytest tests/engines $(ARGS)
+	.venv-engines/bin/python -Im pytest tests/engines --ignore-glob='*/test_transformers_*' $(ARGS)
+
+# Each release lies in a folder ahead of the environment's own, whose pytest plugins may not fit it.
+test-streamers: .venv-engines/has-engines .venv-engines/installed .venv-engines/has-transformers
+	for release in oldest newest; do \
+		PYTHONPATH=.venv-engines/transformers-$$release PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+		.venv-engines/bin/python -Pm pytest tests/engines/test_transformers_*.py $(ARGS) || exit; \
+	done
 
 # The tests of the hooks that this release has.
 test-oldest-vllm: .venv-engines/has-oldest-vllm .venv-engines/installed
@@ -124,6 +131,11 @@ clean:
 
 %/has-timing: %/created
 	$*/bin/python -m pip install -q numpy setuptools tqdm
+	touch $@
+
+%/has-transformers: %/created
+	$*/bin/python -m pip install -q -U --target $*/transformers-oldest 'transformers==4.57.*'
+	$*/bin/python -m pip install -q -U --target $*/transformers-newest transformers
 	touch $@
 
 # vLLM's own requirements would bring the GPU packages, which a replayed model does not use.

@@ -1,4 +1,4 @@
-"""The streamer and the stopping criterion, called as `generate` calls them, with no model."""
+"""The streamer and the stopping criterion, called as `generate` calls them, and inside it."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -9,12 +9,14 @@ import numpy as np
 import torch
 import transformers
 
-from detok.integrations.transformers import TextStreamer
-from report import Figure, Table, Target, times
+from detok.integrations.transformers import TextIteratorStreamer, TextStreamer
+from report import Figure, Table, times
 from workload import REQUEST_IDS, STOPS, Requests
 
 REQUESTS = 12
 PROMPT_IDS = 32
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GENERATED_IDS = 48
 
 Work = Callable[[], list[Any]]
 
@@ -24,23 +26,27 @@ def tables(path: Path, texts: dict[str, Requests], rounds: int) -> Iterator[Tabl
     stock_criterion = transformers.StopStringCriteria(tokenizer, list(STOPS))
     table = Table(
         "transformers",
-        "CPU µs for each token. Both streamers append their text to a list. The criteria have 4 "
-        "stop strings; detok's time includes its streamer's, and stock's leaves its set-up out.",
-        ("Part", "Text", "Stock", "detok", "Target", "Stock over detok"),
+        "CPU µs for each token, but for making a streamer. Both streamers append their text to a "
+        "list. The criteria have 4 stop strings; detok's time includes its streamer's, and stock's "
+        f"leaves its set-up out. Only the last row has a model: {MODEL}, with both parts.",
+        ("Part", "Text", "Stock", "detok", "Stock over detok"),
     )
+
+    def add(part: str, kind: str, works: list[Work], count: int) -> None:
+        stock, ours = _race(part, works, rounds) / count
+        figures = [Figure(each, "{:,.1f}") for each in (stock, ours)]
+        table.rows.append([part, kind, *figures, times(stock / ours)])
+
     for kind, requests in texts.items():
         sequences = [
             torch.tensor([requests.ids[index - 1][-PROMPT_IDS:] + requests.ids[index]])
             for index in range(REQUESTS)
         ]
-        for part, goal, works in [
-            ("`TextStreamer`", 5, _streamers(tokenizer, sequences)),
-            ("`StopStringCriteria`", 10, _criteria(tokenizer, sequences, stock_criterion)),
-        ]:
-            stock, ours = _race(part, works, rounds)
-            target = Target(part, times(stock / ours), at_least=goal)
-            figures = [Figure(each, "{:.1f}") for each in (stock, ours)]
-            table.rows.append([part, kind, *figures, target.goal, target])
+        count = REQUESTS * REQUEST_IDS
+        add("`TextStreamer`", kind, _streamers(tokenizer, sequences), count)
+        add("`StopStringCriteria`", kind, _criteria(tokenizer, sequences, stock_criterion), count)
+    add("Making a streamer", "", _constructors(tokenizer), REQUESTS)
+    add("A whole `generate`", "the model's", _whole_calls(), GENERATED_IDS)
     yield table
 
 
@@ -91,6 +97,33 @@ def _criteria(tokenizer: Any, sequences: list[Any], stock_criterion: Any) -> lis
     return [stock, ours]
 
 
+def _constructors(tokenizer: Any) -> list[Work]:
+    def work(kind: type) -> Work:
+        return lambda: [kind(tokenizer).skip_prompt for _ in range(REQUESTS)]
+
+    return [work(transformers.TextStreamer), work(TextStreamer)]
+
+
+def _whole_calls() -> list[Work]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    inputs = tokenizer("Once upon a time", return_tensors="pt")
+    arguments = {**inputs, "min_new_tokens": GENERATED_IDS, "max_new_tokens": GENERATED_IDS}
+    criteria = [transformers.StopStringCriteria(tokenizer, list(STOPS))]
+
+    def stock() -> list[Any]:
+        streamer = transformers.TextIteratorStreamer(tokenizer, True)
+        ids = model.generate(**arguments, streamer=streamer, stopping_criteria=criteria)
+        return ["".join(streamer), ids.shape]
+
+    def ours() -> list[Any]:
+        streamer = TextIteratorStreamer(tokenizer, True, stop=STOPS)
+        ids = streamer.generate(model, **arguments)
+        return ["".join(streamer), ids.shape]
+
+    return [stock, ours]
+
+
 def _race(part: str, works: list[Work], rounds: int) -> np.ndarray:
     if works[0]() != works[1]():
         raise SystemExit(f"detok and the stock {part} give different results")
@@ -100,4 +133,4 @@ def _race(part: str, works: list[Work], rounds: int) -> np.ndarray:
             start = time.process_time_ns()
             works[side]()
             spent[side, round] = time.process_time_ns() - start
-    return spent / (1000 * REQUESTS * REQUEST_IDS)
+    return spent / 1000

@@ -95,6 +95,33 @@ def test_a_criterion_that_sees_a_block_before_put_stops_on_that_block(tokenizer)
     assert by_row(pieces) == ["a b", "x y z b c"]
 
 
+if hasattr(transformers, "DiffusionGemmaForBlockDiffusion"):
+
+    @pytest.mark.parametrize("way", WAYS)
+    def test_block_diffusion_ends_on_the_block_with_the_stop(tokenizer, way):
+        small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "head_dim": 8}
+        experts = {"num_experts": 1, "top_k_experts": 1, "moe_intermediate_size": 8}
+        text = {**small, **experts, "vocab_size": len(tokenizer), "layer_types": ["full_attention"]}
+        vision = {**small, "model_type": "gemma4_vision"}
+        config = transformers.DiffusionGemmaConfig(
+            text_config=text, vision_config=vision, canvas_length=4
+        )
+        model = transformers.DiffusionGemmaForBlockDiffusion(config).eval()
+        blocks = torch.tensor(tokenizer.encode("a b c d e f. g h i j k")).view(3, 1, 4)
+
+        def next_block(ids, scores, **_):
+            return 1000.0 * torch.nn.functional.one_hot(blocks[ids.shape[1] // 4], len(tokenizer))
+
+        arguments = {
+            "input_ids": tokenizer.encode("Hi", return_tensors="pt"),
+            "logits_processor": transformers.LogitsProcessorList([next_block]),
+            "max_new_tokens": 12,
+            "return_dict_in_generate": False,
+        }
+        pieces, [ids] = run(way, arguments, model, stop=".")
+        assert ("".join(pieces), len(ids)) == ("a b c d e f", 8)
+
+
 if hasattr(transformers.generation.utils, "DeferredStopCheck"):
 
     def test_streamer_that_generate_feeds_a_step_late(stream, monkeypatch):
