@@ -14,7 +14,8 @@ from detok._cli._errors import InputError, shorten
 
 _FINISH_REASONS = (None, "stop", "length", "abort")
 _SEQUENCE_KEYS = ("request_id", "index")
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<open>[\[{])|(?P<close>[\]}])')
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\[|\{|\]|\}')
+_DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
 # A JSON Lines record that was cut short shows itself within this many lines.
 _LINES_CHECKED_EARLY = 3
 
@@ -50,7 +51,7 @@ def _read_object(first: Line, rest: Iterator[Line]) -> dict[str, Any]:
         limit.add(part)
         text.write(part)
         for token in _STRING_OR_BRACKET.finditer(line.text):
-            depth += (token.lastgroup == "open") - (token.lastgroup == "close")
+            depth += _DEPTH_CHANGE.get(token[0], 0)
             if depth > MAX_DEPTH:
                 raise ValueError(f"JSON is nested deeper than the limit of {MAX_DEPTH}")
         if depth <= 0:
