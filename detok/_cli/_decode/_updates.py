@@ -4,6 +4,7 @@ A line is taken whole or not at all, and no line is asked for before the last on
 """
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from detok._cli._decode._json_update import read_json_update
 from detok._cli._decode._labels import PRINTED_ENCODING, after_label
 from detok._cli._decode._lines import Line, SizeLimit
 from detok._cli._errors import InputError
+
+_CODE_FENCE = re.compile(r"```[a-z]*+")  # around ids that were copied from an issue or a chat
 
 
 class Update(NamedTuple):
@@ -43,7 +46,8 @@ def parse_updates(lines: Iterable[Line]) -> Iterator[Update]:
 
 def _is_blank(line: Line) -> bool:
     # Spreadsheets save an empty row as separators alone.
-    return not line.text.strip(SPACES + ",;")
+    text = line.text.strip(SPACES + ",;")
+    return not text or _CODE_FENCE.fullmatch(text) is not None
 
 
 def _list_updates(id_list: IdList, first: Line, rest: Iterator[Line]) -> Iterator[Update]:

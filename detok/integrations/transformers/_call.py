@@ -57,7 +57,7 @@ class Call:
             self._close_ended_rows()
         pieces: list[RowText] = []
         self._width += len(ids_by_row[0])
-        for row, ids in zip(self.rows, ids_by_row):  # noqa: B905
+        for row, ids in zip(self.rows, ids_by_row, strict=False):
             pieces += row.take(ids)
         return pieces
 
