@@ -168,6 +168,19 @@ def test_a_call_that_raised_spoils_no_later_one(tokenizer, first, second):
     assert "".join(pieces) == "again"
 
 
+@pytest.mark.parametrize("step", [0, 2])
+def test_a_call_with_no_criterion_that_raised_can_be_made_again(tokenizer, step):
+    pieces = []
+    streamer = TextStreamer(tokenizer, True, on_text=pieces.append)
+    with pytest.raises(MemoryError):
+        thin_model().generate(**before_step(step, out_of_memory), streamer=streamer)
+    if not step:
+        streamer.end()  # with no step to go by, a prompt looks like a block of ids
+    pieces.clear()
+    thin_model().generate(**dictate(["Hi there"], ["again"]), streamer=streamer)
+    assert "".join(pieces) == "again"
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_cancel_ends_the_call_at_its_next_step_and_no_other_call(tokenizer, way):
     pieces = []

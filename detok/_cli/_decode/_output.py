@@ -32,7 +32,7 @@ class JsonLines:
         self._with_parts = with_parts
 
     def write(self, ids: Sequence[int], parts: list[detok.Part]) -> None:
-        delta = {
+        delta: dict[str, object] = {
             "text": _content(parts),
             "token_ids": list(ids),
             "finish_reason": self._request.finish_reason,

@@ -30,11 +30,13 @@ class Call:
         self.ended = False
         self._new_row = new_row
         self._has_stops = has_stops
+        self._is_wrapped = is_wrapped
         self._thread = self._sender = threading.current_thread()
         self._watch = None if is_wrapped else watch_generate()
         # The failure of a caller's own loop does not come to light.
         self.is_supervised = is_wrapped or self._watch is not None
         self._width = 0  # the columns that `put` has brought
+        self._first_column: list[list[int]] = []
         self._step_dimensions = 0
         self._has_criterion = False
         self._ended_by_others: dict[int, list[bool]] = {}  # for each width, the rows
@@ -96,18 +98,24 @@ class Call:
         return is_other and self.is_supervised and not self.has_failed()
 
     def excludes(self, value: Any) -> bool:
-        """Whether a 2-D value is another call's prompt: `generate` never sends it as a step."""
-        if not (self.rows and self.is_supervised):
+        """Whether a 2-D value is the prompt of another call, rather than a block of this one."""
+        if not self.rows:
             return False
-        if self._sender is not threading.current_thread():
+        moved = self._sender is not threading.current_thread()
+        if self._is_wrapped:  # which would be gone, had it raised
+            return moved
+        if len(value) != len(self.rows) or (moved and self.cancelled):
             return True
-        # A wrapped call that had raised would be gone, so only a watched one can be stale here.
-        changed = self._step_dimensions == 1 or len(value) != len(self.rows)
-        return changed and self._watch is not None
+        # `generate` never follows 1-D steps with a block. A caller's own loop may, so a second
+        # sign is needed.
+        return self._step_dimensions == 1 and (
+            moved or self._has_criterion or value[:, :1].tolist() == self._first_column
+        )
 
     def _start(self, rows: list[list[int]]) -> list[RowText]:
         prompts = self.settings.without_left_padding(rows)
         self._width, self._sender = len(rows[0]), threading.current_thread()
+        self._first_column = [row[:1] for row in rows]
         self.rows = [
             self._new_row(index, prompt, self.settings, len(rows) == 1)
             for index, prompt in enumerate(prompts)
