@@ -16,7 +16,7 @@ from workload import REQUEST_IDS, STOPS, Requests
 REQUESTS = 12
 PROMPT_IDS = 32
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-GENERATED_IDS = 48
+GENERATED_IDS = 24
 
 Work = Callable[[], list[Any]]
 
