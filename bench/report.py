@@ -40,15 +40,6 @@ def times(values: Any) -> Figure:
     return Figure(values, "{:.2f}×")
 
 
-class Target(Figure):
-    """A plain Figure, for the tables in engines/ that still name a goal."""
-
-    goal = ""
-
-    def __init__(self, name: str, figure: Figure, at_least: float) -> None:
-        super().__init__(figure.values, figure.style)
-
-
 Cell = str | Figure
 
 
