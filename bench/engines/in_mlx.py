@@ -15,7 +15,9 @@ from mlx_lm.utils import load_tokenizer
 import corpus
 import workload
 from detok.integrations.mlx import use
-from report import Figure, Table
+from report import Figure, Table, with_tables
+
+PAGE = Path(__file__).resolve().parents[2] / "docs/engines/mlx.md"
 
 
 def stream(tokenizer: Any, ids: list[int]) -> str:
@@ -31,7 +33,9 @@ def stream(tokenizer: Any, ids: list[int]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=workload.DEFAULT_TOKENIZER, help="a hub name or folder")
-    parser.add_argument("--quick", action="store_true", help="a smoke test: one small round")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--quick", action="store_true", help="a smoke test: one small round")
+    mode.add_argument("--publish", action="store_true", help="put the table in docs/")
     arguments = parser.parse_args()
     kinds, count, rounds = (["code"], 8, 1) if arguments.quick else (corpus.KINDS, 300, 7)
     encoder = workload.live_tokenizer(workload.tokenizer_file(arguments.model))
@@ -48,15 +52,22 @@ def main() -> None:
             texts[name] = [stream(tokenizer, ids) for ids in requests.ids]
             spent[name][round] = (time.process_time_ns() - start) / (1000 * requests.tokens)
     table = Table(
-        f"mlx-lm {version('mlx-lm')}, {Path(arguments.model).name}",
-        f"{count} requests. A text is wrong if it is not what the tokenizer's decode gives.",
-        ("Detokenizer", "Wrong texts", "Wrong beyond a first space", "CPU µs for each token"),
+        "Inside mlx-lm",
+        f"mlx-lm {version('mlx-lm')}, {Path(arguments.model).name}, {count} requests.",
+        (
+            "Detokenizer",
+            "Texts unlike decode's",
+            "By more than a first space",
+            "CPU µs for each token",
+        ),
     )
     for name in sides:
         wrong = [pair for pair in zip(texts[name], requests.texts, strict=True) if len({*pair}) > 1]
         worse = sum(f" {text}" != right for text, right in wrong)
         table.rows.append([name, str(len(wrong)), str(worse), Figure(spent[name], "{:.2f}")])
     print(table.markdown())
+    if arguments.publish:
+        PAGE.write_text(with_tables(PAGE, [table]), encoding="utf-8")
 
 
 if __name__ == "__main__":

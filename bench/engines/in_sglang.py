@@ -27,9 +27,10 @@ from sglang.srt.utils.common import TypeBasedDispatcher
 import corpus
 import workload
 from detok.integrations.sglang._vocabs import vocab_for
-from report import Figure, Table, times
+from report import Figure, Table, times, with_tables
 from workload import REQUEST_IDS, STOPS
 
+PAGE = Path(__file__).resolve().parents[2] / "docs/engines/sglang.md"
 BATCH = 64
 TOP = 5
 # Stands in for the scheduler and the HTTP process, so that their CPU time is not counted. It
@@ -178,7 +179,9 @@ def main() -> None:
         default=workload.DEFAULT_TOKENIZER,
         help="a hub name, a model folder or a tokenizer.json (default: %(default)s)",
     )
-    parser.add_argument("--quick", action="store_true", help="a smoke test: one small round")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--quick", action="store_true", help="a smoke test: one small round")
+    mode.add_argument("--publish", action="store_true", help="put the table in docs/")
     arguments = parser.parse_args()
     kinds, most, rounds = (["code"], 8, 1) if arguments.quick else (corpus.KINDS, BATCH, 7)
     try:
@@ -195,10 +198,10 @@ def main() -> None:
 
     libraries = [f"{name} {version(name)}" for name in ("sglang", "transformers", "tokenizers")]
     table = Table(
-        f"SGLang, {Path(arguments.tokenizer).name}",
-        f"CPU µs for each request and step. Python {platform.python_version()}, "
-        f"{', '.join(libraries)}.",
-        ("Case", "Batch", "Ids in a step", "Stock", "detok", "Stock over detok"),
+        "Inside SGLang",
+        f"CPU µs for each request and step, with {Path(arguments.tokenizer).name}. "
+        f"Python {platform.python_version()}, {', '.join(libraries)}.",
+        ("Case", "Batch", "Ids in a step", "Stock, µs", "detok, µs", "Stock over detok"),
     )
     for name, method, batch, size in cases(bench):
         some = rows[:batch]
@@ -209,6 +212,8 @@ def main() -> None:
         table.rows.append([name, str(len(some)), str(size), *figures])
     gc.unfreeze()
     print(table.markdown())
+    if arguments.publish:
+        PAGE.write_text(with_tables(PAGE, [table]), encoding="utf-8")
 
 
 if __name__ == "__main__":
