@@ -6,8 +6,8 @@ from detok._matching._markers cimport Markers
 from detok._matching._stops cimport Stops
 from detok._parts._ids cimport IdBatch
 from detok._parts._text cimport Text
-from detok._shortcut cimport Shortcut
-from detok._stream cimport Checkpoint, DecodeStream
+from detok._shortcut cimport Saved, Shortcut
+from detok._stream cimport DecodeStream
 from detok._vocab cimport Vocab
 
 
@@ -24,11 +24,9 @@ cdef class Detokenizer:
     cdef Text* _text  # the stream's
     cdef object _stop_reason  # once the request has finished, unless a stop string cut it
 
-    cdef bint _is_saved  # whether the call under way has filled these in
-    cdef list _parts  # those that a marker has ended in this call
+    cdef Saved* _saved  # these three are set only during a call
     cdef Markers _saved_markers
-    cdef Progress _saved_at
-    cdef Checkpoint _saved_stream
+    cdef list _parts  # those that a marker has ended
     cdef object __weakref__
 
     @cython.locals(text=str)
@@ -46,7 +44,7 @@ cdef class Detokenizer:
     cdef str _update(self, object ids, object finish_reason, list parts)
 
     cdef inline int _claim(self, void* caller) except -1
-    cdef void _save(self) noexcept
+    cdef int _save(self) except -1
 
     @cython.locals(taken=Py_ssize_t)
     cdef void _release(self, bint keep) noexcept

@@ -15,6 +15,7 @@ if not cython.compiled and not TYPE_CHECKING:
     raise ImportError("detok is not compiled: install it with `pip install .`")
 
 from cython.cimports.cpython.exc import PyErr_CheckSignals
+from cython.cimports.cpython.mem import PyMem_Free, PyMem_Malloc
 from cython.cimports.detok._kernels._kernel import flushed_text
 from cython.cimports.detok._matching import _flow as flow
 from cython.cimports.detok._matching._markers import make_part, markers_for
@@ -31,7 +32,7 @@ from cython.cimports.detok._parts._filters import watches
 from cython.cimports.detok._parts._ids import IDS_BETWEEN_SIGNALS, batch_of
 from cython.cimports.detok._parts._text import text_bytes, text_length
 from cython.cimports.detok._parts._utf8 import count_characters
-from cython.cimports.detok._shortcut import open_shortcut, usual_parts, usual_text
+from cython.cimports.detok._shortcut import Saved, open_shortcut, usual_parts, usual_text
 from cython.cimports.detok._stream import (
     copy_stream,
     flush,
@@ -60,8 +61,8 @@ class Detokenizer:
 
     _caller: Any
     _shortcut: Any
-    _saved_stream: Any
-    _is_saved: bool
+    _saved: Any
+    _parts: Any
 
     def __init__(
         self,
@@ -86,8 +87,9 @@ class Detokenizer:
             raise ValueError("a request that resumes takes no prompt: its state has the context")
         kept = None if keep_special is None else source.kept_tokens(keep_special)
         stream = open_stream(source, prompt_ids, skip_special_tokens, kept)
-        shows_stop = include_stop_str_in_output
-        stops = Stops(stop, stop_token_ids, shows_stop, min_tokens, max_tokens, stop_after)
+        stops = cython.cast(Stops, Stops.__new__(Stops)).of(
+            stop, stop_token_ids, include_stop_str_in_output, min_tokens, max_tokens, stop_after
+        )
         markers = markers_for(source, prompt_ids, sections, start_in, stop_in)
         if markers is not None and stop_after is not None:
             raise ValueError("stop_after cannot go with sections: say where stops count in stop_in")
@@ -256,25 +258,28 @@ class Detokenizer:
         self._caller = caller
         return 0
 
-    def _save(self) -> None:
-        if not self._is_saved:
-            self._is_saved, self._shortcut.until = True, 0
-            self._saved_at, self._saved_markers = self._at, self._markers
-            save(self._stream, cython.address(self._saved_stream))
+    def _save(self) -> int:
+        if not self._saved:
+            self._saved = cython.cast(cython.pointer(Saved), PyMem_Malloc(cython.sizeof(Saved)))
+            if not self._saved:
+                raise MemoryError
+            self._saved.at, self._saved_markers = self._at, self._markers
+            save(self._stream, cython.address(self._saved.stream))
+            self._shortcut.until = 0
+        return 0
 
     def _release(self, keep: bool) -> None:
-        if self._is_saved:
+        if self._saved:
             if keep:
                 taken = text_length(self._text) if self._at.finish else self._at.sent
                 self._at.characters += count_characters(text_bytes(self._text), taken)
                 self._at.sent, self._at.stops.searched = 0, max(self._at.stops.searched - taken, 0)
-                settle(self._stream, cython.address(self._saved_stream), taken)
+                settle(self._stream, cython.address(self._saved.stream), taken)
             else:
-                self._at, self._markers = self._saved_at, self._saved_markers
-                restore(self._stream, cython.address(self._saved_stream))
-            self._is_saved = False
-            self._parts: Any = None
-            self._saved_markers = None
+                self._at, self._markers = self._saved.at, self._saved_markers
+                restore(self._stream, cython.address(self._saved.stream))
+            PyMem_Free(self._saved)
+            self._saved, self._saved_markers, self._parts = cython.NULL, None, None
             self._open_shortcut()
         self._caller = cython.NULL
 

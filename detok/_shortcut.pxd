@@ -19,10 +19,15 @@ from detok._parts._filters cimport Starts, Watch, may_begin, watch_more, watches
 from detok._parts._ids cimport FewIds, read_few
 from detok._parts._ring cimport ring_replace
 from detok._parts._text cimport text_length
-from detok._stream cimport DecodeStream, is_plain
+from detok._stream cimport Checkpoint, DecodeStream, is_plain
 
 cdef enum:
     HELD_BYTES = 16  # the most text that this path holds back
+
+cdef struct Saved:
+    # What any other update goes back to if it raises.
+    Progress at
+    Checkpoint stream
 
 cdef struct Shortcut:
     # What `look` needs to know of a request, worked out after each other update. All borrowed.

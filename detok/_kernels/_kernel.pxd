@@ -7,6 +7,9 @@ from libc.string cimport memset
 from detok._parts._ring cimport Ring, ring_clear, ring_unread
 from detok._parts._text cimport Text
 
+cdef extern from "_cpython.h":
+    void copy_struct "detok_copy_struct"(void* target, const void* source, size_t size) noexcept
+
 cdef enum:
     # With some context in hand, a kernel looks no further back in a prompt than this for more.
     PROMPT_SEARCH_IDS = 512
@@ -73,7 +76,7 @@ cdef inline void state_init(State* state, Text* text, bint skip_special) noexcep
 
 cdef inline void state_copy(State* target, const State* source) noexcept:
     """`target` must hold no note. Each copy ends with `state_release`."""
-    target[0] = source[0]
+    copy_struct(target, source, sizeof(State))
     Py_XINCREF(target.note)
 
 

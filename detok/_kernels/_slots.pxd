@@ -38,7 +38,8 @@ cdef struct Copied:
 
 @cython.final
 cdef class Slots:
-    cdef Slot* slots
+    cdef void* block
+    cdef Slot* slots  # in `block`
     cdef Py_ssize_t size
     cdef uint8_t* overflow
     cdef Py_ssize_t overflow_bytes

@@ -12,14 +12,20 @@ from detok._parts._record import pack
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
-from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int32_t, uint8_t, uint32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from detok._parts._ids cimport checked_id
 from detok._parts._text cimport Text, text_append, text_clear, text_init
 from detok._parts._utf8 cimport count_characters, is_whole, unfinished_tail
+
+cdef extern from "_cpython.h":
+    void use_huge_pages "DETOK_USE_HUGE_PAGES"(void* address, size_t size) noexcept
+
+cdef enum:
+    HUGE_PAGE = 2 << 20
 
 
 cdef inline Piece piece_in(object data) noexcept:
@@ -57,7 +63,7 @@ cdef class Slots:
             self._named(id, "start-keeping").meta |= KEEPS_START
 
     def __dealloc__(self):
-        PyMem_Free(self.slots)
+        PyMem_Free(self.block)
         PyMem_Free(self.overflow)
 
     cdef int _allocate(self, tuple pieces) except -1:
@@ -78,10 +84,18 @@ cdef class Slots:
                 if length > PY_SSIZE_T_MAX - self.overflow_bytes:
                     raise MemoryError()
                 self.overflow_bytes += length
-        self.slots = <Slot*>PyMem_Calloc(len(pieces), sizeof(Slot))
+        # Ids come in no order, so a big table misses the processor's page cache on small pages.
+        cdef size_t size = len(pieces) * sizeof(Slot)
+        cdef size_t huge = (size + HUGE_PAGE // 8) & -<size_t>HUGE_PAGE
+        cdef size_t alignment = HUGE_PAGE if huge else SLOT_BYTES
+        self.block = PyMem_Malloc(max(size, huge) + alignment)
         self.overflow = <uint8_t*>PyMem_Malloc(self.overflow_bytes)
-        if self.slots == NULL or self.overflow == NULL:
+        if self.block == NULL or self.overflow == NULL:
             raise MemoryError()
+        self.slots = <Slot*>(<char*>self.block + (-<size_t>self.block & (alignment - 1)))
+        if huge:
+            use_huge_pages(self.slots, huge)
+        memset(self.slots, 0, size)
         self.size = len(pieces)
         return 0
 

@@ -51,6 +51,14 @@ cdef inline CachedStr* cache_place(StrCache* cache, int32_t id) noexcept:
     return &cache.entries[id & (CACHED_STRS - 1)]
 
 
+cdef inline str cache_get(StrCache* cache, int32_t id):
+    cdef CachedStr* cached = cache_place(cache, id)
+    if cached.id != id:
+        return None
+    cached.credit = FULL_CREDIT
+    return <str>cached.text
+
+
 cdef inline Signature cached_signature(StrCache* cache, int32_t id) noexcept:
     return Signature(cache.groups[id & (CACHED_STRS - 1)], cache_place(cache, id).last_group)
 

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, uint8_t
 
 from detok._kernels._kernel cimport Kernel, State
 from detok._kernels._slots cimport Piece, Slot, Slots
-from detok._kernels._strs cimport FULL_CREDIT, CachedStr, StrCache, cache_place
+from detok._kernels._strs cimport StrCache, cache_get, cache_place
 from detok._parts._utf8 cimport Unfinished
 
 
@@ -31,8 +31,6 @@ cdef class Table(Kernel):
 
 cdef inline str plain_text(Table table, int32_t id):
     """The text of an id (not negative) that needs no care in mid-text; None for any other."""
-    cdef CachedStr* cached = cache_place(table.cache, id)
-    if cached.id != id:
+    if cache_place(table.cache, id).id != id:
         return table.make_plain_text(id)
-    cached.credit = FULL_CREDIT
-    return <str>cached.text
+    return cache_get(table.cache, id)

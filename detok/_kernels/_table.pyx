@@ -115,8 +115,11 @@ cdef class Table(Kernel):
         if meta & ROUGH or ring_unread(&state.ring):
             self._push_rough(state, id, piece)
         else:
-            out = text_reserve(state.text, piece.length)
-            memcpy(out, piece.data, piece.length)
+            out = text_reserve(state.text, max(piece.length, <Py_ssize_t>SLOT_BYTES))
+            if piece.data == self.slots[id].bytes:
+                memcpy(out, piece.data, SLOT_BYTES)  # a fixed size copies fastest
+            else:
+                memcpy(out, piece.data, piece.length)
             self._commit(state, out + piece.length)
             ring_replace(&state.ring, id)
         return False

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t
 
 from detok._kernels._kernel cimport Kernel, State
+from detok._kernels._strs cimport StrCache
 
 
 @cython.final
@@ -10,9 +11,11 @@ cdef class Window(Kernel):
     cdef object spec
     cdef object decode
     cdef frozenset holes
+    cdef StrCache* alone  # how an id decodes on its own
 
     cdef inline str _decode(self, list ids, bint skip_special)
     cdef inline str _text(self, list ids, const State* state)
+    cdef inline str _alone(self, object id, const State* state)
     cdef bint _is_kept(self, const State* state, object id) except -1
     cdef str _mid_text(self, list ids, const State* state)
     cdef bint _is_blank(self, object id, const State* state) except -1
@@ -24,7 +27,7 @@ cdef class Window(Kernel):
     cdef bint _extends(self, const State* state, str text) except -1
     cdef str _unsent(self, const State* state, list window, str text)
     cdef int _send(self, State* state, str text) except -1
-    cdef int _settle(self, State* state, list unread=*) except -1
+    cdef int _settle(self, State* state, object only_id=*) except -1
     cdef int _defer(self, State* state, list window) except -1
     cdef int _hold_back(self, State* state, list window, Py_ssize_t growth) except -1
     cdef bint _rescue(self, State* state, list window) except -1

@@ -1,7 +1,7 @@
 """The window kernel, for a tokenizer that is known only through its `decode`.
 
 The plain step decodes the ring with the new id, sends what goes beyond the text already sent,
-drains the old prefix, and decodes the new one: two calls. The complications:
+drains the old prefix, and decodes the new one, unless that is cached. The complications:
 
 - A trailing U+FFFD (a "mark") may be an unfinished character, so it is held. No character spans
   more than four ids, so with four unread the first is final, and the window moves on.
@@ -22,6 +22,8 @@ from libc.stdint cimport int32_t
 
 from detok._kernels._kernel cimport PROMPT_SEARCH_IDS, Note, own_note
 from detok._kernels._silent cimport after_ring_id, after_silent_id, put_back
+from detok._kernels._slots cimport Piece
+from detok._kernels._strs cimport cache_free, cache_get, cache_new, cache_offer
 from detok._kernels._window_record cimport read_window, write_window
 from detok._parts._ids cimport IdBatch
 from detok._parts._ring cimport (
@@ -77,6 +79,10 @@ cdef class Window(Kernel):
         self.holes = frozenset(spec.holes)
         texts = spec.special_texts
         self.special_texts = texts if texts is None or type(texts) is dict else dict(texts)
+        self.alone = cache_new()
+
+    def __dealloc__(self):
+        cache_free(self.alone)
 
     cdef bint push(self, State* state, int32_t id) except -1:
         if not self._may_know(id):
@@ -91,7 +97,7 @@ cdef class Window(Kernel):
             text_append_str(state.text, text, len(note.sent))
             ring_append(&state.ring, id)
             note.seen = text
-            self._settle(state, [newest])
+            self._settle(state, newest)
             return False
         window = ring_with(&state.ring, newest)
         full = put_back(note.silent, window)
@@ -220,6 +226,15 @@ cdef class Window(Kernel):
                 return self._decode(ids, False)
         return self._decode(ids, state != NULL and state.skip_special)
 
+    cdef inline str _alone(self, object id, const State* state):
+        cdef int32_t key = <int32_t>id + ID_LIMIT * state.skip_special
+        text = cache_get(self.alone, key) if state.kept == NULL else None
+        if text is None:
+            text = self._text([id], state)
+            if state.kept == NULL:
+                cache_offer(self.alone, key, text, Piece(NULL, 0))
+        return text
+
     cdef bint _is_kept(self, const State* state, object id) except -1:
         if state.kept == NULL:
             return False
@@ -305,14 +320,16 @@ cdef class Window(Kernel):
             note.prompt_marks = 0 if text else note.prompt_marks - marks
         return text_append_str(state.text, text, 0)
 
-    cdef int _settle(self, State* state, list unread=None) except -1:
+    cdef int _settle(self, State* state, object only_id=None) except -1:
         """All the window's text is out: its unread ids become the prefix."""
         cdef Note note = <Note>state.note
         cdef Ring* ring = &state.ring
         cdef int new_prefix = max(<int>ring.read_offset, ring.size - PROMPT_IDS_AT_MOST)
         text = note.seen
-        if new_prefix:
-            text = self._text(ring_list(ring)[new_prefix:] if unread is None else unread, state)
+        if only_id is not None:
+            text = self._alone(only_id, state)
+        elif new_prefix:
+            text = self._text(ring_list(ring)[new_prefix:], state)
         if not text and ring.size <= LONGEST_PREFIX and note.sent is not None:
             # A prefix that is stripped to nothing would let the next id be stripped too.
             new_prefix, text = 0, note.seen

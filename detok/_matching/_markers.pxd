@@ -33,6 +33,7 @@ cdef class Section:
 cdef class Layout:
     cdef tuple sections
     cdef Section start  # or None, for the prompt to tell
+    cdef bytes endings  # see `endings_of`
     cdef dict options
     cdef tuple no_tallies
     cdef Py_ssize_t bytes_used

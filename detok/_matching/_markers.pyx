@@ -5,7 +5,7 @@ token that those markers name it reads the token's symbol (see `_sections.py`), 
 token has text. So the stage notes such tokens, to tell how much text a partial match stands for.
 """
 
-from detok._matching._sections import CONTENT, Part, plan_sections, section_options
+from detok._matching._sections import CONTENT, Part, endings_of, plan_sections, section_options
 
 cimport cython
 from cpython.object cimport PyObject
@@ -13,8 +13,9 @@ from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from detok._matching._automaton cimport Cache, Scan, hold_at, scan
-from detok._matching._opening cimport Opening, find_opening
+from detok._matching._opening cimport Opening, find_opening, may_open
 from detok._parts._filters cimport watch_all, watch_id, watches
+from detok._parts._ids cimport IdBatch
 from detok._parts._text cimport text_bytes, text_length
 from detok._parts._utf8 cimport is_continuation
 
@@ -50,6 +51,7 @@ cdef class Layout:
         plans = plan_sections(options, vocab.added_ids(), vocab._has_token)
         knows_tokens = vocab.impl.special_texts is not None or bool(vocab.added_texts)
         self.sections = tuple([Section(plan, at, knows_tokens) for at, plan in enumerate(plans)])
+        self.endings = endings_of(plans[0].patterns)
         self.no_tallies = ((0, 0),) * len(plans)
         self.options = {
             "sections": [
@@ -257,8 +259,9 @@ cdef Markers markers_for(Vocab vocab, object prompt, sections, start_in, stop_in
         return None
     cdef Section content = layout.sections[0]
     cdef Opening opening = Opening(-1, False)
-    if prompt is not None:
-        opening = find_opening(vocab.impl, prompt, content.automaton, content.symbols)
+    cdef IdBatch batch = IdBatch.__new__(IdBatch)
+    if prompt is not None and may_open(vocab.impl, batch, prompt, &content.watch, layout.endings):
+        opening = find_opening(vocab.impl, batch, prompt, content.automaton, content.symbols)
     cdef Markers markers = Markers.__new__(Markers)
     markers.layout, markers.section = layout, layout.start
     if layout.start is None:

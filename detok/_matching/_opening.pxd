@@ -4,7 +4,10 @@ from cpython.unicode cimport Py_UNICODE_ISSPACE
 from libc.stdint cimport int32_t, uint8_t
 
 from detok._kernels._kernel cimport Kernel, State, state_init, state_release
+from detok._kernels._slots cimport FIRST_IS_STORED, ROUGH, Piece, piece_of
+from detok._kernels._table cimport Table
 from detok._matching._automaton cimport Automaton, Scan, scan
+from detok._parts._filters cimport Watch, watches
 from detok._parts._ids cimport IdBatch
 from detok._parts._text cimport Text, text_append, text_clear, text_init, text_slice
 from detok._parts._utf8 cimport is_continuation
@@ -59,10 +62,31 @@ cdef inline Py_ssize_t before_white_space(const Text* text) except -1:
     return end
 
 
+cdef inline bint may_open(
+    Kernel kernel, IdBatch batch, object prompt, const Watch* tokens, const uint8_t* endings
+) except -1:
+    """False if the table shows at a glance that the prompt's last byte is none of `endings`."""
+    cdef Py_ssize_t depth = 1
+    cdef int32_t id
+    cdef Piece piece
+    while type(kernel) is Table and depth < 8 and batch.reach(prompt, depth):
+        id = batch.values[batch.count - depth]
+        if watches(tokens, id) or not kernel.knows(id):
+            break
+        if (<Table>kernel).slots[id].meta & (ROUGH | FIRST_IS_STORED):
+            break
+        piece = piece_of(&(<Table>kernel).slots[id])
+        while piece.length and piece.data[piece.length - 1] in b" \n":
+            piece.length -= 1
+        if piece.length:
+            return endings[piece.data[piece.length - 1]]
+        depth += 1
+    return True
+
+
 cdef inline Opening find_opening(
-    Kernel kernel, object prompt, Automaton openers, dict symbols
+    Kernel kernel, IdBatch batch, object prompt, Automaton openers, dict symbols
 ) except *:
-    cdef IdBatch batch = IdBatch.__new__(IdBatch)
     cdef Py_ssize_t index, end, unsure, longest = 0, depth = 6
     cdef Opening opening = Opening(-1, False)
     cdef Scan found

@@ -15,6 +15,8 @@ from detok._parts._errors import describe
 from detok._parts._limits import MAX_MARKER_BYTES, MAX_SECTIONS
 
 CONTENT = "content"
+# The last UTF-8 byte of each character for which str.isspace holds.
+_ENDS_OF_WHITE_SPACE = {*range(9, 14), *range(28, 33), *range(0x80, 0x8B), *b"\x9f\xa0\xa8\xa9\xaf"}
 
 
 class Part(NamedTuple):
@@ -90,6 +92,13 @@ def plan_sections(
             plans.append(SectionPlan(name, name in stop_in))
             add(plans[number], *((opener, number) if closer is None else (closer, 0)))
     return plans
+
+
+def endings_of(openers: list[bytes]) -> bytes:
+    """For each byte, whether a prompt that ends in it, and then spaces and newlines, may open."""
+    stripped = [opener.rstrip(b" \n") for opener in openers]
+    endings = _ENDS_OF_WHITE_SPACE | {opener[-1] for opener in stripped if opener}
+    return bytes(byte in endings or not all(stripped) for byte in range(256))
 
 
 def _name(name: object, role: str) -> str:

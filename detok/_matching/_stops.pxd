@@ -30,6 +30,7 @@ cdef class Stops:
     cdef Py_ssize_t min_tokens
     cdef Py_ssize_t max_tokens
 
+    cdef Stops of(self, stop, stop_token_ids, shows_stop, min_tokens, max_tokens, stop_after)
     cdef void begin(self, StopState* state, Py_ssize_t position, bint counts) noexcept
     cdef bint is_stop_token(self, object id) except -1
     cdef int search(

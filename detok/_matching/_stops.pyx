@@ -10,12 +10,13 @@ from detok._parts._limits import MAX_STOP_BYTES
 
 cimport cython
 from cpython.number cimport PyIndex_Check
+from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_FromObject
 
 from detok._matching._automaton cimport Cache, Scan, hold_at, scan
 from detok._parts._filters cimport watch_id
-from detok._parts._ids cimport checked_count, checked_flag, checked_id
+from detok._parts._ids cimport checked_count, checked_flag, checked_id, small_int
 from detok._parts._text cimport text_bytes, text_length
 from detok._parts._utf8 cimport is_whole
 
@@ -28,11 +29,12 @@ cdef tuple FINISH_REASONS = (None, "stop", "length", "abort")
 @cython.no_gc
 @cython.freelist(8)
 cdef class Stops:
-    def __cinit__(self, stop, stop_token_ids, shows_stop, min_tokens, max_tokens, stop_after):
+    cdef Stops of(self, stop, stop_token_ids, shows_stop, min_tokens, max_tokens, stop_after):
         self.strings = automaton_for(stop, "stop")
         self.tokens = sorted_ids(stop_token_ids)
         self.shows_stop = checked_flag(shows_stop, "include_stop_str_in_output")
-        self.min_tokens = checked_count(min_tokens, "min_tokens")
+        if small_int(<PyObject*>min_tokens):
+            self.min_tokens = checked_count(min_tokens, "min_tokens")
         self.max_tokens = PY_SSIZE_T_MAX
         if max_tokens is not None:
             self.max_tokens = checked_count(max_tokens, "max_tokens")
@@ -48,6 +50,7 @@ cdef class Stops:
                 raise TypeError(f"stop_after must be a str or an id, not {describe(stop_after)}")
             self.after = checked_id(stop_after)
             watch_id(&self.watch, self.after)
+        return self
 
     cdef void begin(self, StopState* state, Py_ssize_t position, bint counts) noexcept:
         """Starts a stretch of text, into which no match reaches from before."""
@@ -206,7 +209,7 @@ cdef int check_strings(tuple stops) except -1:
 
 cdef Automaton automaton_for(object stop, str name):
     """The automaton for None, one string or several, or None if there are none."""
-    if stop is None:
+    if stop is None or (type(stop) is tuple and not stop):
         return None
     stops = exact_strings(stop, name)
     if not stops:

@@ -17,6 +17,22 @@
 #define DETOK_PREFETCH(address) ((void)0)
 #endif
 
+/* memcpy of a few hundred bytes. Told the size, GCC uses an instruction that is slow to start. */
+static inline void detok_copy_struct(void *target, const void *source, size_t size) {
+#if defined(__GNUC__)
+    __asm__("" : "+r"(size));
+#endif
+    memcpy(target, source, size);
+}
+
+/* Asks for huge pages, where the system has them. It is only advice, so it cannot fail. */
+#if defined(__linux__)
+#include <sys/mman.h>
+#define DETOK_USE_HUGE_PAGES(address, size) ((void)madvise(address, size, MADV_HUGEPAGE))
+#else
+#define DETOK_USE_HUGE_PAGES(address, size) ((void)0)
+#endif
+
 /* The value of an exact int of one digit that is not negative; -1 for any other object. */
 static inline Py_ssize_t detok_small_int(PyObject *object) {
     if (!PyLong_CheckExact(object)) return -1;

@@ -16,6 +16,11 @@ from detok._parts._utf8 cimport continuations_in, write_character
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object string) noexcept
 
+cdef extern from *:
+    const uint64_t TOP_BITS "0x8080808080808080ULL"
+
+cdef const uint8_t* LAST_BYTES = b"\0\0\0\0\0\0\0\0\xff\xff\xff\xff\xff\xff\xff\xff"
+
 ctypedef fused CodeUnit:
     uint8_t
     uint16_t
@@ -24,7 +29,6 @@ ctypedef fused CodeUnit:
 cdef struct Survey:
     # What a text's bytes say of its str. The flags are the top bits of a word's bytes.
     Py_ssize_t continuations
-    uint64_t past_ascii
     uint64_t past_latin1
     uint64_t past_16_bits
 
@@ -75,51 +79,70 @@ cdef int text_append_str(Text* text, str string, Py_ssize_t start) except -1:
 
 
 cdef inline void survey_word(Survey* survey, uint64_t word) noexcept:
-    cdef uint64_t high = word & 0x8080808080808080ULL, leads = high & word << 1
+    cdef uint64_t leads = word & word << 1 & TOP_BITS
     survey.continuations += continuations_in(word)
-    survey.past_ascii |= high
     survey.past_latin1 |= leads & ((word & 0x3C3C3C3C3C3C3C3CULL) + 0x7F7F7F7F7F7F7F7FULL)
     survey.past_16_bits |= leads & word << 2 & word << 3
 
 
+cdef inline uint64_t word_at(const uint8_t* data) noexcept:
+    cdef uint64_t word
+    memcpy(&word, data, 8)
+    return word
+
+
 cdef inline void decode_into(CodeUnit* out, Py_ssize_t count, const uint8_t* data) noexcept:
-    cdef Py_ssize_t index
+    cdef CodeUnit* end = out + count
+    cdef uint8_t ascii[8]
     cdef uint32_t first
-    for index in range(count):
+    cdef int index
+    while out < end:
         first = data[0]
-        if first < 0x80:
-            out[index] = <CodeUnit>first
+        if 0xE0 <= first < 0xF0:
+            out[0] = <CodeUnit>((first & 0x0F) << 12 | (data[1] & 0x3F) << 6 | data[2] & 0x3F)
+            data += 3
+        elif first < 0x80:
+            if end - out >= 8 and not word_at(data) & TOP_BITS:
+                memcpy(ascii, data, 8)
+                for index in range(8):
+                    out[index] = ascii[index]
+                out += 7
+                data += 7
+            else:
+                out[0] = <CodeUnit>first
             data += 1
         elif first < 0xE0:
-            out[index] = <CodeUnit>((first & 0x1F) << 6 | data[1] & 0x3F)
+            out[0] = <CodeUnit>((first & 0x1F) << 6 | data[1] & 0x3F)
             data += 2
-        elif first < 0xF0:
-            out[index] = <CodeUnit>((first & 0x0F) << 12 | (data[1] & 0x3F) << 6 | data[2] & 0x3F)
-            data += 3
         else:
-            out[index] = <CodeUnit>(
+            out[0] = <CodeUnit>(
                 (first & 0x07) << 18
                 | (data[1] & 0x3F) << 12
                 | (data[2] & 0x3F) << 6
                 | data[3] & 0x3F
             )
             data += 4
+        out += 1
 
 
 cdef str str_from_whole(const uint8_t* data, Py_ssize_t length):
     """The str of bytes that are known to be whole characters. They are not checked again."""
-    cdef Survey survey = Survey(0, 0, 0, 0)
+    cdef Survey survey = Survey(0, 0, 0)
     cdef Py_ssize_t index = 0
     cdef uint64_t word
-    while index + 8 <= length:
-        memcpy(&word, data + index, 8)
-        survey_word(&survey, word)
+    while index + 8 <= length and not word_at(data + index) & TOP_BITS:
         index += 8
-    word = 0
-    for index in range(index, length):
-        word = word << 8 | data[index]
+    while index + 8 <= length:
+        survey_word(&survey, word_at(data + index))
+        index += 8
+    if length >= 8:  # the last word, less the bytes that were seen
+        word = word_at(data + length - 8) & word_at(LAST_BYTES + (length - index))
+    else:
+        word = 0
+        for index in range(length):
+            word = word << 8 | data[index]
     survey_word(&survey, word)
-    if not survey.past_ascii:
+    if not survey.continuations:
         return str_from_ascii(data, length)
     # CPython needs the narrowest width that fits.
     cdef Py_ssize_t count = length - survey.continuations
