@@ -41,12 +41,13 @@ def _recorded_calls(sample: Sample) -> list[list[int]]:
         return tokenizer.decode(ids, skip_special_tokens=skip_special_tokens)
 
     loaded = window_vocab(decode)
-    calls.clear()  # those of load
-    for ids in sample.ids:
-        stream = detok.DecodeStream(loaded)
-        for id in ids:
-            stream.step(id)
-        stream.flush()
+    for _ in range(2):  # the timed runs, too, find the Vocab's cache filled
+        calls.clear()
+        for ids in sample.ids:
+            stream = detok.DecodeStream(loaded)
+            for id in ids:
+                stream.step(id)
+            stream.flush()
     return calls
 
 

@@ -1,15 +1,18 @@
 # Which characters of a text each id gave bytes to.
 #
-# After each id, the text so far is what has come out and what a flush would add: its "tail". An
-# id's span is what it adds to that. The complications come from ids that change an earlier tail:
-# one may go on with a character that was cut, or make the clean-up delete a space.
+# After each id, the text so far is what has come out and a "tail" that waits, in which a cut
+# character stands as a mark. An id's span is what it adds to that. The complications come from ids
+# that change an earlier tail: one may go on with a character, or make the clean-up delete a space.
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF
+from libc.string cimport memset
 
+from detok._kernels._cleanup cimport cleanup_held
 from detok._kernels._kernel cimport (
+    Cleanup,
     Kernel,
     State,
     flushed_text,
@@ -67,6 +70,12 @@ cdef inline Py_ssize_t place_after_tail(
     return base + same
 
 
+cdef inline str tail_of(Kernel kernel, const State* state):
+    cdef State uncleaned = state[0]  # a flush would delete spaces that later text may keep
+    memset(&uncleaned.cleanup, 0, sizeof(Cleanup))
+    return cleanup_held(&state.cleanup) + flushed_text(kernel, &uncleaned)
+
+
 cdef inline int find_spans(Kernel kernel, State* state, IdBatch ids, Span* spans) except -1:
     cdef Text* text = state.text
     cdef Py_ssize_t index, before, start, characters = 0
@@ -77,7 +86,7 @@ cdef inline int find_spans(Kernel kernel, State* state, IdBatch ids, Span* spans
         skipped = kernel.push(state, ids.values[index])
         characters += count_characters(text.data + before, text.end - before)
         if len(tail) or state_may_hold(state):
-            next_tail = flushed_text(kernel, state)
+            next_tail = tail_of(kernel, state)
             if len(tail):
                 now = text_slice(text, before, text.end) + next_tail
                 alone = "" if skipped else kernel.token_text(ids.values[index])
@@ -86,7 +95,10 @@ cdef inline int find_spans(Kernel kernel, State* state, IdBatch ids, Span* spans
         spans[index] = Span(start, characters + len(tail))
         if (index + 1) & (IDS_BETWEEN_SIGNALS - 1) == 0:
             PyErr_CheckSignals()
-    return kernel.flush(state)
+    before = text.end
+    kernel.flush(state)
+    place_after_tail(spans, ids.count, characters, tail, text_slice(text, before, text.end), "")
+    return 0
 
 
 cdef inline list span_list(const Span* spans, Py_ssize_t count, Py_ssize_t most):

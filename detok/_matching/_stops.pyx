@@ -20,6 +20,10 @@ from detok._parts._ids cimport checked_count, checked_flag, checked_id, small_in
 from detok._parts._text cimport text_bytes, text_length
 from detok._parts._utf8 cimport is_whole
 
+cdef enum:
+    # Looking past a partial stop can cost its length, and is done anew after each update.
+    LONGEST_LOOKED_PAST = 256
+
 cdef Py_ssize_t BYTE_LIMIT = MAX_STOP_BYTES
 cdef Cache CACHE = Cache()
 cdef tuple FINISH_REASONS = (None, "stop", "length", "abort")
@@ -99,6 +103,8 @@ cdef class Stops:
         """How many of the bytes that were searched may yet be part of a stop."""
         if state.node == 0 or not holds_back(self, state):
             return 0
+        if hold_at(self.strings, state.node) > LONGEST_LOOKED_PAST:
+            return hold_at(self.strings, state.node)
         # What waits as a possible marker either follows as text or ends the stretch.
         cdef Py_ssize_t start = state.searched, end = text_length(text)
         cdef Scan ahead = Scan(state.node, -1, state.searched)
