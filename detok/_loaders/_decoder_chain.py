@@ -59,7 +59,8 @@ class Chain:
                 if form is not None and form != pieces[id]
             }
         forms = ((pieces[id] or b"", form) for id, form in first_forms.items())
-        if (self.byte_level or self.byte_fallback) and not all(starmap(_can_differ, forms)):
+        may_clash = (self.byte_level or self.byte_fallback) and self.strip != b" "
+        if may_clash and not all(starmap(_can_differ, forms)):
             raise NotCompilable(
                 f"its {self.name} decoder, which splits characters and treats the first token "
                 "apart, has no table form"
