@@ -13,6 +13,7 @@ from detok.integrations.transformers import TextIteratorStreamer, TextStreamer
 from report import Figure, Table, times
 from workload import REQUEST_IDS, STOPS, Requests
 
+PAGE = "engines/transformers.md"
 REQUESTS = 12
 PROMPT_IDS = 32
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -29,7 +30,7 @@ def tables(path: Path, texts: dict[str, Requests], rounds: int) -> Iterator[Tabl
         "CPU µs for each token, but for making a streamer. Both streamers append their text to a "
         "list. The criteria have 4 stop strings; detok's time includes its streamer's, and stock's "
         f"leaves its set-up out. Only the last row has a model: {MODEL}, with both parts.",
-        ("Part", "Text", "Stock", "detok", "Stock over detok"),
+        ("Part", "Text", "Stock, µs", "detok, µs", "Stock over detok"),
     )
 
     def add(part: str, kind: str, works: list[Work], count: int) -> None:
