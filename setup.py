@@ -38,6 +38,19 @@ DIRECTIVES = {
 
 
 class BuildExt(build_ext):
+    def run(self) -> None:
+        # Here, because pip also runs this file just to read the package's metadata.
+        translated = cythonize(
+            self.extensions,
+            build_dir="build/cython",
+            compiler_directives=DIRECTIVES,
+            force=True,
+            quiet=True,
+        )
+        for extension, in_c in zip(self.extensions, translated, strict=True):
+            extension.sources = in_c.sources
+        super().run()
+
     def build_extensions(self) -> None:
         self.force = True  # file times cannot tell that the flags changed
         self.parallel = self.parallel or os.cpu_count()
@@ -61,13 +74,4 @@ def extensions() -> list[Extension]:
     ]
 
 
-setup(
-    ext_modules=cythonize(
-        extensions(),
-        build_dir="build/cython",
-        compiler_directives=DIRECTIVES,
-        force=True,
-        quiet=True,
-    ),
-    cmdclass={"build_ext": BuildExt},
-)
+setup(ext_modules=extensions(), cmdclass={"build_ext": BuildExt})
