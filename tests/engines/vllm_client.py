@@ -71,11 +71,10 @@ def metrics(server):
     """The samples of /metrics that count something, and so do not depend on the clock."""
     samples = re.findall(r"^(vllm:\S+) (\S+)$", server.get("/metrics"), re.MULTILINE)
     counts = re.compile(r"vllm:(\w+(_total|_count)|request_\w+_tokens_sum|num_requests_\w+)\{")
-    per_step = ("vllm:iteration_", "vllm:tool_call_parser_")  # these depend on merging
     return {
         name: float(value)
         for name, value in samples
-        if counts.match(name) and not name.startswith(per_step)
+        if counts.match(name) and not name.startswith("vllm:iteration_")  # idle steps count too
     }
 
 

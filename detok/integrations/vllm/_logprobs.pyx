@@ -121,14 +121,12 @@ cdef class LogprobRows:
         self._unknown_to_stock = 0
         return 0
 
-    cdef int write_for_chat(
-        self, JsonWriter out, list ids, Py_ssize_t start, Py_ssize_t end
-    ) except -1:
-        """Writes and forgets the kept rows, which are those of `ids[start:end]`."""
+    cdef int write_for_chat(self, JsonWriter out, list ids, Py_ssize_t start) except -1:
+        """Writes and forgets the kept rows, of which the first is that of `ids[start]`."""
         cdef Score* row = <Score*>self._kept.data
         cdef Py_ssize_t at, column
         put_literal(out, b'{"content":[')
-        for at in range(start, end):
+        for at in range(start, start + self._count()):
             if at > start:
                 put_literal(out, b",")
             self._open_entry(out, row, ids, at)
@@ -146,12 +144,12 @@ cdef class LogprobRows:
         return put_literal(out, b"]}")
 
     cdef Py_ssize_t write_for_completion(
-        self, JsonWriter out, list ids, Py_ssize_t start, Py_ssize_t end, Py_ssize_t offset
+        self, JsonWriter out, list ids, Py_ssize_t start, Py_ssize_t offset
     ) except -1:
         """The same for a completion. It takes the first token's text offset, and gives the next."""
         cdef Score* rows = <Score*>self._kept.data
         cdef Score* score
-        cdef Py_ssize_t at, column, count = end - start
+        cdef Py_ssize_t at, column, count = self._count()
         cdef dict best
         cdef list tokens = [
             self._string(rows[at * self._width].id, ids, start + at) for at in range(count)
@@ -183,6 +181,10 @@ cdef class LogprobRows:
             end_item(out, at + 1 == count, b"]}")
         self._kept.clear()
         return offset
+
+    @cython.cdivision(True)
+    cdef Py_ssize_t _count(self) noexcept:
+        return self._kept.length // (self._width * <Py_ssize_t>sizeof(Score))
 
     cdef bint _read_row(
         self, Score* row, Py_buffer* ids, Py_buffer* values, Py_ssize_t at

@@ -200,11 +200,11 @@ cdef class Relay:
             elif slot == DELTA:
                 write_delta(out, delta)
             elif slot == CHAT_LOGPROBS:
-                lane.logprobs.write_for_chat(out, lane.detokenizer.ids, start, lane.due)
+                lane.logprobs.write_for_chat(out, lane.detokenizer.ids, start)
             elif slot == COMPLETION_LOGPROBS:
                 offsets = lane.choice.text_offsets
                 offsets[lane.index] = lane.logprobs.write_for_completion(
-                    out, lane.detokenizer.ids, start, lane.due, offsets[lane.index]
+                    out, lane.detokenizer.ids, start, offsets[lane.index]
                 )
             elif slot == TOKEN_IDS:
                 write_ids(out, ids)
