@@ -1,6 +1,9 @@
 cimport cython
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, strlen
+
+cdef extern from "_cpython.h":
+    void prefetch "DETOK_PREFETCH"(const void* address) noexcept
 
 
 @cython.final
@@ -24,6 +27,7 @@ cdef class JsonWriter:
 
 cdef enum:
     FRAGMENT_BYTES = 118
+    FRAGMENT_SLOTS = 32768  # 4 MiB, of which only the pages in use take memory
 
 cdef struct Fragment:
     # One id's token as a JSON string, then its bytes as a JSON array.
@@ -40,6 +44,14 @@ cdef class LogprobEntries:
 
     cpdef int open(self, JsonWriter writer, int64_t id, double logprob) except -1
     cdef int _open_and_keep(self, JsonWriter writer, int64_t id, double logprob) except -1
+
+
+cdef inline void prefetch_entry(LogprobEntries entries, int64_t id) noexcept:
+    """Called for a whole row first, this lets the waits for memory overlap."""
+    cdef Fragment* slot = &entries._fragments[<uint64_t>id % FRAGMENT_SLOTS]
+    prefetch(slot)
+    prefetch(&slot.data[FRAGMENT_BYTES // 2])
+    prefetch(&slot.data[FRAGMENT_BYTES - 1])
 
 
 cdef inline uint8_t* reserve(JsonWriter writer, Py_ssize_t extra) except NULL:

@@ -25,7 +25,6 @@ cdef enum:
     LONGEST_ESCAPE = 6
     CHARACTERS_AT_ONCE = 1024  # so that a long text does not reserve six times its size
     LARGEST_KEPT_BUFFER = 16384
-    FRAGMENT_SLOTS = 32768  # 4 MiB, of which only the pages in use take memory
 
 cdef double NO_PROBABILITY = -9999.0  # OpenAI's stand-in for what JSON cannot say
 cdef const char* HEX_DIGITS = b"0123456789abcdef"

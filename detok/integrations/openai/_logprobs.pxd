@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memchr, memcpy
 
 from detok._parts._ids cimport checked_id, small_int
-from detok.integrations._common._json cimport JsonWriter, LogprobEntries, put_literal
+from detok.integrations._common._json cimport JsonWriter, LogprobEntries, prefetch_entry, put_literal
 
 cdef extern from "Python.h":
     int try_buffer "PyObject_GetBuffer"(PyObject* source, Py_buffer* view, int flags) noexcept
@@ -51,26 +51,37 @@ cdef inline const char* cell(const Py_buffer* view, Py_ssize_t row, Py_ssize_t c
     return <const char*>view.buf + row * view.strides[0] + column * view.strides[1]
 
 
+cdef inline int64_t id_at(const Py_buffer* ids, Py_ssize_t row, Py_ssize_t column) noexcept:
+    cdef int64_t wide
+    cdef int32_t narrow
+    if ids.itemsize == 8:
+        memcpy(&wide, cell(ids, row, column), 8)
+        return wide
+    memcpy(&narrow, cell(ids, row, column), 4)
+    return narrow
+
+
+cdef inline double value_at(const Py_buffer* values, Py_ssize_t row, Py_ssize_t column) noexcept:
+    cdef double wide
+    cdef float narrow
+    if values.itemsize == 8:
+        memcpy(&wide, cell(values, row, column), 8)
+        return wide
+    memcpy(&narrow, cell(values, row, column), 4)
+    return narrow
+
+
 cdef inline int write_views(
     JsonWriter out, LogprobEntries entries, const Py_buffer* ids, const Py_buffer* values
 ) except -1:
     cdef Py_ssize_t row, column
-    cdef int32_t narrow_id
     cdef int64_t id
-    cdef float narrow_value
     cdef double value
     for row in range(ids.shape[0]):
         for column in range(ids.shape[1]):
-            if ids.itemsize == 8:
-                memcpy(&id, cell(ids, row, column), 8)
-            else:
-                memcpy(&narrow_id, cell(ids, row, column), 4)
-                id = narrow_id
-            if values.itemsize == 8:
-                memcpy(&value, cell(values, row, column), 8)
-            else:
-                memcpy(&narrow_value, cell(values, row, column), 4)
-                value = narrow_value
+            prefetch_entry(entries, id_at(ids, row, column))
+        for column in range(ids.shape[1]):
+            id, value = id_at(ids, row, column), value_at(values, row, column)
             write_cell(out, entries, id, value, column, ids.shape[1])
     return 0
 
@@ -106,6 +117,8 @@ cdef inline int write_row(
             "a row of logprobs needs as many values as ids, and at least one, "
             f"but has {len(ids)} ids and {len(values)} values"
         )
+    for column in range(len(ids)):
+        prefetch_entry(entries, small_int(<PyObject*>ids[column]))
     for column in range(len(ids)):
         id = small_int(<PyObject*>ids[column])
         if id < 0:
