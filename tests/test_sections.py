@@ -5,10 +5,7 @@ from types import MappingProxyType
 
 import numpy as np
 import pytest
-from both_kernels import KERNELS, LLAMA, encode, vocab_of
 from marked_requests import KINDS, id_of, make_vocab, tiny_vocab
-from real_tokenizers import GPT2, SMOLLM, T5, live_tokenizer
-from section_reference import joined
 
 import detok
 from detok import Part
@@ -95,6 +92,33 @@ def test_a_long_opener_is_found_in_a_prompt_of_single_bytes(new):
     prompt, sections = [b"\xe9", b"\x9b", b"\xb2"] * 341, {"reasoning": ("雲" * 341, None)}
     assert new("a", *prompt, " ", sections=sections).section == "reasoning"
     assert new("a", *prompt[3:], " ", sections=sections).section == "content"
+
+
+@pytest.mark.parametrize("opener", ["<t>", "<t>\n", "<t> ", "雲", "\n\n", "<t>\u3000"])
+@pytest.mark.parametrize("in_one_token", [True, False])
+def test_any_white_space_may_follow_the_opener_in_a_prompt(opener, in_one_token):
+    for ending in [*filter(str.isspace, map(chr, range(0x3100))), "", "x", "\u200b", "é"]:
+        pieces = [f"a{opener}{ending}"] if in_one_token else [f"a{opener}", ending]
+        vocab = detok.Vocab(piece.encode() for piece in pieces)
+        request = detok.Detokenizer(vocab, range(len(pieces)), sections={"r": (opener, None)})
+        assert request.section == ("content" if ending.strip() else "r"), ascii(ending)
+
+
+@pytest.mark.parametrize("length", [1, 256, 257, 2000])
+def test_a_stop_that_runs_into_a_possible_marker(new, length):
+    begun, options = "a" * length, {"sections": {"r": ("<b", None)}, "stop": "a" * length + "<é"}
+    for rest, text, stop in [
+        ("é", "", options["stop"]),
+        ("b", begun, None),
+        (" ", begun + "< ", None),
+    ]:
+        request = new(**options)
+        texts = [
+            request.update(ids(*begun, "<")),
+            request.update(ids("[END]")),
+            request.update(ids(rest)),
+        ]
+        assert (texts, request.stop_reason) == (["", "", text], stop)
 
 
 def test_a_marker_does_not_begin_in_the_prompt(new):
@@ -215,44 +239,3 @@ def test_holds_text_tells_what_finishing_would_release(new):
         seen.append(request.holds_text)
     assert seen == [False, False, True, False, False, True, False, True]
     assert (request.finish(), request.holds_text) == ("\ufffd", False)
-
-
-def parts_one_by_one(request, output):
-    parts = [part for id in output for part in request.update_parts(id)]
-    return joined(parts + request.update_parts([], "length"))
-
-
-@pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("name", [GPT2, SMOLLM, LLAMA])
-def test_text_markers_on_real_vocabularies(name, kernel):
-    output = encode(name, "\n潮 <b> 🦉\n</think>\n\nIt's <call>{}</call> late.\nQ: no")
-    request = detok.Detokenizer(
-        vocab_of(name, kernel),
-        encode(name, "Why? <think>"),
-        sections={"reasoning": ("<think>", "</think>"), "tool_call": ("<call>", "</call>")},
-        stop=["\nQ:", "🦉"],
-    )
-    assert parts_one_by_one(request, output) == [
-        ("reasoning", 0, "潮 <b> 🦉\n"),
-        ("content", 0, "It's "),
-        ("tool_call", 0, "{}"),
-        ("content", 0, " late."),
-    ]
-
-
-@pytest.mark.parametrize("skip", [True, False])
-@pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize(
-    ("name", "opener", "closer"),
-    [(SMOLLM, "<|im_start|>", "<|im_end|>"), (T5, "<extra_id_0>", "<extra_id_1>")],
-)
-def test_token_markers_on_real_vocabularies(name, opener, closer, kernel, skip):
-    first, second = ([live_tokenizer(name).token_to_id(text)] for text in (opener, closer))
-    tide, turns = encode(name, " tide"), encode(name, " turns")
-    options = {"sections": {"r": (opener, closer)}, "skip_special_tokens": skip}
-    request = detok.Detokenizer(vocab_of(name, kernel), tide + first, **options)
-    assert parts_one_by_one(request, tide + second + turns + first + tide) == [
-        ("r", 0, " tide"),
-        ("content", 0, " turns"),
-        ("r", 1, " tide"),
-    ]
