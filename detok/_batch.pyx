@@ -30,7 +30,9 @@ cdef enum:
 
 cdef inline int claim(Detokenizer request, Rows batch) except -1:
     with cython.critical_section(request):
-        if request._caller == <void*>batch:
+        if request._caller == NULL and request._shortcut.until:
+            request._caller = <void*>batch
+        elif request._caller == <void*>batch:
             request._save()  # its second row must see what its first did
         else:
             request._claim(<void*>batch)
@@ -38,7 +40,6 @@ cdef inline int claim(Detokenizer request, Rows batch) except -1:
 
 
 cdef inline void fetch_token(Detokenizer request, int32_t id) noexcept:
-    prefetch(request._shortcut.stream)
     if request._shortcut.until and 0 <= id < (<Table>request._shortcut.table).size:
         prefetch(cache_place((<Table>request._shortcut.table).cache, id))
         prefetch(&(<Table>request._shortcut.table).slots[id])
@@ -108,7 +109,7 @@ def update_batch(requests, ids, offsets=None):
         for index in range(count):
             if index + 2 * AHEAD < count:
                 prefetch(&(<Detokenizer>each[index + 2 * AHEAD])._at)
-                prefetch(&(<Detokenizer>each[index + 2 * AHEAD])._shortcut.starts)
+                prefetch(&(<Detokenizer>each[index + 2 * AHEAD])._shortcut.watch)
                 if batch.rows[index + AHEAD].start < batch.ids.count:
                     fetch_token(
                         <Detokenizer>each[index + AHEAD],

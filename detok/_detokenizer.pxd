@@ -15,8 +15,8 @@ from detok._vocab cimport Vocab
 @cython.no_gc_clear
 cdef class Detokenizer:
     cdef void* _caller  # who has claimed it for a call, or NULL
-    cdef Shortcut _shortcut
     cdef Progress _at
+    cdef Shortcut _shortcut
     cdef DecodeStream _stream
     cdef Markers _markers  # None with no sections
     cdef Stops _stops

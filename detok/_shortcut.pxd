@@ -7,7 +7,6 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memmove, memset
 
-from detok._kernels._kernel cimport State
 from detok._kernels._run cimport Run, run_gather, run_text
 from detok._kernels._strs cimport cache_place, cached_signature
 from detok._kernels._table cimport Table, plain_text
@@ -17,8 +16,7 @@ from detok._matching._markers cimport Markers, make_part
 from detok._matching._stops cimport Stops, holds_back, searching
 from detok._parts._filters cimport Starts, Watch, may_begin, watch_more, watches
 from detok._parts._ids cimport FewIds, read_few
-from detok._parts._ring cimport ring_replace
-from detok._parts._text cimport text_length
+from detok._parts._text cimport Text, text_length
 from detok._stream cimport Checkpoint, DecodeStream, is_plain
 
 cdef enum:
@@ -33,18 +31,17 @@ cdef struct Shortcut:
     # What `look` needs to know of a request, worked out after each other update. All borrowed.
     Py_ssize_t until  # it serves while `num_tokens` stays below this; 0 if it is closed
     PyObject* table
-    State* stream
-    Watch watch  # ids that may stop, or be of a marker
+    bint is_content
+    bint holds_back
     Starts starts  # of the two automata together
+    Watch watch  # ids that may stop, or be of a marker
     PyObject* stops  # an Automaton, or NULL
     PyObject* markers
-    bint holds_back
-    bint is_content
+    Text* text
 
 cdef struct Step:
     # What `look` found, for `accept`.
     int32_t count
-    int32_t last_id
     int32_t characters
     uint32_t node
     uint32_t held
@@ -57,7 +54,7 @@ cdef inline void open_shortcut(
     cdef Automaton automaton = searching(stops, &at.stops)
     cdef Py_ssize_t held = text_length(&stream.text)
     memset(shortcut, 0, sizeof(Shortcut))
-    shortcut.table, shortcut.stream = <PyObject*>stream.table, &stream.state
+    shortcut.table, shortcut.text = <PyObject*>stream.table, &stream.text
     shortcut.watch = stops.watch
     shortcut.holds_back = holds_back(stops, &at.stops)
     shortcut.is_content = markers is None or markers.section.index == 0
@@ -91,7 +88,7 @@ cdef inline str look(
     else:
         text = look_at_run(shortcut, at, ids, count, step)
     if text is not None:
-        step.count, step.last_id, step.characters = <int32_t>count, ids[count - 1], len(text)
+        step.count, step.characters = <int32_t>count, len(text)
     return text
 
 
@@ -114,7 +111,7 @@ cdef inline str look_at_run(
         if watches(&shortcut.watch, ids[index]):
             return None
     if held:
-        memcpy(run.bytes, shortcut.stream.text.data, HELD_BYTES)
+        memcpy(run.bytes, shortcut.text.data, HELD_BYTES)
     if not run_gather(&run, held, <Table>shortcut.table, ids, count):
         return None
     if shortcut.markers != NULL:
@@ -135,13 +132,13 @@ cdef inline str look_at_run(
 
 
 cdef inline void accept(const Shortcut* shortcut, Progress* at, const Step* step) noexcept:
+    """The ring is left alone: a table only asks of a settled ring whether it is empty."""
     at.num_tokens += step.count
     at.characters += step.characters
-    ring_replace(&shortcut.stream.ring, step.last_id)
     if at.stops.node | step.node:
-        memcpy(shortcut.stream.text.data, step.held_bytes, HELD_BYTES)
+        memcpy(shortcut.text.data, step.held_bytes, HELD_BYTES)
         at.stops.node = step.node
-        at.stops.searched = shortcut.stream.text.end = step.held
+        at.stops.searched = shortcut.text.end = step.held
 
 
 cdef inline str usual_text(const Shortcut* shortcut, Progress* at, object ids):
