@@ -11,7 +11,12 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memchr, memcpy
 
 from detok._parts._ids cimport checked_id, small_int
-from detok.integrations._common._json cimport JsonWriter, LogprobEntries, prefetch_entry, put_literal
+from detok.integrations._common._json cimport (
+    JsonWriter,
+    LogprobEntries,
+    prefetch_entry,
+    put_literal,
+)
 
 cdef extern from "Python.h":
     int try_buffer "PyObject_GetBuffer"(PyObject* source, Py_buffer* view, int flags) noexcept
