@@ -86,7 +86,7 @@ def test_deepseek_with_text_and_two_calls(page):
     output = encode(
         'Hm.</think>a < b\n\n<｜DSML｜ calls>\n<｜DSML｜ invoke name="tide">\n'
         '<｜DSML｜ parameter name="days" string="false">2</｜DSML｜ parameter>\n'
-        '</｜DSML｜ invoke>\n'
+        "</｜DSML｜ invoke>\n"
         '<｜DSML｜ invoke name="now">\n\n</｜DSML｜ invoke>\n</｜DSML｜ calls><end>'
     )
     options = {"sections": page["DEEPSEEK"], "keep_special": ["｜DSML｜"]}
