@@ -21,6 +21,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from marked_requests import seeded
 from reference import model_of
+from test_cleanup import PATTERNS, TOKENS
+from test_cleanup import VOCAB as CLEANING
 
 import detok
 from detok._kernels._spec import TableSpec
@@ -83,6 +85,20 @@ def test_spans_of_hostile_bytes(kernel):
         hidden = [999, END, THINK] if skip else [999]
         pieces = [b"" if id in hidden else SMALL_PIECES[id] or b"" for id in ids]
         check(vocab.decode_with_spans(ids, skip), characters_of(pieces, each_byte), len(ids))
+
+
+def test_spans_after_the_clean_up():
+    choices = [*range(len(TOKENS)), *[0, 1, 14] * 4]
+    for rng in seeded(10):
+        ids = rng.choices(choices, k=rng.randint(1, 10))
+        characters = characters_of([TOKENS[id].encode() for id in ids])
+        for pattern in PATTERNS:
+            text, at, dropped = "".join(letter for letter, _ in characters), 0, set()
+            while (at := text.find(pattern, at)) >= 0:
+                dropped |= {at + n for n, letter in enumerate(pattern) if letter == " "}
+                at += len(pattern)
+            characters = [each for at, each in enumerate(characters) if at not in dropped]
+        check(CLEANING.decode_with_spans(ids), characters, len(ids))
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

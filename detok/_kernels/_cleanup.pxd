@@ -92,12 +92,3 @@ cdef inline int cleanup_flush(Cleanup* cleanup, Text* text) except -1 nogil:
 cdef inline void cleanup_end_prompt(Cleanup* cleanup) noexcept nogil:
     """Marks all that is held as the prompt's: it takes part in matches and never comes out."""
     memcpy(cleanup.from_prompt, cleanup.matched, CLEANUP_STAGES)
-
-
-cdef inline str cleanup_held(const Cleanup* cleanup):
-    """The text that waits in the stages, oldest first."""
-    cdef int stage
-    held = ""
-    for stage in range(CLEANUP_STAGES if cleanup.held else 0):
-        held = pattern(stage)[:cleanup.matched[stage]].decode("ascii") + held
-    return held

@@ -26,6 +26,7 @@ cdef struct State:
     Cleanup cleanup
     uint8_t prompt_bytes  # how many bytes of the unfinished character are the prompt's
     uint8_t skip_special
+    uint8_t leaves_spaces  # whether the table's clean-up, if it has one, is left to the caller
     Py_ssize_t unknown_ids
     Text* text  # where the text goes
     PyObject* kept  # a frozenset of the special tokens that show all the same, or NULL; borrowed
@@ -68,7 +69,7 @@ cdef str flushed_text(Kernel kernel, const State* state)
 cdef inline void state_init(State* state, Text* text, bint skip_special) noexcept nogil:
     ring_clear(&state.ring)
     memset(&state.cleanup, 0, sizeof(Cleanup))
-    state.unknown_ids = state.prompt_bytes = 0
+    state.unknown_ids = state.prompt_bytes = state.leaves_spaces = 0
     state.skip_special = skip_special
     state.text = text
     state.kept = state.note = NULL

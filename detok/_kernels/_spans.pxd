@@ -1,18 +1,17 @@
 # Which characters of a text each id gave bytes to.
 #
 # After each id, the text so far is what has come out and a "tail" that waits, in which a cut
-# character stands as a mark. An id's span is what it adds to that. The complications come from ids
-# that change an earlier tail: one may go on with a character, or make the clean-up delete a space.
+# character stands as U+FFFD. An id's span is what it adds to that, and it shares a character with
+# earlier ids if it goes on with their tail. Spaces are cleaned up last, and the spans follow.
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF
-from libc.string cimport memset
 
-from detok._kernels._cleanup cimport cleanup_held
+from detok._kernels._cleanup cimport pattern
 from detok._kernels._kernel cimport (
-    Cleanup,
+    CLEANUP_STAGES,
     Kernel,
     State,
     flushed_text,
@@ -20,6 +19,7 @@ from detok._kernels._kernel cimport (
     state_may_hold,
     state_release,
 )
+from detok._kernels._table cimport Table
 from detok._parts._ids cimport IDS_BETWEEN_SIGNALS, IdBatch
 from detok._parts._text cimport Text, text_clear, text_init, text_slice
 from detok._parts._utf8 cimport count_characters, ends_with_mark
@@ -30,15 +30,6 @@ cdef extern from "Python.h":
 cdef struct Span:
     Py_ssize_t start
     Py_ssize_t end
-
-
-cdef inline void move_back(Span* spans, Py_ssize_t count, Py_ssize_t deleted) noexcept:
-    """The character at `deleted` is gone."""
-    cdef Span* span
-    while count and spans[count - 1].end > deleted:
-        count -= 1
-        span = &spans[count]
-        span[0] = Span(span.start - (span.start > deleted), span.end - 1)
 
 
 cdef inline void share_character(Span* spans, Py_ssize_t count, Py_ssize_t at) noexcept:
@@ -55,38 +46,26 @@ cdef inline Py_ssize_t place_after_tail(
 ) except -1:
     """Where an id starts that has turned `tail`, which began at `base`, into `now`."""
     cdef Py_ssize_t same = 0
-    cdef Py_UCS4 character
-    for character in tail:
-        if same < len(now) and now[same] == character:
-            same += 1
-        elif character == " ":
-            move_back(spans, count, base + same)
-        else:
-            break
-    # On its own, each byte that goes on with a character would give a mark.
+    while same < min(len(tail), len(now)) and tail[same] == now[same]:
+        same += 1
+    # On its own, each byte that goes on with a character would give a U+FFFD.
     if ends_with_mark(tail) and len(now) - len(tail) < len(alone) and alone.startswith("\ufffd"):
         same = max(min(same, len(tail) - 1, len(now) - 1), 0)
         share_character(spans, count, base + same)
     return base + same
 
 
-cdef inline str tail_of(Kernel kernel, const State* state):
-    cdef State uncleaned = state[0]  # a flush would delete spaces that later text may keep
-    memset(&uncleaned.cleanup, 0, sizeof(Cleanup))
-    return cleanup_held(&state.cleanup) + flushed_text(kernel, &uncleaned)
-
-
 cdef inline int find_spans(Kernel kernel, State* state, IdBatch ids, Span* spans) except -1:
     cdef Text* text = state.text
     cdef Py_ssize_t index, before, start, characters = 0
     cdef bint skipped
-    cdef str tail = "", next_tail = ""
+    cdef str tail = "", next_tail
     for index in range(ids.count):
         before, start = text.end, characters
         skipped = kernel.push(state, ids.values[index])
         characters += count_characters(text.data + before, text.end - before)
         if len(tail) or state_may_hold(state):
-            next_tail = tail_of(kernel, state)
+            next_tail = flushed_text(kernel, state)
             if len(tail):
                 now = text_slice(text, before, text.end) + next_tail
                 alone = "" if skipped else kernel.token_text(ids.values[index])
@@ -95,10 +74,29 @@ cdef inline int find_spans(Kernel kernel, State* state, IdBatch ids, Span* spans
         spans[index] = Span(start, characters + len(tail))
         if (index + 1) & (IDS_BETWEEN_SIGNALS - 1) == 0:
             PyErr_CheckSignals()
-    before = text.end
-    kernel.flush(state)
-    place_after_tail(spans, ids.count, characters, tail, text_slice(text, before, text.end), "")
-    return 0
+    return kernel.flush(state)
+
+
+cdef inline Py_ssize_t less_deleted(Py_ssize_t position, list deleted, Py_ssize_t* seen) except -1:
+    """Where a position goes. `seen` counts the deleted ones before the last that was asked for."""
+    while seen[0] < len(deleted) and <Py_ssize_t>deleted[seen[0]] < position:
+        seen[0] += 1
+    while seen[0] and <Py_ssize_t>deleted[seen[0] - 1] >= position:
+        seen[0] -= 1
+    return position - seen[0]
+
+
+cdef inline str clean_up(str text, str spaced, Span* spans, Py_ssize_t count):
+    """Deletes the spaces of each `spaced` in the text."""
+    cdef Py_ssize_t index, seen = 0, found = text.find(spaced)
+    deleted = []
+    while found >= 0:
+        deleted += [found, found + len(spaced) - 1] if spaced.endswith(" ") else [found]
+        found = text.find(spaced, found + len(spaced))
+    for index in range(count if deleted else 0):
+        spans[index].start = less_deleted(spans[index].start, deleted, &seen)
+        spans[index].end = less_deleted(spans[index].end, deleted, &seen)
+    return text.replace(spaced, spaced.strip())
 
 
 cdef inline list span_list(const Span* spans, Py_ssize_t count, Py_ssize_t most):
@@ -124,9 +122,13 @@ cdef inline tuple decode_with_spans(Kernel kernel, IdBatch ids, bint skip):
         raise MemoryError()
     text_init(&text)
     state_init(&state, &text, skip)
+    state.leaves_spaces = True
     try:
         find_spans(kernel, &state, ids, spans)
         whole = text_slice(&text, 0, text.end)
+        if type(kernel) is Table and (<Table>kernel).clean_up_spaces:
+            for stage in range(CLEANUP_STAGES):
+                whole = clean_up(whole, pattern(stage).decode("ascii"), spans, ids.count)
         return whole, span_list(spans, ids.count, len(whole))
     finally:
         state_release(&state)

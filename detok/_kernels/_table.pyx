@@ -198,7 +198,7 @@ cdef class Table(Kernel):
         """Takes the bytes written past the text's end into the text."""
         cdef Py_ssize_t length = end - (state.text.data + state.text.end)
         state.text.end += length
-        if self.clean_up_spaces:
+        if self.clean_up_spaces and not state.leaves_spaces:
             cleanup_filter(&state.cleanup, state.text, length)
         return 0
 

@@ -4,6 +4,12 @@ from libc.stdint cimport int32_t
 from detok._kernels._kernel cimport Kernel, State
 from detok._kernels._strs cimport StrCache
 
+cdef enum:
+    CHARACTER_IDS = 4  # the most ids that one character can span
+    LONGEST_PREFIX = 12
+    MOST_DEFERRED = 48  # with the two above, the ring's capacity
+    BLANK_REPEATS = 8  # enough copies of a space to outlast a decoder's stripping
+
 
 @cython.final
 @cython.no_gc_clear
@@ -14,7 +20,7 @@ cdef class Window(Kernel):
     cdef StrCache* alone  # how an id decodes on its own
 
     cdef inline str _decode(self, list ids, bint skip_special)
-    cdef inline str _text(self, list ids, const State* state)
+    cdef str _text(self, list ids, const State* state)
     cdef inline str _alone(self, object id, const State* state)
     cdef bint _is_kept(self, const State* state, object id) except -1
     cdef str _mid_text(self, list ids, const State* state)

@@ -20,14 +20,13 @@ cimport cython
 from cpython.unicode cimport PyUnicode_FromObject
 from libc.stdint cimport int32_t
 
-from detok._kernels._kernel cimport PROMPT_SEARCH_IDS, Note, own_note
+from detok._kernels._kernel cimport Note, own_note
 from detok._kernels._silent cimport after_ring_id, after_silent_id, put_back
 from detok._kernels._slots cimport Piece
 from detok._kernels._strs cimport cache_free, cache_get, cache_new, cache_offer
+from detok._kernels._window_prompt cimport prompt_tail
 from detok._kernels._window_record cimport read_window, write_window
-from detok._parts._ids cimport IdBatch
 from detok._parts._ring cimport (
-    PROMPT_IDS,
     PROMPT_IDS_AT_MOST,
     Ring,
     ring_append,
@@ -39,12 +38,6 @@ from detok._parts._ring cimport (
 )
 from detok._parts._text cimport text_append_str, text_clear
 from detok._parts._utf8 cimport ends_with_mark
-
-cdef enum:
-    CHARACTER_IDS = 4  # the most ids that one character can span
-    LONGEST_PREFIX = 12
-    MOST_DEFERRED = 48  # with the two above, the ring's capacity
-    BLANK_REPEATS = 8  # enough copies of a space to outlast a decoder's stripping
 
 cdef str MARK = "\ufffd"
 cdef int32_t ID_LIMIT = MAX_TOKEN_ID + 1
@@ -138,30 +131,7 @@ cdef class Window(Kernel):
 
     cdef int start(self, State* state, object prompt) except -1:
         cdef Note note = own_note(state)
-        cdef IdBatch batch = IdBatch.__new__(IdBatch)
-        cdef Py_ssize_t depth = 0
-        cdef int32_t id
-        cdef list tail = [], blanks_after = []
-        cdef set blanks = set()
-        cdef bint in_step = False  # whether the tail starts where a character does
-        while not (in_step and depth >= PROMPT_SEARCH_IDS) and batch.reach(prompt, depth + 1):
-            depth += 1
-            id = batch.values[batch.count - depth]
-            if not self._may_know(id) or self._known_to_skip(state, id):
-                continue
-            text = "" if id in blanks else self._text([id] * BLANK_REPEATS, state)
-            if not text:
-                blanks.add(id)
-                if not tail and len(blanks_after) < MOST_DEFERRED:
-                    blanks_after.insert(0, id)
-                continue
-            tail.insert(0, id)
-            in_step = not text.startswith(MARK)
-            if len(tail) == PROMPT_IDS_AT_MOST or (
-                len(tail) >= PROMPT_IDS
-                and (in_step or not self._text(tail[:], state).startswith(MARK))
-            ):
-                break
+        tail, blanks_after = prompt_tail(self, state, prompt)
         text = self._text(tail[:], state) if tail else ""
         if not ends_with_mark(text):  # else only decoding id by id finds the unfinished part
             for id in tail:
@@ -218,7 +188,7 @@ cdef class Window(Kernel):
             raise TypeError(f"the tokenizer's decode must return a str, not {describe(text)}")
         return PyUnicode_FromObject(text)
 
-    cdef inline str _text(self, list ids, const State* state):
+    cdef str _text(self, list ids, const State* state):
         if state != NULL and state.kept != NULL:
             kept = [id for id in ids if self._is_kept(state, id)]
             if kept:  # `decode` would skip those too, so the others are taken out here
