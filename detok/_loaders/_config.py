@@ -7,11 +7,12 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import LoadError, check_id, naming
 from detok._parts._errors import describe
+from detok._parts._limits import MAX_TOKEN_BYTES
 
 TOKENIZER_CONFIG, MODEL_CONFIG = "tokenizer_config.json", "config.json"
 GENERATION_CONFIG = "generation_config.json"
@@ -21,7 +22,9 @@ CONFIG_FILES = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG, SPECIAL_TOKEN
 # In the order in which they get ids.
 ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 EXTRA, OLD_EXTRA = "extra_special_tokens", "additional_special_tokens"
-GENERIC_CLASSES = ("pretrained", "tokenizersbackend")
+GENERIC_CLASSES = ("pretrained", "tokenizersbackend", "")
+# With no class named, the model type picks it. The types of one line of models start alike.
+MODEL_LINES = {"qwen2": "qwen2", "qwen3": "qwen2", "gemma": "gemma", "gpt_neo": "gpt2"}
 # What the commonest tokenizer classes take for a role that the config leaves out.
 CLASS_DEFAULTS = {
     "gpt2": ("<|endoftext|>", "<|endoftext|>", "<|endoftext|>"),
@@ -32,6 +35,8 @@ CLASS_DEFAULTS = {
     "bert": (None, None, "[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"),
 }
 T5_SENTINELS, MOST_SENTINELS = 100, 4096
+
+T = TypeVar("T")
 
 
 class Token(NamedTuple):
@@ -71,6 +76,8 @@ class ModelConfig:
     """Whether the class builds on a tokenizer.json's added tokens, where others replace them."""
 
     has_own_class: bool = False
+    """Whether the class is in the model's own code, which may give a token any id."""
+
     eos_ids: frozenset[int] = frozenset()
 
     is_present: bool = False
@@ -98,7 +105,7 @@ class ModelConfig:
             if token.content not in seen:
                 seen.add(token.content)
                 found.append((None, token._replace(special=True)))
-        return found
+        return [(id, token) for id, token in found if token.content]
 
     def eos_of(self, id_of: Callable[[str], int | None]) -> frozenset[int]:
         """The id of the token that has the role, if there is one."""
@@ -111,28 +118,23 @@ class ModelConfig:
 def read_config(files: Mapping[str, Path]) -> ModelConfig:
     """`files` has the path of each of `CONFIG_FILES` that the model has."""
 
-    def read(name: str, interpret: Callable[[dict[str, Any]], Any]) -> Any:
-        if name not in files:
-            return interpret({})
-        with naming(name), TokenizerFile.open(files[name]) as file:
-            document = file.json
-            if not isinstance(document, dict):
-                raise LoadError(f"expected a JSON object, not {describe(document)}")
-            return interpret(document)
+    def read(name: str, interpret: Callable[[dict[str, Any]], T]) -> T:
+        return read_object(files[name], interpret) if name in files else interpret({})
 
     model, eos_ids = read(MODEL_CONFIG, lambda document: (document, _eos_ids(document)))
-    settings, listed, (roles, extra) = read(
-        TOKENIZER_CONFIG, lambda found: (found, added_from_config(found), _special_tokens(found))
+    settings, listed, (roles, extra, additional) = read(
+        TOKENIZER_CONFIG, lambda found: (found, listed_tokens(found), _special_tokens(found))
     )
+    extra = extra or additional
     is_complete = "added_tokens_decoder" in settings
     if not is_complete:
-        old_roles, old_extra = read(SPECIAL_TOKENS_MAP, _special_tokens)
-        roles |= old_roles
+        old_roles, old_extra, old_additional = read(SPECIAL_TOKENS_MAP, _special_tokens)
+        roles |= {role: old_roles[role] for role in old_roles if role in ROLES or role not in roles}
+        extra += old_extra
         special = {token.content for token in (*roles.values(), *extra) if token}
         listed = read(ADDED_TOKENS, lambda document: _added_by_text(document, special))
-        extra = extra or old_extra
-    name = settings.get("tokenizer_class") or model.get("tokenizer_class")
-    family = re.sub("tokenizer(fast)?$", "", str(name or model.get("model_type")).lower())
+        extra = extra or old_additional
+    family = _family(settings, model)
     with naming(TOKENIZER_CONFIG):
         sentinels = _sentinels(settings) if family == "t5" else []
     defaults = zip(ROLES, CLASS_DEFAULTS.get(family, ()), strict=False)
@@ -144,13 +146,33 @@ def read_config(files: Mapping[str, Path]) -> ModelConfig:
         extra=(*sentinels, *extra),
         extra_overrules=family == "qwen2",
         is_generic=family in GENERIC_CLASSES,
-        has_own_class="auto_map" in settings,
+        has_own_class=_has_own_class(settings.get("auto_map")),
         eos_ids=eos_ids | read(GENERATION_CONFIG, _eos_ids),
         is_present=bool(files),
     )
 
 
-def added_from_config(settings: dict[str, Any]) -> dict[int, Token]:
+def read_object(path: Path, interpret: Callable[[dict[str, Any]], T]) -> T:
+    """What `interpret` makes of a config file. Any failure names that file."""
+    with naming(path.name), TokenizerFile.open(path) as file:
+        if not isinstance(file.json, dict):
+            raise LoadError(f"expected a JSON object, not {describe(file.json)}")
+        return interpret(file.json)
+
+
+def _family(settings: dict[str, Any], model: dict[str, Any]) -> str:
+    """The tokenizer class's name, in lower case and without its ending."""
+    if name := settings.get("tokenizer_class") or model.get("tokenizer_class"):
+        return re.sub("tokenizer(fast)?$", "", str(name).lower())
+    kind = str(model.get("model_type") or "")
+    return next((name for start, name in MODEL_LINES.items() if kind.startswith(start)), kind)
+
+
+def _has_own_class(auto_map: object) -> bool:
+    return "AutoTokenizer" in auto_map if isinstance(auto_map, dict) else bool(auto_map)
+
+
+def listed_tokens(settings: dict[str, Any]) -> dict[int, Token]:
     """The added tokens of a parsed tokenizer_config.json."""
     entries = settings.get("added_tokens_decoder") or {}
     if not isinstance(entries, dict):
@@ -174,24 +196,29 @@ def _added_by_text(document: dict[str, Any], special: set[str]) -> dict[int, Tok
     return added
 
 
-def _special_tokens(settings: dict[str, Any]) -> tuple[dict[str, Token | None], list[Token]]:
-    """The token of each role that the settings fill or empty, and the tokens with no role."""
-    roles = {
-        key: None if value in (None, "") else _token(value, key)
+def _special_tokens(
+    settings: dict[str, Any],
+) -> tuple[dict[str, Token | None], list[Token], list[Token]]:
+    """The token of each role that the settings fill or empty, and the two lists of other ones."""
+    values = {
+        key: value
         for key, value in settings.items()
         if key in ROLES
         or (key.endswith("_token") and (isinstance(value, str) or _has_content(value)))
     }
-    extra = []
-    for key in (EXTRA, OLD_EXTRA):
+    lists: dict[str, list[Token]] = {EXTRA: [], OLD_EXTRA: []}
+    for key in lists:
         entries = settings.get(key) or []
         if isinstance(entries, dict):
-            roles |= {role: _token(value, role) for role, value in entries.items()}
+            values |= entries
         elif isinstance(entries, list):
-            extra += [_token(value, f"an item of {key}") for value in entries]
+            lists[key] = [_token(value, f"an item of {key}") for value in entries]
         else:
             raise LoadError(f"{key} is {describe(entries)}, not a list of tokens")
-    return roles, extra
+    roles = {
+        key: None if value in (None, "") else _token(value, key) for key, value in values.items()
+    }
+    return roles, lists[EXTRA], lists[OLD_EXTRA]
 
 
 def _has_content(value: object) -> bool:
@@ -205,6 +232,8 @@ def _token(value: Any, name: str) -> Token:
         raise LoadError(f'{name} is {describe(value)}, not a string or an object with a "content"')
     if re.search("[\ud800-\udfff]", value["content"]):
         raise LoadError(f"{name} has a lone surrogate, which is not text")
+    if len(value["content"].encode()) > MAX_TOKEN_BYTES:
+        raise LoadError(f"{name} is past the limit of {MAX_TOKEN_BYTES} bytes (64 KiB)")
     flags = {"normalized": not value.get("special")} | value
     return Token(value["content"], *(bool(flags.get(flag)) for flag in Token._fields[1:]))
 

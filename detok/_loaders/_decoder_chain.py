@@ -4,7 +4,6 @@ A chain compiles if it has this shape, each part optional: steps that rewrite on
 ByteLevel or ByteFallback; Fuse; a Strip of one character from the start of the whole text.
 """
 
-import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +18,6 @@ Rewrite = Callable[[str], str]
 
 # Rust's integer parser takes a plus sign, so <0x+9> is a byte too.
 BYTE_TOKEN = re.compile(r"<0x([0-9a-fA-F+][0-9a-fA-F])>")
-LONGEST_RULE = 1024
 WORDPIECE_CLEANUP = [
     *((" " + mark, mark) for mark in ".?!,"),
     (" ' ", "'"),
@@ -111,29 +109,10 @@ def compile_chain(decoder: Settings | None) -> Chain:
     return chain
 
 
-def growth(settings: Settings | None) -> int:
-    """The most times longer that a decoder or a normalizer can make a text."""
-    return math.prod(map(_step_growth, _flatten(settings))) if settings else 1
-
-
-def _step_growth(step: Settings) -> int:
-    match step:
-        case {"pattern": {"String": str(old)}, "content": str(new)} if old:
-            return max(1, math.ceil(len(new) / len(old)))
-        case {"pattern": _, "content": str(new)}:  # it may match between any two characters
-            return len(new) + 1
-        case {"precompiled_charsmap": str(rules)}:
-            return min(len(rules) + 1, LONGEST_RULE)
-        case {"type": "ByteLevel"} | {"suffix": ""} | {"word_delimiter_token": ""}:
-            return 2
-    return 1
-
-
 def _flatten(settings: Settings) -> Iterator[Settings]:
-    steps = settings.get("decoders", settings.get("normalizers"))
-    if steps is None:
+    if "decoders" not in settings:
         yield settings
-    for step in steps or ():
+    for step in settings.get("decoders", ()):
         yield from _flatten(step)
 
 

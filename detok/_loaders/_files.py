@@ -22,7 +22,8 @@ NAMES = (
 PATTERNS = (*NAMES, "tekken*.json", "*tokenizer*.model.v*", "*.tiktoken")
 # These hold the weights too, so they are never downloaded.
 LOCAL_PATTERNS = (*PATTERNS, "*.gguf")
-WITHOUT_TOKENIZER = re.compile(r"(mmproj.*|.*-(?!00001)\d{5}-of-\d{5})\.gguf", re.I)
+# Image projectors, later shards, and the "._" companions that macOS leaves on other file systems.
+WITHOUT_TOKENIZER = re.compile(r"(.*mmproj.*|.*-(?!00001)\d{5}-of-\d{5})\.gguf|\._.*", re.I)
 # For a mirror that gives no list of files.
 VERSIONED_NAMES = [f"tokenizer.model.v{version}" for version in ("7m1", 7, 3, 2, 1)]
 # Only the tokenizer class knows how these decode, or by how much it shifts their ids.

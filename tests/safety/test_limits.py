@@ -92,6 +92,7 @@ except (detok.LoadError, pickle.UnpicklingError) as error:
     print(error)
 """
 GROWING = {"type": "Replace", "pattern": {"String": "a"}, "content": "a" * 1000}
+LIGATURE = {"type": "Replace", "pattern": {"String": " "}, "content": "\ufdfa"}
 DOUBLING = [
     {"type": "Replace", "pattern": {"Regex": "(?=)"}, "content": "a"},
     {"type": "BPEDecoder", "suffix": ""},
@@ -107,6 +108,11 @@ def tokenizer_json(id=0, **fields):
 
 def decoders(steps):
     return tokenizer_json(decoder={"type": "Sequence", "decoders": steps})
+
+
+def normalizers(steps, *texts):
+    added = [{**ADDED[0], "id": id, "content": text} for id, text in enumerate(texts, 1)]
+    return tokenizer_json(normalizer={"type": "Sequence", "normalizers": steps}, added_tokens=added)
 
 
 def tekken(size):
@@ -133,12 +139,18 @@ SMALL_FILES = {
     "doubling regex": (decoders(DOUBLING[:1] * 40), "past the limit"),
     "doubling suffix": (decoders(DOUBLING[1:] * 40), "past the limit"),
     "the most growth": (decoders([GROWING]), "1 ids"),
-    "growing normalizer": (
-        tokenizer_json(
-            normalizer={"type": "Sequence", "normalizers": [GROWING] * 4}, added_tokens=ADDED
-        ),
-        "past the limit",
+    "growing normalizer": (normalizers([GROWING] * 4, "aa"), "past the limit"),
+    "many growing tokens": (
+        normalizers([GROWING] * 2, *(f"aaa{n}" for n in range(10))),
+        "lengthen",
     ),
+    "the most normalized": (normalizers([GROWING], *(f"{n:a<60}" for n in range(17))), "18 ids"),
+    "growing prefix": (
+        normalizers([{"type": "Prepend", "prepend": "a" * 1000}, GROWING, GROWING], "b"),
+        "lengthen",
+    ),
+    "growing ligature": (normalizers([LIGATURE, {"type": "NFKD"}] * 25, "b c"), "lengthen"),
+    "growth with a stray field": (normalizers([GROWING | {"decoders": []}] * 3, "aa"), "lengthen"),
     "one far id": (tokenizer_json(2**24 - 1), "past the limit"),
     "one far rank": (b"YQ== 16777215\n", "past the limit"),
     "the farthest id": (tokenizer_json(2**20, decoder={"type": "Fuse"}), "1048577 ids"),

@@ -110,6 +110,23 @@ JSON_LAYOUTS = {
         },
         {4: ("<pad>", True), 5: ("<img>", False), 8: ("<tool>", False)},
     ),
+    "extra tokens in two files": (
+        {
+            "tokenizer_config": {"additional_special_tokens": ["<pad>"], "image_token": "<img>"},
+            "added_tokens": {"<x>": 9},
+            "special_tokens_map": {"extra_special_tokens": ["<x>"], "image_token": "<eos>"},
+        },
+        {3: ("<eos>", False), 4: ("<pad>", True), 5: ("<img>", True), 9: ("<x>", True)},
+    ),
+    "extra tokens before additional ones": (
+        {
+            "tokenizer_config": {
+                "extra_special_tokens": ["<img>"],
+                "additional_special_tokens": ["<pad>"],
+            }
+        },
+        {4: ("<pad>", False), 5: ("<img>", True)},
+    ),
     "older files beside the list": (
         {
             "tokenizer_config": listed(ADDED),
@@ -128,6 +145,12 @@ CLASS_LAYOUTS = {
     "made ordinary": (
         {"tokenizer_config": listed(ADDED | {7: ("<reserved>", False)})},
         {6: ("<|endoftext|>", True), 7: ("<reserved>", False)},
+    ),
+}
+GENERIC_LAYOUTS = {
+    "a reserved id kept": (
+        {"tokenizer_config": listed(ADDED | {7: ("<think>", False)})},
+        {7: ("<reserved>", True), 9: ("<think>", False)},
     ),
 }
 QWEN2_LAYOUTS = {

@@ -20,6 +20,7 @@ SENTENCEPIECE = pytest.mark.needs("sentencepiece")
 LAYOUTS = [
     *((name, cls) for name in folders.JSON_LAYOUTS for cls in (GENERIC, GPT2_CLASS)),
     *((name, GPT2_CLASS) for name in folders.CLASS_LAYOUTS),
+    *((name, cls) for name in folders.GENERIC_LAYOUTS for cls in (GENERIC, None)),
     *((name, "Qwen2Tokenizer") for name in folders.QWEN2_LAYOUTS),
     *(pytest.param(name, GENERIC, marks=SENTENCEPIECE) for name in folders.SENTENCEPIECE_LAYOUTS),
     pytest.param("added_tokens.json", "LlamaTokenizer", marks=SENTENCEPIECE),
@@ -33,7 +34,7 @@ def sentencepiece_model(**options):
 
 def folder_of(path, layout, cls, **options):
     layouts = folders.JSON_LAYOUTS | folders.CLASS_LAYOUTS | folders.QWEN2_LAYOUTS
-    files, expected = (layouts | folders.SENTENCEPIECE_LAYOUTS)[layout]
+    files, expected = (layouts | folders.GENERIC_LAYOUTS | folders.SENTENCEPIECE_LAYOUTS)[layout]
     files = files | {
         "tokenizer_config": files.get("tokenizer_config", {}) | {"tokenizer_class": cls}
     }
@@ -132,6 +133,40 @@ def test_a_rank_file_takes_every_config(tmp_path):
     assert vocab.eos_ids == {4}
 
 
+@pytest.mark.parametrize(("auto_class", "eos_ids"), [("AutoTokenizer", []), ("AutoProcessor", [1])])
+def test_no_id_is_guessed_for_a_models_own_class(tmp_path, auto_class, eos_ids):
+    config = {"auto_map": {auto_class: ["own.Own", None]}, "eos_token": "<|im_end|>"}
+    write(tmp_path, {"qwen.tiktoken": small.rank_file([b"a"]), "tokenizer_config": config})
+    vocab = detok.load(tmp_path)
+    assert (len(vocab), list(vocab.eos_ids)) == (1 + len(eos_ids), eos_ids)
+
+
+def test_a_rank_file_by_its_path_takes_only_the_listed_tokens(tmp_path):
+    config = listed({1: ("<|endoftext|>", True)}) | {"pad_token": 0}
+    write(tmp_path, {"ranks": small.rank_file([b"a"]), "tokenizer_config": config})
+    vocab = detok.load(tmp_path / "ranks")
+    assert (vocab.decode([0, 1], False), vocab.eos_ids) == ("a<|endoftext|>", {1})
+
+
+def test_a_config_that_contradicts_a_rank_file_is_named(tmp_path):
+    write(tmp_path, {"tokenizer.model": small.rank_file([b"a"]), "added_tokens": {"<x>": 0}})
+    with pytest.raises(detok.LoadError, match=r"added_tokens\.json: the added token '<x>'"):
+        detok.load(tmp_path)
+
+
+@SENTENCEPIECE
+def test_an_empty_token_is_not_added(tmp_path):
+    files = {"tokenizer.model": sentencepiece_model(), "added_tokens": {"": PIECES}}
+    vocab = detok.load(write(tmp_path, files))
+    assert (vocab.kernel, len(vocab)) == ("table", PIECES)
+
+
+def test_a_tekken_file_takes_the_configs_end_token(tmp_path):
+    sizes = {"default_vocab_size": 20, "default_num_special_tokens": 20, "version": "v3"}
+    files = {"tekken": {"config": sizes, "vocab": []}, "tokenizer_config": {"eos_token": "[INST]"}}
+    assert detok.load(write(tmp_path, files)).eos_ids == {3}
+
+
 @pytest.mark.parametrize(
     ("files", "eos_ids"),
     [
@@ -139,6 +174,9 @@ def test_a_rank_file_takes_every_config(tmp_path):
         ({"tokenizer_config": {"eos_token": "<eos>"}}, {3}),
         ({"tokenizer_config": {"tokenizer_class": GPT2_CLASS}}, {6}),
         ({"tokenizer_config": {"tokenizer_class": GPT2_CLASS, "eos_token": None}}, set()),
+        ({"tokenizer_config": {"eos_token": {"content": ""}}}, set()),
+        ({"config": {"model_type": "qwen3_moe"}}, {6}),
+        ({"tokenizer_config": {"extra_special_tokens": {"image_token": None}}}, set()),
         ({"special_tokens_map": {"eos_token": {"content": "<new>"}}}, {9}),
         ({"generation_config": {"eos_token_id": [3, 4]}, "config": {"eos_token_id": 5}}, {3, 4, 5}),
         ({"config": {"text_config": {"eos_token_id": 0}}}, {0}),
@@ -161,6 +199,7 @@ def test_end_tokens(tmp_path, files, eos_ids):
         ("tokenizer_config", b'{"extra_special_tokens": "<x>"}', "not a list"),
         ("tokenizer_config", b'{"added_tokens_decoder": {"9": "<x>"}}', "needs a whole id"),
         ("tokenizer_config", json.dumps(listed({2**24: ("<x>", True)})).encode(), "the limit"),
+        pytest.param("added_tokens", b'{"%s": 9}' % (b"x" * 70_000), "64 KiB", id="long token"),
         ("special_tokens_map", b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
         ("added_tokens", b'{"<x>": "9"}', "not a whole number"),
         ("generation_config", b'{"eos_token_id": ["</s>"]}', "not an id"),

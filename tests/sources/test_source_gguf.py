@@ -90,11 +90,17 @@ def test_tokens_are_normal_by_default_and_need_not_be_text(tmp_path):
 
 def test_a_folder_gives_its_first_shard(tmp_path):
     small_file(tmp_path / "m-00001-of-00002.gguf", eos_token_id=1, eot_token_id=4, eom_token_id=0)
-    for name in ("m-00002-of-00002.gguf", "mmproj-m.gguf"):
+    for name in ("m-00002-of-00002.gguf", "mmproj-m.gguf", "m.mmproj-f16.gguf", "._m.gguf"):
         write_gguf(tmp_path / name, None, None)
     assert detok.load(tmp_path).eos_ids == {0, 1, 4}
     with pytest.raises(detok.LoadError, match="only the first shard"):
         detok.load(tmp_path / "m-00002-of-00002.gguf")
+
+
+def test_a_config_adds_its_end_token(tmp_path):
+    small_file(tmp_path / "a.gguf", eos_token_id=0)
+    (tmp_path / "tokenizer_config.json").write_text('{"eos_token": "<s>"}')
+    assert detok.load(tmp_path).eos_ids == {0, 1}
 
 
 def test_weights_and_other_values_are_not_read(tmp_path):

@@ -1,6 +1,7 @@
 """A wrapper gives the tokenizer inside it, unless it decodes in its own way."""
 
 import functools
+from types import SimpleNamespace
 
 import pytest
 import real_tokenizers as real
@@ -58,12 +59,18 @@ def test_a_processor_with_its_own_decode():
 
 def test_a_proxy_such_as_mlx_lms():
     class Proxy:
-        eos_token_ids = frozenset({7})
-
         def __getattr__(self, name):
-            return getattr(tokenizer(), name)
+            return {7} if name == "eos_token_ids" else getattr(tokenizer(), name)
 
     assert outcome(Proxy()) == ("table", "Hello world", END + 1, {7, END})
+
+
+@pytest.mark.parametrize(
+    ("stated", "eos_ids"), [(3, {3}), ([3, 4], {3, 4}), (None, set()), (-1, set()), (2**40, set())]
+)
+def test_the_end_tokens_of_any_object(stated, eos_ids):
+    source = SimpleNamespace(decode=lambda ids, skip_special_tokens: "", eos_token_id=stated)
+    assert detok.load(source).eos_ids == eos_ids
 
 
 class Adapter:

@@ -66,7 +66,8 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     if _value(int, values, "add_space_prefix", model == "llama"):
         first_forms = {id: p[1:] for id, p in enumerate(pieces) if p and p.startswith(b" ")}
         empty = [id for id, piece in enumerate(pieces) if piece == b""]
-    eos_ids = (_value(int, values, key, -1) for key in END_KEYS)
+    eos_ids = {_value(int, values, key, -1) for key in END_KEYS}
+    eos_ids |= config.eos_of({text: id for id, text in added.items()}.get)
     return Plan(
         description=f"GGUF, {model} vocabulary",
         reason="each of its tokens has fixed bytes",

@@ -127,7 +127,8 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     except (TypeError, ValueError, AttributeError) as error:
         raise LoadError(f"this tekken.json is damaged: {error}") from error
     found = _tekken_plan("mistral-common, tekken.json", specials, pieces)
-    return replace(found, missing_library="mistral-common", library=library)
+    eos_ids = config.eos_of({text: id for id, text in enumerate(specials)}.get) or found.eos_ids
+    return replace(found, eos_ids=eos_ids, missing_library="mistral-common", library=library)
 
 
 def _read_tekken(document: Any) -> tuple[list[str], list[bytes]]:

@@ -1,11 +1,14 @@
 """Any object with `decode(ids, skip_special_tokens=...)`. It gets the window kernel."""
 
 import inspect
+import operator
+from collections.abc import Collection
 from typing import Any
 
 from detok._kernels._spec import WindowSpec
 from detok._loaders._errors import check_id
 from detok._loaders._plan import Plan
+from detok._parts._limits import MAX_TOKEN_ID
 
 SIZE_ATTRIBUTES = ("__len__", "n_vocab", "get_vocab_size", "vocab_size")
 
@@ -41,13 +44,14 @@ def has_decode(source: Any) -> bool:
     return True
 
 
-def stated_eos_ids(source: Any) -> frozenset[int]:
-    """The end token, under the name that transformers gives it."""
+def stated_eos_ids(source: Any, name: str = "eos_token_id") -> frozenset[int]:
+    """The id or ids under that name, by default the one that transformers uses."""
     try:
-        id = source.eos_token_id
+        value = getattr(source, name)
+        ids = list(map(operator.index, value if isinstance(value, Collection) else [value]))
     except Exception:  # a property may fail in any way
         return frozenset()
-    return frozenset([id] if type(id) is int and id >= 0 else [])
+    return frozenset(id for id in ids if 0 <= id <= MAX_TOKEN_ID)
 
 
 def _stated_size(source: Any) -> int:

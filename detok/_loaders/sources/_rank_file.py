@@ -7,7 +7,14 @@ import re
 from collections.abc import Mapping
 
 from detok._kernels._spec import TableSpec
-from detok._loaders._config import TOKENIZER_CONFIG, ModelConfig, Token, read_config
+from detok._loaders._config import (
+    ADDED_TOKENS,
+    TOKENIZER_CONFIG,
+    ModelConfig,
+    Token,
+    listed_tokens,
+    read_object,
+)
 from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import LoadError, SourceTypeError, check_id, check_spread
 from detok._loaders._plan import Plan
@@ -29,17 +36,19 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     ranks = parse_ranks(file.content)
     check_spread(max(ranks.values()), len(ranks))
     if config.special_tokens is None:
-        added = _added_from_model(ranks, config if config.is_present else _config_beside(file))
-        eos_ids = frozenset[int]()
+        config = config if config.is_present else _config_beside(file)
+        added = _added_from_model(ranks, config)
+        origin = TOKENIZER_CONFIG if config.is_complete else ADDED_TOKENS
+        named = {token.content: id for id, token in added.items() if token.special}
     else:
-        added = _added_from_argument(config.special_tokens)
-        eos_ids = _tiktoken.eos_among(config.special_tokens)
+        added, origin = _added_from_argument(config.special_tokens), "special_tokens"
+        named = dict(config.special_tokens)
     tokens = {id: piece for piece, id in ranks.items()}
     extra = {id: token.content for id, token in added.items() if id not in tokens}
     for id, token in added.items():
         if tokens.setdefault(id, token.content.encode()) != token.content.encode():
             raise LoadError(
-                f"the added token {token.content!r} has id {id}, which is {tokens[id]!r}"
+                f"{origin}: the added token {token.content!r} has id {id}, which is {tokens[id]!r}"
             )
     specials = {id: token.content for id, token in added.items() if token.special}
     id_of = {token.content: id for id, token in added.items()}.get
@@ -62,7 +71,7 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
         table=TableSpec(_tiktoken.as_pieces(tokens), specials),
         special_ids=frozenset(specials),
         added={id: token.content for id, token in added.items()},
-        eos_ids=config.eos_of(id_of) or eos_ids,
+        eos_ids=config.eos_of(id_of) or _tiktoken.eos_among(named),
         missing_library="tiktoken",
         library=library,
     )
@@ -131,7 +140,7 @@ def _config_beside(file: TokenizerFile) -> ModelConfig:
     """A rank file is incomplete alone, so even one given by its path gets these added tokens."""
     for path in (file.path.with_name(TOKENIZER_CONFIG), *file.path.parent.glob("*")):
         if path.name.lower() == TOKENIZER_CONFIG and os.path.lexists(path):
-            return ModelConfig(listed=read_config({TOKENIZER_CONFIG: path}).listed)
+            return ModelConfig(listed=read_object(path, listed_tokens), is_complete=True)
     return ModelConfig()
 
 
@@ -140,6 +149,8 @@ def _added_from_model(ranks: Mapping[bytes, int], config: ModelConfig) -> dict[i
     end = max([*ranks.values(), *config.listed]) + 1
     for id, token in config.additions({}, lambda text: ranks.get(text.encode())):
         if id is None and (id := ranks.get(token.content.encode())) is None:
+            if config.has_own_class:
+                continue  # only its code knows the id, as in Qwen's first models
             id, end = end, end + 1
         added[id] = token
     check_spread(end - 1, len(ranks) + len(added))

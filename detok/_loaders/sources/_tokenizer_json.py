@@ -7,12 +7,12 @@ from typing import Any
 
 from detok._loaders._config import ModelConfig, Token
 from detok._loaders._content import JSON_START, TokenizerFile, parse_json
-from detok._loaders._decoder_chain import growth
 from detok._loaders._errors import LoadError, check_id, is_failure, summary
+from detok._loaders._growth import growth
 from detok._loaders._plan import Plan
 from detok._loaders.sources import _tokenizers
 
-SMALL_FILE, LONGEST_NORMALIZED = 2**20, 2**22
+SMALL_FILE, MOST_NORMALIZED, NORMALIZED_FOR_EACH_CHARACTER = 2**20, 2**20, 16
 # Parsing twice would double the load time, so only a file with such a number is checked first.
 LONG_INTEGER = re.compile(r":\s*[0-9]{8,}\s*[,}]")
 OTHER_FILES = {
@@ -32,7 +32,7 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     if LONG_INTEGER.search(file.text):
         _check_ids(file.json)
     if len(file.text) < SMALL_FILE:
-        _check_normalizer(file.json, config)
+        _check_normalizer(file, config)
     editable, tokenizer = _parse(file.text)
     if config.is_present:
         tokenizer = _with_config(file, editable, tokenizer, config)
@@ -106,17 +106,19 @@ def _replaces(tokenizer: Any, id: int, old: Token, token: Token) -> bool:
     return bool(is_reserved and tokenizer.token_to_id(token.content) is None)
 
 
-def _check_normalizer(document: Any, config: ModelConfig) -> None:
+def _check_normalizer(file: TokenizerFile, config: ModelConfig) -> None:
     """The library runs it on added tokens while it parses, and aborts if memory runs out."""
-    texts = [token.content for _, token in config.additions({}, lambda text: None)]
+    document = file.json
+    added = [token._asdict() for _, token in config.additions({}, lambda text: None)]
     try:
-        texts += [token["content"] for token in document.get("added_tokens") or ()]
-        longest = growth(document.get("normalizer")) * max(map(len, texts), default=0)
+        added += document.get("added_tokens") or ()
+        length = sum(len(token["content"]) for token in added if token.get("normalized", True))
+        grown = length and length * growth(document.get("normalizer"))
     except (AttributeError, KeyError, TypeError):
         return  # the library says what is wrong
-    if longest > LONGEST_NORMALIZED:
+    if grown > (most := MOST_NORMALIZED + NORMALIZED_FOR_EACH_CHARACTER * len(file.text)):
         raise LoadError(
-            f"its normalizer can lengthen a token past the limit of {LONGEST_NORMALIZED} characters"
+            f"its normalizer can lengthen its added tokens past the limit of {most} characters"
         )
 
 

@@ -10,9 +10,10 @@ from itertools import groupby
 from typing import Any
 
 from detok._kernels._spec import TableSpec, WindowSpec
-from detok._loaders._decoder_chain import Chain, NotCompilable, Settings, compile_chain, growth
+from detok._loaders._decoder_chain import Chain, NotCompilable, Settings, compile_chain
 from detok._loaders._decodes import HuggingFaceDecode
 from detok._loaders._errors import LoadError, check_id, check_spread
+from detok._loaders._growth import growth
 from detok._loaders._plan import Decode, Plan, Step, holes_in, known_only, snapshot
 
 Tokens = Sequence[str | None]

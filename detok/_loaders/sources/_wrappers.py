@@ -7,7 +7,7 @@ from typing import Any
 
 from detok._loaders._decodes import HuggingFaceDecode
 from detok._loaders._plan import Plan
-from detok._loaders.sources import _transformers
+from detok._loaders.sources import _opaque, _transformers
 
 
 def recognises(source: Any) -> bool:
@@ -19,12 +19,11 @@ def plan(source: Any) -> Plan:
         found = _transformers.plan(tokenizer)
     else:
         found = _with_own_decode(source)
-    # mlx-lm's wrapper also has the end tokens of the model's config.
-    more_eos_ids = source.eos_token_ids if hasattr(type(source), "eos_token_ids") else None
     return replace(
         found,
         description=f"{found.description} in {type(source).__name__}",
-        eos_ids=found.eos_ids.union(more_eos_ids or ()),
+        # mlx-lm's wrapper also has the end tokens of the model's config.
+        eos_ids=found.eos_ids | _opaque.stated_eos_ids(source, "eos_token_ids"),
     )
 
 
