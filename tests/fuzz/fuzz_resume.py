@@ -49,9 +49,12 @@ def fuzz(data):
     request = detok.Detokenizer(vocab, some_ids(), **options)
     request.update(some_ids())
     state = request.state()[:-4]
-    for _ in range(1 + up_to(3)):
+    for _ in range(1 + up_to(2)):
         at = HEADER_BYTES + up_to(len(state) - HEADER_BYTES)
-        state = state[:at] + take.ConsumeBytes(up_to(10)) + state[at + up_to(10) :]
+        if up_to(4):  # most fields are one small number, and other damage shifts all that follow
+            state = state[:at] + bytes([up_to(take.PickValueInList([1, 4, 20]))]) + state[at + 1 :]
+        else:
+            state = state[:at] + take.ConsumeBytes(up_to(10)) + state[at + up_to(10) :]
     state += zlib.crc32(state).to_bytes(4, "big")
     try:
         request = detok.Detokenizer(vocab, resume=state, **options)

@@ -291,10 +291,10 @@ class CountingDeque(collections.deque):
             yield item
 
 
-@pytest.mark.parametrize("sections", [None, {"r": ("</think>", None)}])
+@pytest.mark.parametrize("options", [{}, {"sections": {"r": ("</think>", None)}}], ids=str)
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_a_deque_prompt_of_ids_with_no_text_is_read_in_linear_time(kernel, sections):
+def test_a_deque_prompt_of_ids_with_no_text_is_read_in_linear_time(kernel, options):
     prompt = CountingDeque([THINK, 0xC3, *[-1] * 20_000])
-    request = detok.Detokenizer(small_vocab(kernel), prompt, sections=sections)
+    request = detok.Detokenizer(small_vocab(kernel), prompt, **options)
     assert request.update(0xA9) == "é"
     assert len(prompt) <= prompt.steps <= 6 * len(prompt)
