@@ -23,12 +23,14 @@ CONFIG_FILES = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG, SPECIAL_TOKEN
 ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 EXTRA, OLD_EXTRA = "extra_special_tokens", "additional_special_tokens"
 GENERIC_CLASSES = ("pretrained", "tokenizersbackend", "")
-# With no class named, the model type picks it. The types of one line of models start alike.
-MODEL_LINES = {"qwen2": "qwen2", "qwen3": "qwen2", "gemma": "gemma", "gpt_neo": "gpt2"}
+# With no class named, the model type picks it. Some types do so whichever class is named.
+CLASS_OF_TYPE = {"qwen[23].*": "qwen2", "gemma.*": "gemma", "gpt_neo.*": "gpt2"}
+FORCED_CLASS_OF_TYPE = {"qwen2": "qwen2", "qwen3_5.*": "qwen3_5"}
 # What the commonest tokenizer classes take for a role that the config leaves out.
 CLASS_DEFAULTS = {
     "gpt2": ("<|endoftext|>", "<|endoftext|>", "<|endoftext|>"),
     "qwen2": (None, "<|endoftext|>", "<|endoftext|>", None, "<|endoftext|>"),
+    "qwen3_5": (None, "<|endoftext|>", "<|endoftext|>", None, "<|endoftext|>"),
     "llama": ("<s>", "</s>", "<unk>"),
     "gemma": ("<bos>", "<eos>", "<unk>", None, "<pad>", None, "<mask>"),
     "t5": (None, "</s>", "<unk>", None, "<pad>"),
@@ -162,10 +164,12 @@ def read_object(path: Path, interpret: Callable[[dict[str, Any]], T]) -> T:
 
 def _family(settings: dict[str, Any], model: dict[str, Any]) -> str:
     """The tokenizer class's name, in lower case and without its ending."""
-    if name := settings.get("tokenizer_class") or model.get("tokenizer_class"):
-        return re.sub("tokenizer(fast)?$", "", str(name).lower())
+    name = settings.get("tokenizer_class") or model.get("tokenizer_class")
     kind = str(model.get("model_type") or "")
-    return next((name for start, name in MODEL_LINES.items() if kind.startswith(start)), kind)
+    for pattern, family in (FORCED_CLASS_OF_TYPE | ({} if name else CLASS_OF_TYPE)).items():
+        if re.fullmatch(pattern, kind):
+            return family
+    return re.sub("tokenizer(fast)?$", "", str(name or kind).lower())
 
 
 def _has_own_class(auto_map: object) -> bool:

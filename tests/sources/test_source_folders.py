@@ -76,6 +76,15 @@ def test_layout_against_auto_tokenizer(tmp_path, layout, cls):
 
 
 @pytest.mark.needs("transformers")
+@pytest.mark.transformers_5
+@pytest.mark.parametrize("model_type", ["qwen2", "qwen3", "qwen3_5", "gpt_neo"])
+@pytest.mark.parametrize("cls", [None, GENERIC, "Qwen2Tokenizer"])
+def test_the_model_type_picks_the_class(tmp_path, model_type, cls):
+    folder, _ = folder_of(tmp_path, "additional tokens beside the list", cls)
+    assert_as_auto_tokenizer(write(folder, {"config": {"model_type": model_type}}))
+
+
+@pytest.mark.needs("transformers")
 @pytest.mark.parametrize("name", [real.GPT2, real.SMOLLM, real.T5, real.BERT, real.WHISPER])
 def test_hub_model_against_auto_tokenizer(name):
     real.hub_file(name)
