@@ -171,6 +171,40 @@ def test_the_next_streamer_sees_a_change_of_the_tokenizer(bare):
     assert shown("a b") == "aĠb"
 
 
+def test_the_next_streamer_sees_a_change_of_a_tokenizer_that_decodes_for_itself():
+    tokenizer = copy.deepcopy(tokenizer_named(real.WHISPER))
+
+    def shown(text):
+        return replayed(
+            ours, tokenizer, torch.tensor(tokenizer.encode(text)), skip_special_tokens=True
+        )
+
+    assert shown("the a") == "the a"
+    tokenizer.add_tokens(["<new>"])
+    assert shown("a<new>the") == "a<new>the"
+    tokenizer.add_tokens(["<new>", "the"], special_tokens=True)
+    assert shown(f"a{'<new>the' * 20} b") == "a b"
+
+
+def test_a_streamer_that_shows_special_tokens_sees_a_token_that_was_added():
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0}, "a"))
+    assert replayed(ours, tokenizer, torch.tensor([0, 1])) == "a"
+    tokenizer.add_tokens(["b"])
+    assert replayed(ours, tokenizer, torch.tensor([0, 1])) == "a b"
+
+
+def test_a_decoder_that_is_written_in_python():
+    class Upper:
+        def decode_chain(self, tokens):
+            return [token.upper() for token in tokens]
+
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0, "b": 1}, "a"))
+    tokenizer.decoder = tokenizers.decoders.Fuse()
+    assert replayed(ours, tokenizer, torch.tensor([0, 1])) == "ab"
+    tokenizer.decoder = tokenizers.decoders.Decoder.custom(Upper())
+    assert replayed(ours, tokenizer, torch.tensor([0, 1])) == "AB"
+
+
 def test_a_kept_vocabulary_does_not_keep_its_tokenizer_alive():
     tokenizer = transformers.ByT5Tokenizer(extra_ids=0)
     ours.TextStreamer(tokenizer)

@@ -169,16 +169,42 @@ def test_a_call_that_raised_spoils_no_later_one(tokenizer, first, second):
 
 
 @pytest.mark.parametrize("step", [0, 2])
-def test_a_call_with_no_criterion_that_raised_can_be_made_again(tokenizer, step):
+@pytest.mark.parametrize("prompt", ["Hi", "Another one"])
+@pytest.mark.parametrize("decoding", [{}, {"prompt_lookup_num_tokens": 2}], ids=str)
+def test_a_call_with_no_criterion_that_raised_can_be_made_again(tokenizer, step, prompt, decoding):
     pieces = []
     streamer = TextStreamer(tokenizer, True, on_text=pieces.append)
     with pytest.raises(MemoryError):
-        thin_model().generate(**before_step(step, out_of_memory), streamer=streamer)
-    if not step:
-        streamer.end()  # with no step to go by, a prompt looks like a block of ids
+        thin_model().generate(**before_step(step, out_of_memory), **decoding, streamer=streamer)
     pieces.clear()
-    thin_model().generate(**dictate(["Hi there"], ["again"]), streamer=streamer)
+    thin_model().generate(**dictate([prompt], ["again"]), streamer=streamer)
     assert "".join(pieces) == "again"
+
+
+def test_your_own_steps_may_come_from_inside_generate(tokenizer):
+    pieces = []
+    streamer = TextStreamer(tokenizer, True, on_text=pieces.append)
+
+    def forward(ids, _):
+        streamer.put(ids[:, -1:])
+        return torch.tensor([False])
+
+    arguments = dictate(["Hi"], ["a b c"])
+    streamer.put(arguments["input_ids"])
+    thin_model().generate(**arguments, stopping_criteria=[forward])
+    streamer.end()
+    assert "".join(pieces) == "a b c"
+
+
+def test_your_own_loop_may_mix_steps_and_blocks_of_any_ids(tokenizer):
+    pieces = []
+    streamer = TextStreamer(tokenizer, True, on_text=pieces.append, stop=".")
+    ids = tokenizer.encode(" a b a c", return_tensors="pt")
+    for value, width in [(ids[:, :1], 1), (ids[:, 1], 2), (ids[:, 2:], 4)]:
+        streamer.put(value)
+        streamer.stopping_criteria(ids[:, :width], None)
+    streamer.end()
+    assert "".join(pieces) == " b a c"
 
 
 @pytest.mark.parametrize("way", WAYS)

@@ -23,6 +23,7 @@ from detok.integrations.transformers import (
     AsyncTextIteratorStreamer,
     TextIteratorStreamer,
     _iterators,
+    _reader,
 )
 
 TIMEOUT = 60  # turns a hang into a failure
@@ -155,6 +156,24 @@ def test_after_a_reader_leaves_the_next_gets_only_the_new_call(
     if not reader_is_early:
         call.result()
     assert "".join(read_all(streamer)) == "new text"
+
+
+def test_joining_the_iterator_waits_for_the_new_call_too(pool):
+    streamer = TextIteratorStreamer(pretrained()[1], True, TIMEOUT)
+    streamer.generate(thin_model(), **dictate(["Hi"], ["a b c d"]))
+    assert read_one_and_leave(streamer) == "a"
+    pool.submit(after, 0.05, generate_with, WAYS[1], streamer, dictate(["Hi"], ["new text"]))
+    assert "".join(streamer) == "new text"
+
+
+def test_a_loop_that_comes_back_while_its_call_runs_does_not_wait(streamer, pool, monkeypatch):
+    monkeypatch.setattr(_reader, "_NEXT_CALL_SECONDS", TIMEOUT)
+    came_back = threading.Event()
+    arguments = before_step(2, lambda: came_back.wait(TIMEOUT / 2))
+    call = pool.submit(streamer.generate, thin_model(), **arguments)
+    assert read_one_and_leave(streamer) == "a"
+    assert read_one_and_leave(streamer) == " b" and not call.done()
+    came_back.set()
 
 
 def test_with_no_new_call_a_reader_that_comes_back_gets_the_rest(streamer):

@@ -11,7 +11,7 @@ import torch
 from generation import END, WAYS, by_row, dictate, endings, pretrained, run, thin_model
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import GenerationConfig, MaxLengthCriteria, StopStringCriteria
+from transformers import EosTokenCriteria, GenerationConfig, MaxLengthCriteria, StopStringCriteria
 
 import detok
 from detok.integrations.transformers import TextStreamer
@@ -179,10 +179,14 @@ def test_a_shown_prompt_that_ends_inside_a_character_equals_decode(output):
     assert "".join(pieces) == real.live_tokenizer(real.GPT2).decode(prompt + output)
 
 
-def test_padding_after_another_criterion_is_not_shown(tokenizer):
+@pytest.mark.parametrize("by_id", [False, True])
+def test_padding_after_another_criterion_is_not_shown(tokenizer, by_id):
     pieces, arguments = [], dictate(["Hi", "Hi"], ["a b c d e", "x Tokyo y z w"])
+    ending = {"stop_strings": "Tokyo", "tokenizer": tokenizer}
+    if by_id:
+        ending = {"stopping_criteria": [EosTokenCriteria(tokenizer.encode(" Tokyo"))]}
     TextStreamer(tokenizer, True, on_text=pieces.append).generate(
-        thin_model(), **arguments, stop_strings="Tokyo", tokenizer=tokenizer, pad_token_id=0
+        thin_model(), **arguments, **ending, pad_token_id=0
     )
     assert by_row(pieces) == ["a b c d e", "x Tokyo"]
     assert endings(pieces) == [(0, "length", None), (1, "stop", None)]

@@ -13,7 +13,7 @@ import torch
 
 from detok.integrations.transformers._rows import Row, RowText
 from detok.integrations.transformers._settings import Settings
-from detok.integrations.transformers._watch import watch_generate
+from detok.integrations.transformers._watch import current_run
 
 NewRow = Callable[[int, list[int], Settings, bool], Row]
 
@@ -31,13 +31,10 @@ class Call:
         self._new_row = new_row
         self._has_stops = has_stops
         self._is_wrapped = is_wrapped
-        self._thread = self._sender = threading.current_thread()
-        self._watch = None if is_wrapped else watch_generate()
-        # The failure of a caller's own loop does not come to light.
-        self.is_supervised = is_wrapped or self._watch is not None
+        self._thread = threading.current_thread()
+        self._run = current_run()
         self._width = 0  # the columns that `put` has brought
-        self._first_column: list[list[int]] = []
-        self._step_dimensions = 0
+        self._has_stepped = False
         self._has_criterion = False
         self._ended_by_others: dict[int, list[bool]] = {}  # for each width, the rows
         self._verdict: tuple[list[bool], Any] = [], None
@@ -47,8 +44,8 @@ class Call:
         if not self.rows:
             return self._start(torch.atleast_2d(value).tolist())
         ids_by_row = value.tolist()
-        self._step_dimensions = value.ndim
-        if self._step_dimensions == 1:
+        self._has_stepped = True
+        if value.ndim == 1:
             alone = len(self.rows) == 1
             ids_by_row = [ids_by_row] if alone else [[id] for id in ids_by_row]
         if len(ids_by_row) != len(self.rows):
@@ -88,34 +85,27 @@ class Call:
     @property
     def lacks_criterion(self) -> bool:
         """Whether a whole step has passed with no call of the criterion."""
-        return self._step_dimensions > 0 and not self._has_criterion
+        return self._has_stepped and not self._has_criterion
+
+    @property
+    def is_supervised(self) -> bool:
+        """Whether its failure would come to light. That of a caller's own loop does not."""
+        return self._is_wrapped or self._run is not None
 
     def has_failed(self) -> bool:
-        return self._watch is not None and not self._watch.is_running()
+        return not self._is_wrapped and self._run is not None and self._run.is_over()
 
     def runs_in_another_thread(self) -> bool:
         is_other = self._thread is not threading.current_thread() and self._thread.is_alive()
         return is_other and self.is_supervised and not self.has_failed()
 
     def excludes(self, value: Any) -> bool:
-        """Whether a 2-D value is the prompt of another call, rather than a block of this one."""
-        if not self.rows:
-            return False
-        moved = self._sender is not threading.current_thread()
-        if self._is_wrapped:  # which would be gone, had it raised
-            return moved
-        if len(value) != len(self.rows) or (moved and self.cancelled):
-            return True
-        # `generate` never follows 1-D steps with a block. A caller's own loop may, so a second
-        # sign is needed.
-        return self._step_dimensions == 1 and (
-            moved or self._has_criterion or value[:, :1].tolist() == self._first_column
-        )
+        """Whether this is another call's prompt, which looks just like a block of ids."""
+        return value.ndim == 2 and bool(self.rows) and current_run() != self._run
 
     def _start(self, rows: list[list[int]]) -> list[RowText]:
         prompts = self.settings.without_left_padding(rows)
-        self._width, self._sender = len(rows[0]), threading.current_thread()
-        self._first_column = [row[:1] for row in rows]
+        self._width, self._run = len(rows[0]), current_run()
         self.rows = [
             self._new_row(index, prompt, self.settings, len(rows) == 1)
             for index, prompt in enumerate(prompts)

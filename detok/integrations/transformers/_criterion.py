@@ -15,8 +15,8 @@ from transformers import (
 from detok.integrations.transformers._call import Call
 from detok.integrations.transformers._settings import argument
 
-# `generate` looks for these in its list, and two of them mean "length".
-_LEFT_IN_PLACE = (EosTokenCriteria, MaxLengthCriteria, MaxTimeCriteria)
+_MEAN_LENGTH = (MaxLengthCriteria, MaxTimeCriteria)
+_LEFT_IN_PLACE = (EosTokenCriteria, *_MEAN_LENGTH)  # `generate` looks for these in its list
 
 
 class RowsStopped(StoppingCriteria):  # type: ignore[misc]
@@ -44,7 +44,7 @@ def with_criterion(
     """`generate`'s arguments, with `stop_strings` and the caller's criteria inside ours."""
     arguments = dict(arguments)
     given = arguments.get("stopping_criteria") or ()
-    others = [each for each in given if not isinstance(each, _LEFT_IN_PLACE)]
+    others = [each for each in given if not isinstance(each, _MEAN_LENGTH)]
     stop_strings = argument("stop_strings", model, arguments)
     if stop_strings is not None and arguments.get("tokenizer") is not None:
         arguments["stop_strings"] = None

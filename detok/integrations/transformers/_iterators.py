@@ -59,7 +59,8 @@ class _QueueStreamer(TextStreamer):
 
     def _enter_loop(self) -> Self:
         call = self._call
-        self._reader.enter_loop(self._calls_begun, call is not None and not call.cancelled)
+        goes_on = call is not None and not (call.cancelled or call.has_failed())
+        self._reader.enter_loop(self._calls_begun, goes_on)
         return self
 
     def _is_text(self, item: object, end: type[Exception]) -> bool:

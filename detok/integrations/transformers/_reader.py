@@ -1,7 +1,8 @@
 """A reader's place in a queue that holds the text of one call after another.
 
-A loop that starts in the middle of a call either goes on with it, or is meant for a new call. It
-takes the new call if there is one, and waits a moment for that call's thread to get going.
+A loop that starts in the middle of a call's text either goes on with it, or is meant for a new
+call. It takes the new call if there is one. Once the old call is over, the new one's thread may
+have been started and not have reached the streamer, and only waiting a moment can tell.
 """
 
 import time
@@ -23,18 +24,17 @@ class Reader:
         self._reset(is_reading=False)
 
     def _reset(self, is_reading: bool) -> None:
-        self.in_call = self._in_loop = is_reading
+        self.in_call = is_reading
         self._has_waited = self._is_skipping = False
         self._choose_by: float | None = None
         self._error: BaseException | None = None
 
     def enter_loop(self, calls_begun: int, call_goes_on: bool) -> None:
-        if self.in_call and calls_begun > self.calls_read:
-            # A loop after a bare `next` is not held up while the call goes on.
-            waits = not self._has_waited and (self._in_loop or not call_goes_on)
+        # `"".join` enters twice, and the second time must not cut the wait short.
+        if self.in_call and calls_begun > self.calls_read and self._choose_by is None:
+            waits = not (call_goes_on or self._has_waited)
             self._has_waited |= waits
             self._choose_by = time.monotonic() + (_NEXT_CALL_SECONDS if waits else 0)
-        self._in_loop = True
 
     def is_choosing(self, calls_begun: int, deadline: float) -> bool:
         """Whether it is too soon to say which call the next text is to come from."""

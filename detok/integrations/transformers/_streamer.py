@@ -1,6 +1,7 @@
 """The streamer that prints or calls back."""
 
 import functools
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import CancelledError
@@ -19,6 +20,7 @@ from detok.integrations.transformers._settings import Settings, guess_settings
 from detok.integrations.transformers._vocabs import vocab_for
 
 _TURN_POLL_SECONDS = 0.01
+_turn_lock = threading.Lock()  # not in the streamer, which can be copied and pickled
 
 
 class TextStreamer(BaseStreamer):  # type: ignore[misc]
@@ -49,10 +51,11 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         self.tokenizer = tokenizer
         self.skip_prompt = skip_prompt
         self._on_text = on_text
-        self._vocab = vocab_for(tokenizer, clean_up_tokenization_spaces, decode_kwargs)
         self._skip_special_tokens = skip_special_tokens
         stop = stop if stop is None or isinstance(stop, str) else tuple(stop)
         self._has_stops = bool(stop)
+        by_kind = bool(skip_special_tokens or stop or sections)
+        self._vocab = vocab_for(tokenizer, clean_up_tokenization_spaces, decode_kwargs, by_kind)
         self._new_request = functools.partial(
             detok.Detokenizer,
             self._vocab,
@@ -106,7 +109,7 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
     def put(self, value: Any) -> None:
         """Called by `generate` with the prompt, and then with each step's ids."""
         call = self._call
-        if call is None or call.ended or (value.ndim == 2 and call.excludes(value)):
+        if call is None or call.ended or call.excludes(value):
             call = self._begin(is_wrapped=False)
         elif call.cancelled and call.lacks_criterion:
             self.end()
@@ -140,17 +143,24 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
 
     def _begin(self, is_wrapped: bool) -> Call:
         """Starts a call, once the one before it is out of the way."""
+        settings = guess_settings(self.tokenizer, self._vocab)
+        call = Call(settings, self._new_row, self._has_stops, is_wrapped)
         is_first = not self._calls_begun
         self._calls_begun += 1
-        while (last := self._call) is not None and last.runs_in_another_thread():
+        while not self._take_turn(call):
             time.sleep(_TURN_POLL_SECONDS)
-        if last is not None:
-            self._fail(last, RuntimeError("generate was called again before it had finished"))
-        settings = guess_settings(self.tokenizer, self._vocab)
-        call = self._call = Call(settings, self._new_row, self._has_stops, is_wrapped)
         if is_first and self._first_is_cancelled:
             call.cancelled = True
         return call
+
+    def _take_turn(self, call: Call) -> bool:
+        with _turn_lock:
+            if (last := self._call) is not None:
+                if last.runs_in_another_thread():
+                    return False
+                self._fail(last, RuntimeError("generate was called again before it had finished"))
+            self._call = call
+            return True
 
     def _new_row(self, index: int, prompt: list[int], settings: Settings, is_alone: bool) -> Row:
         echo = None

@@ -4,10 +4,11 @@ import copy
 import functools
 import logging
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 import detok
@@ -19,6 +20,7 @@ logger = logging.getLogger("detok")
 class _Kept(NamedTuple):
     source: Callable[[], Any]
     state: object
+    added: object
     vocab: detok.Vocab
 
 
@@ -33,8 +35,14 @@ def tokenizer_in(source: Any) -> Any:
     return inner if isinstance(inner, PreTrainedTokenizerBase) else source
 
 
-def vocab_for(source: Any, clean_up: bool | None, options: dict[str, Any]) -> detok.Vocab:
-    """The vocabulary that decodes as `source.decode` does with these options."""
+def vocab_for(
+    source: Any, clean_up: bool | None, options: dict[str, Any], by_kind: bool
+) -> detok.Vocab:
+    """The vocabulary that decodes as `source.decode` does with these options.
+
+    `by_kind` says that it matters which tokens are added or special. Only a look at each added
+    token shows a change in that, and there can be thousands.
+    """
     tokenizer = tokenizer_in(source)
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
         names = [*options, *([] if clean_up is None else ["clean_up_tokenization_spaces"])]
@@ -44,10 +52,11 @@ def vocab_for(source: Any, clean_up: bool | None, options: dict[str, Any]) -> de
                 f"{names[0]} is no option of a streamer, so it needs a transformers tokenizer, "
                 f"not a {kind}"
             )
-        return _load_once(source, None) if hasattr(source, "decode") else detok.load(source)
+        is_live = hasattr(source, "decode") and not isinstance(source, detok.Vocab)
+        return _load_once(source, None, by_kind) if is_live else detok.load(source)
     if clean_up is None:
         clean_up = tokenizer.clean_up_tokenization_spaces
-    vocab = _load_once(source, clean_up)
+    vocab = _load_once(source, clean_up, by_kind)
     if not options:
         return vocab
     if isinstance(tokenizer, PreTrainedTokenizerFast) and vocab.kernel == "table":
@@ -64,14 +73,19 @@ def _warn_of_ignored(name: str) -> None:
     logger.warning("the streamer's option %s has no effect: this tokenizer ignores it", name)
 
 
-def _load_once(source: Any, clean_up: bool | None) -> detok.Vocab:
-    if isinstance(source, detok.Vocab):
-        return source
-    key, state = (id(source), clean_up), _state(tokenizer_in(source))
+def _load_once(source: Any, clean_up: bool | None, by_kind: bool) -> detok.Vocab:
+    key, tokenizer = (id(source), clean_up), tokenizer_in(source)
+    backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
     kept = _kept.pop(key, None)
-    if kept is None or kept.source() is not source or kept.state != state:
+    if (
+        kept is None
+        or kept.source() is not source
+        or kept.state != _state(tokenizer, backend, len(kept.vocab))
+        or (by_kind and kept.added != _added(backend))
+    ):
         vocab = detok.load(source if clean_up is None else _with_clean_up(source, clean_up))
-        kept = _Kept(_reference(source, key), state, vocab)
+        state = _state(tokenizer, backend, len(vocab))
+        kept = _Kept(_reference(source, key), state, _added(backend), vocab)
     _kept[key] = kept
     for oldest in list(_kept)[:-_MAX_KEPT]:
         _kept.pop(oldest, None)
@@ -85,17 +99,24 @@ def _reference(source: Any, key: tuple[int, bool | None]) -> Callable[[], Any]:
         return lambda: source
 
 
-def _state(tokenizer: Any) -> object:
+def _state(tokenizer: Any, backend: Any, size: int) -> object:
     """What a program changes in a tokenizer after loading it, read without its vocabulary."""
-    backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
-    if hasattr(backend, "get_added_tokens_decoder"):
+    named = getattr(tokenizer, "all_special_tokens", None)
+    if not isinstance(backend, Tokenizer):
+        return named, isinstance(tokenizer, Sized) and len(tokenizer), _added(backend)
+    try:
+        decoder = repr(backend.decoder)
+    except Exception:  # tokenizers cannot describe one that is written in Python
+        decoder = None
+    return named, backend.get_vocab_size(False), backend.id_to_token(size), decoder
+
+
+def _added(backend: Any) -> object:
+    if isinstance(backend, Tokenizer):
         added = backend.get_added_tokens_decoder()
-        rest = backend.get_vocab_size(with_added_tokens=False), repr(backend.decoder)
     else:
-        added = getattr(tokenizer, "_added_tokens_decoder", {})
-        rest = len(tokenizer) if hasattr(tokenizer, "__len__") else 0, ""
-    tokens = {id: (token.content, token.special) for id, token in added.items()}
-    return tokens, rest, getattr(tokenizer, "all_special_tokens", None)
+        added = getattr(backend, "_added_tokens_decoder", {})
+    return {id: (token.content, token.special) for id, token in added.items()}
 
 
 def _with_clean_up(source: Any, clean_up: bool) -> Any:

@@ -1,4 +1,4 @@
-"""Tells whether transformers' `generate` still runs, since it tells no streamer when it raises.
+"""Finds the runs of transformers' `generate`, since it tells no streamer when it raises.
 
 This serves only to end a failed call. A caller's own loop is not watched, whatever its name.
 """
@@ -6,28 +6,33 @@ This serves only to end a failed call. A caller's own loop is not watched, whate
 import sys
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
-from types import CodeType, FrameType
+from types import FrameType
+from typing import NamedTuple
+
+_PACKAGES = ("transformers", "transformers_modules")  # the second has models' remote code
 
 
-@dataclass(frozen=True)
-class Watch:
-    """Holds no frame, which would keep a failed call's tensors alive."""
+class Run(NamedTuple):
+    """One run of `generate`. It holds no frame, which would keep a failed run's tensors alive."""
 
     thread: int
-    code: CodeType
+    frame_id: int
+    mark: object
+    """Left in the frame, because the next run's frame often has the same id."""
 
-    def is_running(self) -> bool:
+    def is_over(self) -> bool:
         frames = _generate_frames(sys._current_frames().get(self.thread))
-        return any(frame.f_code is self.code for frame in frames)
+        return self.frame_id not in map(id, frames)
 
 
-def watch_generate() -> Watch | None:
-    """A watch on the `generate` of transformers that this thread is in, if there is one."""
-    for frame in _generate_frames(sys._getframe()):
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package in ("transformers", "transformers_modules"):  # the second has remote code
-            return Watch(threading.get_ident(), frame.f_code)
+def current_run() -> Run | None:
+    """The run of transformers' `generate` that this thread is in, if it feeds a streamer."""
+    for frame in _generate_frames(sys._getframe(1)):
+        if str(frame.f_globals.get("__name__")).partition(".")[0] in _PACKAGES:
+            names = frame.f_locals
+            if names.get("streamer", names.get("kwargs", {}).get("streamer")) is not None:
+                mark = names.setdefault("__detok_run__", object())
+                return Run(threading.get_ident(), id(frame), mark)
     return None
 
 
