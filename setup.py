@@ -37,6 +37,15 @@ DIRECTIVES = {
 }
 
 
+def mend_failed_append(source: Path) -> None:
+    """Cython 3.3 frees an item twice when a list that it is building cannot grow."""
+    append = b"int result = PyList_Append(list, x);\n    "
+    code = source.read_bytes().replace(b"\r\n", b"\n")
+    mended = code.replace(append + b"Py_DECREF(x);", append + b"if (result == 0) Py_DECREF(x);")
+    if mended != code:
+        source.write_bytes(mended)
+
+
 class BuildExt(build_ext):
     def run(self) -> None:
         # Here, because pip also runs this file just to read the package's metadata.
@@ -49,6 +58,7 @@ class BuildExt(build_ext):
         )
         for extension, in_c in zip(self.extensions, translated, strict=True):
             extension.sources = in_c.sources
+            mend_failed_append(Path(in_c.sources[0]))
         super().run()
 
     def build_extensions(self) -> None:
