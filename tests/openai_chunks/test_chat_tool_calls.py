@@ -132,6 +132,15 @@ def test_a_cut_call_is_content_even_if_its_parser_takes_it(reason):
     assert finish_of(data) == "length"
 
 
+@pytest.mark.parametrize("sections", [SECTIONS, NO_CLOSER])
+@pytest.mark.parametrize("split", range(7))
+def test_a_call_that_ended_is_not_cut_with_the_empty_one_after_it(sections, split):
+    _, chat = opened(parse=split_at_colon, sections=sections)
+    ids = encode("<call>f:x</call><call>")
+    data = chat.update(ids[:split]) + chat.update(ids[split:], "length")
+    assert (message_of(data), finish_of(data)) == ([("call", ("f", "x"))], "length")
+
+
 @pytest.mark.parametrize("excess", [0, 1])
 def test_a_call_over_1_mib_streams_as_content(excess):
     vocab = detok.Vocab([b"<", b">", b"f:", "é".encode() * 512, "é".encode() * 511, b"x"])

@@ -177,10 +177,10 @@ Takes a request's ids in the place of its own `update`, and gives OpenAI's chat 
 
     cdef int _route_calls(self, bint ends) except -1:
         cdef bint is_inside = self._request.section == TOOL_CALL
-        cdef bint is_cut = is_inside and ends and self._request.finish_reason != "stop"
-        still_open = <object>section_number(self._request) if is_inside and not ends else None
+        unclosed = <object>section_number(self._request) if is_inside else None
+        finish_reason = self._request.finish_reason if ends else None
         self._is_in_call, self._fields = True, self._fields or []
-        self._calls.route(self._parts, self._fields, still_open, is_cut)
+        self._calls.route(self._parts, self._fields, unclosed, finish_reason)
         self._is_in_call = is_inside
         return 0
 

@@ -71,24 +71,27 @@ class ToolCalls:
         self._number: int | None = None  # the occurrence that is open
         self._kept: bytearray | None = bytearray()  # None if the call is too long to keep
 
-    def route(self, parts: list[Part], due: list[Field], still_open: int | None, cut: bool) -> None:
+    def route(
+        self, parts: list[Part], due: list[Field], unclosed: int | None, finish_reason: str | None
+    ) -> None:
         """Adds what can be sent to `due`. If it raises, `parts` keeps those not dealt with.
 
-        `still_open` is the number of the call that may go on, and `cut` says that the model did
-        not end the last one.
+        `unclosed` is the number of the call that the output ends in. It may have no text yet.
         """
         done = 0
         try:
             for part in parts:
                 if part.section != TOOL_CALL or part.number != self._number:
-                    self._end(due, False)
+                    self._end(due, cut=False)
                 if part.section == TOOL_CALL:
                     self._keep(due, part.number, part.text)
                 else:
                     due.append(part)
                 done += 1
-            if still_open != self._number:
-                self._end(due, cut)
+            if unclosed != self._number:
+                self._end(due, cut=False)
+            elif finish_reason is not None:
+                self._end(due, cut=finish_reason != "stop")
         except BaseException:
             del parts[:done]
             raise
