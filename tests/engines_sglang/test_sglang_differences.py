@@ -40,8 +40,9 @@ def test_a_stop_with_the_first_space_of_the_output():
     assert texts(steps, LLAMA_STYLE, prompt=[1], stop=" one") == ["one two", "one two"]
 
 
-def test_a_replacement_character_as_a_stop():
-    assert texts(in_steps(spell(GPT2, "aéb")), stop="\ufffd") == ["a", "aéb"]
+@pytest.mark.parametrize("regex", [None, "x+"])
+def test_a_replacement_character_as_a_stop(regex):
+    assert texts(in_steps(spell(GPT2, "aéb")), stop="\ufffd", stop_regex=regex) == ["a", "aéb"]
 
 
 def test_rows_that_end_inside_a_character():

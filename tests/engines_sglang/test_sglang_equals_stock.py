@@ -95,6 +95,7 @@ def test_plain_requests_get_the_answer_of_stock(name):
         ({"stop_token_ids": [1115]}, "one two", 3),
         ({"stop_token_ids": [1115], "no_stop_trim": True}, "one two three", 3),
         ({"stop_regex": r"t\w+e"}, "one two three", 3),
+        ({"stop_regex": "two"}, "one ", 2),
         ({"stop_regex": "two$", "stop": "q"}, "one two", 2),
         ({"stop_regex": "o th", "no_stop_trim": True}, "one two th", 3),
         (

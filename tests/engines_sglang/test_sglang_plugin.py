@@ -159,7 +159,11 @@ def test_a_tokenizer_that_is_left_to_stock(make, why, warnings):
     assert warnings() == [f"detok leaves {type(tokenizer).__name__} to stock SGLang: {why}"]
 
 
-@pytest.mark.parametrize("stops", [["", "x"], ["x " * 2**19, " two"]], ids=["empty", "huge"])
+@pytest.mark.parametrize(
+    "stops",
+    [["", "x"], ["x" * 4093, " two"], ["x " * 2**19, " two"]],
+    ids=["empty", "long", "huge"],
+)
 def test_stop_strings_that_are_left_to_stock(stops, warnings):
     stock, ours = both(folder(GPT2), in_steps(encode(GPT2, "one two three")), stop=stops)
     assert ours == stock and ours.matched in stops

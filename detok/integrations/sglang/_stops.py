@@ -12,6 +12,8 @@ from detok.integrations._common._hooks import Patch
 from detok.integrations.sglang._vocabs import log, vocab_for
 
 _PROMPT_TAIL = 5  # as much of the prompt as the detokenizer process is given
+# A search takes about 30 times its stops' bytes, and every request waits while it is built.
+_MOST_STOP_CHARACTERS = 4096
 
 
 class Search:
@@ -29,6 +31,10 @@ def _detokenizer(req: Any, new: int) -> detok.Detokenizer | None:
     if (vocab := vocab_for(req.tokenizer)) is None:
         return None
     params = req.sampling_params
+    if sum(map(len, params.stop_strs)) > _MOST_STOP_CHARACTERS:
+        why = f"together they have over {_MOST_STOP_CHARACTERS} characters"
+        log.left_to_stock("some requests' stop strings", why)
+        return None
     try:
         prompt = req.origin_input_ids_unpadded[-_PROMPT_TAIL:]
         return detok.Detokenizer(
@@ -81,7 +87,15 @@ def string_patches() -> list[Patch]:
             # Ids of earlier steps may have been sent, so the output cannot end among them.
             req.finished_len = min(max(request.num_tokens, count - new_accepted_len + 1), count)
             return True
-        return bool(params.stop_regex_strs) and stock_check(req, new_accepted_len)
+        return bool(params.stop_regex_strs) and check_regexes(req, new_accepted_len)
+
+    def check_regexes(req: Any, new_accepted_len: int) -> Any:
+        params = req.sampling_params
+        stops, params.stop_strs = params.stop_strs, []  # or stock would search for them again
+        try:
+            return stock_check(req, new_accepted_len)
+        finally:
+            params.stop_strs = stops
 
     def holds(req: Any) -> Any:
         if not req.sampling_params.stop_strs or req.tokenizer is None:
