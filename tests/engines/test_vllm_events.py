@@ -188,6 +188,38 @@ def test_which_requests_are_relayed(endpoint, options, is_relayed):
         assert run(endpoint, options, scripts, False) == (result, 0)
 
 
+@pytest.mark.parametrize("endpoint", ["chat", "parsed", "completion"])
+def test_a_traced_request_is_relayed_like_any_other(endpoint):
+    script = plain_script("r")
+    untraced = run(endpoint, {}, [script], False)
+    for output in script:
+        output.trace_headers = {"traceparent": f"00-{1:032x}-{1:016x}-01"}
+    assert run(endpoint, {}, [script], False) == untraced
+    assert untraced[1] > 0
+
+
+@pytest.mark.parametrize("line_end", ["\x85", "\u2028", "\u2029"], ids=ascii)
+def test_a_line_end_in_a_tool_call_is_escaped(line_end):
+    city = f"a{line_end}b"
+    ids = encode(marked_tokenizer(), f"Let me see.{CALL.replace('Zürich', city)}")
+
+    async def main():
+        rig = Rig(marked_tokenizer(), **PARSERS)
+        reader = asyncio.create_task(read(rig.chat("r", [5], tools=TOOLS)))
+        for output in [EngineCoreOutput("r", [id]) for id in ids]:
+            await settle()
+            rig.step([output], 0.0)
+        await settle()
+        rig.step([EngineCoreOutput("r", [], finish_reason=FinishReason.STOP)], 0.0)
+        return await reader
+
+    events = asyncio.run(main())
+    assert line_end not in "".join(events)
+    deltas = [chunk["choices"][0]["delta"] for chunk in parsed(events)]
+    calls = [call["function"] for delta in deltas for call in delta.get("tool_calls", ())]
+    assert "".join(call.get("arguments") or "" for call in calls) == f'{{"city": "{city}"}}'
+
+
 def test_a_parser_counts_more_of_the_reasoning_tokens():
     """It passes over an id that brings no text, and with detok fewer do."""
     thought = encode(marked_tokenizer(), "So 龘 is odd.")

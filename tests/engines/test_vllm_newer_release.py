@@ -2,6 +2,7 @@
 
 import pytest
 import vllm
+from starlette.middleware.cors import CORSMiddleware
 from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
 from vllm.entrypoints.openai.completion.serving import OpenAIServingCompletion
 from vllm.v1.engine import detokenizer, logprobs
@@ -72,6 +73,41 @@ def test_chunks_gain_a_field_that_varies(hooks_off_after):
     off = hooks_off_after(OpenAIServingChat, "chat_completion_stream_generator_raw", wrap)
     assert [*off] == ["chat events", "socket writes"]
     assert "known form" in off["chat events"]
+
+
+def renumber_calls(request, delta):
+    for call in delta.tool_calls:
+        call.index += 1
+
+
+def shout_if_reasoning_is_hidden(request, delta):
+    if delta.content and not request.include_reasoning:
+        delta.content = delta.content.upper()
+
+
+@pytest.mark.parametrize("change", [renumber_calls, shout_if_reasoning_is_hidden])
+def test_a_parsers_deltas_are_changed_afterwards(hooks_off_after, change):
+    def wrap(stock):
+        async def changed(self, request, *args, **kwargs):
+            async for chunk in stock(self, request, *args, **kwargs):
+                for choice in chunk.choices:
+                    change(request, choice.delta)
+                yield chunk
+
+        return changed
+
+    off = hooks_off_after(OpenAIServingChat, "chat_completion_stream_generator_raw", wrap)
+    assert [*off] == ["chat events", "socket writes"]
+    assert "differ" in off["chat events"]
+
+
+def test_the_servers_middleware_changes(hooks_off_after):
+    def wrap(stock):
+        return lambda *args, **kwargs: stock(*args, **kwargs)
+
+    off = hooks_off_after(CORSMiddleware, "send", wrap)
+    assert [*off] == ["socket writes"]
+    assert "known form" in off["socket writes"]
 
 
 def test_logprobs_change_their_form(hooks_off_after):

@@ -154,6 +154,16 @@ def test_log_says_that_the_rust_frontend_leaves_it_idle(logged, monkeypatch):
     assert "VLLM_USE_RUST_FRONTEND" in line and "idle" in line
 
 
+def test_a_release_with_no_switch_for_the_rust_frontend(logged, monkeypatch):
+    monkeypatch.delitem(vllm.envs.environment_variables, "VLLM_USE_RUST_FRONTEND")
+    assert not hasattr(vllm.envs, "VLLM_USE_RUST_FRONTEND")
+    before = OutputProcessor.__init__
+    monkeypatch.setattr(OutputProcessor, "__init__", before)
+    _install.install.__wrapped__()
+    assert OutputProcessor.__init__ is not before
+    assert logged() == []
+
+
 def test_second_load_patches_nothing_more():
     before = OutputProcessor.__init__
     _install.install()

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import itertools
+import logging
 import tracemalloc
 import weakref
 
@@ -17,6 +18,7 @@ from vllm.v1.outputs import LogprobsLists
 from vllm_driver import encode, stock_vllm
 from vllm_streams import PARSERS, marked_tokenizer, parsed
 
+from detok.integrations.vllm._log import log
 from detok.integrations.vllm._rig import Connection, Rig, settle
 
 ENDPOINTS = [Rig.chat, Rig.completion]
@@ -169,7 +171,10 @@ def test_a_parser_that_raises_ends_its_own_request_only(monkeypatch):
     assert aborted == ["unlucky"]
 
 
-def test_unknown_middleware_sees_every_event():
+def test_unknown_middleware_sees_every_event_and_is_named_once(caplog, monkeypatch):
+    monkeypatch.setattr(log, "_said", set())
+    monkeypatch.setattr(logging.getLogger("vllm.detok"), "handlers", [caplog.handler])
+    monkeypatch.setattr(logging.getLogger("vllm.detok"), "propagate", False)
     seen = []
 
     def watching(app):
@@ -191,7 +196,10 @@ def test_unknown_middleware_sees_every_event():
 
     events, direct_writes = asyncio.run(scenario(CORSMiddleware, watching))
     assert (b"".join(seen).decode().split("\n\n")[:-1], direct_writes) == (events, 0)
+    assert asyncio.run(scenario(watching))[1] == 0
     assert asyncio.run(scenario(CORSMiddleware))[1] == 9
+    [line] = [each.getMessage() for each in caplog.records if each.name == "vllm.detok"]
+    assert "leaves socket writes to stock" in line and line.endswith("send_and_keep")
 
 
 def test_requests_that_share_a_hostile_id_keep_their_own_text():

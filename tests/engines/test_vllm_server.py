@@ -1,9 +1,12 @@
 """Whole servers with parsers, stock beside two detok frontends, on each release that is tested."""
 
+import re
+from importlib.metadata import version
+
 import openai
 import pytest
 import real_tokenizers as real
-from vllm_client import CHAT, COMPLETIONS, body, client, folded, post
+from vllm_client import CHAT, COMPLETIONS, body, chunks_of, client, folded, post, wait_until
 from vllm_replay import script
 from vllm_replay.server import END, PARSERS, TOOLS, serving, write_model
 
@@ -11,6 +14,7 @@ CALL = '<tool_call>\n{"name": "weather", "arguments": {"city": "%s"}}\n</tool_ca
 THOUGHT, ANSWER = 'Hm, that is "odd".\nSo?', "One\u2028 two 🦜\n\ndata: [DONE]\n\n three stop four"
 REPLY = f"<think>{THOUGHT}</think>{ANSWER}{CALL % 'Zürich'}\n{CALL % '東京'}{END}"
 USAGE = {"include_usage": True}
+BEFORE_0_35 = tuple(map(int, version("vllm").split(".")[:2])) < (0, 35)
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +30,8 @@ def ids(model):
 
 @pytest.fixture(scope="module")
 def servers(model):
-    options = {"stock": PARSERS, "detok": [*PARSERS, "--api-server-count=2"]}
+    both = [*PARSERS, "--enable-request-id-headers", "--middleware=vllm_replay.watch.DirectWrites"]
+    options = {"stock": both, "detok": [*both, "--api-server-count=2"]}
     with serving(model[0], options) as started:
         yield started
 
@@ -56,6 +61,41 @@ def test_reasoning_and_tool_calls(servers, ids, options, group):
     request = body(CHAT, ids, group, tools=TOOLS, **options)
     stock, ours = (folded(post(server, CHAT, request)) for server in servers)
     assert ours == stock
+
+
+@pytest.mark.parametrize("group", [1, 3])
+def test_one_call_where_parallel_calls_are_off(servers, model, group):
+    ids = model[1].encode(REPLY.replace(f"\n{CALL % '東京'}", "")).ids
+    request = body(CHAT, ids, group, tools=TOOLS, parallel_tool_calls=False)
+    stock, ours = (folded(post(server, CHAT, request)) for server in servers)
+    assert ours == stock
+    assert ours[0][0]["delta"]["tool_calls"][0]["function"]["arguments"] == '{"city": "Zürich"}'
+    assert ours[0][0]["finish_reason"] == "tool_calls"
+
+
+@pytest.mark.parametrize("group", [1, 3])
+def test_two_calls_where_parallel_calls_are_off(servers, ids, group):
+    """vLLM forbids the second with a grammar. A model would obey it, but a replay cannot."""
+    request = body(CHAT, ids, group, tools=TOOLS, parallel_tool_calls=False)
+    rejections = [server.log.count("grammar rejected") for server in servers]
+    stock, ours = (post(server, CHAT, request) for server in servers)
+    assert chunks_of(ours)[-1] == chunks_of(stock)[-1]
+    assert chunks_of(ours)[-1]["error"]["code"] == 500
+    for server, before in zip(servers, rejections, strict=True):
+        assert server.log.count("grammar rejected") == before + 1
+
+
+@pytest.mark.parametrize("path", [CHAT, COMPLETIONS])
+def test_events_go_straight_to_the_socket(servers, ids, path):
+    """The headers are those of a browser with tracing on."""
+    headers = {"X-Watch": path, "Origin": "null", "traceparent": f"00-{1:032x}-{1:016x}-01"}
+    line = re.compile(rf"direct writes for {path}: (\d+)\.")
+    for server in servers:
+        with client(server, headers=headers) as session:
+            session.post(path, json=body(path, ids, step_seconds=0.02)).raise_for_status()
+    wait_until(lambda: all(line.search(server.log) for server in servers))
+    stock, ours = (int(line.search(server.log)[1]) for server in servers)
+    assert (stock, ours > 0) == (0, not BEFORE_0_35)
 
 
 def test_completions(servers, ids):

@@ -25,11 +25,9 @@ def install() -> None:
         _require(OLDEST)
         from vllm import envs
         from vllm.v1.engine.output_processor import OutputProcessor
-
-        uses_rust = envs.VLLM_USE_RUST_FRONTEND
     except (Unfit, ImportError, AttributeError) as error:
         return log.left_to_stock("everything", error)
-    if uses_rust and multiprocessing.parent_process() is None:
+    if getattr(envs, "VLLM_USE_RUST_FRONTEND", False) and multiprocessing.parent_process() is None:
         why = "VLLM_USE_RUST_FRONTEND is set, so the plugin is idle in `vllm serve`"
         log.left_to_stock("serving", why)
     stock_init = OutputProcessor.__init__

@@ -18,7 +18,7 @@ class Slot(IntEnum):
 @final
 class Sorter:
     def __new__(
-        cls, fields_of: Callable[[Any], tuple[Any, ...]], plain: tuple[Any, ...]
+        cls, fields_of: Callable[[Any], tuple[Any, ...]], plain: tuple[Any, ...], ignored: int
     ) -> Sorter: ...
     def rest(
         self,

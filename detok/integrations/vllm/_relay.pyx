@@ -40,9 +40,14 @@ cdef class Sorter:
 
     cdef object _fields_of
     cdef tuple _plain  # an output's fields at their defaults
+    cdef Py_ssize_t _ignored
 
-    def __cinit__(self, fields_of, tuple plain not None):
-        """`fields_of(output)` is a tuple that starts with its request, ids and logprobs."""
+    def __cinit__(self, fields_of, tuple plain not None, Py_ssize_t ignored):
+        """`fields_of(output)` is a tuple that starts with its request, ids and logprobs.
+
+        A plain output may have any value in the field whose index is `ignored`.
+        """
+        self._ignored = ignored
         self._fields_of = fields_of
         self._plain = plain
 
@@ -72,7 +77,7 @@ cdef class Sorter:
         cdef tuple fields = self._fields_of(output)
         cdef Py_ssize_t index
         for index in range(3, len(fields)):
-            if fields[index] is not self._plain[index]:
+            if fields[index] is not self._plain[index] and index != self._ignored:
                 return False
         return PyList_CheckExact(fields[1]) and len(<list>fields[1]) > 0
 
@@ -323,4 +328,7 @@ cdef int write_delta(JsonWriter out, delta) except -1:
         if written + ("tool_calls" in given and not delta.tool_calls) == len(given):
             return put_literal(out, b"}")
     out.length = start
-    return out.raw(delta.model_dump_json(exclude_unset=True).encode())
+    cdef str dumped = delta.model_dump_json(exclude_unset=True)
+    # Some clients take these for the end of a line, and pydantic leaves them as they are.
+    dumped = dumped.replace("\x85", "\\u0085").replace("\u2028", "\\u2028")
+    return out.raw(dumped.replace("\u2029", "\\u2029").encode())

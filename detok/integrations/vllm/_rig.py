@@ -145,7 +145,8 @@ class Connection:
         self.transport.is_closing.return_value = False
         self.transport.get_extra_info.return_value = None
         self.protocol.connection_made(self.transport)
-        self.protocol.data_received(b"GET / HTTP/1.1\r\nHost: rig\r\n\r\n")
+        # The CORS middleware wraps a response only if the request has an origin.
+        self.protocol.data_received(b"GET / HTTP/1.1\r\nHost: rig\r\nOrigin: null\r\n\r\n")
 
     async def events(self) -> list[str]:
         """Waits for the response to end."""

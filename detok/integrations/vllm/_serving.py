@@ -18,7 +18,10 @@ def relay_patches() -> list[Patch]:
     from vllm.v1.engine.output_processor import OutputProcessor
 
     stock = OutputProcessor.process_outputs
-    sorter = Sorter(astuple, astuple(EngineCoreOutput("", [])))
+    fields = EngineCoreOutput.__struct_fields__
+    # Every output of a traced request has these, and stock reads only those of the last.
+    ignored = fields.index("trace_headers") if "trace_headers" in fields else -1
+    sorter = Sorter(astuple, astuple(EngineCoreOutput("", [])), ignored)
 
     def process_outputs(
         self: Any,
@@ -32,7 +35,7 @@ def relay_patches() -> list[Patch]:
 
     if [*inspect.signature(stock).parameters] != [*inspect.signature(process_outputs).parameters]:
         raise Unfit("process_outputs takes other arguments")
-    if EngineCoreOutput.__struct_fields__[:3] != ("request_id", "new_token_ids", "new_logprobs"):
+    if fields[:3] != ("request_id", "new_token_ids", "new_logprobs"):
         raise Unfit("EngineCoreOutput has other fields")
     return [(OutputProcessor, "process_outputs", process_outputs)]
 

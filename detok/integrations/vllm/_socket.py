@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 from detok.integrations._common._hooks import Patch
+from detok.integrations.vllm._log import log
 
 _PASS_BODIES_ON = {
     "starlette._exception_handler.wrap_app_handling_exceptions.<locals>.wrapped_app.<locals>.sender",
@@ -39,25 +40,39 @@ def patches() -> list[Patch]:
     uvicorn_send = RequestResponseCycle.send
 
     def find(reader: FrameType) -> Any:
-        send = reader.f_locals["send"] if reader.f_code is stream_response else None
-        while send is not None and getattr(send, "__func__", None) is not uvicorn_send:
-            send = _next_send(send)
-        return send.__self__ if send is not None and send.__self__.chunked_encoding else None
+        if reader.f_code is not stream_response:
+            return None
+        send = reader.f_locals["send"]
+        while getattr(send, "__func__", None) is not uvicorn_send:
+            if (inner := _next_send(send)) is None:
+                log.left_to_stock("socket writes", f"responses go through {_name_of(send)}")
+                return None
+            send = inner
+        return send.__self__ if send.__self__.chunked_encoding else None
 
     return [(Sockets, "find", staticmethod(find))]
 
 
+def _function_of(send: Any) -> Any:
+    function = send.func if isinstance(send, functools.partial) else send
+    return getattr(function, "__func__", function)
+
+
+def _name_of(send: Any) -> str:
+    function = _function_of(send)
+    if not inspect.isfunction(function):
+        return f"{type(function).__module__}.{type(function).__qualname__}"
+    # These names are those of the real function, under any `wraps`.
+    return f"{function.__globals__.get('__name__')}.{function.__code__.co_qualname}"
+
+
 def _next_send(send: Any) -> Any:
     """The `send` that this one calls, if that is all it does with a body."""
-    function = send.func if isinstance(send, functools.partial) else send
-    function = getattr(function, "__func__", function)
-    if not inspect.isfunction(function):
-        return None
-    code = function.__code__  # its names are those of the real function, under any `wraps`
-    if f"{function.__globals__.get('__name__')}.{code.co_qualname}" not in _PASS_BODIES_ON:
+    if _name_of(send) not in _PASS_BODIES_ON:
         return None
     if isinstance(send, functools.partial):
         return send.keywords.get("send")
-    cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    function = _function_of(send)
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     # The metrics middleware has a second function of the same name, which collects the body.
     return cells["send"].cell_contents if "send" in cells and "body" not in cells else None

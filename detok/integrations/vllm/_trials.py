@@ -17,6 +17,8 @@ from detok.integrations.vllm._request import RequestDetokenizer
 from detok.integrations.vllm._rig import Connection, Rig, new_processor, new_request, settle
 
 _OUTPUT = '<think>Hm, é.</think>A "b"\n<|end|>龘 c! d'
+_CALL = '<tool_call>\n{"name": "f", "arguments": {"a": "é b"}}\n</tool_call>'
+_TOOLS = [{"type": "function", "function": {"name": "f"}}]
 _GROUP_SIZES = (1, 1, 1, 3, 1, 2)
 _USAGE = {"include_usage": True, "continuous_usage_stats": True}
 _MOST_SECONDS = 60
@@ -45,10 +47,14 @@ def logprobs(patched: bool) -> object:
 
 def chat(patched: bool) -> object:
     detailed: dict[str, Any] = {"logprobs": True, "top_logprobs": 2, "return_token_ids": True}
+    reasons = {"reasoning_parser": "deepseek_r1"}
+    calls = {"tool_parser": "hermes", "enable_auto_tools": True}
     return [
         _stream(patched, Rig.chat, stop=["!"], stream_options={"include_usage": True}),
         _stream(patched, Rig.chat, **detailed, stream_options=_USAGE, n=2),
-        _stream(patched, Rig.chat, {"reasoning_parser": "deepseek_r1"}, stream_options=_USAGE),
+        _stream(patched, Rig.chat, reasons, stream_options=_USAGE),
+        _stream(patched, Rig.chat, reasons, include_reasoning=False),
+        _stream(patched, Rig.chat, calls, f"Let me see.{_CALL}\n{_CALL}", tools=_TOOLS),
     ]
 
 
@@ -68,13 +74,28 @@ def completions(patched: bool) -> object:
 def socket_writes(patched: bool) -> object:
     async def run() -> object:
         rig = Rig(_tokenizer())
-        connection = Connection(rig.chat("trial", [0]))
-        await _replay(rig, with_logprobs=False)
+        connection = Connection(rig.chat("trial", [0]), _middleware())
+        await _replay(rig, _OUTPUT, with_logprobs=False)
         if patched and not connection.writes_outside_tasks:
             raise Unfit("the way from a response to its socket is not of a known form")
         return _parsed(await connection.events())
 
     return _in_own_loop(run())
+
+
+def _middleware() -> list[Any]:
+    """What vLLM's server wraps a response in."""
+    from prometheus_fastapi_instrumentator.middleware import PrometheusInstrumentatorMiddleware
+    from starlette.middleware import Middleware
+    from starlette.middleware.cors import CORSMiddleware
+    from vllm.entrypoints.serve.middleware.x_request_id import XRequestIdMiddleware
+
+    return [
+        Middleware(XRequestIdMiddleware),
+        Middleware(CORSMiddleware, allow_origins=["*"]),
+        # Its default instruments would count the trial in the server's metrics.
+        Middleware(PrometheusInstrumentatorMiddleware, instrumentations=[lambda info: None]),
+    ]
 
 
 @functools.cache
@@ -91,12 +112,12 @@ def _tokenizer() -> Any:
     return TokenizersBackend(tokenizer_object=backend, eos_token="<|end|>")
 
 
-def _steps(name: str, with_logprobs: bool) -> list[Any]:
+def _steps(name: str, output: str, with_logprobs: bool) -> list[Any]:
     import numpy as np
     from vllm.v1.engine import EngineCoreOutput, FinishReason
     from vllm.v1.outputs import LogprobsLists
 
-    left, steps = _tokenizer().encode(_OUTPUT), list[Any]()
+    left, steps = _tokenizer().encode(output), list[Any]()
     while left:
         size = _GROUP_SIZES[len(steps) % len(_GROUP_SIZES)]
         ids, left = left[:size], left[size:]
@@ -116,7 +137,7 @@ def _decode(kind: str, **options: Any) -> tuple[Any, list[str]]:
     processor = new_processor(_tokenizer(), stats=False)
     processor.add_request(new_request("trial", [0], params), None)
     state, results = processor.request_states["trial"], []
-    for step in _steps("trial", "logprobs" in options):
+    for step in _steps("trial", _OUTPUT, "logprobs" in options):
         processed = processor.process_outputs([step])
         results += [repr(_fields_of(each.outputs[0])) for each in processed.request_outputs]
         results += processed.reqs_to_abort
@@ -132,6 +153,7 @@ def _stream(
     patched: bool,
     endpoint: Callable[..., AsyncGenerator[str, None]],
     server: dict[str, Any] | None = None,
+    output: str = _OUTPUT,
     **options: Any,
 ) -> object:
     async def read(rig: Rig) -> list[str]:
@@ -140,7 +162,7 @@ def _stream(
     async def run() -> object:
         rig = Rig(_tokenizer(), **server or {})
         reader = asyncio.create_task(read(rig))
-        counted = await _replay(rig, "logprobs" in options)
+        counted = await _replay(rig, output, "logprobs" in options)
         if patched and not rig.relayed_steps:
             raise Unfit("stock's events are not of a known form")
         return _parsed(await reader), counted, rig.aborted
@@ -148,10 +170,10 @@ def _stream(
     return _in_own_loop(run())
 
 
-async def _replay(rig: Rig, with_logprobs: bool) -> object:
+async def _replay(rig: Rig, output: str, with_logprobs: bool) -> object:
     """Returns what vLLM counted for its metrics."""
     await settle()
-    scripts = [_steps(name, with_logprobs) for name in rig.processor.request_states]
+    scripts = [_steps(name, output, with_logprobs) for name in rig.processor.request_states]
     counted = []
     for time, outputs in enumerate(zip(*scripts, strict=True)):
         stats = rig.step([*outputs], time)
@@ -164,7 +186,13 @@ def _parsed(events: list[str]) -> list[dict[str, Any]]:
     chunks = [json.loads(event.removeprefix("data: ")) for event in events[:-1]]
     if not chunks or any("error" in chunk for chunk in chunks):
         raise Unfit("the trial's requests fail")
-    return [chunk | {"created": None} for chunk in chunks]
+    for chunk in chunks:
+        chunk["created"] = None
+        for choice in chunk["choices"]:
+            for call in choice.get("delta", {}).get("tool_calls") or ():
+                if call.get("id"):
+                    call["id"] = "random"
+    return chunks
 
 
 def _in_own_loop(work: Coroutine[Any, Any, object]) -> object:
