@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from both_kernels import BytesDecoder
 from chunks import PIECES, SECTIONS, calls_of, encode, entries_of, finish_of, message_of, opened
+from interpreter_caches import clear_caches
 
 import detok
 from detok.integrations.openai import ChatStream
@@ -170,6 +171,7 @@ def test_a_stream_keeps_nothing_that_it_has_sent():
         for _ in range(500):
             chat.update(IDS, None, LOGPROBS)
         chat.update([97] * 5000, None, ([[97]] * 5000, [[0.0]] * 5000))
+        clear_caches()
         gc.collect()
         kept, _ = tracemalloc.get_traced_memory()
     finally:
