@@ -24,7 +24,7 @@ from detok._parts._utf8 cimport count_characters
 from detok._shortcut cimport Step, accept, look
 
 cdef extern from "_cpython.h":
-    object allocate "DETOK_ALLOCATE"(PyObject* type, Py_ssize_t items)
+    object allocate "detok_allocate"(PyObject* type, Py_ssize_t items)
     Py_ssize_t slot_offset "DETOK_SLOT_OFFSET"(PyObject* descriptor)
 
 cdef enum:

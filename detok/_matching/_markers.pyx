@@ -20,7 +20,7 @@ from detok._parts._text cimport text_bytes, text_length
 from detok._parts._utf8 cimport is_continuation
 
 cdef extern from "_cpython.h":
-    object allocate "DETOK_ALLOCATE"(PyObject* type, Py_ssize_t items)
+    object allocate "detok_allocate"(PyObject* type, Py_ssize_t items)
 
 cdef Cache CACHE = Cache()
 cdef object PART = Part

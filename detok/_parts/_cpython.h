@@ -74,7 +74,13 @@ typedef struct {
 /* Where an object keeps the value of one of its class's __slots__. */
 #define DETOK_SLOT_OFFSET(descriptor) (((PyMemberDescrObject *)(descriptor))->d_member->offset)
 
-/* A new, empty object of a class with __slots__, or of a subclass of tuple. */
-#define DETOK_ALLOCATE(type, items) ((PyTypeObject *)(type))->tp_alloc((PyTypeObject *)(type), items)
+/* A new, empty object of a class with __slots__, or of a subclass of tuple with these items. */
+static inline PyObject *detok_allocate(PyObject *type, Py_ssize_t items) {
+    PyObject *object = ((PyTypeObject *)type)->tp_alloc((PyTypeObject *)type, items);
+#if PY_VERSION_HEX >= 0x030E0000
+    if (object != NULL && items) ((PyTupleObject *)object)->ob_hash = -1; /* not yet known */
+#endif
+    return object;
+}
 
 #endif
