@@ -45,7 +45,7 @@ def test_with_no_sections_all_is_content(new, sections):
 
 
 def test_a_part_hashes_as_the_tuple_that_it_equals(new):
-    assert new().update_parts(list(b"a"))[0] in {("content", 0, "a")}
+    assert new().update_parts(ids("a"))[0] in {("content", 0, "a")}
 
 
 def test_only_newlines_are_dropped_and_markers_see_them_first(new):
