@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.metadata import version
 
 import pytest
 import small_tokenizers as small
@@ -210,4 +211,6 @@ def test_a_cache_with_only_the_tokenizer_file_loads_at_once_with_a_warning(hub, 
         results = load_all(["org/ended"], tmp_path, deaf.getsockname()[1], **settings)
     assert results["org/ended"] == "ab"
     assert "without its tokenizer_config.json and config.json" in results["warnings"]["org/ended"]
-    assert not results["paused"]
+    # This client retries every request, also the one for a file that is cached.
+    always_retries = version("huggingface_hub").startswith("0.36.") and not settings
+    assert bool(results["paused"]) == always_retries

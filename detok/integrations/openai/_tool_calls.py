@@ -64,6 +64,8 @@ def _is_json(text: str) -> bool:
 class ToolCalls:
     """One stream's calls: the one that is open, and how many were sent."""
 
+    # Lists grow by `+=`, since Python 3.15.1 frees an item twice if `append` runs out of memory.
+
     def __init__(self, parse: Callable[[str], object] | None, seed: bytes) -> None:
         self.count = 0
         self._parse = parse_json_call if parse is None else parse
@@ -86,7 +88,7 @@ class ToolCalls:
                 if part.section == TOOL_CALL:
                     self._keep(due, part.number, part.text)
                 else:
-                    due.append(part)
+                    due += [part]
                 done += 1
             if unclosed != self._number:
                 self._end(due, cut=False)
@@ -99,11 +101,11 @@ class ToolCalls:
     def _keep(self, due: list[Field], number: int, text: str) -> None:
         self._number, data = number, text.encode("utf-8", "surrogatepass")
         if self._kept is None:
-            due.append((CONTENT, 0, text))
+            due += [(CONTENT, 0, text)]
         elif len(self._kept) + len(data) <= MAX_CALL_BYTES:
             self._kept += data
         else:
-            due.append((CONTENT, 0, self._kept.decode("utf-8", "surrogatepass") + text))
+            due += [(CONTENT, 0, self._kept.decode("utf-8", "surrogatepass") + text)]
             self._kept = None
 
     def _end(self, due: list[Field], cut: bool) -> None:
@@ -112,9 +114,9 @@ class ToolCalls:
             text = self._kept.decode("utf-8", "surrogatepass")
             call = self._parsed(text)
             if call is None or (cut and not _is_json(call[1])):
-                due.append((CONTENT, 0, text))
+                due += [(CONTENT, 0, text)]
             else:
-                due.append(("tool_calls", 0, self._entry(*call)))
+                due += [("tool_calls", 0, self._entry(*call))]
                 self.count += 1
         self._number, self._kept = None, empty
 
