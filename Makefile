@@ -145,7 +145,8 @@ clean:
 	touch $@
 
 %/has-oldest-vllm: %/has-engines
-	$*/bin/python -m pip install -q --no-deps --upgrade --target $*/oldest-vllm vllm==0.32.0
+	$*/bin/python -m pip install -q --no-deps --upgrade --target $*/oldest-vllm vllm==0.32.0 \
+		lm-format-enforcer==0.11.3 interegular
 	touch $@
 
 %/has-sglang: tests/engines_sglang/requirements.txt %/created
