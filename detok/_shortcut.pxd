@@ -84,7 +84,7 @@ cdef inline str look(
         return None
     step.node = step.held = 0
     if count == 1 and not at.stops.node and passes_unread(shortcut, ids[0]):
-        text = plain_text(<Table>shortcut.table, ids[0])
+        text = plain_text(shortcut.table, ids[0])
     else:
         text = look_at_run(shortcut, at, ids, count, step)
     if text is not None:
@@ -125,7 +125,7 @@ cdef inline str look_at_run(
             return None
         memcpy(step.held_bytes, run.bytes + run.length - step.held, HELD_BYTES)
     if count == 1 and not held and not step.held:
-        return plain_text(<Table>shortcut.table, ids[0])
+        return plain_text(shortcut.table, ids[0])
     for index in range(held):
         run.is_ascii &= run.bytes[index] < 0x80
     return run_text(&run, run.length - step.held)

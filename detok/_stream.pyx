@@ -123,7 +123,7 @@ cdef class DecodeStream:
         """Takes one id or several, and returns their text as one chunk, or None if none is due."""
         cdef int32_t value = <int32_t>small_int(<PyObject*>id)
         if value >= 0 and self._takes_plain():  # the usual step: a whole token after whole text
-            text = plain_text(self.table, value)
+            text = plain_text(<PyObject*>self.table, value)
             if text is not None:
                 ring_replace(&self.state.ring, value)
                 return text

@@ -1,4 +1,5 @@
 cimport cython
+from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, uint8_t
 
 from detok._kernels._kernel cimport Kernel, State
@@ -16,7 +17,6 @@ cdef class Table(Kernel):
     cdef bint clean_up_spaces
 
     cdef int decode(self, State* state, const int32_t* ids, Py_ssize_t count) except -1 nogil
-    cdef str make_plain_text(self, int32_t id)
     cdef object spec(self)
     cdef Py_ssize_t bytes_used(self) except -1
 
@@ -29,8 +29,13 @@ cdef class Table(Kernel):
     cdef inline int _commit(self, State* state, const uint8_t* end) except -1 nogil
 
 
-cdef inline str plain_text(Table table, int32_t id):
+# These take a Table by its address: counting a reference would make threads fight over it.
+
+cdef str make_plain_text(PyObject* table, int32_t id)
+
+
+cdef inline str plain_text(PyObject* table, int32_t id):
     """The text of an id (not negative) that needs no care in mid-text; None for any other."""
-    if cache_place(table.cache, id).id != id:
-        return table.make_plain_text(id)
-    return cache_get(table.cache, id)
+    if cache_place((<Table>table).cache, id).id != id:
+        return make_plain_text(table, id)
+    return cache_get((<Table>table).cache, id)

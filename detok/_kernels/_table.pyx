@@ -61,14 +61,6 @@ cdef class Table(Kernel):
     def __dealloc__(self):
         cache_free(self.cache)
 
-    cdef str make_plain_text(self, int32_t id):
-        if id >= self.size or self.slots[id].meta & NEEDS_CARE:
-            return None
-        cdef Piece piece = piece_of(&self.slots[id])
-        text = str_from_whole(piece.data, piece.length)
-        cache_offer(self.cache, id, text, piece)
-        return text
-
     cdef int start(self, State* state, object prompt) except -1:
         cdef IdBatch batch = IdBatch.__new__(IdBatch)
         cdef Tail tail
@@ -242,7 +234,7 @@ cdef class Table(Kernel):
     cdef str token_text(self, int32_t id):
         if not self.knows(id):
             return ""
-        text = plain_text(self, id)
+        text = plain_text(<PyObject*>self, id)
         if text is not None:
             return text
         cdef Piece piece = piece_of(&self.slots[id])
@@ -271,3 +263,12 @@ cdef class Table(Kernel):
             if self.cache.entries[index].text != NULL:
                 used += getsizeof(<object>self.cache.entries[index].text)
         return used
+
+
+cdef str make_plain_text(PyObject* table, int32_t id):
+    if id >= (<Table>table).size or (<Table>table).slots[id].meta & NEEDS_CARE:
+        return None
+    cdef Piece piece = piece_of(&(<Table>table).slots[id])
+    text = str_from_whole(piece.data, piece.length)
+    cache_offer((<Table>table).cache, id, text, piece)
+    return text
