@@ -7,10 +7,11 @@ from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_CheckBu
 from cpython.exc cimport PyErr_Clear
 from cpython.float cimport PyFloat_AsDouble
 from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memchr, memcpy
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memchr
 
 from detok._parts._ids cimport checked_id, small_int
+from detok.integrations._common._cells cimport id_at, value_at
 from detok.integrations._common._json cimport (
     JsonWriter,
     LogprobEntries,
@@ -50,30 +51,6 @@ cdef inline bint borrow(object table, Py_buffer* view, Py_ssize_t rows) noexcept
                 return True
     PyBuffer_Release(view)
     return False
-
-
-cdef inline const char* cell(const Py_buffer* view, Py_ssize_t row, Py_ssize_t column) noexcept:
-    return <const char*>view.buf + row * view.strides[0] + column * view.strides[1]
-
-
-cdef inline int64_t id_at(const Py_buffer* ids, Py_ssize_t row, Py_ssize_t column) noexcept:
-    cdef int64_t wide
-    cdef int32_t narrow
-    if ids.itemsize == 8:
-        memcpy(&wide, cell(ids, row, column), 8)
-        return wide
-    memcpy(&narrow, cell(ids, row, column), 4)
-    return narrow
-
-
-cdef inline double value_at(const Py_buffer* values, Py_ssize_t row, Py_ssize_t column) noexcept:
-    cdef double wide
-    cdef float narrow
-    if values.itemsize == 8:
-        memcpy(&wide, cell(values, row, column), 8)
-        return wide
-    memcpy(&narrow, cell(values, row, column), 4)
-    return narrow
 
 
 cdef inline int write_views(

@@ -4,11 +4,12 @@ cimport cython
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from cpython.object cimport PyObject
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy, strchr
+from libc.stdint cimport int64_t
+from libc.string cimport strchr
 
 from detok._parts._ids cimport small_int
 from detok._parts._utf8 cimport ends_with_mark
+from detok.integrations._common._cells cimport id_at, value_at
 from detok.integrations._common._json cimport JsonWriter, put_literal, reserve
 
 cdef enum:
@@ -192,7 +193,7 @@ cdef class LogprobRows:
         cdef Py_ssize_t column, place, count = 0
         cdef Score score
         for column in range(self._width):
-            score = Score(read_id(ids, at, column), read_value(values, at, column))
+            score = Score(id_at(ids, at, column), value_at(values, at, column))
             if not (0 <= score.id < len(self._strings) and score.logprob < INFINITY):
                 return False
             score.logprob = max(score.logprob, LOWEST_LOGPROB)
@@ -231,28 +232,3 @@ cdef bint is_table(Py_buffer* view, const char* kinds, Py_ssize_t rows, Py_ssize
         and view.itemsize in (4, 8)
         and strchr(kinds, view.format[view.format[0] == c"="]) != NULL
     )
-
-
-cdef inline char* cell(Py_buffer* view, Py_ssize_t row, Py_ssize_t column) noexcept:
-    """It may be unaligned: vLLM leaves arrays where they lie in the engine's message."""
-    return <char*>view.buf + row * view.strides[0] + column * view.strides[1]
-
-
-cdef inline int64_t read_id(Py_buffer* view, Py_ssize_t row, Py_ssize_t column) noexcept:
-    cdef int32_t narrow
-    cdef int64_t wide
-    if view.itemsize == 4:
-        memcpy(&narrow, cell(view, row, column), 4)
-        return narrow
-    memcpy(&wide, cell(view, row, column), 8)
-    return wide
-
-
-cdef inline double read_value(Py_buffer* view, Py_ssize_t row, Py_ssize_t column) noexcept:
-    cdef float narrow
-    cdef double wide
-    if view.itemsize == 4:
-        memcpy(&narrow, cell(view, row, column), 4)
-        return narrow
-    memcpy(&wide, cell(view, row, column), 8)
-    return wide
