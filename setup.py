@@ -4,6 +4,7 @@ DETOK_BUILD=debug builds without optimisation, `sanitize` adds ASan and UBSan, a
 those and libFuzzer's coverage, which needs clang.
 """
 
+import gc
 import os
 from pathlib import Path
 
@@ -48,6 +49,7 @@ def mend_failed_append(source: Path) -> None:
 
 class BuildExt(build_ext):
     def run(self) -> None:
+        gc.disable()  # a third of Cython's time would go to walking its syntax trees
         # Here, because pip also runs this file just to read the package's metadata.
         translated = cythonize(
             self.extensions,
