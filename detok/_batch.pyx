@@ -19,7 +19,7 @@ from detok._detokenizer cimport Detokenizer
 from detok._kernels._strs cimport cache_place
 from detok._kernels._table cimport Table
 from detok._parts._rows cimport Row, Rows
-from detok._shortcut cimport Step, accept, look
+from detok._shortcut cimport Saved, Step, accept, look
 
 cdef extern from "_cpython.h":
     void prefetch "DETOK_PREFETCH"(const void* address) noexcept
@@ -28,12 +28,23 @@ cdef enum:
     AHEAD = 8  # rows; a large batch is not in the processor's cache
 
 
+cdef int save(Detokenizer request) except -1:
+    """`release` frees the room."""
+    cdef Saved* room
+    if request._saved == NULL:
+        room = <Saved*>PyMem_Malloc(sizeof(Saved))
+        if room == NULL:
+            raise MemoryError()
+        request._save(room)
+    return 0
+
+
 cdef inline int claim(Detokenizer request, Rows batch) except -1:
     with cython.critical_section(request):
         if request._caller == NULL and request._shortcut.until:
             request._caller = <void*>batch
         elif request._caller == <void*>batch:
-            request._save()  # its second row must see what its first did
+            save(request)  # its second row must see what its first did
         else:
             request._claim(<void*>batch)
     return 0
@@ -46,10 +57,12 @@ cdef inline void fetch_token(Detokenizer request, int32_t id) noexcept:
 
 
 cdef str advance(Detokenizer request, Rows batch, Py_ssize_t index, list ended):
+    cdef Row row = batch.rows[index]
     with cython.critical_section(request):
         if request._at.finish:
             return ""
-        request._advance(batch.ids, batch.rows[index].start, batch.rows[index].end, 0)
+        save(request)
+        request._advance(batch.ids.values + row.start, row.end - row.start, batch.ids.oversize, 0)
         if request._at.finish:
             ended.append(index)
         return request._extract(None)
@@ -77,7 +90,9 @@ cdef inline void release(Detokenizer request, Rows batch, const Step* step) noex
             accept(&request._shortcut, &request._at, step)
             request._caller = NULL
         else:
+            room = request._saved
             request._release(step != NULL)
+            PyMem_Free(room)
 
 
 def update_batch(requests, ids, offsets=None):

@@ -21,7 +21,7 @@ from detok._matching._stops cimport checked_finish, finish_name
 from detok._parts._ids cimport FewIds, IdBatch, batch_of, read_few
 from detok._parts._text cimport text_bytes, text_length
 from detok._parts._utf8 cimport count_characters
-from detok._shortcut cimport Step, accept, look
+from detok._shortcut cimport Saved, Step, accept, look
 
 cdef extern from "_cpython.h":
     object allocate "detok_allocate"(PyObject* type, Py_ssize_t items)
@@ -136,6 +136,7 @@ cdef class Deltas:
         cdef Py_ssize_t before, consumed
         cdef int finish
         cdef bint done = False
+        cdef Saved saved
         check_logprobs(logprobs, ids.count)
         request._claim(<void*>self)
         try:
@@ -144,10 +145,11 @@ cdef class Deltas:
             parts = None if request._markers is None else []
             if not request._at.finish:
                 finish = 0 if reason is None else checked_finish(reason)
+                request._save(&saved)
                 if self.with_offsets and ids.count:
                     self._advance_counting(ids, finish, offsets)
                 else:
-                    request._advance(ids, 0, ids.count, finish)
+                    request._advance(ids.values, ids.count, ids.oversize, finish)
                 text = request._extract(parts)
             consumed = request._at.num_tokens - before
             if consumed < ids.count and logprobs is not None:
@@ -173,7 +175,7 @@ cdef class Deltas:
             self.characters = request._at.characters + held
         for index in range(ids.count):
             before, start = request._at.num_tokens, text_length(request._text)
-            request._advance(ids, index, index + 1, finish if index + 1 == ids.count else 0)
+            request._advance(ids.values + index, 1, ids.oversize, finish * (index + 1 == ids.count))
             if request._at.num_tokens > before:
                 offsets.append(self.characters)
             self.characters += count_characters(

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t
 from detok._matching._flow cimport Progress
 from detok._matching._markers cimport Markers
 from detok._matching._stops cimport Stops
-from detok._parts._ids cimport IdBatch
+from detok._parts._ids cimport FewIds, IdBatch
 from detok._parts._text cimport Text
 from detok._shortcut cimport Saved, Shortcut
 from detok._stream cimport DecodeStream
@@ -41,22 +41,24 @@ cdef class Detokenizer:
     cdef inline void _open_shortcut(self) noexcept
 
     @cython.locals(done=bint, finish=int, batch=IdBatch, text=str)
-    cdef str _update(self, object ids, object finish_reason, list parts)
+    cdef str _update(self, object ids, const FewIds* few, object finish_reason, list parts)
 
     cdef inline int _claim(self, void* caller) except -1
-    cdef int _save(self) except -1
+    cdef void _save(self, Saved* room) noexcept
 
     @cython.locals(taken=Py_ssize_t)
     cdef void _release(self, bint keep) noexcept
 
-    @cython.locals(engine_stop=Py_ssize_t, run=Py_ssize_t)
-    cdef int _advance(self, IdBatch ids, Py_ssize_t index, Py_ssize_t end, int finish) except -1
+    @cython.locals(index=Py_ssize_t, engine_stop=Py_ssize_t, run=Py_ssize_t)
+    cdef int _advance(
+        self, const int32_t* ids, Py_ssize_t count, list oversize, int finish
+    ) except -1
 
-    @cython.locals(first=Py_ssize_t)
-    cdef inline Py_ssize_t _plain_run(self, IdBatch ids, Py_ssize_t index, Py_ssize_t end) noexcept
+    @cython.locals(index=Py_ssize_t)
+    cdef inline Py_ssize_t _plain_run(self, const int32_t* ids, Py_ssize_t count) noexcept
 
-    @cython.locals(id=int32_t, watched=bint, may_fire=bint, hidden=bint)
-    cdef int _consume(self, IdBatch ids, Py_ssize_t index, bint is_engine_stop) except -1
+    @cython.locals(watched=bint, may_fire=bint, hidden=bint)
+    cdef int _consume(self, int32_t id, list oversize, bint is_engine_stop) except -1
 
     @cython.locals(start=Py_ssize_t, symbol=bytes, skipped=bint)
     cdef bint _decode(self, int32_t id, bint shown) except -1

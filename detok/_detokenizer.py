@@ -15,7 +15,6 @@ if not cython.compiled and not TYPE_CHECKING:
     raise ImportError("detok is not compiled: install it with `pip install .`")
 
 from cython.cimports.cpython.exc import PyErr_CheckSignals
-from cython.cimports.cpython.mem import PyMem_Free, PyMem_Malloc
 from cython.cimports.detok._kernels._kernel import flushed_text
 from cython.cimports.detok._matching import _flow as flow
 from cython.cimports.detok._matching._markers import make_part, markers_for
@@ -29,7 +28,7 @@ from cython.cimports.detok._matching._stops import (
 )
 from cython.cimports.detok._moving import options_of, read_request, write_request
 from cython.cimports.detok._parts._filters import watches
-from cython.cimports.detok._parts._ids import IDS_BETWEEN_SIGNALS, batch_of
+from cython.cimports.detok._parts._ids import IDS_BETWEEN_SIGNALS, FewIds, as_int, batch_of, read_few
 from cython.cimports.detok._parts._text import text_bytes, text_length
 from cython.cimports.detok._parts._utf8 import count_characters
 from cython.cimports.detok._shortcut import Saved, open_shortcut, usual_parts, usual_text
@@ -104,29 +103,32 @@ class Detokenizer:
 
     def update(self, ids: Ids, finish_reason: str | None = None) -> str:
         """Takes one engine update and returns its one delta of content, which may be empty."""
+        few = cython.declare(FewIds)
+        read_few(ids, cython.address(few))
         with cython.critical_section(self):
             if finish_reason is None and not self._caller:
-                text: str = usual_text(
-                    cython.address(self._shortcut), cython.address(self._at), ids
-                )
+                way, at = cython.address(self._shortcut), cython.address(self._at)
+                text: str = usual_text(way, at, cython.address(few))
                 if text is not None:
                     return text
-            return self._update(ids, finish_reason, None)
+            return self._update(ids, cython.address(few), finish_reason, None)
 
     def update_parts(self, ids: Ids, finish_reason: str | None = None) -> list[Part]:
         """`update`, with the text of every section."""
         parts: list[Part] | None = None
+        few = cython.declare(FewIds)
+        read_few(ids, cython.address(few))
         with cython.critical_section(self):
             if finish_reason is None:
                 self._claim(cython.cast(cython.p_void, self))
                 try:
-                    way = cython.address(self._shortcut)
-                    parts = usual_parts(way, cython.address(self._at), self._markers, ids)
+                    way, at = cython.address(self._shortcut), cython.address(self._at)
+                    parts = usual_parts(way, at, self._markers, cython.address(few))
                 finally:
                     self._caller = cython.NULL
             if parts is None:
                 parts = []
-                self._update(ids, finish_reason, parts)
+                self._update(ids, cython.address(few), finish_reason, parts)
             return parts
 
     def finish(self, reason: str = "length") -> str:
@@ -232,18 +234,24 @@ class Detokenizer:
 
     # One call: claim the request, advance it, extract its text, and release it.
 
-    def _update(self, ids: Ids, finish_reason: str | None, parts: list[Part] | None) -> str:
+    def _update(
+        self, ids: Ids, few: Any, finish_reason: str | None, parts: list[Part] | None
+    ) -> str:
         self._claim(cython.cast(cython.p_void, self))
-        done = False
+        saved, done = cython.declare(Saved), False
         try:
             if self._at.finish:
                 return ""
             finish = 0 if finish_reason is None else checked_finish(finish_reason)
-            batch = batch_of(ids)
-            self._advance(batch, 0, batch.count, finish)
-            text = self._extract(parts)
-            if batch.count > IDS_BETWEEN_SIGNALS:
+            self._save(cython.address(saved))
+            if few.count >= 0:
+                self._advance(few.values, few.count, None, finish)
+            else:
+                batch = batch_of(ids)
+                self._advance(batch.values, batch.count, batch.oversize, finish)
                 del batch
+            text = self._extract(parts)
+            if self._at.num_tokens - saved.at.num_tokens > IDS_BETWEEN_SIGNALS:
                 PyErr_CheckSignals()  # or Ctrl-C would raise just after, with the text lost
             done = True
             return text
@@ -258,15 +266,11 @@ class Detokenizer:
         self._caller = caller
         return 0
 
-    def _save(self) -> int:
-        if not self._saved:
-            self._saved = cython.cast(cython.pointer(Saved), PyMem_Malloc(cython.sizeof(Saved)))
-            if not self._saved:
-                raise MemoryError
-            self._saved.at, self._saved_markers = self._at, self._markers
-            save(self._stream, cython.address(self._saved.stream))
-            self._shortcut.until = 0
-        return 0
+    def _save(self, room: Any) -> None:
+        """What `_release` can go back to. `room` must last until then."""
+        room.at, self._saved_markers = self._at, self._markers
+        save(self._stream, cython.address(room.stream))
+        self._saved, self._shortcut.until = room, 0
 
     def _release(self, keep: bool) -> None:
         if self._saved:
@@ -278,26 +282,24 @@ class Detokenizer:
             else:
                 self._at, self._markers = self._saved.at, self._saved_markers
                 restore(self._stream, cython.address(self._saved.stream))
-            PyMem_Free(self._saved)
             self._saved, self._saved_markers, self._parts = cython.NULL, None, None
             self._open_shortcut()
         self._caller = cython.NULL
 
-    def _advance(self, ids: Any, index: int, end: int, finish: int) -> int:
-        """Consumes ids[index:end], or those up to the one that ends the request."""
-        self._save()
+    def _advance(self, ids: Any, count: int, oversize: list[int] | None, finish: int) -> int:
+        """Consumes the ids, or those up to the one that ends the request."""
         if self._markers is not None and self._parts is None:
             self._markers, self._parts = self._markers.copy(), []
-        engine_stop = end - 1 if finish == STOP else end
-        end = index + min(end - index, max(self._stops.max_tokens - self._at.num_tokens, 0))
-        while index < end and not self._at.finish:
-            run = self._plain_run(ids, index, min(end, engine_stop))
+        index, engine_stop = 0, count - 1 if finish == STOP else count
+        count = min(count, max(self._stops.max_tokens - self._at.num_tokens, 0))
+        while index < count and not self._at.finish:
+            run = self._plain_run(ids + index, min(count, engine_stop) - index)
             if run:
-                push_run(self._stream, ids.values + index, run)
+                push_run(self._stream, ids + index, run)
                 self._at.num_tokens += run
                 self._at.stops.searched = text_length(self._text)
             else:
-                self._consume(ids, index, index == engine_stop)
+                self._consume(ids[index], oversize, index == engine_stop)
                 if self._at.num_tokens % IDS_BETWEEN_SIGNALS == 0:
                     PyErr_CheckSignals()
             index += run or 1
@@ -305,33 +307,31 @@ class Detokenizer:
             finish = LENGTH
         return self._end(finish, None) if finish and not self._at.finish else 0
 
-    def _plain_run(self, ids: Any, index: int, end: int) -> int:
+    def _plain_run(self, ids: Any, count: int) -> int:
         """With no text to search, how many ids can be decoded at once: those that cannot stop."""
         if self._markers is not None or searching(self._stops, cython.address(self._at.stops)):
             return 0
-        first = index
-        if self._stops.watch.bits:
-            while index < end and not watches(cython.address(self._stops.watch), ids.values[index]):
-                index += 1
-            end = index
-        return end - first
+        for index in range(count if self._stops.watch.bits else 0):
+            if watches(cython.address(self._stops.watch), ids[index]):
+                return index
+        return count
 
-    def _consume(self, ids: Any, index: int, is_engine_stop: bool) -> int:
-        id, at = ids.values[index], cython.address(self._at)
+    def _consume(self, id: int, oversize: list[int] | None, is_engine_stop: bool) -> int:
+        at = cython.address(self._at)
         at.num_tokens += 1
         watched = watches(cython.address(self._stops.watch), id)
         may_fire = flow.may_fire(at, self._stops)
         if is_engine_stop or (
-            watched and may_fire and self._stops.is_stop_token(ids.as_int(index))
+            watched and may_fire and self._stops.is_stop_token(as_int(id, oversize))
         ):
             at.finish = STOP
             at.stops.counts &= not self._stops.shows_stop  # it wins over a string in its text
             self._decode(id, self._stops.shows_stop)
-            return self._end(STOP, ids.as_int(index))
+            return self._end(STOP, as_int(id, oversize))
 
         hidden, state = self._decode(id, True), cython.address(at.stops)
         if watched:
-            self._stops.meet_token(state, ids.as_int(index))
+            self._stops.meet_token(state, as_int(id, oversize))
         if hidden and id != state.harmless_special and searching(self._stops, state):
             text = self._stream.kernel.special_text(id)
             if self._stops.meet_special(state, id, text, may_fire):

@@ -78,6 +78,7 @@ cdef class DecodeStream:
         self._check_idle()
         save(self, &saved)
         self.busy = True
+        result = None
         try:
             if count == 1:
                 push(self, ids[0])
@@ -87,8 +88,8 @@ cdef class DecodeStream:
                 flush(self)
             if action == KEEP:
                 result = text_length(&self.text) - saved.text_length
-            else:
-                result = text_slice(&self.text, 0, text_length(&self.text)) or None
+            elif text_length(&self.text):
+                result = text_slice(&self.text, 0, text_length(&self.text))
             if count > IDS_BETWEEN_SIGNALS:
                 PyErr_CheckSignals()
             done = True
@@ -103,15 +104,13 @@ cdef class DecodeStream:
     cdef object _step(self, ids):
         cdef FewIds few
         cdef Run run
-        cdef int32_t lone
         read_few(ids, &few)
-        if self._takes_plain() and run_gather(&run, 0, self.table, few.values, few.count):
-            text = run_text(&run, run.length)
+        if self._takes_plain() and run_gather(&run, <PyObject*>self.table, few.values, few.count):
+            text = run_text(&run)
             ring_replace(&self.state.ring, few.values[few.count - 1])
             return text
-        if few.count == 1 and few.values[0] >= 0:
-            lone = few.values[0]
-            return self._advance(&lone, 1, TAKE)
+        if few.count >= 0:
+            return self._advance(few.values, few.count, TAKE)
         cdef IdBatch batch = batch_of(ids)
         return self._advance(batch.values, batch.count, TAKE)
 
@@ -122,12 +121,14 @@ cdef class DecodeStream:
     def step(self, id):
         """Takes one id or several, and returns their text as one chunk, or None if none is due."""
         cdef int32_t value = <int32_t>small_int(<PyObject*>id)
-        if value >= 0 and self._takes_plain():  # the usual step: a whole token after whole text
+        if value < 0:
+            return self._step(id)
+        if self._takes_plain():  # the usual step: a whole token after whole text
             text = plain_text(<PyObject*>self.table, value)
             if text is not None:
                 ring_replace(&self.state.ring, value)
                 return text
-        return self._step(id)
+        return self._advance(&value, 1, TAKE)
 
     @cython.critical_section
     def push_token(self, id):
@@ -142,7 +143,7 @@ cdef class DecodeStream:
     def next_chunk(self):
         """The text that was pushed and not yet taken, or None."""
         self._check_idle()
-        return text_take(&self.text) or None
+        return text_take(&self.text) if text_length(&self.text) else None
 
     @cython.critical_section
     def flush(self):

@@ -2,13 +2,10 @@ cimport cython
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF, Py_XINCREF
 from libc.stdint cimport int32_t, uint8_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from detok._parts._ring cimport Ring, ring_clear, ring_unread
+from detok._parts._ring cimport Ring, ring_clear, ring_copy, ring_unread
 from detok._parts._text cimport Text
-
-cdef extern from "_cpython.h":
-    void copy_struct "detok_copy_struct"(void* target, const void* source, size_t size) noexcept
 
 cdef enum:
     # With some context in hand, a kernel looks no further back in a prompt than this for more.
@@ -77,7 +74,8 @@ cdef inline void state_init(State* state, Text* text, bint skip_special) noexcep
 
 cdef inline void state_copy(State* target, const State* source) noexcept:
     """`target` must hold no note. Each copy ends with `state_release`."""
-    copy_struct(target, source, sizeof(State))
+    ring_copy(&target.ring, &source.ring)
+    memcpy(&target.cleanup, &source.cleanup, sizeof(State) - sizeof(Ring))  # all that follows
     Py_XINCREF(target.note)
 
 

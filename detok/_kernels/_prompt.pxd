@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, uint32_t
 
 from detok._kernels._kernel cimport PROMPT_SEARCH_IDS, State
 from detok._kernels._slots cimport HOLE, KEEPS_START, Piece, Slots, is_skipped, piece_of
-from detok._parts._ids cimport IdBatch
+from detok._parts._ids cimport IdBatch, reach
 from detok._parts._ring cimport (
     PROMPT_IDS,
     PROMPT_IDS_AT_MOST,
@@ -39,7 +39,7 @@ cdef inline int find_tail(
     cdef int32_t id
     cdef Piece piece
     tail.depth = tail.count = 0
-    while batch.reach(prompt, tail.depth + 1):
+    while reach(batch, prompt, tail.depth + 1):
         tail.depth += 1
         id = batch.values[batch.count - tail.depth]
         meta = table.slots[id].meta if <uint32_t>id < table.size else HOLE

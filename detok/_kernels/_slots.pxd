@@ -50,7 +50,7 @@ cdef class Slots:
     cdef void _fill(self, tuple pieces) noexcept
     cdef Slot* _named(self, object id, str role) except NULL
     cdef int _set_first_form(self, object id, bytes form) except -1
-    cdef Piece first_form(self, int32_t id) except * nogil
+    cdef int to_first_form(self, Piece* piece, int32_t id) except -1 nogil
     cdef bytes contents(self)
     cdef dict spec_fields(self)
     cdef Py_ssize_t bytes_used(self) except -1
@@ -80,7 +80,7 @@ cdef inline bint is_skipped(const State* state, int32_t id, int meta) except -1 
 
 cdef inline Py_ssize_t copy_slots(
     const Slot* slots,
-    uint32_t size,
+    Py_ssize_t size,
     const int32_t* ids,
     Py_ssize_t count,
     Copied* copied,

@@ -146,14 +146,13 @@ cdef class Slots:
             self.first_forms[id] = form
         return 0
 
-    cdef Piece first_form(self, int32_t id) except * nogil:
-        cdef Piece piece = piece_of(&self.slots[id])
+    cdef int to_first_form(self, Piece* piece, int32_t id) except -1 nogil:
         if self.slots[id].meta & FIRST_IS_STORED:
             with gil:
-                return piece_in(self.first_forms[id])
-        if self.slots[id].meta & FIRST_DROPS_SPACE:
-            return Piece(piece.data + 1, piece.length - 1)
-        return piece
+                piece[0] = piece_in(self.first_forms[id])
+        elif self.slots[id].meta & FIRST_DROPS_SPACE:
+            piece[0] = Piece(piece.data + 1, piece.length - 1)
+        return 0
 
     cdef bytes contents(self):
         """For each id its length and its traits, in four bytes, and then its piece."""
@@ -180,10 +179,11 @@ cdef class Slots:
         cdef Py_ssize_t id
         pieces, first_forms, ends_character, keeps_start = [], {}, [], []
         for id in range(self.size):
-            meta = self.slots[id].meta
-            pieces.append(None if meta & HOLE else bytes_of(piece_of(&self.slots[id])))
+            piece, meta = piece_of(&self.slots[id]), self.slots[id].meta
+            pieces.append(None if meta & HOLE else bytes_of(piece))
             if meta & (FIRST_DROPS_SPACE | FIRST_IS_STORED):
-                first_forms[id] = bytes_of(self.first_form(id))
+                self.to_first_form(&piece, id)
+                first_forms[id] = bytes_of(piece)
             if meta & ENDS_CHARACTER:
                 ends_character.append(id)
             if meta & KEEPS_START:

@@ -101,7 +101,7 @@ cdef class Table(Kernel):
         if state.ring.size == 0:
             if meta & KEEPS_START:
                 return False
-            piece = self.owner.first_form(id)
+            self.owner.to_first_form(&piece, id)
         elif piece.length == 0:
             return False
         if meta & ROUGH or ring_unread(&state.ring):
@@ -126,7 +126,7 @@ cdef class Table(Kernel):
                 copied.end = text_reserve(state.text, SLOT_BYTES)
                 limit = state.text.data + state.text.capacity - SLOT_BYTES
                 taken = copy_slots(
-                    self.slots, <uint32_t>self.size, ids + index, count - index, &copied, limit
+                    self.slots, self.size, ids + index, count - index, &copied, limit
                 )
                 if taken:
                     index += taken

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t
 
 from detok._kernels._kernel cimport PROMPT_SEARCH_IDS, State
 from detok._kernels._window cimport BLANK_REPEATS, MOST_DEFERRED, Window
-from detok._parts._ids cimport IdBatch
+from detok._parts._ids cimport IdBatch, reach
 from detok._parts._ring cimport PROMPT_IDS, PROMPT_IDS_AT_MOST
 
 
@@ -16,7 +16,7 @@ cdef inline tuple prompt_tail(Window window, const State* state, object prompt):
     cdef list tail = [], blanks_after = []
     cdef set blanks = set()
     cdef bint in_step = False  # whether the tail starts where a character does
-    while not (in_step and depth >= PROMPT_SEARCH_IDS) and batch.reach(prompt, depth + 1):
+    while not (in_step and depth >= PROMPT_SEARCH_IDS) and reach(batch, prompt, depth + 1):
         depth += 1
         id = batch.values[batch.count - depth]
         if not window._may_know(id) or window._known_to_skip(state, id):

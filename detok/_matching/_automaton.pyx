@@ -21,6 +21,12 @@ cdef enum:
     MOST_CELLS = 1 << 20
     ANY_SECOND = 0x80  # the bucket of patterns of one byte
     CACHE_BYTES = 512 * 1024
+    ENDED = -1
+
+cdef struct Cursor:
+    # One pattern while the trie is built.
+    int32_t next  # the patterns that pass through a node form a linked list
+    int32_t byte  # at the depth that is being built, or ENDED
 
 
 cdef const uint8_t* bytes_in(object pattern, Py_ssize_t* length) except NULL:
@@ -28,6 +34,33 @@ cdef const uint8_t* bytes_in(object pattern, Py_ssize_t* length) except NULL:
         return <const uint8_t*>PyUnicode_AsUTF8AndSize(pattern, length)
     length[0] = len(<bytes?>pattern)
     return <bytes>pattern
+
+
+cdef void note_start(Graph* graph, const uint8_t* text, Py_ssize_t length, uint8_t bucket) noexcept:
+    add_start(&graph.starts, text, length)
+    if length > 1:
+        graph.second_of[text[1]] |= bucket
+    graph.first_of[text[0]] |= bucket if length > 1 else ANY_SECOND
+
+
+cdef void fill_row(Graph* graph, uint32_t number) noexcept:
+    cdef const Node* node = &graph.nodes[number]
+    cdef uint32_t* row = graph.rows + number * graph.width
+    cdef uint32_t child
+    if number:
+        memcpy(row, graph.rows + node.fallback * graph.width, graph.width * sizeof(row[0]))
+    else:
+        memset(row, 0, graph.width * sizeof(row[0]))
+    for child in range(node.first_child, node[1].first_child):
+        row[graph.classes[graph.labels[child]]] = child
+
+
+cdef uint32_t node_after(const Graph* graph, const uint8_t* data, Py_ssize_t length) noexcept:
+    cdef uint32_t node = 0
+    cdef Py_ssize_t index
+    for index in range(length):
+        node = follow(graph, node, data[index])
+    return node
 
 
 @cython.final
@@ -53,101 +86,85 @@ cdef class Automaton:
             PyMem_Free(texts)
 
     def __dealloc__(self):
-        PyMem_Free(self.nodes)
+        PyMem_Free(self.graph.nodes)
         PyMem_Free(self.lengths)
 
     cdef int _allocate(self, const uint8_t** texts, Py_ssize_t total) except -1:
-        cdef Py_ssize_t pattern, index, most_nodes = total + 1
-        self.width = 1
-        memset(self.second_of, ANY_SECOND, sizeof(self.second_of))
+        cdef Graph* graph = &self.graph
+        cdef Py_ssize_t pattern, index, most_nodes = total + 2  # one more ends the last's children
+        graph.width = 1
+        memset(graph.second_of, ANY_SECOND, sizeof(graph.second_of))
         for pattern in range(len(self.patterns)):
-            self._note_start(texts[pattern], self.lengths[pattern], 1 << pattern % 7)
+            note_start(graph, texts[pattern], self.lengths[pattern], 1 << pattern % 7)
             for index in range(self.lengths[pattern]):
-                if not self.classes[texts[pattern][index]]:
-                    self.classes[texts[pattern][index]] = self.width  # UTF-8 uses 243 values
-                    self.width += 1
+                if not graph.classes[texts[pattern][index]]:
+                    graph.classes[texts[pattern][index]] = graph.width  # UTF-8 uses 243 values
+                    graph.width += 1
         cdef Py_ssize_t cells = min(FREE_CELLS + CELLS_PER_BYTE * total, <Py_ssize_t>MOST_CELLS)
-        self.dense = <uint32_t>min(most_nodes, cython.cdiv(cells, <Py_ssize_t>self.width))
-        cdef Py_ssize_t row_bytes = self.dense * self.width * sizeof(uint32_t)
-        self.nodes = <Node*>PyMem_Malloc(most_nodes * (sizeof(Node) + 1) + row_bytes)
-        if self.nodes == NULL:
+        graph.dense = <uint32_t>min(most_nodes, cython.cdiv(cells, <Py_ssize_t>graph.width))
+        cdef Py_ssize_t row_bytes = graph.dense * graph.width * sizeof(uint32_t)
+        graph.nodes = <Node*>PyMem_Malloc(most_nodes * (sizeof(Node) + 1) + row_bytes)
+        if graph.nodes == NULL:
             raise MemoryError()
-        self.rows = <uint32_t*>(self.nodes + most_nodes)
-        self.labels = <uint8_t*>self.rows + row_bytes
+        graph.rows = <uint32_t*>(graph.nodes + most_nodes)
+        graph.labels = <uint8_t*>graph.rows + row_bytes
         # Rounded up, for the strings that it keeps alive and for `as_set`.
         self.bytes_used = 1536 + row_bytes + most_nodes * (sizeof(Node) + 8)
         self.bytes_used += 256 * len(self.patterns)
         return 0
 
-    cdef void _note_start(self, const uint8_t* text, Py_ssize_t length, uint8_t bucket) noexcept:
-        add_start(&self.starts, text, length)
-        if length > 1:
-            self.second_of[text[1]] |= bucket
-            self.first_of[text[0]] |= bucket
-        else:
-            self.first_of[text[0]] |= ANY_SECOND
-
     cdef int _build(self, const uint8_t** texts, Py_ssize_t total) except -1:
         """Splits each node's patterns by their next byte, one level of the trie after another."""
-        # The patterns that pass through a node form a linked list, from `first_pattern`.
-        cdef int32_t* first_pattern = <int32_t*>PyMem_Malloc(
-            (total + 1 + len(self.patterns)) * sizeof(int32_t)
-        )
-        if first_pattern == NULL:
+        cdef Graph* graph = &self.graph
+        cdef int32_t pattern, following, index, was_live, live = <int32_t>len(self.patterns)
+        cdef Cursor* cursors = <Cursor*>PyMem_Malloc(live * (sizeof(Cursor) + sizeof(int32_t)))
+        if cursors == NULL:
             raise MemoryError()
-        cdef int32_t* next_pattern = first_pattern + total + 1
-        cdef int32_t pattern, following, going_on = 0
+        cdef int32_t* going_on = <int32_t*>(cursors + live)
         cdef uint32_t child_by_class[256]  # stale unless it is one of the current node's children
-        cdef uint32_t child, number = 0, count = 1, depth = 0, level_end = 1
-        cdef uint32_t* row
+        cdef uint32_t child, number = 0, count = 1, level_end = 0
+        cdef Py_ssize_t depth = -1
         cdef uint8_t byte
         cdef Node* node
-        memset(child_by_class, 0, self.width * sizeof(uint32_t))
-        first_pattern[0] = -1
-        for pattern in range(<int32_t>len(self.patterns)):
-            next_pattern[pattern] = first_pattern[0]
-            first_pattern[0] = pattern
-        self.nodes[0] = Node(0, 0, 0, 0, -1, 0)
+        memset(child_by_class, 0, graph.width * sizeof(uint32_t))
+        for pattern in range(live):
+            cursors[pattern].next, going_on[pattern] = pattern - 1, pattern
+        graph.nodes[0] = Node(1, 0, 0, live - 1)  # until a node's turn, `match` starts its list
 
         while number < count:
             if number == level_end:
-                depth += 1
-                level_end = count
-            node = &self.nodes[number]
-            node.first_child = count
-            node.match = self.nodes[node.fallback].match
-            pattern = first_pattern[number]
+                # Read in the patterns' order: the nodes' order would miss the processor's cache.
+                depth, level_end, was_live, live = depth + 1, count, live, 0
+                for index in range(was_live):
+                    pattern = going_on[live] = going_on[index]
+                    cursors[pattern].byte = ENDED
+                    if depth < self.lengths[pattern]:
+                        cursors[pattern].byte = texts[pattern][depth]
+                        live += 1
+            node = &graph.nodes[number]
+            pattern, node.match = node.match, graph.nodes[node.fallback].match if number else -1
             while pattern >= 0:
-                following = next_pattern[pattern]
-                if self.lengths[pattern] == depth:
-                    if node.match < 0 or pattern < node.match:
-                        node.match = pattern
-                else:
-                    going_on = pattern
-                    byte = texts[pattern][depth]
-                    child = child_by_class[self.classes[byte]]
+                following = cursors[pattern].next
+                if cursors[pattern].byte != ENDED:
+                    byte = <uint8_t>cursors[pattern].byte
+                    child = child_by_class[graph.classes[byte]]
                     if child < node.first_child:
-                        child = child_by_class[self.classes[byte]] = count
+                        child = child_by_class[graph.classes[byte]] = count
                         count += 1
-                        self.labels[child] = byte
-                        self.nodes[child].fallback = depth and follow(self, node.fallback, byte)
-                        first_pattern[child] = -1
-                    next_pattern[pattern] = first_pattern[child]
-                    first_pattern[child] = pattern
+                        graph.labels[child] = byte
+                        graph.nodes[child].fallback = number and follow(graph, node.fallback, byte)
+                        graph.nodes[child].match = -1
+                    cursors[pattern].next = graph.nodes[child].match
+                    graph.nodes[child].match = pattern
+                elif node.match < 0 or pattern < node.match:
+                    node.match = pattern
                 pattern = following
-            node.children = count - node.first_child
-            node.hold = depth if node.children else self.nodes[node.fallback].hold
-            node.source = going_on if node.children else self.nodes[node.fallback].source
-            if number < self.dense:
-                row = self.rows + number * self.width
-                if number:
-                    memcpy(row, self.rows + node.fallback * self.width, self.width * sizeof(row[0]))
-                else:
-                    memset(row, 0, self.width * sizeof(row[0]))
-                for child in range(node.first_child, count):
-                    row[self.classes[self.labels[child]]] = child
+            node[1].first_child = count
+            node.hold = depth if count > node.first_child else graph.nodes[node.fallback].hold
+            if number < graph.dense:
+                fill_row(graph, number)
             number += 1
-        PyMem_Free(first_pattern)
+        PyMem_Free(cursors)
         return 0
 
     @cython.critical_section
@@ -158,17 +175,24 @@ cdef class Automaton:
 
     cdef list write(self, uint32_t node):
         """A node as a pattern and a length of its start, which holds however nodes are numbered."""
-        return [self.nodes[node].source, self.nodes[node].hold]
+        cdef const Node* nodes = self.graph.nodes
+        cdef Py_ssize_t index, length, held = nodes[node].hold
+        cdef const uint8_t* data
+        while node and nodes[node].first_child == nodes[node + 1].first_child:
+            node = nodes[node].fallback
+        for index in range(len(self.patterns)):
+            data = bytes_in(self.patterns[index], &length)
+            if held < length and node_after(&self.graph, data, held) == node:
+                return [index, held]
+        raise AssertionError("a node that has children is the start of a pattern")
 
     cdef bytes read(self, object record, uint32_t* node):
         """Sets the node that `write` told of, and returns the bytes that lead to it."""
-        cdef Py_ssize_t index, length
+        cdef Py_ssize_t length
         pattern = self.patterns[record.number(len(self.patterns) - 1)]
         cdef const uint8_t* data = bytes_in(pattern, &length)
         length = record.number(length - 1)
-        node[0] = 0
-        for index in range(length):
-            node[0] = follow(self, node[0], data[index])
+        node[0] = node_after(&self.graph, data, length)
         return data[:length]
 
 

@@ -10,7 +10,7 @@
 from libc.stdint cimport int32_t, uint8_t
 
 from detok._matching._markers cimport Markers, make_part
-from detok._matching._stops cimport STOP, Stops, StopState
+from detok._matching._stops cimport STOP, Stops, StopState, searching
 from detok._parts._text cimport Text, text_length, text_slice
 
 cdef struct Progress:
@@ -40,6 +40,9 @@ cdef inline object stop_reason(const Progress* at, Stops stops, object otherwise
 
 
 cdef inline void search(Progress* at, const Text* text, Stops stops, Py_ssize_t end) noexcept:
+    if searching(stops, &at.stops) == NULL:
+        at.stops.searched = end
+        return
     at.fired = stops.search(&at.stops, text, end, may_fire(at, stops)) + 1
     if at.fired:
         at.finish = STOP
@@ -78,7 +81,9 @@ cdef inline int pass_text(
 
 cdef inline str take_due(Progress* at, const Text* text, Stops stops):
     """Hands out the text that both stages have let go, since the last marker."""
-    cdef Py_ssize_t end = at.stops.searched - (0 if at.finish else stops.hold(&at.stops, text))
+    cdef Py_ssize_t end = at.stops.searched
+    if at.stops.node and not at.finish:
+        end -= stops.hold(&at.stops, text)
     due = text_slice(text, at.sent, end)
     at.sent = max(at.sent, end)
     return due

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, uint32_t
 
 from detok._kernels._kernel cimport Kernel
-from detok._matching._automaton cimport Automaton
+from detok._matching._automaton cimport Automaton, Graph
 from detok._parts._filters cimport Watch
 from detok._parts._text cimport Text
 from detok._vocab cimport Vocab
@@ -22,7 +22,8 @@ cdef class Section:
     cdef Py_ssize_t index  # 0 for content
     cdef bint has_stops
     cdef Automaton automaton  # of the markers that count here
-    cdef Automaton in_text  # the same, or None if each of them starts with a token
+    cdef const Graph* graph  # that automaton's
+    cdef const Graph* in_text  # the same, or NULL if each of them starts with a token
     cdef tuple targets  # the index of the section that each leads to
     cdef dict symbols  # of the tokens that they name, by id
     cdef Watch watch  # those ids

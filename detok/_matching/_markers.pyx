@@ -33,9 +33,10 @@ cdef class Section:
     def __cinit__(self, plan, Py_ssize_t index, bint knows_tokens):
         self.name, self.index, self.has_stops = plan.name, index, plan.has_stops
         self.automaton = Automaton(tuple(plan.patterns))
+        self.graph = &self.automaton.graph
         self.targets, self.symbols = tuple(plan.targets), plan.symbols
         if [pattern for pattern in plan.patterns if pattern[0] != 0xFF]:
-            self.in_text = self.automaton
+            self.in_text = self.graph
         for id in self.symbols:
             watch_id(&self.watch, id)
         if not knows_tokens:
@@ -95,7 +96,7 @@ cdef class Markers:
     cdef Py_ssize_t scan_text(self, const Text* text, Py_ssize_t start) noexcept:
         """Reads the text from `start` to its end or a marker's, and returns that position."""
         cdef Scan found = scan(
-            self.section.automaton, self.state.node, text_bytes(text), start, text_length(text)
+            self.section.graph, self.state.node, text_bytes(text), start, text_length(text)
         )
         self.state.node, self.state.match = found.node, found.match
         self.state.fed += found.end - start
@@ -103,7 +104,7 @@ cdef class Markers:
 
     cdef bint scan_token(self, bytes symbol, Py_ssize_t shown) except -1:
         """Reads a token that has `shown` bytes of text. True if it is or may be of a marker."""
-        cdef Scan found = scan(self.section.automaton, self.state.node, symbol, 0, len(symbol))
+        cdef Scan found = scan(self.section.graph, self.state.node, symbol, 0, len(symbol))
         self.state.node, self.state.match = found.node, found.match
         self.state.fed += found.end
         self.tokens += ((self.state.fed, found.end, shown),)
@@ -111,10 +112,9 @@ cdef class Markers:
 
     cdef Py_ssize_t clear_until(self, const Text* text, Py_ssize_t start, Py_ssize_t end) except -1:
         """Where in the text between `start` and `end` a marker begins, or one that may follow."""
-        cdef Automaton automaton = self.section.automaton
-        cdef Py_ssize_t fed = hold_at(automaton, self.state.node)
+        cdef Py_ssize_t fed = hold_at(self.section.graph, self.state.node)
         if self.state.match >= 0:
-            fed = automaton.lengths[self.state.match]
+            fed = self.section.automaton.lengths[self.state.match]
         cdef Py_ssize_t clear = min(max(end - self._text_in(fed), start), end)
         while clear < end and is_continuation(text_bytes(text)[clear]):
             clear += 1  # only a forged state could put it inside a character
@@ -161,7 +161,7 @@ cdef class Markers:
         return counts
 
     cdef list write(self):
-        self._text_in(hold_at(self.section.automaton, self.state.node))
+        self._text_in(hold_at(self.section.graph, self.state.node))
         tokens = [(self.state.fed - after, size, shown) for after, size, shown in self.tokens]
         return [
             self.section.index,

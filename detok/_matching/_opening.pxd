@@ -8,7 +8,7 @@ from detok._kernels._slots cimport FIRST_IS_STORED, ROUGH, Piece, piece_of
 from detok._kernels._table cimport Table
 from detok._matching._automaton cimport Automaton, Scan, scan
 from detok._parts._filters cimport Watch, watches
-from detok._parts._ids cimport IdBatch
+from detok._parts._ids cimport IdBatch, reach
 from detok._parts._text cimport Text, text_append, text_clear, text_init, text_slice
 from detok._parts._utf8 cimport is_continuation
 
@@ -69,7 +69,7 @@ cdef inline bint may_open(
     cdef Py_ssize_t depth = 1
     cdef int32_t id
     cdef Piece piece
-    while type(kernel) is Table and depth < 8 and batch.reach(prompt, depth):
+    while type(kernel) is Table and depth < 8 and reach(batch, prompt, depth):
         id = batch.values[batch.count - depth]
         if watches(tokens, id) or not kernel.knows(id):
             break
@@ -96,7 +96,7 @@ cdef inline Opening find_opening(
     text_init(&text)
     try:
         while True:  # take more of the prompt until the longest opener would show
-            has_more = batch.reach(prompt, depth + 1)
+            has_more = reach(batch, prompt, depth + 1)
             depth = min(depth, batch.count)
             unsure = spell(kernel, &text, batch.values + batch.count - depth, depth, symbols)
             end = before_white_space(&text)
@@ -106,7 +106,7 @@ cdef inline Opening find_opening(
             depth *= 4
         found = Scan(0, -1, max(end - longest, 0))
         while found.end < text.end:
-            found = scan(openers, found.node, text.data, found.end, text.end)
+            found = scan(&openers.graph, found.node, text.data, found.end, text.end)
             if found.match >= 0 and found.end >= end:
                 opening.match = found.match if opening.match < 0 else opening.match
                 opening.is_last = found.end == text.end

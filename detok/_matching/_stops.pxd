@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, uint32_t
 
-from detok._matching._automaton cimport Automaton
+from detok._matching._automaton cimport Automaton, Graph
 from detok._parts._filters cimport Watch
 from detok._parts._text cimport Text
 
@@ -23,7 +23,7 @@ cdef struct StopState:
 cdef class Stops:
     cdef Automaton strings  # or None
     cdef object after  # the `stop_after` marker: a str, an int or None
-    cdef Automaton after_text  # that marker, if it is a str and there are strings for it to arm
+    cdef Automaton after_text  # that marker, if it is a str
     cdef list tokens  # sorted, or None; a set of a client's ints could be made slow
     cdef Watch watch  # the stop tokens, and the marker if it is an id
     cdef bint shows_stop
@@ -43,16 +43,20 @@ cdef class Stops:
     cdef list write(self, const StopState* state)
     cdef int read(self, StopState* state, const Text* text, object record) except -1
 
+    cdef Automaton _sought(self, const StopState* state)
+
 
 cdef int checked_finish(object reason) except -1
 cdef str finish_name(int finish)
 
 
-cdef inline Automaton searching(Stops stops, const StopState* state):
-    """What the text is being searched for: the stops, the marker that arms them, or None."""
-    if not state.counts:
-        return None
-    return stops.strings if state.armed else stops.after_text
+cdef inline const Graph* searching(Stops stops, const StopState* state) noexcept:
+    """What the text is being searched for: the stops, the marker that arms them, or NULL."""
+    if not state.counts or stops.strings is None:
+        return NULL
+    if state.armed:
+        return &stops.strings.graph
+    return NULL if stops.after_text is None else &stops.after_text.graph
 
 
 cdef inline bint holds_back(Stops stops, const StopState* state) noexcept:

@@ -12,7 +12,7 @@ cimport cython
 from cpython.number cimport PyIndex_Check
 from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_FromObject
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_Compare, PyUnicode_FromObject
 
 from detok._matching._automaton cimport Cache, Scan, hold_at, scan
 from detok._parts._filters cimport watch_id
@@ -46,9 +46,8 @@ cdef class Stops:
             for id in self.tokens:
                 watch_id(&self.watch, id)
         if isinstance(stop_after, str):
-            marker = automaton_for(stop_after, "stop_after")
-            self.after = marker.patterns[0]
-            self.after_text = None if self.strings is None else marker
+            self.after_text = automaton_for(stop_after, "stop_after")
+            self.after = self.after_text.patterns[0]
         elif stop_after is not None:
             if not PyIndex_Check(stop_after):
                 raise TypeError(f"stop_after must be a str or an id, not {describe(stop_after)}")
@@ -70,23 +69,23 @@ cdef class Stops:
         self, StopState* state, const Text* text, Py_ssize_t end, bint may_fire
     ) noexcept:
         """Takes the text up to `end`. Returns the index of the stop that fires in it, or -1."""
-        cdef Automaton automaton = searching(self, state)
+        cdef const Graph* graph = searching(self, state)
         cdef Scan found
-        while automaton is not None and state.searched < end:
-            found = scan(automaton, state.node, text_bytes(text), state.searched, end)
+        while graph != NULL and state.searched < end:
+            found = scan(graph, state.node, text_bytes(text), state.searched, end)
             state.node, state.searched = found.node, found.end
             if found.match >= 0 and not state.armed:
                 arm(state)
-                automaton = self.strings
+                graph = &self.strings.graph
             elif found.match >= 0 and may_fire:
-                state.searched -= 0 if self.shows_stop else automaton.lengths[found.match]
+                state.searched -= 0 if self.shows_stop else self.strings.lengths[found.match]
                 return found.match
         state.searched = end
         return -1
 
     cdef str meet_special(self, StopState* state, int32_t id, str text, bint may_fire):
         """A skipped special token has no text to search, but a stop or the marker may name it."""
-        if text is None or not searching(self, state).has(text):
+        if text is None or not self._sought(state).has(text):
             state.harmless_special = id
         elif not state.armed:
             arm(state)
@@ -100,19 +99,20 @@ cdef class Stops:
         return 0
 
     cdef Py_ssize_t hold(self, const StopState* state, const Text* text) noexcept:
-        """How many of the bytes that were searched may yet be part of a stop."""
-        if state.node == 0 or not holds_back(self, state):
+        """In a partial match, how many of the bytes that were searched may yet be of a stop."""
+        if not holds_back(self, state):
             return 0
-        if hold_at(self.strings, state.node) > LONGEST_LOOKED_PAST:
-            return hold_at(self.strings, state.node)
+        cdef const Graph* graph = &self.strings.graph
+        if hold_at(graph, state.node) > LONGEST_LOOKED_PAST:
+            return hold_at(graph, state.node)
         # What waits as a possible marker either follows as text or ends the stretch.
         cdef Py_ssize_t start = state.searched, end = text_length(text)
         cdef Scan ahead = Scan(state.node, -1, state.searched)
         while ahead.end < end:
-            ahead = scan(self.strings, ahead.node, text_bytes(text), ahead.end, end)
+            ahead = scan(graph, ahead.node, text_bytes(text), ahead.end, end)
             if ahead.match >= 0:
                 start = min(start, ahead.end - self.strings.lengths[ahead.match])
-        return state.searched - min(start, end - hold_at(self.strings, ahead.node))
+        return state.searched - min(start, end - hold_at(graph, ahead.node))
 
     cdef dict options(self):
         return {
@@ -125,19 +125,24 @@ cdef class Stops:
         }
 
     cdef list write(self, const StopState* state):
-        automaton = searching(self, state)
+        automaton = self._sought(state)
         fields = [state.armed, state.searched]
         return fields if automaton is None else fields + automaton.write(state.node)
 
     cdef int read(self, StopState* state, const Text* text, object record) except -1:
         state.armed |= <bint>record.number(1)
         state.searched = record.number(text_length(text))
-        automaton = searching(self, state)
+        automaton = self._sought(state)
         begun = b"" if automaton is None else automaton.read(record, &state.node)
         held = text_bytes(text)[:state.searched]
         fits = is_whole(begun, len(begun)) and is_whole(held, len(held)) and begun.endswith(held)
         record.expect(fits, "its held text begins no stop")
         return 0
+
+    cdef Automaton _sought(self, const StopState* state):
+        if searching(self, state) == NULL:
+            return None
+        return self.strings if state.armed else self.after_text
 
 
 cdef inline void arm(StopState* state) noexcept:
@@ -146,8 +151,10 @@ cdef inline void arm(StopState* state) noexcept:
 
 
 cdef int checked_finish(object reason) except -1:
-    if isinstance(reason, str) and reason in FINISH_REASONS:
-        return FINISH_REASONS.index(reason)
+    cdef int finish
+    for finish in range(STOP, ABORT + 1):
+        if isinstance(reason, str) and PyUnicode_Compare(reason, FINISH_REASONS[finish]) == 0:
+            return finish
     error = ValueError if isinstance(reason, str) else TypeError
     raise error(f'a finish reason is "stop", "length" or "abort", not {describe(reason)}')
 
@@ -156,8 +163,12 @@ cdef str finish_name(int finish):
     return FINISH_REASONS[finish]
 
 
+cdef inline bint is_empty(object option) noexcept:
+    return option is None or (type(option) is tuple and not <tuple>option)
+
+
 cdef list sorted_ids(object ids):
-    if ids is None or (type(ids) is tuple and not ids):
+    if is_empty(ids):
         return None
     if isinstance(ids, str) or not hasattr(ids, "__iter__"):
         raise TypeError(f"stop_token_ids must be a list of ids, not {describe(ids)}")
@@ -215,7 +226,7 @@ cdef int check_strings(tuple stops) except -1:
 
 cdef Automaton automaton_for(object stop, str name):
     """The automaton for None, one string or several, or None if there are none."""
-    if stop is None or (type(stop) is tuple and not stop):
+    if is_empty(stop):
         return None
     stops = exact_strings(stop, name)
     if not stops:

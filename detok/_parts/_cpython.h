@@ -17,14 +17,6 @@
 #define DETOK_PREFETCH(address) ((void)0)
 #endif
 
-/* memcpy of a few hundred bytes. Told the size, GCC uses an instruction that is slow to start. */
-static inline void detok_copy_struct(void *target, const void *source, size_t size) {
-#if defined(__GNUC__)
-    __asm__("" : "+r"(size));
-#endif
-    memcpy(target, source, size);
-}
-
 /* Asks for huge pages, where the system has them. It is only advice, so it cannot fail. */
 #if defined(__linux__)
 #include <sys/mman.h>
@@ -46,20 +38,22 @@ static inline Py_ssize_t detok_small_int(PyObject *object) {
 #endif
 }
 
-/* Writes detok_small_int of each item of an exact list, and returns their number. Returns 0 if
-   there are more than `most`. */
-static inline int detok_small_ints(PyObject *list, int32_t *values, int most) {
-    int count;
+/* Writes the items of an exact list or tuple, and returns their number. Returns -1 if there are
+   more than `most`, or one is no small int. */
+static inline int detok_small_ints(PyObject *items, int32_t *values, int most) {
+    Py_ssize_t count;
+    int32_t signs = 0;
 #ifdef Py_GIL_DISABLED
-    Py_BEGIN_CRITICAL_SECTION(list);
+    Py_BEGIN_CRITICAL_SECTION(items);
 #endif
-    count = PyList_GET_SIZE(list) <= most ? (int)PyList_GET_SIZE(list) : 0;
-    for (int index = 0; index < count; index++)
-        values[index] = (int32_t)detok_small_int(PyList_GET_ITEM(list, index));
+    PyObject **each = PySequence_Fast_ITEMS(items);
+    count = Py_SIZE(items) <= most ? Py_SIZE(items) : -1;
+    for (Py_ssize_t index = 0; index < count; index++)
+        signs |= values[index] = (int32_t)detok_small_int(each[index]);
 #ifdef Py_GIL_DISABLED
     Py_END_CRITICAL_SECTION();
 #endif
-    return count;
+    return signs < 0 ? -1 : (int)count;
 }
 
 /* The start of a numpy array. `_ids.pyx` checks this layout before it relies on it. */

@@ -23,7 +23,7 @@ from cpython.number cimport PyIndex_Check, PyNumber_Check, PyNumber_Index
 from cpython.object cimport Py_TYPE, PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.sequence cimport PySequence_Check, PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
-from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, strcmp
 
 cdef extern from "_cpython.h":
@@ -126,14 +126,16 @@ cdef int read_small_array(object ids, int32_t* values) noexcept:
     cdef int index
     cdef int64_t value
     if type(ids) is not array_type or array.dimensions != 1 or array.shape[0] > INLINE_IDS:
-        return 0
+        return -1
     cdef bint wide = array.dtype == <PyObject*>int64_dtype
     if not wide and array.dtype != <PyObject*>int32_dtype:
-        return 0
+        return -1
     cdef ItemFormat format = ItemFormat(8 if wide else 4, True, PY_LITTLE_ENDIAN)
     for index in range(array.shape[0]):
         value = read_item(array.data + index * array.strides[0], format)
-        values[index] = <int32_t>value if 0 <= value <= INT32_MAX else -1
+        if not 0 <= value <= INT32_MAX:
+            return -1
+        values[index] = <int32_t>value
     return <int>array.shape[0]
 
 
@@ -150,24 +152,13 @@ cdef class IdBatch:
             PyMem_Free(self.values)
 
     cdef int add(self, object ids) except -1:
-        return self._add_last(ids, PY_SSIZE_T_MAX)
-
-    cdef bint reach(self, object prompt, Py_ssize_t depth) except -1:
-        """Holds at least the last `depth` ids of `prompt`, if it has that many."""
-        if depth > self.count and (self.partial or self.count == 0):
-            self.count = 0
-            self._add_last(prompt, 8 * depth)
-        return depth <= self.count
-
-    cdef object as_int(self, Py_ssize_t index):
-        cdef int32_t value = self.values[index]
-        return self.oversize[value - INT32_MIN] if is_oversize(value) else <object>value
+        return self.add_last(ids, PY_SSIZE_T_MAX)
 
     cdef list as_list(self, Py_ssize_t count):
         cdef Py_ssize_t index
-        return [self.as_int(index) for index in range(count)]
+        return [as_int(self.values[index], self.oversize) for index in range(count)]
 
-    cdef int _add_last(self, object ids, Py_ssize_t most) except -1:
+    cdef int add_last(self, object ids, Py_ssize_t most) except -1:
         if type(ids) is list or type(ids) is tuple:
             return self._add_items(ids, most)
         if PyObject_CheckBuffer(ids) and self.add_buffer(ids, most, 1):

@@ -37,6 +37,14 @@ cdef inline void ring_clear(Ring* ring) noexcept nogil:
     ring.head = ring.size = ring.prefix_offset = ring.read_offset = 0
 
 
+cdef inline void ring_copy(Ring* target, const Ring* source) noexcept:
+    cdef int offset
+    target.head, target.size = 0, source.size
+    target.prefix_offset, target.read_offset = source.prefix_offset, source.read_offset
+    for offset in range(source.size):
+        target.ids[offset] = ring_get(source, offset)
+
+
 cdef inline void ring_drain(Ring* ring, int new_prefix, int unread) noexcept nogil:
     """Drops the ids below `new_prefix` and rebases, leaving the last `unread` ids unread."""
     ring.head = (ring.head + new_prefix) & (RING_CAPACITY - 1)

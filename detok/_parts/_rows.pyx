@@ -10,7 +10,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
-from detok._parts._ids cimport array_of_tensor, batch_of, is_oversize, small_int
+from detok._parts._ids cimport array_of_tensor, as_int, batch_of, is_oversize, small_int
 
 
 cdef object on_the_cpu(object source, str name):
@@ -86,9 +86,10 @@ cdef class Rows:
         self._allocate(offsets.count - 1)
         for index in range(offsets.count):
             if not previous <= offsets.values[index] <= self.ids.count:
+                offset = as_int(offsets.values[index], offsets.oversize)
                 raise ValueError(
                     f"offsets must not be negative, fall, or pass the {self.ids.count} ids, "
-                    f"and offsets[{index}] is {describe(offsets.as_int(index))}"
+                    f"and offsets[{index}] is {describe(offset)}"
                 )
             if index:
                 self.rows[index - 1] = Row(previous, offsets.values[index])
@@ -118,7 +119,8 @@ cdef class Rows:
         for index in range(self.count):
             row = &self.rows[index]
             while row.end > row.start and self.ids.values[row.end - 1] < 0:
-                if is_oversize(self.ids.values[row.end - 1]) and self.ids.as_int(row.end - 1) > 0:
+                last = self.ids.values[row.end - 1]
+                if is_oversize(last) and as_int(last, self.ids.oversize) > 0:
                     break
                 row.end -= 1
         return 0

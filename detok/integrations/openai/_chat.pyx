@@ -107,7 +107,7 @@ Takes a request's ids in the place of its own `update`, and gives OpenAI's chat 
         cdef FewIds few
         read_few(ids, &few)
         try:
-            self._write_logprobs(logprobs, few.count or batch_of(ids).count)
+            self._write_logprobs(logprobs, few.count if few.count >= 0 else batch_of(ids).count)
         except BaseException:
             self._logprobs.length = start
             raise
