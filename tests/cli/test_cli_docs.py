@@ -1,6 +1,7 @@
 """Runs the shell examples of docs/cli.md. In their output, `...` stands for any text."""
 
 import doctest
+import functools
 import re
 import shlex
 import subprocess
@@ -10,6 +11,8 @@ import pytest
 from command_line import COMMAND, PATIENCE_SECONDS, environment, run_here
 from real_tokenizers import GPT2, tokenizer_file
 
+import detok
+
 PAGE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
 EXAMPLES = [
     example
@@ -18,9 +21,16 @@ EXAMPLES = [
 ]
 
 
+@functools.cache
+def fetch_the_model():
+    """Its configs too, or the examples, which run offline, would warn that they are missing."""
+    tokenizer_file(GPT2)
+    detok.load(GPT2)
+
+
 @pytest.mark.parametrize(("command", "output"), EXAMPLES, ids=range(len(EXAMPLES)))
 def test_example(command, output, tmp_path):
-    tokenizer_file(GPT2)
+    fetch_the_model()
     done = subprocess.run(
         ["bash", "-c", f'detok() {{ {shlex.join(COMMAND)} "$@"; }}\n{command}'],
         capture_output=True,
