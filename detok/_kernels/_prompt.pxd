@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, uint32_t
 
 from detok._kernels._kernel cimport PROMPT_SEARCH_IDS, State
-from detok._kernels._slots cimport HOLE, KEEPS_START, Piece, Slots, is_skipped, piece_of
+from detok._kernels._slots cimport HOLE, KEEPS_START, ROUGH, Piece, Slots, is_skipped, piece_of
 from detok._parts._ids cimport IdBatch, reach
 from detok._parts._ring cimport (
     PROMPT_IDS,
@@ -59,6 +59,9 @@ cdef inline int find_tail(
         if begun and in_step and (tail.count == wanted or tail.depth >= PROMPT_SEARCH_IDS):
             break
     tail.depth = min(tail.depth, batch.count)
+    if tail.count and not cleans_up and tail.newest_first[0] == batch.values[batch.count - 1]:
+        if not table.slots[tail.newest_first[0]].meta & (ROUGH | KEEPS_START):
+            tail.depth = 1  # a whole token leaves the same state whatever came before it
     return 0
 
 

@@ -25,7 +25,7 @@ cdef class Table(Kernel):
     cdef int _flush(self, State* state) except -1 nogil
     cdef int _push_rough(self, State* state, int32_t id, Piece piece) except -1 nogil
     cdef int _end_character(self, State* state) except -1 nogil
-    cdef Unfinished _unfinished(self, const State* state) noexcept nogil
+    cdef inline int _unfinished(self, const State* state, Unfinished* character) noexcept nogil
     cdef inline int _commit(self, State* state, const uint8_t* end) except -1 nogil
 
 

@@ -63,13 +63,14 @@ cdef class Table(Kernel):
 
     cdef int start(self, State* state, object prompt) except -1:
         cdef IdBatch batch = IdBatch.__new__(IdBatch)
+        cdef Unfinished character
         cdef Tail tail
         find_tail(&tail, self.owner, state, batch, prompt, self.clean_up_spaces)
         self._push_all(state, batch.values + batch.count - tail.depth, tail.depth)
         text_clear(state.text)
         cleanup_end_prompt(&state.cleanup)
         state.unknown_ids = 0
-        state.prompt_bytes = self._unfinished(state).length
+        state.prompt_bytes = self._unfinished(state, &character)
         if tail.count and state.ring.size:
             widen_prefix(&state.ring, &tail)
         return 0
@@ -143,7 +144,8 @@ cdef class Table(Kernel):
 
     cdef int _push_rough(self, State* state, int32_t id, Piece piece) except -1 nogil:
         cdef Ring* ring = &state.ring
-        cdef Unfinished character = self._unfinished(state)
+        cdef Unfinished character
+        self._unfinished(state, &character)
         cdef uint8_t* out = text_reserve(state.text, REPLACEMENT_BYTES * (piece.length + 3))
         self._commit(
             state, write_repaired(out, piece.data, piece.length, &character, self.replace_each_byte)
@@ -161,16 +163,16 @@ cdef class Table(Kernel):
     cdef int _end_character(self, State* state) except -1 nogil:
         if not ring_unread(&state.ring):
             return 0
-        cdef Unfinished character = self._unfinished(state)
+        cdef Unfinished character
+        self._unfinished(state, &character)
         cdef uint8_t* out = text_reserve(state.text, REPLACEMENT_BYTES * 3)
         self._commit(state, write_cut(out, &character, self.replace_each_byte))
         state.prompt_bytes = 0
         ring_drain(&state.ring, state.ring.read_offset, 0)
         return 0
 
-    cdef Unfinished _unfinished(self, const State* state) noexcept nogil:
-        """The tail of the first unread id, and all of those after it."""
-        cdef Unfinished character
+    cdef inline int _unfinished(self, const State* state, Unfinished* character) noexcept nogil:
+        """Reads the tail of the first unread id, and all of those after it. Returns the length."""
         cdef const Slot* slot
         cdef Piece piece
         cdef Py_ssize_t index, first
@@ -184,7 +186,7 @@ cdef class Table(Kernel):
             for index in range(first, piece.length):
                 character.bytes[character.length] = piece.data[index]
                 character.length += 1
-        return character
+        return character.length
 
     cdef inline int _commit(self, State* state, const uint8_t* end) except -1 nogil:
         """Takes the bytes written past the text's end into the text."""
@@ -203,6 +205,7 @@ cdef class Table(Kernel):
 
     cdef int read(self, State* state, object record) except -1:
         """The unread ids are decoded again, so no record can make a state that decoding cannot."""
+        cdef Unfinished character
         cdef int stage
         if record.number(1):
             ring_replace(&state.ring, 0)  # the text has begun; an id that was read is never used
@@ -214,7 +217,7 @@ cdef class Table(Kernel):
             "its ids leave no character unfinished",
         )
         text_clear(state.text)
-        state.prompt_bytes = record.number(self._unfinished(state).length)
+        state.prompt_bytes = record.number(self._unfinished(state, &character))
         state.cleanup.held = 0
         for stage in range(CLEANUP_STAGES if self.clean_up_spaces else 0):
             state.cleanup.matched[stage] = record.number(strlen(pattern(stage)) - 1)

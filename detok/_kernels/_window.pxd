@@ -17,7 +17,7 @@ cdef class Window(Kernel):
     cdef object spec
     cdef object decode
     cdef frozenset holes
-    cdef StrCache* alone  # how an id decodes on its own
+    cdef StrCache* alone[2]  # how an id decodes on its own, by `skip_special`
 
     cdef inline str _decode(self, list ids, bint skip_special)
     cdef str _text(self, list ids, const State* state)

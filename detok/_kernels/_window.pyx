@@ -72,10 +72,12 @@ cdef class Window(Kernel):
         self.holes = frozenset(spec.holes)
         texts = spec.special_texts
         self.special_texts = texts if texts is None or type(texts) is dict else dict(texts)
-        self.alone = cache_new()
+        self.alone[0] = cache_new()
+        self.alone[1] = cache_new()
 
     def __dealloc__(self):
-        cache_free(self.alone)
+        cache_free(self.alone[0])
+        cache_free(self.alone[1])
 
     cdef bint push(self, State* state, int32_t id) except -1:
         if not self._may_know(id):
@@ -197,12 +199,11 @@ cdef class Window(Kernel):
         return self._decode(ids, state != NULL and state.skip_special)
 
     cdef inline str _alone(self, object id, const State* state):
-        cdef int32_t key = <int32_t>id + ID_LIMIT * state.skip_special
-        text = cache_get(self.alone, key) if state.kept == NULL else None
+        text = cache_get(self.alone[state.skip_special], id) if state.kept == NULL else None
         if text is None:
             text = self._text([id], state)
             if state.kept == NULL:
-                cache_offer(self.alone, key, text, Piece(NULL, 0))
+                cache_offer(self.alone[state.skip_special], id, text, Piece(NULL, 0))
         return text
 
     cdef bint _is_kept(self, const State* state, object id) except -1:

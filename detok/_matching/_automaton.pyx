@@ -21,12 +21,13 @@ cdef enum:
     MOST_CELLS = 1 << 20
     ANY_SECOND = 0x80  # the bucket of patterns of one byte
     CACHE_BYTES = 512 * 1024
-    ENDED = -1
+    AHEAD = 4  # a power of two
 
 cdef struct Cursor:
     # One pattern while the trie is built.
     int32_t next  # the patterns that pass through a node form a linked list
-    int32_t byte  # at the depth that is being built, or ENDED
+    uint32_t length
+    uint8_t ahead[AHEAD]  # its bytes at the depths that are being built
 
 
 cdef const uint8_t* bytes_in(object pattern, Py_ssize_t* length) except NULL:
@@ -41,6 +42,26 @@ cdef void note_start(Graph* graph, const uint8_t* text, Py_ssize_t length, uint8
     if length > 1:
         graph.second_of[text[1]] |= bucket
     graph.first_of[text[0]] |= bucket if length > 1 else ANY_SECOND
+
+
+cdef int32_t read_ahead(
+    Cursor* cursors, int32_t* going_on, int32_t count, const uint8_t** texts, Py_ssize_t depth
+) noexcept:
+    """Keeps in `going_on` the patterns that pass this depth, and returns how many they are.
+
+    They are read here in their own order. In the nodes' order, each would miss the cache.
+    """
+    cdef int32_t index, pattern, kept = 0
+    cdef Py_ssize_t at
+    for index in range(count):
+        pattern = going_on[kept] = going_on[index]
+        kept += depth < cursors[pattern].length
+        if depth + AHEAD <= cursors[pattern].length:
+            memcpy(cursors[pattern].ahead, texts[pattern] + depth, AHEAD)
+        else:
+            for at in range(depth, cursors[pattern].length):
+                cursors[pattern].ahead[at - depth] = texts[pattern][at]
+    return kept
 
 
 cdef void fill_row(Graph* graph, uint32_t number) noexcept:
@@ -91,14 +112,15 @@ cdef class Automaton:
 
     cdef int _allocate(self, const uint8_t** texts, Py_ssize_t total) except -1:
         cdef Graph* graph = &self.graph
-        cdef Py_ssize_t pattern, index, most_nodes = total + 2  # one more ends the last's children
+        cdef Py_ssize_t pattern, most_nodes = total + 2  # one more ends the last's children
+        cdef uint8_t byte
         graph.width = 1
         memset(graph.second_of, ANY_SECOND, sizeof(graph.second_of))
         for pattern in range(len(self.patterns)):
             note_start(graph, texts[pattern], self.lengths[pattern], 1 << pattern % 7)
-            for index in range(self.lengths[pattern]):
-                if not graph.classes[texts[pattern][index]]:
-                    graph.classes[texts[pattern][index]] = graph.width  # UTF-8 uses 243 values
+            for byte in texts[pattern][:self.lengths[pattern]]:
+                if not graph.classes[byte]:
+                    graph.classes[byte] = graph.width  # UTF-8 uses 243 values
                     graph.width += 1
         cdef Py_ssize_t cells = min(FREE_CELLS + CELLS_PER_BYTE * total, <Py_ssize_t>MOST_CELLS)
         graph.dense = <uint32_t>min(most_nodes, cython.cdiv(cells, <Py_ssize_t>graph.width))
@@ -116,7 +138,7 @@ cdef class Automaton:
     cdef int _build(self, const uint8_t** texts, Py_ssize_t total) except -1:
         """Splits each node's patterns by their next byte, one level of the trie after another."""
         cdef Graph* graph = &self.graph
-        cdef int32_t pattern, following, index, was_live, live = <int32_t>len(self.patterns)
+        cdef int32_t pattern, following, live = <int32_t>len(self.patterns)
         cdef Cursor* cursors = <Cursor*>PyMem_Malloc(live * (sizeof(Cursor) + sizeof(int32_t)))
         if cursors == NULL:
             raise MemoryError()
@@ -125,42 +147,41 @@ cdef class Automaton:
         cdef uint32_t child, number = 0, count = 1, level_end = 0
         cdef Py_ssize_t depth = -1
         cdef uint8_t byte
+        cdef Node* nodes = graph.nodes
         cdef Node* node
+        cdef Cursor* cursor
         memset(child_by_class, 0, graph.width * sizeof(uint32_t))
         for pattern in range(live):
-            cursors[pattern].next, going_on[pattern] = pattern - 1, pattern
-        graph.nodes[0] = Node(1, 0, 0, live - 1)  # until a node's turn, `match` starts its list
+            cursors[pattern].next, cursors[pattern].length = pattern - 1, self.lengths[pattern]
+            going_on[pattern] = pattern
+        nodes[0] = Node(1, 0, 0, live - 1)  # until a node's turn, `match` starts its list
 
         while number < count:
             if number == level_end:
-                # Read in the patterns' order: the nodes' order would miss the processor's cache.
-                depth, level_end, was_live, live = depth + 1, count, live, 0
-                for index in range(was_live):
-                    pattern = going_on[live] = going_on[index]
-                    cursors[pattern].byte = ENDED
-                    if depth < self.lengths[pattern]:
-                        cursors[pattern].byte = texts[pattern][depth]
-                        live += 1
-            node = &graph.nodes[number]
-            pattern, node.match = node.match, graph.nodes[node.fallback].match if number else -1
+                depth, level_end = depth + 1, count
+                if depth & (AHEAD - 1) == 0:
+                    live = read_ahead(cursors, going_on, live, texts, depth)
+            node = &nodes[number]
+            pattern, node.match = node.match, nodes[node.fallback].match if number else -1
             while pattern >= 0:
-                following = cursors[pattern].next
-                if cursors[pattern].byte != ENDED:
-                    byte = <uint8_t>cursors[pattern].byte
+                cursor = &cursors[pattern]
+                following = cursor.next
+                if cursor.length != depth:
+                    byte = cursor.ahead[depth & (AHEAD - 1)]
                     child = child_by_class[graph.classes[byte]]
                     if child < node.first_child:
                         child = child_by_class[graph.classes[byte]] = count
                         count += 1
-                        graph.labels[child] = byte
-                        graph.nodes[child].fallback = number and follow(graph, node.fallback, byte)
-                        graph.nodes[child].match = -1
-                    cursors[pattern].next = graph.nodes[child].match
-                    graph.nodes[child].match = pattern
+                        nodes[child].fallback = number and follow(graph, node.fallback, byte)
+                        graph.labels[child], cursor.next = byte, -1
+                    else:
+                        cursor.next = nodes[child].match
+                    nodes[child].match = pattern
                 elif node.match < 0 or pattern < node.match:
                     node.match = pattern
                 pattern = following
             node[1].first_child = count
-            node.hold = depth if count > node.first_child else graph.nodes[node.fallback].hold
+            node.hold = depth if count > node.first_child else nodes[node.fallback].hold
             if number < graph.dense:
                 fill_row(graph, number)
             number += 1

@@ -12,7 +12,7 @@ cimport cython
 from cpython.number cimport PyIndex_Check
 from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_Compare, PyUnicode_FromObject
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_FromObject
 
 from detok._matching._automaton cimport Cache, Scan, hold_at, scan
 from detok._parts._filters cimport watch_id
@@ -153,7 +153,7 @@ cdef inline void arm(StopState* state) noexcept:
 cdef int checked_finish(object reason) except -1:
     cdef int finish
     for finish in range(STOP, ABORT + 1):
-        if isinstance(reason, str) and PyUnicode_Compare(reason, FINISH_REASONS[finish]) == 0:
+        if isinstance(reason, str) and <str>reason == <str>FINISH_REASONS[finish]:
             return finish
     error = ValueError if isinstance(reason, str) else TypeError
     raise error(f'a finish reason is "stop", "length" or "abort", not {describe(reason)}')

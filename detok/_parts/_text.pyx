@@ -141,7 +141,8 @@ cdef str str_from_whole(const uint8_t* data, Py_ssize_t length):
         word = 0
         for index in range(length):
             word = word << 8 | data[index]
-    survey_word(&survey, word)
+    if word & TOP_BITS:
+        survey_word(&survey, word)
     if not survey.continuations:
         return str_from_ascii(data, length)
     # CPython needs the narrowest width that fits.
