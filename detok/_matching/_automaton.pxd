@@ -10,16 +10,20 @@ cdef struct Node:
     uint32_t hold  # the longest suffix that can still grow into a pattern, in bytes
     int32_t match  # the first pattern in the list that ends here, or -1
 
+cdef struct Pairs:
+    # For each byte, a bit for each bucket of patterns that has it first, and that has it second.
+    uint8_t first[256]
+    uint8_t second[256]
+
 cdef struct Graph:
     # Only this module reads it. It goes by address, so threads count no reference to it.
-    Node* nodes  # one block, with `rows` and `labels` after them
+    Node* nodes  # one block, with `rows`, `labels` and `pairs` after them
     uint8_t* labels  # the byte that leads to each node
     uint32_t* rows  # the next node, for each class of byte, of the first `dense` nodes
+    Pairs* pairs
     uint32_t dense
     uint32_t width
     uint8_t classes[256]  # 0 for a byte that is in no pattern
-    uint8_t first_of[256]  # a bit for each bucket of patterns that has this first byte
-    uint8_t second_of[256]
     Starts starts
 
 cdef struct Scan:
@@ -75,7 +79,7 @@ cdef inline Scan scan(
     while start < end:
         if node == 0:  # pass over what no pattern's first two bytes fit
             while start + 1 < end and not (
-                graph.first_of[data[start]] & graph.second_of[data[start + 1]]
+                graph.pairs.first[data[start]] & graph.pairs.second[data[start + 1]]
             ):
                 start += 1
         node = follow(graph, node, data[start])

@@ -11,7 +11,7 @@ cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, uint8_t, uint32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 from detok._parts._filters cimport add_start
 
@@ -21,7 +21,7 @@ cdef enum:
     MOST_CELLS = 1 << 20
     ANY_SECOND = 0x80  # the bucket of patterns of one byte
     CACHE_BYTES = 512 * 1024
-    AHEAD = 4  # a power of two
+    AHEAD = 8  # a power of two
 
 cdef struct Cursor:
     # One pattern while the trie is built.
@@ -40,8 +40,8 @@ cdef const uint8_t* bytes_in(object pattern, Py_ssize_t* length) except NULL:
 cdef void note_start(Graph* graph, const uint8_t* text, Py_ssize_t length, uint8_t bucket) noexcept:
     add_start(&graph.starts, text, length)
     if length > 1:
-        graph.second_of[text[1]] |= bucket
-    graph.first_of[text[0]] |= bucket if length > 1 else ANY_SECOND
+        graph.pairs.second[text[1]] |= bucket
+    graph.pairs.first[text[0]] |= bucket if length > 1 else ANY_SECOND
 
 
 cdef int32_t read_ahead(
@@ -68,10 +68,7 @@ cdef void fill_row(Graph* graph, uint32_t number) noexcept:
     cdef const Node* node = &graph.nodes[number]
     cdef uint32_t* row = graph.rows + number * graph.width
     cdef uint32_t child
-    if number:
-        memcpy(row, graph.rows + node.fallback * graph.width, graph.width * sizeof(row[0]))
-    else:
-        memset(row, 0, graph.width * sizeof(row[0]))
+    memmove(row, graph.rows + node.fallback * graph.width, graph.width * sizeof(row[0]))
     for child in range(node.first_child, node[1].first_child):
         row[graph.classes[graph.labels[child]]] = child
 
@@ -112,24 +109,30 @@ cdef class Automaton:
 
     cdef int _allocate(self, const uint8_t** texts, Py_ssize_t total) except -1:
         cdef Graph* graph = &self.graph
-        cdef Py_ssize_t pattern, most_nodes = total + 2  # one more ends the last's children
-        cdef uint8_t byte
-        graph.width = 1
-        memset(graph.second_of, ANY_SECOND, sizeof(graph.second_of))
+        cdef Py_ssize_t pattern, index, width = 1
+        cdef Py_ssize_t most_nodes = total + 2  # one more tells where the last one's children end
+        cdef const uint8_t* text
         for pattern in range(len(self.patterns)):
-            note_start(graph, texts[pattern], self.lengths[pattern], 1 << pattern % 7)
-            for byte in texts[pattern][:self.lengths[pattern]]:
-                if not graph.classes[byte]:
-                    graph.classes[byte] = graph.width  # UTF-8 uses 243 values
-                    graph.width += 1
+            text = texts[pattern]
+            for index in range(self.lengths[pattern]):
+                if not graph.classes[text[index]]:
+                    graph.classes[text[index]] = width  # UTF-8 uses 243 values
+                    width += 1
         cdef Py_ssize_t cells = min(FREE_CELLS + CELLS_PER_BYTE * total, <Py_ssize_t>MOST_CELLS)
-        graph.dense = <uint32_t>min(most_nodes, cython.cdiv(cells, <Py_ssize_t>graph.width))
-        cdef Py_ssize_t row_bytes = graph.dense * graph.width * sizeof(uint32_t)
-        graph.nodes = <Node*>PyMem_Malloc(most_nodes * (sizeof(Node) + 1) + row_bytes)
+        graph.width, graph.dense = width, min(most_nodes, cython.cdiv(cells, width))
+        cdef Py_ssize_t row_bytes = graph.dense * width * sizeof(uint32_t)
+        graph.nodes = <Node*>PyMem_Malloc(
+            most_nodes * (sizeof(Node) + 1) + row_bytes + sizeof(Pairs)
+        )
         if graph.nodes == NULL:
             raise MemoryError()
         graph.rows = <uint32_t*>(graph.nodes + most_nodes)
         graph.labels = <uint8_t*>graph.rows + row_bytes
+        graph.pairs = <Pairs*>(graph.labels + most_nodes)
+        memset(graph.pairs.first, 0, sizeof(graph.pairs.first))
+        memset(graph.pairs.second, ANY_SECOND, sizeof(graph.pairs.second))
+        for pattern in range(len(self.patterns)):
+            note_start(graph, texts[pattern], self.lengths[pattern], 1 << pattern % 7)
         # Rounded up, for the strings that it keeps alive and for `as_set`.
         self.bytes_used = 1536 + row_bytes + most_nodes * (sizeof(Node) + 8)
         self.bytes_used += 256 * len(self.patterns)
@@ -143,45 +146,45 @@ cdef class Automaton:
         if cursors == NULL:
             raise MemoryError()
         cdef int32_t* going_on = <int32_t*>(cursors + live)
-        cdef uint32_t child_by_class[256]  # stale unless it is one of the current node's children
-        cdef uint32_t child, number = 0, count = 1, level_end = 0
+        cdef uint32_t child_by_byte[256]  # stale unless it is one of the current node's children
+        cdef uint32_t child, first_child, number = 0, count = 1, level_end = 0
         cdef Py_ssize_t depth = -1
         cdef uint8_t byte
-        cdef Node* nodes = graph.nodes
         cdef Node* node
         cdef Cursor* cursor
-        memset(child_by_class, 0, graph.width * sizeof(uint32_t))
+        memset(child_by_byte, 0, sizeof(child_by_byte))
+        memset(graph.rows, 0, graph.width * sizeof(uint32_t))
         for pattern in range(live):
             cursors[pattern].next, cursors[pattern].length = pattern - 1, self.lengths[pattern]
             going_on[pattern] = pattern
-        nodes[0] = Node(1, 0, 0, live - 1)  # until a node's turn, `match` starts its list
+        graph.nodes[0] = Node(1, 0, live - 1, -1)  # until a node's turn, `hold` starts its list
 
         while number < count:
             if number == level_end:
                 depth, level_end = depth + 1, count
                 if depth & (AHEAD - 1) == 0:
                     live = read_ahead(cursors, going_on, live, texts, depth)
-            node = &nodes[number]
-            pattern, node.match = node.match, nodes[node.fallback].match if number else -1
+            node, first_child = &graph.nodes[number], count
+            pattern, node.match = node.hold, graph.nodes[node.fallback].match
             while pattern >= 0:
                 cursor = &cursors[pattern]
                 following = cursor.next
                 if cursor.length != depth:
                     byte = cursor.ahead[depth & (AHEAD - 1)]
-                    child = child_by_class[graph.classes[byte]]
-                    if child < node.first_child:
-                        child = child_by_class[graph.classes[byte]] = count
+                    child = child_by_byte[byte]
+                    if child < first_child:
+                        child = child_by_byte[byte] = count
                         count += 1
-                        nodes[child].fallback = number and follow(graph, node.fallback, byte)
+                        graph.nodes[child].fallback = follow(graph, node.fallback, byte)
                         graph.labels[child], cursor.next = byte, -1
                     else:
-                        cursor.next = nodes[child].match
-                    nodes[child].match = pattern
+                        cursor.next = graph.nodes[child].hold
+                    graph.nodes[child].hold = pattern
                 elif node.match < 0 or pattern < node.match:
                     node.match = pattern
                 pattern = following
             node[1].first_child = count
-            node.hold = depth if count > node.first_child else nodes[node.fallback].hold
+            node.hold = depth if count > first_child else graph.nodes[node.fallback].hold
             if number < graph.dense:
                 fill_row(graph, number)
             number += 1
