@@ -10,16 +10,19 @@ GROWTH = {"NFKD": 18, "NFKC": 18, "NFD": 4, "NFC": 3, "Lowercase": 2, "ByteLevel
 
 
 def growth(settings: object) -> int:
-    """Looks at every object inside, since the library also tells a step by its fields alone."""
-    factor, pending = 1, [settings]
+    return math.prod(max(_bounds(step)) for step in steps_in(settings))
+
+
+def steps_in(settings: object) -> Iterator[dict[str, Any]]:
+    """Every object inside, since the library also tells a step by its fields alone."""
+    pending = [settings]
     while pending:
         item = pending.pop()
         if isinstance(item, dict):
-            factor *= max(_bounds(item))
+            yield item
             pending += item.values()
         elif isinstance(item, list):
             pending += item
-    return factor
 
 
 def _bounds(step: dict[str, Any]) -> Iterator[int]:

@@ -115,6 +115,24 @@ def normalizers(steps, *texts):
     return tokenizer_json(normalizer={"type": "Sequence", "normalizers": steps}, added_tokens=added)
 
 
+def replacing(pattern):
+    return {"type": "Replace", "pattern": {"Regex": pattern}, "content": "x"}
+
+
+def decoding(step, *texts):
+    added = [{**ADDED[0], "id": id, "content": text} for id, text in enumerate(texts, 1)]
+    return tokenizer_json(decoder=step, added_tokens=added)
+
+
+RUNS = ("a" * 20 + "c") * 150
+BACKTRACKING = {
+    "a repeated group": r"(a+)+b\1",
+    "a repeat behind a comment": "(?x)(a+)#\n+b\\1",
+    "repeats in a row": "(a*)" * 12 + r"b\1",
+    "choices in a row": "(a|a)" * 20 + r"b\1",
+}
+
+
 def tekken(size):
     config = {"default_vocab_size": size, "default_num_special_tokens": size, "version": "v3"}
     return json.dumps({"config": config, "vocab": []}).encode()
@@ -151,6 +169,23 @@ SMALL_FILES = {
     ),
     "growing ligature": (normalizers([LIGATURE, {"type": "NFKD"}] * 25, "b c"), "lengthen"),
     "growth with a stray field": (normalizers([GROWING | {"decoders": []}] * 3, "aa"), "lengthen"),
+    **{
+        f"{kind} in a normalizer": (normalizers([replacing(pattern)], RUNS), "backtrack")
+        for kind, pattern in BACKTRACKING.items()
+    },
+    **{
+        f"{kind} in a decoder": (decoding(replacing(pattern), RUNS), "backtrack")
+        for kind, pattern in BACKTRACKING.items()
+    },
+    "a usual regex": (
+        normalizers(
+            [{"type": "NFKC"}, replacing(r"\s{2,}|[\n\r\t]")],
+            *(f"<extra_id_{n}>" for n in range(100)),
+        ),
+        "101 ids",
+    ),
+    "a repeated group on short tokens": (decoding(replacing("(ab)+"), "<|endoftext|>"), "2 ids"),
+    "the most backtracking": (normalizers([replacing(r"(a*)a*b\1")], "a" * 640), "2 ids"),
     "one far id": (tokenizer_json(2**24 - 1), "past the limit"),
     "one far rank": (b"YQ== 16777215\n", "past the limit"),
     "the farthest id": (tokenizer_json(2**20, decoder={"type": "Fuse"}), "1048577 ids"),

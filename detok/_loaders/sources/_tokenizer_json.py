@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from detok._loaders._backtracking import check_backtracking
 from detok._loaders._config import ModelConfig, Token
 from detok._loaders._content import JSON_START, TokenizerFile, parse_json
 from detok._loaders._errors import LoadError, check_id, is_failure, summary
@@ -13,6 +14,7 @@ from detok._loaders._plan import Plan
 from detok._loaders.sources import _tokenizers
 
 SMALL_FILE, MOST_NORMALIZED, NORMALIZED_FOR_EACH_CHARACTER = 2**20, 2**20, 16
+TINY_FILE = 2**16
 # Parsing twice would double the load time, so only a file with such a number is checked first.
 LONG_INTEGER = re.compile(r":\s*[0-9]{8,}\s*[,}]")
 OTHER_FILES = {
@@ -37,7 +39,9 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     if config.is_present:
         tokenizer = _with_config(file, editable, tokenizer, config)
     return replace(
-        _tokenizers.plan(tokenizer, private=True, from_file=True),
+        _tokenizers.plan(
+            tokenizer, private=True, from_file=True, is_tiny=len(file.text) < TINY_FILE
+        ),
         description=f"tokenizers {tokenizers.__version__}, tokenizer.json",
         eos_ids=config.eos_of(tokenizer.token_to_id),
     )
@@ -112,14 +116,16 @@ def _check_normalizer(file: TokenizerFile, config: ModelConfig) -> None:
     added = [token._asdict() for _, token in config.additions({}, lambda text: None)]
     try:
         added += document.get("added_tokens") or ()
-        length = sum(len(token["content"]) for token in added if token.get("normalized", True))
-        grown = length and length * growth(document.get("normalizer"))
+        lengths = [len(token["content"]) for token in added if token.get("normalized", True)]
+        grown = sum(lengths) and sum(lengths) * growth(document.get("normalizer"))
     except (AttributeError, KeyError, TypeError):
         return  # the library says what is wrong
     if grown > (most := MOST_NORMALIZED + NORMALIZED_FOR_EACH_CHARACTER * len(file.text)):
         raise LoadError(
             f"its normalizer can lengthen its added tokens past the limit of {most} characters"
         )
+    if grown and len(file.text) < TINY_FILE:
+        check_backtracking(document.get("normalizer"), "normalizer", lengths)
 
 
 def _check_ids(document: Any) -> None:
