@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 from generation import (
     WAYS,
     before_step,
@@ -125,6 +126,20 @@ def test_a_call_that_waits_its_turn_is_no_failure(streamer, pool, monkeypatch):
     pool.submit(thin_model().generate, **before_step(1, lambda: threading.Event().wait(2)))
     pool.submit(thin_model().generate, **dictate(["Hi"], ["next"]), streamer=streamer)
     assert "".join(read_all(streamer)) == "next"
+
+
+def test_a_reader_waits_for_a_slow_loop_of_any_name(streamer, pool, monkeypatch):
+    monkeypatch.setattr(_iterators, "_START_SECONDS", 0.5)
+    streamer.timeout = None
+
+    def decode_loop():
+        time.sleep(1.5)
+        streamer.put(torch.tensor(streamer.tokenizer.encode(" you")))
+        streamer.end()
+
+    pool.submit(streamer.put, torch.tensor([streamer.tokenizer.encode("Hi")])).result()
+    pool.submit(decode_loop)
+    assert "".join(read_all(streamer)) == " you"
 
 
 class Leaving(Exception):

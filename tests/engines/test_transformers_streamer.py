@@ -123,6 +123,30 @@ def test_row_ends_at_once_on_an_end_token_given_to_generate(tokenizer):
     assert endings(pieces) == [(0, "stop", None), (1, "length", None)]
 
 
+@pytest.mark.parametrize("way", ["a config by position", "a criterion"])
+def test_end_tokens_that_are_given_another_way(tokenizer, way):
+    pieces, dot = [], tokenizer.encode(".")
+    streamer = TextStreamer(tokenizer, True, on_text=pieces.append)
+    arguments = dictate(["Hi"], [f"a{END} b. c"])
+    positional = [arguments.pop("input_ids")]
+    if way == "a criterion":
+        arguments["stopping_criteria"] = [EosTokenCriteria(dot)]
+    else:
+        positional.append(GenerationConfig(eos_token_id=dot, pad_token_id=0))
+    ids = streamer.generate(thin_model(), *positional, **arguments)
+    assert by_row(pieces) == [f"a{END} b."] == [tokenizer.decode(ids[0, 1:])]
+    assert endings(pieces) == [(0, "stop", None)]
+
+
+def test_a_loop_may_put_numpy_arrays(tokenizer):
+    pieces = []
+    streamer = TextStreamer(tokenizer, on_text=pieces.append)
+    for ids in ([tokenizer.encode("Hi")], tokenizer.encode(" you")):
+        streamer.put(torch.tensor(ids).numpy())
+    streamer.end()
+    assert by_row(pieces) == ["Hi you"]
+
+
 def test_several_sequences_for_one_prompt(stream, tokenizer):
     torch.manual_seed(0)
     inputs = tokenizer(["Hi", "Hi you"], return_tensors="pt", padding=True)
@@ -189,7 +213,8 @@ def test_padding_after_another_criterion_is_not_shown(tokenizer, by_id):
         thin_model(), **arguments, **ending, pad_token_id=0
     )
     assert by_row(pieces) == ["a b c d e", "x Tokyo"]
-    assert endings(pieces) == [(0, "length", None), (1, "stop", None)]
+    in_order = [(0, "length", None), (1, "stop", None)]
+    assert endings(pieces) == (in_order[::-1] if by_id else in_order)  # an end token ends at once
 
 
 @pytest.mark.parametrize("way", ["argument", "configuration", "criterion", "function"])

@@ -42,7 +42,7 @@ class Call:
     def put(self, value: Any) -> list[RowText]:
         """Takes the prompt, or a step's ids: one for each row, or a block of them."""
         if not self.rows:
-            return self._start(torch.atleast_2d(value).tolist())
+            return self._start(value.tolist() if value.ndim == 2 else [value.reshape(-1).tolist()])
         ids_by_row = value.tolist()
         self._has_stepped = True
         if value.ndim == 1:
@@ -91,6 +91,11 @@ class Call:
     def is_supervised(self) -> bool:
         """Whether its failure would come to light. That of a caller's own loop does not."""
         return self._is_wrapped or self._run is not None
+
+    @property
+    def may_go_on(self) -> bool:
+        """Whether a reader should wait for it, however long it takes."""
+        return self.is_supervised or self._thread.is_alive()
 
     def has_failed(self) -> bool:
         return not self._is_wrapped and self._run is not None and self._run.is_over()

@@ -78,7 +78,7 @@ class _QueueStreamer(TextStreamer):
         call = self._call
         if call is not None and call.has_failed():
             self._fail(call, RuntimeError(_RAISED))
-        is_expected = self.timeout is not None or (call is not None and call.is_supervised)
+        is_expected = self.timeout is not None or (call is not None and call.may_go_on)
         if is_expected or not self.text_queue.empty() or any_generate_runs():
             return time.monotonic()
         if time.monotonic() - idle_since > _START_SECONDS:

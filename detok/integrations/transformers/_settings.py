@@ -1,10 +1,12 @@
 """How a call ends its rows and pads them: known from its arguments, or else a guess."""
 
+import inspect
 import itertools
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from transformers import EosTokenCriteria
 
 import detok
 from detok.integrations.transformers._vocabs import tokenizer_in
@@ -23,6 +25,9 @@ class Settings:
 
     def with_arguments(self, model: Any, arguments: dict[str, Any]) -> "Settings":
         end_ids = _id_set(argument("eos_token_id", model, arguments))
+        for criterion in arguments.get("stopping_criteria") or ():
+            if type(criterion) is EosTokenCriteria:  # it takes the place of transformers' own
+                end_ids = _id_set(criterion.eos_token_id)
         mask = None if model.config.is_encoder_decoder else arguments.get("attention_mask")
         return replace(self, end_ids=end_ids, is_guess=False, prompt_mask=mask)
 
@@ -50,6 +55,17 @@ def guess_settings(source: Any, vocab: detok.Vocab) -> Settings:
         pad_is_special=pad is not None and not vocab.decode([pad, pad]),
         pad_starts_text=pad == start,
     )
+
+
+def by_name(
+    model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments of `model.generate`, with all after the first by name if it names them."""
+    parameters = inspect.signature(model.generate).parameters.values() if args[1:] else ()
+    names = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+    if len(names) < len(args):
+        return args, kwargs
+    return args[:1], dict(**dict(zip(names[1:], args[1:], strict=False)), **kwargs)
 
 
 def argument(name: str, model: Any, arguments: dict[str, Any]) -> Any:

@@ -16,7 +16,7 @@ from detok.integrations.transformers._criterion import RowsStopped, with_criteri
 from detok.integrations.transformers._echo import PromptEcho
 from detok.integrations.transformers._printing import Printer
 from detok.integrations.transformers._rows import Row, RowText
-from detok.integrations.transformers._settings import Settings, guess_settings
+from detok.integrations.transformers._settings import Settings, by_name, guess_settings
 from detok.integrations.transformers._vocabs import vocab_for
 
 _TURN_POLL_SECONDS = 0.01
@@ -87,6 +87,7 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         """
         call = self._begin(is_wrapped=True)
         try:
+            args, kwargs = by_name(model, args, kwargs)
             call.settings = call.settings.with_arguments(model, kwargs)
             kwargs = with_criterion(lambda: self._call, model, kwargs)
             output = model.generate(*args, streamer=self, **kwargs)
