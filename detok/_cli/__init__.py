@@ -1,6 +1,7 @@
 """The `detok` command. Each subcommand is a module or folder with `add_parser` and `run`."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 
 from detok import LoadError
@@ -19,7 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     use_utf8()
     quiet_hub_client()
     try:
-        arguments = _parser().parse_args(argv)
+        arguments = _parser().parse_args(
+            _decode.guard_markers(sys.argv[1:] if argv is None else argv)
+        )
         status: int = arguments.run(arguments)
         return status
     except KeyboardInterrupt:

@@ -71,6 +71,7 @@ def test_the_prompt_gives_the_first_word_its_space(decode):
         (ids_of("<t>a.</t>b.c"), [*THINK, "--stop", "."], "b"),
         (ids_of("a.<t>b.</t>c"), [*THINK, "--stop", ".", "--stop-in", "thought"], "a."),
         (ids_of("a") + END + ids_of("b"), ["--section", "call", "<|end|>", ""], "a"),
+        (ids_of("a<!--b-->c"), ["--section", "note", "<!--", "-->"], "ac"),
         ("97 46\nnever read", ["--stop", "."], "a"),
         ("", [], ""),
     ],

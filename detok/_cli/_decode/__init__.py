@@ -10,13 +10,13 @@ import detok
 from detok._cli import _arguments
 from detok._cli._console import quiet_panics
 from detok._cli._decode._lines import split_lines
-from detok._cli._decode._options import add_parser
+from detok._cli._decode._options import add_parser, guard_markers
 from detok._cli._decode._output import JsonLines, Output, PlainText, TokenTable
 from detok._cli._decode._replay import Replay
 from detok._cli._decode._updates import parse_updates
 from detok._cli._errors import CommandError
 
-__all__ = ["add_parser", "run"]
+__all__ = ["add_parser", "guard_markers", "run"]
 
 _READ_BYTES = 2**16
 

@@ -1,12 +1,29 @@
 """The command line of `detok decode`."""
 
 import argparse
+import re
+from collections.abc import Sequence
 from typing import Any
 
 from detok._cli import _arguments
 from detok._cli._decode._lines import split_lines
 from detok._cli._decode._updates import parse_updates
 from detok._cli._errors import InputError
+
+_GUARD = "\0"  # no argument can have it
+_FLAG = re.compile(r"--?[a-z][a-z-]*(=.*)?|--")
+
+
+def guard_markers(words: Sequence[str]) -> list[str]:
+    """argparse would take a marker such as `-->` for a flag, and three values have no `=` form."""
+    return [
+        _GUARD + word
+        if "--section" in words[max(at - 3, 0) : at]
+        and word.startswith("-")
+        and not _FLAG.fullmatch(word)
+        else word
+        for at, word in enumerate(words)
+    ]
 
 
 def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
@@ -102,6 +119,7 @@ def _id_list_argument(argument: str) -> list[int]:
 class _AddSection(argparse.Action):
     def __call__(self, parser: Any, arguments: Any, values: Any, flag: Any = None) -> None:
         sections = arguments.sections = arguments.sections or {}
+        values = [value.removeprefix(_GUARD) for value in values]
         try:
             name, opener = map(_arguments.text, values[:2])
             closer = _arguments.text(values[2]) if values[2] else None
