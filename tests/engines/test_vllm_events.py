@@ -238,3 +238,31 @@ def test_a_parser_counts_more_of_the_reasoning_tokens():
     with stock_vllm():
         stock = count()
     assert stock < count() <= len(thought)
+
+
+def reasoning_with(stop):
+    """What a parser that pairs each id with its text makes of a thought."""
+    ids = encode(marked_tokenizer(), "<think>Hm so\n</think>One two.")
+
+    async def stream():
+        rig = Rig(marked_tokenizer(), reasoning_parser="deepseek_r1")
+        events = rig.chat("r", [5], stop=stop)
+
+        async def read():
+            return [event async for event in events]
+
+        reader = asyncio.create_task(read())
+        for at, id in enumerate(ids):
+            await settle()
+            reason = FinishReason.LENGTH if at == len(ids) - 1 else None
+            rig.step([EngineCoreOutput("r", [id], finish_reason=reason)], at)
+        return await reader
+
+    deltas = [chunk["choices"][0]["delta"] for chunk in parsed(asyncio.run(stream()))]
+    return "".join(delta.get("reasoning") or "" for delta in deltas)
+
+
+def test_text_that_is_held_for_a_stop_reaches_a_parser_after_its_id():
+    with stock_vllm():
+        assert (reasoning_with([]), reasoning_with(["Zzq"])) == ("Hm so\n", "k>Hm s")
+    assert (reasoning_with(["Zzq"]), reasoning_with(["\nQ:"])) == ("Hm so\n", "Hm so")

@@ -104,6 +104,9 @@ def test_differences_from_stock():
         ([*a, 50300, *b], "a!b", "ab"),
     ]:
         assert ["".join(segments(each, ids)) for each in (stock, ours)] == [wrong, right]
+    llamas = stock_and_ours(LLAMA_STYLE)
+    spaces = llamas[0].convert_tokens_to_ids(["▁", "▁", "▁a"])
+    assert ["".join(segments(each, spaces)) for each in llamas] == ["a", "  a"]
     invalid = stock.convert_tokens_to_ids(["ÿ", "ÿ"])
     assert segments(stock, invalid) == ["", "", "\ufffd\ufffd"]
     assert segments(ours, invalid) == ["\ufffd", "\ufffd", ""]

@@ -40,6 +40,14 @@ def test_a_stop_with_the_first_space_of_the_output():
     assert texts(steps, LLAMA_STYLE, prompt=[1], stop=" one") == ["one two", "one two"]
 
 
+def test_a_stop_right_after_a_character_of_byte_tokens():
+    ids = [*encode(LLAMA_STYLE, " a"), *spell(LLAMA_STYLE, "🦜\n"), *encode(LLAMA_STYLE, " the")]
+    prompt = encode(LLAMA_STYLE, "Say")
+    stock, ours = both(folder(LLAMA_STYLE), in_steps(ids), prompt=prompt, stop="\n")
+    assert (stock.text, stock.completion_tokens) == (" a🦜\n", len(ids))
+    assert (ours.text, ours.completion_tokens) == (" a🦜", len(ids) - 1)
+
+
 @pytest.mark.parametrize("regex", [None, "x+"])
 def test_a_replacement_character_as_a_stop(regex):
     assert texts(in_steps(spell(GPT2, "aéb")), stop="\ufffd", stop_regex=regex) == ["a", "aéb"]
