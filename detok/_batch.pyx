@@ -101,6 +101,8 @@ def update_batch(requests, ids, offsets=None):
     `ids` has one id or one row for each request, or with `offsets` is flat, and row `i` is
     `ids[offsets[i]:offsets[i + 1]]`. Negative ids at the end of a row are padding.
     """
+    if isinstance(requests, (set, frozenset)):
+        raise TypeError("requests must be in the order of their rows, and a set has no order")
     cdef tuple owned = tuple(requests)  # a `decode` may change a list
     cdef PyObject** each = PySequence_Fast_ITEMS(owned)
     cdef Rows batch = Rows.__new__(Rows, ids, offsets)

@@ -28,7 +28,13 @@ from cython.cimports.detok._matching._stops import (
 )
 from cython.cimports.detok._moving import options_of, read_request, write_request
 from cython.cimports.detok._parts._filters import watches
-from cython.cimports.detok._parts._ids import IDS_BETWEEN_SIGNALS, FewIds, as_int, batch_of, read_few
+from cython.cimports.detok._parts._ids import (
+    IDS_BETWEEN_SIGNALS,
+    FewIds,
+    as_int,
+    batch_of,
+    read_few,
+)
 from cython.cimports.detok._parts._text import text_bytes, text_length
 from cython.cimports.detok._parts._utf8 import count_characters
 from cython.cimports.detok._shortcut import Saved, open_shortcut, usual_parts, usual_text

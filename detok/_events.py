@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from detok._deltas import Deltas
@@ -31,7 +31,8 @@ class TextDelta:
     finish_reason: str | None = None
     stop_reason: str | int | None = None
     text_offsets: list[int] | None = None
-    parts: list[Part] | None = None
+    # By keyword only, so that the fields of a subclass keep their places.
+    parts: list[Part] | None = field(default=None, kw_only=True)
 
     def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
         of_a_subclass, slots = state

@@ -111,7 +111,8 @@ cdef class Vocab:
 
     cdef frozenset kept_tokens(self, object keep_special):
         """The ids that `keep_special` names, and its texts where only `decode` knows the ids."""
-        if isinstance(keep_special, str) or not isinstance(keep_special, Iterable):
+        is_text = isinstance(keep_special, (str, bytes, bytearray))
+        if is_text or not isinstance(keep_special, Iterable):
             keep_special = [keep_special]
         kept = set()
         for token in keep_special:

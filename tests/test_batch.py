@@ -164,6 +164,11 @@ def test_a_wrong_request_changes_no_other(other, error, words):
     assert (request.num_tokens, request.update(A)) == (0, "a")
 
 
+def test_requests_in_a_set_are_refused():
+    with pytest.raises(TypeError, match="no order"):
+        detok.update_batch(set(new_requests(2)), [A, B])
+
+
 class Hooked(BytesDecoder):
     def __init__(self):
         super().__init__(SMALL_PIECES, [END, THINK])

@@ -122,6 +122,18 @@ def test_a_request_moves_between_two_processes_after_every_update():
             assert unmoved.section_tokens == {"content": 7, "reasoning": 5, "tool_call": 4}
 
 
+def test_stops_in_a_set_resume_whatever_its_order():
+    """A set's order depends on the process. Here it is changed by the set's history."""
+    stops = [f"a{letter}" for letter in "bcdefghijklmnop"]
+    grown = {*stops, *map(str, range(1000))}
+    grown.difference_update(map(str, range(1000)))
+    request = detok.Detokenizer(tiny_vocab(), stop=set(stops))
+    assert request.update(id_of("a")) == ""
+    for stop in (grown, frozenset(stops), stops):
+        resumed = detok.Detokenizer(tiny_vocab(), resume=request.state(), stop=stop)
+        assert (resumed.update(id_of("b")), resumed.stop_reason) == ("", "ab")
+
+
 def test_a_state_is_at_most_512_bytes_and_the_held_text():
     sections = {f"s{number}": ("<" + "a" * number + "b", "é") for number in range(64)}
     options = {"sections": sections, "stop": "雲" * 5000 + "!", "stop_token_ids": range(99, 9999)}
@@ -149,7 +161,7 @@ def test_the_data_and_the_options_may_be_spelled_another_way(form):
         "sections": {name: list(pair) for name, pair in OPTIONS["sections"].items()},
         "stop": tuple(OPTIONS["stop"]),
         "stop_in": ("reasoning", "content"),
-        "stop_token_ids": {20, 30},
+        "stop_token_ids": [20, 30, 20],
         "keep_special": [id_of("[END]")],
     }
     vocab = pickle.loads(pickle.dumps(tiny_vocab()))

@@ -146,3 +146,12 @@ def test_events_pickled_by_the_first_release_open_whole(protocol):
     # Reads every field, so one that was added since must have its default.
     assert list(map(dataclasses.asdict, stored)) == list(map(dataclasses.asdict, events))
     assert pickle.loads(pickle.dumps(stored, protocol)) == events
+
+
+def test_a_field_of_a_subclass_of_text_delta_keeps_its_place():
+    @dataclasses.dataclass(slots=True)
+    class Numbered(TextDelta):
+        number: int = 0
+
+    delta = Numbered("a", [0], None, None, None, None, 5)
+    assert (delta.number, delta.parts) == (5, None)

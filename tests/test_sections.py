@@ -184,6 +184,7 @@ def test_the_limits_themselves_are_allowed(new):
         ({"sections": {1: ("a", "b")}}, TypeError, "name"),
         ({"stop_in": 1}, TypeError, "stop_in"),
         ({"max_tokens": 1.5}, TypeError, "max_tokens"),
+        ({"keep_special": b"[A]"}, TypeError, r"\[A\]"),
         ({"keep_special": [1.5]}, TypeError, "1.5"),
     ],
     ids=lambda value: ascii(value)[:40],

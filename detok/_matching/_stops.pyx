@@ -4,6 +4,7 @@
 """
 
 from bisect import bisect_left
+from itertools import groupby
 
 from detok._parts._errors import describe
 from detok._parts._limits import MAX_STOP_BYTES
@@ -117,7 +118,7 @@ cdef class Stops:
     cdef dict options(self):
         return {
             "stop": () if self.strings is None else self.strings.patterns,
-            "stop_token_ids": self.tokens or [],
+            "stop_token_ids": [id for id, _ in groupby(self.tokens or ())],
             "include_stop_str_in_output": self.shows_stop,
             "min_tokens": self.min_tokens,
             "max_tokens": None if self.max_tokens == PY_SSIZE_T_MAX else self.max_tokens,
@@ -201,7 +202,8 @@ cdef tuple exact_strings(object stop, str name):
         total += max(len(exact[-1]), 1)
         if total > BYTE_LIMIT:  # here, since an iterator may never end
             raise past_the_limit()
-    return tuple(exact)
+    # A set's order differs between processes, and a stored state counts on the order.
+    return tuple(sorted(exact) if isinstance(stop, (set, frozenset)) else exact)
 
 
 cdef int check_strings(tuple stops) except -1:
@@ -234,6 +236,6 @@ cdef Automaton automaton_for(object stop, str name):
     cdef Automaton automaton = CACHE.entries.get(stops)
     if automaton is None:
         check_strings(stops)
-        automaton = Automaton.__new__(Automaton, stops)
+        automaton = Automaton(stops)
         CACHE.add(stops, automaton, automaton.bytes_used)
     return automaton

@@ -73,6 +73,7 @@ def test_the_client_puts_a_whole_answer_together(client):
         ({}, "one. two", "stop"),
         ({"stop": ["."]}, "one", "stop"),
         ({"max_tokens": 19}, "on", "length"),
+        ({"max_tokens": 19, "max_completion_tokens": None}, "on", "length"),
     ],
 )
 def test_options_end_the_answer(client, options, content, reason):
@@ -88,6 +89,7 @@ def test_options_end_the_answer(client, options, content, reason):
         ({"max_tokens": -1}, "max_tokens"),
         ({"model": 1}, "model"),
         ({"messages": []}, "IndexError"),
+        ({"n": 2}, "one choice"),
         ({"stream": False}, "only streams"),
     ],
 )
