@@ -9,7 +9,7 @@ from cpython.unicode cimport PyUnicode_KIND
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from detok._kernels._slots cimport Piece
-from detok._parts._filters cimport Signature, signature_of
+from detok._parts._filters cimport Signature, group_of, signature_of
 
 cdef extern from "_cpython.h":
     const bint HAS_GIL "DETOK_HAS_GIL"
@@ -28,6 +28,7 @@ cdef struct CachedStr:
 cdef struct StrCache:
     CachedStr entries[CACHED_STRS]
     uint64_t groups[CACHED_STRS]  # the other half; apart, since only stops and markers need it
+    uint8_t group_by_byte[256]  # `group_of` has branches that text makes hard to predict
 
 
 cdef inline StrCache* cache_new() except NULL:
@@ -37,6 +38,8 @@ cdef inline StrCache* cache_new() except NULL:
         raise MemoryError()
     for index in range(CACHED_STRS):
         cache.entries[index] = CachedStr(-1, 0, 0, NULL)
+    for index in range(256):
+        cache.group_by_byte[index] = group_of(index)
     return cache
 
 
@@ -71,7 +74,7 @@ cdef inline int cache_offer(StrCache* cache, int32_t id, str text, Piece piece) 
         cached.credit -= 1
     # Without the GIL, threads would race on the entry and fight over the reference count.
     elif HAS_GIL and len(text) * PyUnicode_KIND(text) <= LONGEST_CACHED_BYTES:
-        signature = signature_of(piece.data, piece.length)
+        signature = signature_of(piece.data, piece.length, cache.group_by_byte)
         Py_INCREF(text)
         Py_XDECREF(cached.text)
         cached[0] = CachedStr(id, 0, signature.last_group, <PyObject*>text)

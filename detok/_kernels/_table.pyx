@@ -21,6 +21,7 @@ from detok._kernels._slots cimport (
     HOLE,
     KEEPS_START,
     NEEDS_CARE,
+    NOT_ASCII,
     ROUGH,
     SLOT_BYTES,
     TAIL_SHIFT,
@@ -41,7 +42,7 @@ from detok._parts._ring cimport (
     ring_replace,
     ring_unread,
 )
-from detok._parts._text cimport str_from_whole, text_clear, text_reserve
+from detok._parts._text cimport str_from_ascii, str_from_whole, text_clear, text_reserve
 from detok._parts._utf8 cimport REPLACEMENT_BYTES, write_cut, write_repaired
 
 cdef enum:
@@ -272,6 +273,9 @@ cdef str make_plain_text(PyObject* table, int32_t id):
     if id >= (<Table>table).size or (<Table>table).slots[id].meta & NEEDS_CARE:
         return None
     cdef Piece piece = piece_of(&(<Table>table).slots[id])
-    text = str_from_whole(piece.data, piece.length)
+    if (<Table>table).slots[id].meta & NOT_ASCII:
+        text = str_from_whole(piece.data, piece.length)
+    else:
+        text = str_from_ascii(piece.data, piece.length)
     cache_offer((<Table>table).cache, id, text, piece)
     return text

@@ -58,11 +58,13 @@ cdef inline uint8_t group_of(uint8_t byte) noexcept:
     return 34 if byte == 0x20 else 35 if byte == 0x0A else 36 + byte % 23
 
 
-cdef inline Signature signature_of(const uint8_t* data, Py_ssize_t length) noexcept:
+cdef inline Signature signature_of(
+    const uint8_t* data, Py_ssize_t length, const uint8_t* group_by_byte
+) noexcept:
     cdef Signature signature = Signature(0, 0)
     cdef Py_ssize_t index
     for index in range(length):
-        signature.last_group = group_of(data[index])
+        signature.last_group = group_by_byte[data[index]]
         signature.groups |= 1ULL << signature.last_group
     return signature
 
