@@ -74,7 +74,7 @@ cdef inline str look(
     if not 0 < count < shortcut.until - at.num_tokens:
         return None
     step.node = step.added = 0
-    if count == 1 and not at.stops.node and passes_unread(shortcut, ids[0]):
+    if count == 1 and passes_unread(shortcut, at, ids[0]):
         text = plain_text(shortcut.table, ids[0])
     else:
         text = look_at_run(shortcut, at, ids, count, step)
@@ -83,8 +83,8 @@ cdef inline str look(
     return text
 
 
-cdef inline bint passes_unread(const Shortcut* shortcut, int32_t id) noexcept:
-    if id < 0 or (shortcut.watch.bits and watches(&shortcut.watch, id)):
+cdef inline bint passes_unread(const Shortcut* shortcut, const Progress* at, int32_t id) noexcept:
+    if id < 0 or at.stops.node or (shortcut.watch.bits and watches(&shortcut.watch, id)):
         return False
     return not shortcut.starts.firsts or (
         cache_place((<Table>shortcut.table).cache, id).id == id
@@ -132,6 +132,13 @@ cdef inline void accept(const Shortcut* shortcut, Progress* at, const Step* step
 cdef inline str usual_text(const Shortcut* shortcut, Progress* at, const FewIds* few):
     """What `update` gives for a usual update. None, and no change, for any other."""
     cdef Step step
+    if few.count == 1 < shortcut.until - at.num_tokens and shortcut.is_content:
+        if passes_unread(shortcut, at, few.values[0]):  # the commonest of all needs no `Step`
+            text = plain_text(shortcut.table, few.values[0])
+            if text is not None:
+                at.num_tokens += 1
+                at.characters += len(text)
+            return text
     text = look(shortcut, at, few.values, few.count, &step)
     if text is not None:
         accept(shortcut, at, &step)

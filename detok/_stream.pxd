@@ -49,6 +49,8 @@ cdef inline bint push(DecodeStream stream, int32_t id) except -1:
 
 
 cdef inline int push_run(DecodeStream stream, const int32_t* ids, Py_ssize_t count) except -1:
+    if count == 1:
+        return push(stream, ids[0])
     return push_many(stream.kernel, &stream.state, ids, count)
 
 

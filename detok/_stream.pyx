@@ -80,10 +80,7 @@ cdef class DecodeStream:
         self.busy = True
         result = None
         try:
-            if count == 1:
-                push(self, ids[0])
-            else:
-                push_run(self, ids, count)
+            push_run(self, ids, count)
             if action == FLUSH:
                 flush(self)
             if action == KEEP:
