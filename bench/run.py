@@ -76,6 +76,7 @@ def measure(setting: Setting, sections: list[str]) -> Iterator[Table]:
     for section in sections:
         start = time.monotonic()
         yield from importlib.import_module(f"sections.{section}").run(setting)
+        setting.close()  # the next section would inherit scattered heaps, and unequal ones
         print(f"[{section} took {time.monotonic() - start:.0f} s]", file=sys.stderr)
     if setting.other_build:
         yield setting.against_other_build()

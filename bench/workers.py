@@ -1,4 +1,4 @@
-"""One lasting process per contender, all on the same core, with the peers installed for them.
+"""One process per contender, all on the same core, with the peers installed for them.
 
 Each peer is installed in a folder of its own that only its worker imports from. So both versions
 of tokenizers, and two builds of detok, run under one interpreter.
