@@ -64,15 +64,6 @@ cdef int32_t read_ahead(
     return kept
 
 
-cdef void fill_row(Graph* graph, uint32_t number) noexcept:
-    cdef const Node* node = &graph.nodes[number]
-    cdef uint32_t* row = graph.rows + number * graph.width
-    cdef uint32_t child
-    memmove(row, graph.rows + node.fallback * graph.width, graph.width * sizeof(row[0]))
-    for child in range(node.first_child, node[1].first_child):
-        row[graph.classes[graph.labels[child]]] = child
-
-
 cdef uint32_t node_after(const Graph* graph, const uint8_t* data, Py_ssize_t length) noexcept:
     cdef uint32_t node = 0
     cdef Py_ssize_t index
@@ -146,13 +137,15 @@ cdef class Automaton:
         if cursors == NULL:
             raise MemoryError()
         cdef int32_t* going_on = <int32_t*>(cursors + live)
-        cdef uint32_t child_by_byte[256]  # stale unless it is one of the current node's children
+        cdef uint32_t spare_row[256]  # for a node with none; stale but for that node's children
+        cdef uint32_t* row
+        cdef uint32_t* cell
         cdef uint32_t child, first_child, number = 0, count = 1, level_end = 0
         cdef Py_ssize_t depth = -1
         cdef uint8_t byte
         cdef Node* node
         cdef Cursor* cursor
-        memset(child_by_byte, 0, sizeof(child_by_byte))
+        memset(spare_row, 0, graph.width * sizeof(uint32_t))
         memset(graph.rows, 0, graph.width * sizeof(uint32_t))
         for pattern in range(live):
             cursors[pattern].next, cursors[pattern].length = pattern - 1, self.lengths[pattern]
@@ -166,16 +159,23 @@ cdef class Automaton:
                     live = read_ahead(cursors, going_on, live, texts, depth)
             node, first_child = &graph.nodes[number], count
             pattern, node.match = node.hold, graph.nodes[node.fallback].match
+            row = spare_row
+            if number < graph.dense:  # its fallback's row, with its own children written over it
+                row = graph.rows + number * graph.width
+                memmove(row, graph.rows + node.fallback * graph.width, graph.width * sizeof(row[0]))
             while pattern >= 0:
                 cursor = &cursors[pattern]
                 following = cursor.next
                 if cursor.length != depth:
                     byte = cursor.ahead[depth & (AHEAD - 1)]
-                    child = child_by_byte[byte]
+                    cell = &row[graph.classes[byte]]
+                    child = cell[0]
                     if child < first_child:
-                        child = child_by_byte[byte] = count
+                        if row == spare_row:
+                            child = follow(graph, node.fallback, byte)
+                        graph.nodes[count].fallback = child
+                        child = cell[0] = count
                         count += 1
-                        graph.nodes[child].fallback = follow(graph, node.fallback, byte)
                         graph.labels[child], cursor.next = byte, -1
                     else:
                         cursor.next = graph.nodes[child].hold
@@ -185,8 +185,6 @@ cdef class Automaton:
                 pattern = following
             node[1].first_child = count
             node.hold = depth if count > first_child else graph.nodes[node.fallback].hold
-            if number < graph.dense:
-                fill_row(graph, number)
             number += 1
         PyMem_Free(cursors)
         return 0
