@@ -18,8 +18,8 @@ def check_backtracking(settings: object, name: str, lengths: Sequence[int]) -> N
     """`lengths` are those of the texts that loading gives to the steps in `settings`."""
     steps, factor = 0, growth(settings)
     for step in steps_in(settings):
-        match step:
-            case {"pattern": {"Regex": str(pattern)}}:
+        match step.get("pattern"):  # as tokenizers 0.x writes it, and as 1.0 does
+            case {"Regex": str(pattern) | {"pattern": str(pattern)}}:
                 by_others = factor // growth(step)
                 steps += sum(_most_steps(pattern, length * by_others) for length in lengths)
     if steps > MOST_STEPS:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import struct
 import subprocess
 import sys
@@ -110,9 +111,10 @@ def decoders(steps):
     return tokenizer_json(decoder={"type": "Sequence", "decoders": steps})
 
 
-def normalizers(steps, *texts):
+def normalizers(steps, *texts, **fields):
     added = [{**ADDED[0], "id": id, "content": text} for id, text in enumerate(texts, 1)]
-    return tokenizer_json(normalizer={"type": "Sequence", "normalizers": steps}, added_tokens=added)
+    normalizer = {"type": "Sequence", "normalizers": steps}
+    return tokenizer_json(normalizer=normalizer, added_tokens=added, **fields)
 
 
 def replacing(pattern):
@@ -125,10 +127,11 @@ def decoding(step, *texts):
 
 
 RUNS = ("a" * 20 + "c") * 150
+IN_A_ROW = "(a*)" * 12 + r"b\1"
 BACKTRACKING = {
     "a repeated group": r"(a+)+b\1",
     "a repeat behind a comment": "(?x)(a+)#\n+b\\1",
-    "repeats in a row": "(a*)" * 12 + r"b\1",
+    "repeats in a row": IN_A_ROW,
     "choices in a row": "(a|a)" * 20 + r"b\1",
 }
 
@@ -177,6 +180,23 @@ SMALL_FILES = {
         f"{kind} in a decoder": (decoding(replacing(pattern), RUNS), "backtrack")
         for kind, pattern in BACKTRACKING.items()
     },
+    # Each of these spellings is read by tokenizers 0.x or by 1.0, and refused by the other.
+    "growing steps as lists": (
+        normalizers([[{"String": "a"}, "a" * 1000]] * 4, "aa"),
+        "lengthen|cannot read",
+    ),
+    "a regex step as a list": (
+        normalizers([[{"Regex": IN_A_ROW}, "x"]], RUNS),
+        "backtrack|cannot read",
+    ),
+    "a type as an object": (
+        normalizers([LIGATURE, {"type": {"NFKD": None}}] * 25, "b c"),
+        "lengthen|cannot read",
+    ),
+    "a regex as an object": (
+        normalizers([replacing({"pattern": IN_A_ROW, "syntax": "oniguruma"})], RUNS, version="2.0"),
+        "backtrack|cannot read",
+    ),
     "a usual regex": (
         normalizers(
             [{"type": "NFKC"}, replacing(r"\s{2,}|[\n\r\t]")],
@@ -209,7 +229,7 @@ def load_under_caps(folder):
 def test_a_small_file_costs_little(tmp_path, case):
     content, outcome = SMALL_FILES[case]
     (tmp_path / "tokenizer.json").write_bytes(content() if callable(content) else content)
-    assert outcome in load_under_caps(tmp_path)
+    assert re.search(outcome, load_under_caps(tmp_path))
 
 
 RANKS, FAR_TOKEN = b"YQ== 0\n", {2**24 - 1: {"content": "<far>"}}

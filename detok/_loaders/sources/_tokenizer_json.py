@@ -117,15 +117,26 @@ def _check_normalizer(file: TokenizerFile, config: ModelConfig) -> None:
     try:
         added += document.get("added_tokens") or ()
         lengths = [len(token["content"]) for token in added if token.get("normalized", True)]
-        grown = sum(lengths) and sum(lengths) * growth(document.get("normalizer"))
     except (AttributeError, KeyError, TypeError):
         return  # the library says what is wrong
+    if not sum(lengths) or not document.get("normalizer"):
+        return
+    normalizer = _normalizer_as_run(document)
+    grown = sum(lengths) * growth(normalizer)
     if grown > (most := MOST_NORMALIZED + NORMALIZED_FOR_EACH_CHARACTER * len(file.text)):
         raise LoadError(
             f"its normalizer can lengthen its added tokens past the limit of {most} characters"
         )
-    if grown and len(file.text) < TINY_FILE:
-        check_backtracking(document.get("normalizer"), "normalizer", lengths)
+    if len(file.text) < TINY_FILE:
+        check_backtracking(normalizer, "normalizer", lengths)
+
+
+def _normalizer_as_run(document: dict[str, Any]) -> object:
+    """The library reads a step from many spellings, and writes it back in one."""
+    alone = {key: document[key] for key in ("version", "normalizer") if key in document}
+    model = {"type": "WordLevel", "vocab": {"a": 0}, "unk_token": "a"}
+    editable, _ = _parse(json.dumps({**alone, "model": model}))
+    return json.loads(editable.to_str())["normalizer"]
 
 
 def _check_ids(document: Any) -> None:
