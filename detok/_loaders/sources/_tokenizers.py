@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -50,14 +50,16 @@ def plan(
     tokenizer = source if hasattr(source, "decode") else readable
     added = added_tokens(readable)
     tokens = _tokens(readable, added, from_file)
+    # Read once, since 1.0 writes out a whole compiled tokenizer to show its decoder.
+    decoder_settings = cache(partial(_decoder_settings, described))
     if from_file:
-        _check_growth(_decoder_settings(described), tokens)
+        _check_growth(decoder_settings(), tokens)
     decode = HuggingFaceDecode(tokenizer)
     anchor = _anchor(tokens, added)
     if is_tiny:
         around = sum(2 * len(tokens[id] or "") for id in anchor)
         probes = [around, *(around + len(tokens[id] or "") for id in added)]
-        check_backtracking(_decoder_settings(described), "decoder", probes * 2)
+        check_backtracking(decoder_settings(), "decoder", probes * 2)
     specials = _specials(decode, added, anchor)
 
     def window() -> WindowSpec:
@@ -78,7 +80,7 @@ def plan(
     if "decode" in getattr(source, "__dict__", ()):
         return replace(found, window=lambda: WindowSpec(decode, len(tokens), holes_in(tokens)))
     try:
-        chain = compile_chain(_decoder_settings(described))
+        chain = compile_chain(decoder_settings())
         table = _with_added_tokens(chain, tokens, added, decode, anchor)
     except NotCompilable as why:
         return found.without_table(str(why))
