@@ -14,7 +14,7 @@ def growth(settings: object) -> int:
 
 
 def steps_in(settings: object) -> Iterator[dict[str, Any]]:
-    """Every object inside, since the library also tells a step by its fields alone."""
+    """Every object inside, under any key, so that no way of nesting hides a step."""
     pending = [settings]
     while pending:
         item = pending.pop()
@@ -48,5 +48,5 @@ def _longest_rule(encoded: str) -> int:
     try:
         rules = base64.b64decode(encoded + "==")
     except ValueError:
-        return 1  # the library refuses them
+        return 1  # a stray field: the library refuses such rules
     return max(map(len, rules[4 + int.from_bytes(rules[:4], "little") :].split(b"\0")))
