@@ -4,7 +4,7 @@ from detok._batch import update_batch
 from detok._detokenizer import Detokenizer
 from detok._events import EngineUpdate, TextDelta, atext_deltas, text_deltas
 from detok._loaders import LoadError, load
-from detok._matching._sections import Part
+from detok._sections import Part
 from detok._stream import DecodeStream
 from detok._vocab import Vocab
 

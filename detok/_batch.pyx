@@ -4,7 +4,7 @@ It goes over the requests three times: to claim them, to make their texts, and t
 A usual row changes its request only in that last pass; any other can be rolled back until then.
 """
 
-from detok._parts._errors import describe
+from detok._describe import describe
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals

@@ -6,7 +6,7 @@ slots are filled in from here. A delta is whole before its request moves on.
 
 from itertools import islice
 
-from detok._parts._errors import describe
+from detok._describe import describe
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals

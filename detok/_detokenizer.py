@@ -50,14 +50,14 @@ from cython.cimports.detok._stream import (
 )
 from cython.cimports.detok._vocab import checked_vocab
 
-from detok._matching._sections import CONTENT, Part, joined
-from detok._state import opened, sealed
+from detok._sections import CONTENT, Part, joined
+from detok._stored.request import opened, sealed
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import SupportsIndex
 
-    from detok._parts._types import Ids, Marker, Sections
+    from detok._types import Ids, Marker, Sections
     from detok._vocab import Vocab
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from detok._deltas import Deltas
 from detok._detokenizer import Detokenizer
-from detok._matching._sections import Part
-from detok._parts._types import Ids
+from detok._sections import Part
+from detok._types import Ids
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 from typing import Any, Self, SupportsIndex, final
 
-from detok._parts._types import Ids
+from detok._types import Ids
 from detok._vocab import Vocab
 
 @final

@@ -9,6 +9,7 @@ cdef class Vocab:
     cdef Kernel impl
     cdef dict added_texts  # of the added tokens that are not special, by id
     cdef readonly frozenset eos_ids
+    cdef readonly str format
     cdef object serial  # stands for this Vocab in a cache, without keeping it alive
     cdef dict ids_by_text  # these two are made when first needed
     cdef bytes digest

@@ -1,8 +1,8 @@
 from collections.abc import Iterable
 from typing import Any, Literal, Self, SupportsIndex, final
 
-from detok._kernels._spec import TableSpec, WindowSpec
-from detok._parts._types import IdRows, Ids
+from detok._spec import TableSpec, WindowSpec
+from detok._types import IdRows, Ids
 
 @final
 class Vocab:
@@ -15,6 +15,8 @@ class Vocab:
     def kernel(self) -> Literal["table", "window"]: ...
     @property
     def eos_ids(self) -> frozenset[int]: ...
+    @property
+    def format(self) -> str | None: ...
     def decode(self, ids: Ids, skip_special_tokens: bool = True) -> str: ...
     def decode_batch(self, rows: IdRows, skip_special_tokens: bool = True) -> list[str]: ...
     def decode_with_spans(

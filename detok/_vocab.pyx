@@ -6,11 +6,11 @@ from hashlib import blake2b
 from itertools import count, islice
 from pickle import UnpicklingError
 
-from detok._kernels._snapshot import DAMAGE, spec_from, stored_form
-from detok._kernels._spec import TableSpec, WindowSpec
-from detok._parts._errors import describe
-from detok._parts._limits import MAX_TOKEN_ID
-from detok._parts._record import pack
+from detok._stored.vocab import DAMAGE, spec_from, stored_form
+from detok._spec import TableSpec, WindowSpec
+from detok._describe import describe
+from detok._limits import MAX_TOKEN_ID
+from detok._record import pack
 
 cimport cython
 
@@ -65,6 +65,7 @@ cdef class Vocab:
         self.impl = Window(spec) if isinstance(spec, WindowSpec) else Table(spec)
         self.added_texts = {checked_id(id): str(text) for id, text in spec.added_texts.items()}
         self.eos_ids = frozenset([checked_id(id) for id in spec.eos_ids])
+        self.format = spec.format
         self.serial = next(SERIALS)
 
     @property
@@ -156,8 +157,8 @@ cdef class Vocab:
 
     def __reduce__(self):
         if self.kernel == "table":
-            spec = (<Table>self.impl).spec()
-            spec = replace(spec, added_texts=self.added_texts, eos_ids=self.eos_ids)
+            names = dict(added_texts=self.added_texts, eos_ids=self.eos_ids, format=self.format)
+            spec = replace((<Table>self.impl).spec(), **names)
             return _unpickle, stored_form(spec)
         return _unpickle, stored_form((<Window>self.impl).spec)
 

@@ -8,7 +8,7 @@ from hypothesis import settings
 from section_reference import Tokens
 
 import detok
-from detok._kernels._spec import TableSpec, WindowSpec
+from detok._spec import TableSpec, WindowSpec
 
 # A window may know its special tokens, only the names of its added ones, or nothing.
 KINDS = ["table", "window", "window with names", "decode only"]

@@ -4,7 +4,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import detok
-from detok._kernels._spec import TableSpec
+from detok._spec import TableSpec
 
 PATTERNS = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"]
 TOKENS = [*" '.?!,ntmsverx", " '", " n", "' ", " ' ", "'t", "ve", " word", "é"]

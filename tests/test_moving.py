@@ -25,7 +25,7 @@ from test_cleanup import TOKENS
 from test_cleanup import VOCAB as CLEANING
 
 import detok
-from detok._kernels._spec import WindowSpec
+from detok._spec import WindowSpec
 
 OPTIONS = {
     "sections": {"reasoning": ("[A]", "[B]<[A]"), "tool_call": ("<b", None)},

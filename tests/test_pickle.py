@@ -13,8 +13,8 @@ from marked_requests import standing
 from real_tokenizers import BERT, GPT2, T5
 
 import detok
-from detok._kernels._spec import TableSpec, WindowSpec
 from detok._loaders import _decodes
+from detok._spec import TableSpec, WindowSpec
 
 # Each was written by the first release with its format. These files never change.
 DATA = Path(__file__).parent / "data"

@@ -25,7 +25,7 @@ from test_cleanup import PATTERNS, TOKENS
 from test_cleanup import VOCAB as CLEANING
 
 import detok
-from detok._kernels._spec import TableSpec
+from detok._spec import TableSpec
 
 MARKED = "\U0010ffff"
 

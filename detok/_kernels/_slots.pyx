@@ -6,9 +6,9 @@ caller, so no spec and no pickle can make a kernel misread.
 
 from sys import getsizeof
 
-from detok._parts._errors import describe
-from detok._parts._limits import MAX_TOKEN_BYTES, MAX_TOKEN_ID
-from detok._parts._record import pack
+from detok._describe import describe
+from detok._limits import MAX_TOKEN_BYTES, MAX_TOKEN_ID
+from detok._record import pack
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE

@@ -6,8 +6,8 @@ first form, and the bytes of an unfinished character are read back from the ring
 
 from sys import getsizeof
 
-from detok._kernels._spec import TableSpec
-from detok._parts._record import pack
+from detok._spec import TableSpec
+from detok._record import pack
 
 cimport cython
 from libc.stdint cimport int32_t, uint8_t, uint32_t

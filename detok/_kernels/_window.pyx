@@ -12,9 +12,9 @@ drains the old prefix, and decodes the new one, unless that is cached. The compl
 - If `decode` rewrites what was sent, the unread ids are decoded on their own.
 """
 
-from detok._kernels._spec import sample_contents
-from detok._parts._errors import describe
-from detok._parts._limits import MAX_TOKEN_ID
+from detok._spec import sample_contents
+from detok._describe import describe
+from detok._limits import MAX_TOKEN_ID
 
 cimport cython
 from cpython.unicode cimport PyUnicode_FromObject

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from detok._describe import describe
+from detok._limits import MAX_TOKEN_BYTES
 from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import LoadError, check_id, naming
-from detok._parts._errors import describe
-from detok._parts._limits import MAX_TOKEN_BYTES
 
 TOKENIZER_CONFIG, MODEL_CONFIG = "tokenizer_config.json", "config.json"
 GENERATION_CONFIG = "generation_config.json"

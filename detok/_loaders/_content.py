@@ -10,8 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from detok._limits import MAX_FILE_BYTES
 from detok._loaders._errors import LoadError
-from detok._parts._limits import MAX_FILE_BYTES
 
 HEAD_BYTES = 4096
 CHUNK_BYTES = 2**20

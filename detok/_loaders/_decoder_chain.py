@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from itertools import starmap
 from typing import Any
 
-from detok._kernels._spec import TableSpec
 from detok._loaders._byte_level import byte_level_pieces
+from detok._spec import TableSpec
 
 Settings = dict[str, Any]
 Rewrite = Callable[[str], str]

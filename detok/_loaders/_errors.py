@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from detok._parts._limits import MAX_TOKEN_ID
+from detok._limits import MAX_TOKEN_ID
 
 logger = logging.getLogger("detok")
 

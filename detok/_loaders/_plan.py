@@ -6,9 +6,9 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from detok._kernels._spec import TableSpec, WindowSpec
 from detok._loaders._errors import MOST_HOLES, LoadError, is_failure, logger, summary
 from detok._loaders._sample import sample
+from detok._spec import TableSpec, WindowSpec
 from detok._vocab import Vocab
 
 Decode = Callable[[Sequence[int], bool], str]

@@ -6,7 +6,7 @@ It holds a few ids of every kind that a rule treats apart, alone, in pairs and i
 from collections.abc import Collection, Iterator, Mapping
 from itertools import compress, product
 
-from detok._kernels._spec import TableSpec
+from detok._spec import TableSpec
 
 # Everything that the clean-ups of WordPiece and transformers rewrite.
 PHRASES = [

@@ -5,7 +5,7 @@ token that those markers name it reads the token's symbol (see `_sections.py`), 
 token has text. So the stage notes such tokens, to tell how much text a partial match stands for.
 """
 
-from detok._matching._sections import CONTENT, Part, endings_of, plan_sections, section_options
+from detok._sections import CONTENT, Part, endings_of, plan_sections, section_options
 
 cimport cython
 from cpython.object cimport PyObject

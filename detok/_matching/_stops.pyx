@@ -6,8 +6,8 @@
 from bisect import bisect_left
 from itertools import groupby
 
-from detok._parts._errors import describe
-from detok._parts._limits import MAX_STOP_BYTES
+from detok._describe import describe
+from detok._limits import MAX_STOP_BYTES
 
 cimport cython
 from cpython.number cimport PyIndex_Check

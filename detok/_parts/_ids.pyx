@@ -7,7 +7,7 @@ nothing that the caller's objects do later can change it.
 from collections.abc import Mapping
 from itertools import islice
 
-from detok._parts._errors import describe
+from detok._describe import describe
 
 cimport cython
 from cpython.buffer cimport (

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Set
 
-from detok._parts._errors import describe
+from detok._describe import describe
 
 cimport cython
 from cpython.buffer cimport PyObject_CheckBuffer

@@ -12,7 +12,7 @@ from interpreter_caches import clear_caches
 from detok._cli._decode._lines import split_lines
 from detok._cli._decode._updates import parse_updates
 from detok._cli._errors import InputError
-from detok._parts._limits import MAX_LINE_BYTES
+from detok._limits import MAX_LINE_BYTES
 
 NOT_IDS = "7x4 7.5 7. 1e3 1_000 +7 7-8 - 0x1F ٣ ７ 7² true null nan '7' 7[ #"
 ENCODINGS = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]

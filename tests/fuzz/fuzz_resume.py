@@ -8,7 +8,7 @@ import atheris
 
 with atheris.instrument_imports(include=["detok"]):
     import detok
-    from detok._kernels._spec import TableSpec, WindowSpec
+    from detok._spec import TableSpec, WindowSpec
 
 PIECES = [
     *(b"[A]", b"[B]", b"a", b"<", b" ", b"'", b" n", b".", b"\n", "雲".encode(), b"", None),

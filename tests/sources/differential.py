@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import detok
-from detok._kernels._snapshot import spec_from
+from detok._stored.vocab import spec_from
 
 TEXT = " He said ' hi ' to me , didn't he ?  Café 中文 🧑‍🚀 \ufffd\n\tdo not stop . "
 UNKNOWN_IDS = [-1, 2**24, 2**32 + 5, 2**70]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from detok._cli._errors import InputError
-from detok._parts._limits import MAX_LINE_BYTES
+from detok._limits import MAX_LINE_BYTES
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _BYTE_ORDER_MARK = "\ufeff"

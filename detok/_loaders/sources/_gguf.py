@@ -8,14 +8,14 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from detok._kernels._spec import TableSpec
+from detok._describe import describe
+from detok._limits import MAX_FILE_BYTES, MAX_TOKEN_BYTES, MAX_TOKEN_ID
 from detok._loaders._byte_level import byte_level_pieces
 from detok._loaders._config import ModelConfig
 from detok._loaders._content import TokenizerFile, check_size
 from detok._loaders._errors import LoadError
 from detok._loaders._plan import Plan
-from detok._parts._errors import describe
-from detok._parts._limits import MAX_FILE_BYTES, MAX_TOKEN_BYTES, MAX_TOKEN_ID
+from detok._spec import TableSpec
 
 START = re.compile(rb"GGUF[\0-\x08]")
 VERSIONS = (2, 3)

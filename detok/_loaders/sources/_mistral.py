@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from detok._kernels._spec import TableSpec, WindowSpec
+from detok._describe import describe
 from detok._loaders._config import ModelConfig
 from detok._loaders._content import JSON_START, TokenizerFile
 from detok._loaders._decodes import MistralDecode
 from detok._loaders._errors import LoadError, check_id
 from detok._loaders._plan import Plan, known_only, overridden
 from detok._loaders.sources import _sentencepiece
-from detok._parts._errors import describe
+from detok._spec import TableSpec, WindowSpec
 
 PACKAGE = "mistral_common.tokens.tokenizers"
 REASON = "its tokens are plain bytes"

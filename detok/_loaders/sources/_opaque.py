@@ -5,10 +5,10 @@ import operator
 from collections.abc import Collection
 from typing import Any
 
-from detok._kernels._spec import WindowSpec
+from detok._limits import MAX_TOKEN_ID
 from detok._loaders._errors import check_id
 from detok._loaders._plan import Plan
-from detok._parts._limits import MAX_TOKEN_ID
+from detok._spec import WindowSpec
 
 SIZE_ATTRIBUTES = ("__len__", "n_vocab", "get_vocab_size", "vocab_size")
 

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Mapping
 
-from detok._kernels._spec import TableSpec
 from detok._loaders._config import (
     ADDED_TOKENS,
     TOKENIZER_CONFIG,
@@ -19,6 +18,7 @@ from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import LoadError, SourceTypeError, check_id, check_spread
 from detok._loaders._plan import Plan
 from detok._loaders.sources import _tiktoken
+from detok._spec import TableSpec
 
 TAKES_SPECIAL_TOKENS = True
 FIRST_LINE = re.compile(rb"\s*+[A-Za-z0-9+/=]++[ \t]++-?[0-9]++[ \t]*+([\r\n]|\Z)")

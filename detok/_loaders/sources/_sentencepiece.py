@@ -7,12 +7,12 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from detok._kernels._spec import TableSpec, WindowSpec
 from detok._loaders._config import ModelConfig, Token
 from detok._loaders._content import TokenizerFile
 from detok._loaders._decodes import AddedTokensDecode, SentencePieceDecode
 from detok._loaders._errors import LoadError, check_id, check_spread, require, summary
 from detok._loaders._plan import Plan, holes_in, known_only, overridden, snapshot
+from detok._spec import TableSpec, WindowSpec
 
 SPACE = "▁"
 # A model is a protocol buffer that opens with a piece (field 1), which opens with its text.

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from detok._kernels._spec import TableSpec, WindowSpec
 from detok._loaders._decodes import TiktokenDecode
 from detok._loaders._errors import check_id
 from detok._loaders._plan import Plan, holes_in, known_only, overridden
+from detok._spec import TableSpec, WindowSpec
 
 REASON = "its tokens are plain bytes"
 

@@ -9,13 +9,13 @@ from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
-from detok._kernels._spec import TableSpec, WindowSpec
 from detok._loaders._backtracking import check_backtracking
 from detok._loaders._decoder_chain import Chain, NotCompilable, Settings, compile_chain
 from detok._loaders._decodes import HuggingFaceDecode
 from detok._loaders._errors import LoadError, check_id, check_spread
 from detok._loaders._growth import growth
 from detok._loaders._plan import Decode, Plan, Step, holes_in, known_only, snapshot
+from detok._spec import TableSpec, WindowSpec
 
 Tokens = Sequence[str | None]
 FREE_GROWTH, LONGEST_GROWN = 16, 4096

@@ -4,12 +4,12 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from detok._kernels._spec import WindowSpec
 from detok._loaders._decoder_chain import compile_chain
 from detok._loaders._decodes import ClosedDecode, HuggingFaceDecode
 from detok._loaders._errors import check_id
 from detok._loaders._plan import Decode, Plan, holes_in, known_only, overridden, snapshot
 from detok._loaders.sources import _mistral, _opaque, _tokenizers
+from detok._spec import WindowSpec
 
 DECODE_METHODS = ("decode", "_decode", "clean_up_tokenization")
 PYTHON_METHODS = (*DECODE_METHODS, "convert_ids_to_tokens")

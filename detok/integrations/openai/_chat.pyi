@@ -2,7 +2,7 @@ from collections.abc import Callable, Sequence
 from typing import Self, SupportsFloat, SupportsIndex, final
 
 from detok._detokenizer import Detokenizer
-from detok._parts._types import IdArray, IdRows, Ids
+from detok._types import IdArray, IdRows, Ids
 
 @final
 class ChatStream:

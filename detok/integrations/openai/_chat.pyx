@@ -5,7 +5,7 @@ What the request gave stays in the fields until the events are handed out, so an
 the request has moved loses nothing.
 """
 
-from detok._parts._errors import describe
+from detok._describe import describe
 from detok.integrations.openai import _tool_calls
 from detok.integrations.openai._envelope import check_options, head_of, usage_event
 from detok.integrations.openai._tables import entries_for, items_of

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from detok._parts._errors import describe
+from detok._describe import describe
 
 _FIELDS_THAT_HOLD_NO_TEXT = frozenset(["role", "tool_calls", "function_call", "audio"])
 _CHOICES = b',"choices":['

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from detok._parts._errors import describe
+from detok._describe import describe
 from detok._vocab import Vocab
 from detok.integrations._common._json import LogprobEntries
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
-from detok._parts._errors import describe
-from detok._parts._limits import MAX_MARKER_BYTES, MAX_SECTIONS
+from detok._describe import describe
+from detok._limits import MAX_MARKER_BYTES, MAX_SECTIONS
 
 CONTENT = "content"
 # The last UTF-8 byte of each character for which str.isspace holds.

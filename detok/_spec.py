@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from detok._parts._record import pack
+from detok._record import pack
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,9 @@ class TableSpec:
     eos_ids: Collection[int] = ()
     """The end tokens that the source names."""
 
+    format: str | None = None
+    """The name in `detok.FORMATS` of how the model writes reasoning and tool calls."""
+
 
 @dataclass(frozen=True)
 class WindowSpec:
@@ -66,6 +69,9 @@ class WindowSpec:
 
     eos_ids: Collection[int] = ()
     """The end tokens that the source names."""
+
+    format: str | None = None
+    """The name in `detok.FORMATS` of how the model writes reasoning and tool calls."""
 
 
 def sample_contents(spec: WindowSpec) -> bytes:

@@ -17,8 +17,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from detok._parts._errors import describe
-from detok._parts._record import Field, Reader, pack
+from detok._describe import describe
+from detok._record import Field, Reader, pack
 
 MAGIC = b"detok"
 FORMAT = 1

@@ -1,11 +1,12 @@
 """The stored form of a `Vocab`, which its pickle carries.
 
-Format 2 is one of:
+Format 3 is one of:
 
-    (2, "table", data)   data: zlib of a JSON object of TableSpec's fields, bytes as Latin-1 text
-    (2, "window", decode, size, holes, special_texts, added_texts, eos_ids)
+    (3, "table", data)   data: zlib of a JSON object of TableSpec's fields, bytes as Latin-1 text
+    (3, "window", decode, size, holes, special_texts, added_texts, eos_ids, format)
 
-Format 1 is the same without `added_texts` and `eos_ids`, and opens with both empty.
+Format 2 is the same without `format`, and opens with None for it. Format 1 also lacks
+`added_texts` and `eos_ids`, and opens with both empty.
 
 zlib's checksum catches damage, and the table is built again from the fields, with every check
 that a new one gets. A released format never changes: a new one gets the next number, and
@@ -17,11 +18,11 @@ import zlib
 from pickle import UnpicklingError
 from typing import Any
 
-from detok._kernels._spec import TableSpec, WindowSpec
-from detok._parts._errors import describe
-from detok._parts._limits import MAX_FILE_BYTES
+from detok._describe import describe
+from detok._limits import MAX_FILE_BYTES
+from detok._spec import TableSpec, WindowSpec
 
-FORMAT = 2
+FORMAT = 3
 # Every release compresses at level 1, which cannot shrink anything more than 230 times.
 MOST_INFLATION = 256
 
@@ -29,7 +30,7 @@ MOST_INFLATION = 256
 def stored_form(spec: TableSpec | WindowSpec) -> tuple[object, ...]:
     if isinstance(spec, WindowSpec):
         texts = None if spec.special_texts is None else dict(spec.special_texts)
-        names = texts, dict(spec.added_texts), sorted(spec.eos_ids)
+        names = texts, dict(spec.added_texts), sorted(spec.eos_ids), spec.format
         return FORMAT, "window", spec.decode, spec.size, sorted(spec.holes), *names
     fields = {
         "pieces": [None if piece is None else piece.decode("latin-1") for piece in spec.pieces],
@@ -41,6 +42,7 @@ def stored_form(spec: TableSpec | WindowSpec) -> tuple[object, ...]:
         "clean_up_spaces": spec.clean_up_spaces,
         "added_texts": list(spec.added_texts.items()),
         "eos_ids": sorted(spec.eos_ids),
+        "format": spec.format,
     }
     document = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
     data = document.encode("utf-8", "surrogatepass")
@@ -53,14 +55,18 @@ def spec_from(stored: tuple[Any, ...]) -> TableSpec | WindowSpec:
     """Reads a stored form. On a damaged one it may raise any of `DAMAGE`."""
     match stored:
         case (1, "table", bytes(data)):
-            return _table_spec(_fields(data) | {"added_texts": [], "eos_ids": []})
+            return _table_spec(_fields(data) | {"added_texts": [], "eos_ids": [], "format": None})
         case (2, "table", bytes(data)):
+            return _table_spec(_fields(data) | {"format": None})
+        case (3, "table", bytes(data)):
             return _table_spec(_fields(data))
-        case (1, "window", decode, size, holes, texts):
-            return spec_from((2, "window", decode, size, holes, texts, {}, []))
-        case (2, "window", decode, int(size), list(holes), dict() | None as texts, added, eos_ids):
-            if callable(decode):
-                return WindowSpec(decode, size, frozenset(holes), texts, added, eos_ids)
+        case (1, "window", *fields):
+            return spec_from((2, "window", *fields, {}, []))
+        case (2, "window", *fields):
+            return spec_from((3, "window", *fields, None))
+        case (3, "window", decode, int(size), list(holes), dict() | None as texts, *names):
+            if callable(decode) and len(names) == 3:
+                return WindowSpec(decode, size, frozenset(holes), texts, *names)
         case (int(number), *_) if number > FORMAT:
             raise UnpicklingError(
                 f"this Vocab was pickled in format {describe(number)}, and this detok reads up to "
@@ -91,4 +97,5 @@ def _table_spec(fields: Any) -> TableSpec:
         clean_up_spaces=fields["clean_up_spaces"],
         added_texts=dict(fields["added_texts"]),
         eos_ids=fields["eos_ids"],
+        format=fields["format"],
     )
