@@ -1,0 +1,396 @@
+"""Writes a message as each model would, with random messages and stand-in vocabularies.
+
+Nothing here reads detok's own description of a format, so the two can disagree.
+"""
+
+import functools
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from hypothesis import strategies as st
+
+import detok
+from detok._spec import TableSpec, WindowSpec
+
+
+@dataclass
+class Message:
+    reasoning: str = ""
+    content: str = ""
+    calls: list = field(default_factory=list)  # (name, arguments as a dict)
+    tools: list = field(default_factory=list, compare=False)  # as Chat Completions has them
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """One model's way to write a format."""
+
+    format: str
+    prompt: str  # how the prompt ends
+    layout: str  # the turn, with {reasoning}, {content} and {calls}
+    call: Callable  # (number, name, arguments) -> text
+    calls: tuple = ("", "", "")  # before, between and after the calls
+    call_id: str | None = None  # the id that the model writes before the arguments
+    one_call: bool = False
+
+    def write(self, message):
+        """The model's output, with the token that ends its turn."""
+        before, between, after = self.calls
+        calls = [self.call(number, *call) for number, call in enumerate(message.calls)]
+        layout = self.layout.format(
+            reasoning=message.reasoning,
+            content=message.content,
+            channel="commentary" if calls else "final",  # of harmony's content
+            calls=before + between.join(calls) + after if calls else "",
+        )
+        return layout + ENDS[self.format][-1 if calls else 0]
+
+    def call_ids(self, message):
+        return [
+            self.call_id and self.call_id.format(number=number, name=name)
+            for number, (name, _) in enumerate(message.calls)
+        ]
+
+
+THINK = "<think> </think> "
+DEEPSEEK = THINK + "<｜tool▁calls▁begin｜> <｜tool▁calls▁end｜> "
+DEEPSEEK += "<｜tool▁call▁begin｜> <｜tool▁call▁end｜> <｜tool▁sep｜> "
+# The tokens of each family's vocabulary, but for those that end a turn.
+TOKENS = {
+    format: tokens.split()
+    for format, tokens in {
+        "hermes": THINK + "<tool_call> </tool_call>",
+        "qwen3_xml": THINK + "<tool_call> </tool_call>",
+        "seed_oss": "<seed:think> </seed:think> <seed:tool_call> </seed:tool_call>",
+        "glm": THINK + "<tool_call> </tool_call> <arg_key> </arg_key> <arg_value> </arg_value>",
+        "minimax_m2": THINK + "<minimax:tool_call> </minimax:tool_call>",
+        "deepseek_v3": DEEPSEEK,
+        "deepseek_v31": DEEPSEEK,
+        "deepseek_dsml": THINK + "｜DSML｜",
+        "kimi_k2": THINK + "<|tool_calls_section_begin|> <|tool_calls_section_end|> "
+        "<|tool_call_begin|> <|tool_call_argument_begin|> <|tool_call_end|>",
+        "mistral": "[THINK] [/THINK] [TOOL_CALLS] [ARGS] [CALL_ID]",
+        "llama3": "<|python_tag|>",
+        "gemma4": '<|channel> <channel|> <|tool_call> <tool_call|> <|"|>',
+        "harmony": "<|start|> <|end|> <|channel|> <|message|> <|constrain|>",
+    }.items()
+}
+# The first ends an answer, and the last a turn with calls.
+ENDS = {
+    "hermes": ["<|im_end|>"],
+    "qwen3_xml": ["<|im_end|>"],
+    "seed_oss": ["<seed:eos>"],
+    "glm": ["<|user|>", "<|observation|>"],
+    "minimax_m2": ["[e~["],
+    "deepseek_v3": ["<｜end▁of▁sentence｜>"],
+    "deepseek_v31": ["<｜end▁of▁sentence｜>"],
+    "deepseek_dsml": ["<｜end▁of▁sentence｜>"],
+    "kimi_k2": ["<|im_end|>"],
+    "mistral": ["</s>"],
+    "llama3": ["<|eot_id|>", "<|eom_id|>"],
+    "gemma4": ["<turn|>", "<|tool_response>"],
+    "harmony": ["<|return|>", "<|call|>"],
+}
+as_json = functools.partial(json.dumps, ensure_ascii=False)
+
+
+def as_jinja(value):
+    """As most Qwen templates have it: JSON for lists and objects, and Python for the rest."""
+    return as_json(value) if isinstance(value, list | dict) else str(value)
+
+
+def as_gemma(value):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{as_gemma(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(as_gemma, value)) + "]"
+    return f'<|"|>{value}<|"|>' if isinstance(value, str) else as_json(value)
+
+
+def whole(shape, dump=as_json):
+    """A call whose arguments are one text."""
+    return lambda number, name, arguments: shape.format(
+        number=number, name=name, arguments=dump(arguments)
+    )
+
+
+def tagged(shape, pair, dump=as_json):
+    """A call whose arguments are each a key and a value between tags."""
+
+    def write_pair(key, value):
+        string = isinstance(value, str)
+        return pair.format(key=key, value=value if string else dump(value), string=as_json(string))
+
+    return whole(shape, lambda arguments: "".join(write_pair(*item) for item in arguments.items()))
+
+
+def qwen_call(dump):
+    return tagged(
+        "<tool_call>\n<function={name}>\n{arguments}</function>\n</tool_call>",
+        "<parameter={key}>\n{value}\n</parameter>\n",
+        dump,
+    )
+
+
+def dsml(space, wrapper):
+    tag = "｜DSML｜" + space
+    call = tagged(
+        f'<{tag}invoke name="{{name}}">\n{{arguments}}</{tag}invoke>',
+        f'<{tag}parameter name="{{key}}" string="{{string}}">{{value}}</{tag}parameter>\n',
+    )
+    calls = (f"\n\n<{tag}{wrapper}>\n", "\n", f"\n</{tag}{wrapper}>")
+    return Spelling("deepseek_dsml", "<｜Assistant｜><think>", OPENED, call, calls)
+
+
+def harmony(header):
+    layout = "<|channel|>analysis<|message|>{reasoning}<|end|><|start|>assistant"
+    layout += "<|channel|>{channel}<|message|>{content}{calls}"
+    call = whole("<|end|><|start|>assistant" + header + "<|message|>{arguments}")
+    return Spelling("harmony", "<|start|>assistant", layout, call)
+
+
+PLAIN = "{content}{calls}"
+OPENED = "{reasoning}</think>{content}{calls}"
+OPENED_LINES = "{reasoning}\n</think>\n\n{content}{calls}"
+CHATML = "<|im_start|>assistant\n"
+LINES = ("\n", "\n", "")
+HERMES = whole('<tool_call>\n{{"name": "{name}", "arguments": {arguments}}}\n</tool_call>')
+KIMI = {
+    "call": whole(
+        "<|tool_call_begin|>functions.{name}:{number}"
+        "<|tool_call_argument_begin|>{arguments}<|tool_call_end|>"
+    ),
+    "calls": ("<|tool_calls_section_begin|>", "", "<|tool_calls_section_end|>"),
+    "call_id": "functions.{name}:{number}",
+}
+LLAMA_PROMPT = "<|start_header_id|>assistant<|end_header_id|>\n\n"
+LLAMA = whole('{{"name": "{name}", "parameters": {arguments}}}')
+
+# A format's own name is its newest spelling.
+SPELLINGS = {
+    "hermes": Spelling("hermes", CHATML, "<think>\n" + OPENED_LINES, HERMES, LINES),
+    "hermes-thinking": Spelling("hermes", CHATML + "<think>\n", OPENED_LINES, HERMES, LINES),
+    "hermes-qwen2.5": Spelling("hermes", CHATML, PLAIN, HERMES, LINES),
+    "qwen3_xml": Spelling(
+        "qwen3_xml", CHATML + "<think>\n", OPENED_LINES, qwen_call(as_json), ("\n\n", "\n", "")
+    ),
+    "qwen3_xml-coder": Spelling("qwen3_xml", CHATML, PLAIN, qwen_call(as_jinja), LINES),
+    "seed_oss": Spelling(
+        "seed_oss",
+        "<seed:bos>assistant\n",
+        "<seed:think>{reasoning}</seed:think>\n{content}{calls}",
+        tagged(
+            "<seed:tool_call>\n<function={name}>\n{arguments}</function>\n</seed:tool_call>",
+            "<parameter={key}>{value}</parameter>\n",
+            repr,
+        ),
+        ("\n\n", "\n", ""),
+    ),
+    "glm": Spelling(
+        "glm",
+        "<|assistant|><think>",
+        OPENED,
+        tagged(
+            "<tool_call>{name}{arguments}</tool_call>",
+            "<arg_key>{key}</arg_key><arg_value>{value}</arg_value>",
+        ),
+    ),
+    "glm-4.5": Spelling(
+        "glm",
+        "<|assistant|>",
+        "\n<think>{reasoning}</think>\n{content}{calls}",
+        tagged(
+            "<tool_call>{name}\n{arguments}</tool_call>",
+            "<arg_key>{key}</arg_key>\n<arg_value>{value}</arg_value>\n",
+        ),
+        LINES,
+    ),
+    "minimax_m2": Spelling(
+        "minimax_m2",
+        "]~b]ai\n<think>\n",
+        OPENED_LINES,
+        tagged(
+            '<invoke name="{name}">\n{arguments}</invoke>',
+            '<parameter name="{key}">{value}</parameter>\n',
+        ),
+        ("\n<minimax:tool_call>\n", "\n", "\n</minimax:tool_call>"),
+    ),
+    "deepseek_v3": Spelling(
+        "deepseek_v3",
+        "<｜Assistant｜><think>\n",
+        OPENED_LINES,
+        whole(
+            "<｜tool▁call▁begin｜>function<｜tool▁sep｜>{name}\n"
+            "```json\n{arguments}\n```<｜tool▁call▁end｜>"
+        ),
+        ("<｜tool▁calls▁begin｜>", "\n", "<｜tool▁calls▁end｜>"),
+    ),
+    "deepseek_v31": Spelling(
+        "deepseek_v31",
+        "<｜Assistant｜><think>",
+        OPENED,
+        whole("<｜tool▁call▁begin｜>{name}<｜tool▁sep｜>{arguments}<｜tool▁call▁end｜>"),
+        ("<｜tool▁calls▁begin｜>", "", "<｜tool▁calls▁end｜>"),
+    ),
+    "deepseek_dsml": dsml(" ", "calls"),
+    "deepseek_dsml-v4": dsml("", "tool_calls"),
+    "deepseek_dsml-v3.2": dsml("", "function_calls"),
+    "kimi_k2": Spelling("kimi_k2", "assistant<|im_middle|><think>", OPENED, **KIMI),
+    "kimi_k2-instruct": Spelling("kimi_k2", "assistant<|im_middle|>", PLAIN, **KIMI),
+    "mistral": Spelling(
+        "mistral",
+        "[/INST]",
+        "[THINK]{reasoning}[/THINK]{content}{calls}",
+        whole("[TOOL_CALLS]{name}[ARGS]{arguments}"),
+    ),
+    "mistral-v11": Spelling(
+        "mistral",
+        "[/INST]",
+        PLAIN,
+        whole("[TOOL_CALLS]{name}[CALL_ID]call{number:05}[ARGS]{arguments}"),
+        call_id="call{number:05}",
+    ),
+    "mistral-v3": Spelling(
+        "mistral",
+        "[/INST]",
+        PLAIN,
+        whole('{{"name": "{name}", "arguments": {arguments}, "id": "call{number:05}"}}'),
+        ("[TOOL_CALLS][", ", ", "]"),
+    ),
+    "llama3": Spelling("llama3", LLAMA_PROMPT, PLAIN, LLAMA, one_call=True),
+    "llama3-python_tag": Spelling(
+        "llama3", LLAMA_PROMPT, PLAIN, LLAMA, ("<|python_tag|>", "", ""), one_call=True
+    ),
+    "gemma4": Spelling(
+        "gemma4",
+        "<|turn>model\n",
+        "<|channel>thought\n{reasoning}\n<channel|>{calls}{content}",
+        whole("<|tool_call>call:{name}{arguments}<tool_call|>", as_gemma),
+    ),
+    "harmony": harmony("<|channel|>commentary to=functions.{name} <|constrain|>json"),
+    "harmony-template": harmony(" to=functions.{name}<|channel|>commentary json"),
+}
+
+# Above the 256 bytes: tokens that reach across the edges of tags, strings and characters.
+WORDS = [b">\n", b"\n\n", b"\n<", b"</", b'">', b'{"', b'":', b' "', b'",', b'"}', b"}}\n", b"\\n"]
+WORDS += [b"parameter", b"function", b"name", b"=port", b" tide", b"\xe6\xbd", b"\xae<"]
+
+
+@functools.cache
+def stand_in(format, tokens="special", kernel="table"):
+    """A `Vocab` of that format, and a function that encodes text for it.
+
+    The family's `tokens` are "special", "added" (but the end tokens are special) or "absent".
+    An id below 256 is that byte.
+    """
+    names = [] if tokens == "absent" else ENDS[format] + TOKENS[format]
+    pieces = [bytes([byte]) for byte in range(256)] + [name.encode() for name in names]
+    pieces += WORDS if names else []
+    texts = dict(enumerate(names, 256))
+    special = {id: text for id, text in texts.items() if tokens != "added" or text in ENDS[format]}
+    known = {
+        "special_texts": special,
+        "added_texts": {id: text for id, text in texts.items() if id not in special},
+        "format": format,
+    }
+    vocab = detok.Vocab(TableSpec(pieces, **known))
+    if kernel == "window":
+        vocab = detok.Vocab(WindowSpec(vocab.decode, len(pieces), **known))
+    ids = {piece: id for id, piece in enumerate(pieces)}
+    added = b"(" + b"|".join([re.escape(name.encode()) for name in names] or [b"(?!)"]) + b")"
+    word = re.compile(b"|".join([*map(re.escape, pieces[256:]), b"."]), re.DOTALL)
+
+    def encode(text):
+        runs = re.split(added, text.encode())
+        return [ids[piece] for run in runs for piece in word.findall(run)]
+
+    return vocab, encode
+
+
+def tool(name, properties):
+    """A tool as Chat Completions has it."""
+    parameters = {"type": "object", "properties": properties}
+    return {"type": "function", "function": {"name": name, "parameters": parameters}}
+
+
+NAMES = ["tide", "now", "get_tide", "tide2", "web-search", "fs.read", "function", "Z"]
+KEYS = ["port", "days", "name", "arguments", "parameters", "id", "file_path", "a-b", "x", "größe"]
+PLAIN_BITS = ["a", "The tide", " turns", " ", "\n", "7", "潮", "🦉", "é", ",", "."]
+ODD_BITS = [*"\"'\\{}[]<>:\t\r\x00\x1f\x7f\u2028", "\n\n", "  ", "```", "\\n", "\\u00e9", "</"]
+ODD_BITS += ["null", "None", "true", "007", "1.5", '{"a": 1}', "<|", "<tool_", "</thin", "[TOOL"]
+ODD_BITS += [" to=functions.tide {}", "\n\ndata: [DONE]", "\n\nevent: error", "&amp;"]
+TAGS = ["</parameter>", "<parameter=x>", "</function>", "</invoke>", "</｜DSML｜parameter>"]
+
+
+def texts(bits):
+    return st.lists(st.sampled_from(bits), max_size=6).map("".join)
+
+
+def typed_values(strings):
+    """Pairs of a value and a schema that it fits."""
+    numbers = st.floats(allow_nan=False, allow_infinity=False)
+    anything = st.recursive(
+        st.one_of(st.none(), st.booleans(), st.integers(), numbers, strings),
+        lambda inner: (
+            st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3)
+        ),
+        max_leaves=4,
+    )
+    kinds = {
+        "integer": st.integers(),
+        "number": numbers,
+        "boolean": st.booleans(),
+        "array": st.lists(anything, max_size=3),
+        "object": st.dictionaries(st.sampled_from(KEYS), anything, max_size=3),
+    }
+    pairs = [st.tuples(strings, st.just({"type": "string"}))]
+    for kind, values in kinds.items():
+        optional = [{"type": [kind, "null"]}, {"anyOf": [{"type": kind}, {"type": "null"}]}]
+        pairs.append(
+            st.tuples(values, st.just({"type": kind}))
+            | st.tuples(values | st.none(), st.sampled_from(optional))
+        )
+    return st.booleans().flatmap(lambda string: pairs[0] if string else st.one_of(pairs[1:]))
+
+
+@functools.cache
+def messages(spelling, odd=True):
+    """Messages that `SPELLINGS[spelling]` can write, each with tools for its calls.
+
+    With `odd`, texts have control characters and parts of markers, and strings have whole ones.
+    """
+    model = SPELLINGS[spelling]
+    bits = PLAIN_BITS + ODD_BITS * odd
+    prose = texts(bits).map(lambda text: text.strip("\n"))
+    quoted = [f" {tag}!" for tag in TOKENS[model.format] + TAGS if odd and tag != '<|"|>']
+    fields = st.dictionaries(st.sampled_from(KEYS), typed_values(texts(bits + quoted)), max_size=4)
+    declared = st.dictionaries(st.sampled_from(NAMES), fields, min_size=1, max_size=2)
+
+    @st.composite
+    def message(draw):
+        tools = draw(declared)
+        names = st.sampled_from(sorted(tools))
+        called = draw(st.lists(names, min_size=draw(st.integers(0, 3)) > 0, max_size=3))
+        called = called[: 1 if model.one_call else None]
+        content = draw(prose)
+        return Message(
+            draw(prose) if "{reasoning}" in model.layout else "",
+            "" if called and (model.one_call or content.isspace()) else content,
+            [(name, {key: pair[0] for key, pair in tools[name].items()}) for name in called],
+            [tool(name, {key: pair[1] for key, pair in tools[name].items()}) for name in tools],
+        )
+
+    return message()
+
+
+def message_of(parts):
+    """The message that a request's parts add up to. Each call must be whole."""
+
+    def joined(*key):
+        return "".join(part[2] for part in parts if part[:2] == key)
+
+    numbers = [part[1] for part in parts if part[0] == "tool_name"]
+    calls = [(joined("tool_name", n), json.loads(joined("tool_arguments", n))) for n in numbers]
+    return Message(joined("reasoning", 0), joined("content", 0), calls)
