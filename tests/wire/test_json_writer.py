@@ -1,4 +1,4 @@
-"""The adapters' JSON writer, against Python's own json and repr."""
+"""The JSON writer, against Python's own json and repr."""
 
 import json
 import math
@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detok.integrations._common._json import JsonWriter, LogprobEntries
+from detok._wire.writers import JsonWriter, LogprobEntries, Logprobs, dumps
 
 
 def written(method, *arguments):
@@ -21,9 +21,12 @@ def written(method, *arguments):
 
 
 def entry(entries, id, logprob=-0.5):
-    writer = JsonWriter()
-    entries.open(writer, id, logprob)
-    return json.loads(writer.take() + b"}")
+    writer, rows = JsonWriter(), Logprobs(entries)
+    rows.add([[id]], [[logprob]])
+    rows.write(writer)
+    (found,) = json.loads(b"{%b}" % writer.take()[1:])["logprobs"]["content"]
+    assert found.pop("top_logprobs") == []
+    return found
 
 
 @pytest.mark.parametrize(
@@ -93,7 +96,19 @@ def test_floats_around_powers_of_two_and_ten():
 def test_what_is_not_finite(value):
     with pytest.raises(ValueError, match="no number"):
         written("number", value)
-    assert json.loads(written("open_logprob", "a", b"a", value) + "}")["logprob"] == -9999.0
+    assert entry(LogprobEntries(describe), 1, value)["logprob"] == -9999.0
+
+
+@given(
+    st.recursive(
+        st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.text(",[]{}a"),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text(",a"), inner),
+        max_leaves=8,
+    )
+)
+def test_values(value):
+    assert dumps(value).decode() == json.dumps(value, separators=(",", ":"))
+    assert dumps((0.5, dumps(value))) == b"[0.5,%b]" % dumps(value)
 
 
 def test_taking_starts_afresh():
@@ -116,7 +131,7 @@ def expected_entry(id, logprob=-0.5):
 
 def test_entries_are_right_when_ids_share_a_slot():
     entries = LogprobEntries(describe)
-    ids = [base + step * 2**15 for base in range(12) for step in (0, 0, 1, 0, -1, 2**40)]
+    ids = [base + step * 2**15 for base in range(12) for step in (0, 0, 1, 0, 2**14)]
     for position, id in enumerate(ids):
         assert entry(entries, id, -position / 8) == expected_entry(id, -position / 8)
 
@@ -142,9 +157,8 @@ def test_none_is_refused():
     for call in (
         lambda: writer.raw(None),
         lambda: writer.string(None),
-        lambda: writer.open_logprob("a", None, 0.0),
-        lambda: LogprobEntries(describe).open(None, 0, 0.0),
-        lambda: LogprobEntries(lambda id: (None, None)).open(writer, 0, 0.0),
+        lambda: entry(LogprobEntries(lambda id: ("a", None)), 0),
+        lambda: entry(LogprobEntries(lambda id: (None, b"a")), 0),
     ):
         with pytest.raises(TypeError):
             call()

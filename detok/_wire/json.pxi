@@ -1,0 +1,186 @@
+# JSON for server-sent events, in pieces that the caller puts in order. Relies on the numbers.
+#
+# Text stays text. Beside what JSON must escape, so are the characters that some readers take for
+# the end of a line (U+0085, U+2028, U+2029) and lone surrogates, which UTF-8 cannot hold.
+
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_KIND, PyUnicode_READ
+from libc.math cimport fabs, isfinite, signbit
+
+cdef enum:
+    LONGEST_ESCAPE = 6
+    CHARACTERS_AT_ONCE = 1024  # so that a long text does not reserve six times its size
+    LARGEST_KEPT_BUFFER = 16384
+
+cdef const char* HEX_DIGITS = b"0123456789abcdef"
+cdef const char* SHORT_ESCAPES = b"btn\0fr"  # from U+0008 on
+
+
+def dumps(value):
+    """What `JsonWriter.value` writes."""
+    cdef JsonWriter out = JsonWriter.__new__(JsonWriter)
+    out.value(value)
+    return out.take()
+
+
+@cython.final
+@cython.no_gc
+cdef class JsonWriter:
+    """A growing buffer of UTF-8. One thread uses it at a time."""
+
+    def __dealloc__(self):
+        PyMem_Free(self.data)
+
+    def __len__(self):
+        return self.length
+
+    cpdef int raw(self, bytes json) except -1:
+        """Writes bytes that are JSON already."""
+        cdef Py_ssize_t length = len(json)
+        return self.put(PyBytes_AS_STRING(json), length)
+
+    cpdef int string(self, str text) except -1:
+        """Writes the text in quotes."""
+        cdef Py_ssize_t index, start = 0, end, length = len(text)
+        cdef int kind = PyUnicode_KIND(text)
+        cdef void* characters = PyUnicode_DATA(text)
+        cdef uint8_t* out
+        self.literal(b'"')
+        while start < length:
+            end = min(length, start + CHARACTERS_AT_ONCE)
+            out = self._reserve(LONGEST_ESCAPE * (end - start))
+            for index in range(start, end):
+                out = write_in_string(out, PyUnicode_READ(kind, characters, index))
+            self.length = out - self.data
+            start = end
+        return self.literal(b'"')
+
+    cpdef int integer(self, int64_t value) except -1:
+        cdef uint8_t* out = self._reserve(LONGEST_NUMBER)
+        out[0] = c"-"
+        out = write_digits(out + (value < 0), 0 - <uint64_t>value if value < 0 else <uint64_t>value)
+        self.length = out - self.data
+        return 0
+
+    cpdef int number(self, double value) except -1:
+        """Writes the fewest digits that read back as the same float."""
+        cdef uint8_t* out
+        if is_moderate(fabs(value)):
+            out = self._reserve(LONGEST_NUMBER)
+            out[0] = c"-"
+            self.length = write_moderate(out + (value < 0), fabs(value)) - self.data
+            return 0
+        if value == 0:
+            return self.literal(b"-0.0") if signbit(value) else self.literal(b"0.0")
+        if not isfinite(value):
+            raise ValueError(f"JSON has no number for {value}")
+        return self.raw(repr(value).encode())
+
+    cpdef int value(self, object value) except -1:
+        """Writes what `json.dumps` would, but bytes are JSON already. It is for shallow values."""
+        if isinstance(value, str):
+            return self.string(value if type(value) is str else str.__str__(value))
+        if isinstance(value, dict):
+            self.literal(b"{")
+            for key, item in (<dict>value).items():
+                self.string(key)
+                self.literal(b":")
+                self.value(item)
+                self.literal(b",")
+            return self._end_list(c"}")
+        if isinstance(value, (list, tuple)):
+            self.literal(b"[")
+            for item in value:
+                self.value(item)
+                self.literal(b",")
+            return self._end_list(c"]")
+        if value is None:
+            return self.literal(b"null")
+        if isinstance(value, bool):
+            return self.literal(b"true") if value else self.literal(b"false")
+        if isinstance(value, int):
+            return self.integer(value)
+        return self.number(value) if isinstance(value, float) else self.raw(value)
+
+    cpdef bytes take(self):
+        """Returns all that was written, and starts afresh."""
+        taken = PyBytes_FromStringAndSize(<char*>self.data, self.length)
+        self.clear()
+        return taken
+
+    cpdef str take_str(self):
+        taken = PyUnicode_DecodeUTF8(<char*>self.data, self.length, NULL)
+        self.clear()
+        return taken
+
+    cdef inline int put(self, const void* json, Py_ssize_t length) except -1:
+        memcpy(self._reserve(length), json, length)
+        self.length += length
+        return 0
+
+    cdef inline int literal(self, const char* json) except -1:
+        return self.put(json, strlen(json))
+
+    cdef inline uint8_t* _reserve(self, Py_ssize_t extra) except NULL:
+        """Makes room for `extra` bytes, and returns where they go."""
+        if extra >= self._capacity - self.length:
+            self._grow(extra)
+        return self.data + self.length
+
+    cdef int _end_list(self, char bracket) except -1:
+        """Closes an array or an object, each of whose items was written with a comma after it."""
+        self.length -= self.data[self.length - 1] == c","
+        return self.put(&bracket, 1)
+
+    cdef int _grow(self, Py_ssize_t extra) except -1:
+        if extra > (PY_SSIZE_T_MAX >> 2) - self.length:
+            raise MemoryError()
+        cdef Py_ssize_t capacity = max(256, 2 * (self.length + extra))
+        cdef void* block = PyMem_Realloc(self.data, capacity)
+        if block == NULL:
+            raise MemoryError()
+        self.data = <uint8_t*>block
+        self._capacity = capacity
+        return 0
+
+    cdef void clear(self) noexcept:
+        self.length = 0
+        if self._capacity > LARGEST_KEPT_BUFFER:
+            PyMem_Free(self.data)
+            self.data = NULL
+            self._capacity = 0
+
+
+cdef inline uint8_t* write_in_string(uint8_t* out, uint32_t code) noexcept:
+    if 0x20 <= code < 0x80 and code != c'"' and code != c"\\":
+        out[0] = <uint8_t>code
+        return out + 1
+    if code >= 0x80 and code != 0x85 and code | 1 != 0x2029 and not 0xD800 <= code < 0xE000:
+        return write_multibyte(out, code)
+    return write_escape(out, code)
+
+
+cdef inline uint8_t* write_multibyte(uint8_t* out, uint32_t code) noexcept:
+    cdef int position, length = 2 + (code >= 0x800) + (code >= 0x10000)
+    for position in range(length - 1, 0, -1):
+        out[position] = 0x80 | code & 0x3F
+        code >>= 6
+    out[0] = <uint8_t>(0xFF00 >> length | code)
+    return out + length
+
+
+cdef uint8_t* write_escape(uint8_t* out, uint32_t code) noexcept:
+    cdef int position
+    out[0] = c"\\"
+    if code == c'"' or code == c"\\":
+        out[1] = <uint8_t>code
+        return out + 2
+    if 0x08 <= code <= 0x0D and SHORT_ESCAPES[code - 0x08]:
+        out[1] = SHORT_ESCAPES[code - 0x08]
+        return out + 2
+    out[1] = c"u"
+    for position in range(4):
+        out[2 + position] = HEX_DIGITS[code >> (12 - 4 * position) & 0xF]
+    return out + LONGEST_ESCAPE

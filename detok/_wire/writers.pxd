@@ -1,0 +1,102 @@
+cimport cython
+from libc.stdint cimport int64_t, uint8_t
+
+
+@cython.final
+@cython.no_gc
+cdef class JsonWriter:
+    cdef uint8_t* data
+    cdef Py_ssize_t length  # lower it to drop what was written last
+    cdef Py_ssize_t _capacity
+
+    cpdef int raw(self, bytes json) except -1
+    cpdef int string(self, str text) except -1
+    cpdef int integer(self, int64_t value) except -1
+    cpdef int number(self, double value) except -1
+    cpdef int value(self, object value) except -1
+    cpdef bytes take(self)
+    cpdef str take_str(self)
+
+    cdef int put(self, const void* json, Py_ssize_t length) except -1
+    cdef int literal(self, const char* json) except -1
+    cdef void clear(self) noexcept
+    cdef uint8_t* _reserve(self, Py_ssize_t extra) except NULL
+    cdef int _grow(self, Py_ssize_t extra) except -1
+    cdef int _end_list(self, char bracket) except -1
+
+
+cdef enum:
+    FRAGMENT_BYTES = 118
+
+cdef struct Fragment:
+    # One id's token as a JSON string, then its bytes as a JSON array.
+    int64_t id
+    uint8_t token_length  # 0 in an empty slot
+    uint8_t array_length
+    uint8_t data[FRAGMENT_BYTES]
+
+cdef struct Score:
+    int64_t id
+    double logprob
+
+
+@cython.final
+cdef class LogprobEntries:
+    cdef object _describe
+    cdef Fragment* _fragments
+
+    cdef bint _open(self, JsonWriter out, const Score* score) except -1
+    cdef bint _open_and_keep(self, JsonWriter out, const Score* score) except -1
+
+
+cdef struct Row:
+    Py_ssize_t width  # that many Scores follow
+
+
+@cython.final
+cdef class Logprobs:
+    cdef public Py_ssize_t position
+    cdef LogprobEntries _entries
+    cdef object _in_context
+    cdef Py_ssize_t _top, _count
+    cdef JsonWriter _rows
+
+    cpdef int add(self, ids, values, Py_ssize_t first=*, Py_ssize_t count=*) except -1
+    cpdef int keep(self, Py_ssize_t count) except -1
+    cpdef int write(self, JsonWriter out) except -1
+    cpdef Py_ssize_t write_for_completion(self, JsonWriter out, Py_ssize_t offset) except -1
+
+    cdef Py_ssize_t _add_arrays(self, ids, values, Py_ssize_t first, Py_ssize_t count) except -2
+    cdef int _add_lists(self, tuple id_rows, tuple value_rows) except -1
+    cdef Row* _new_row(self, Py_ssize_t* width) except NULL
+    cdef void _add_score(self, Row* row, int64_t id, double logprob) noexcept
+    cdef void _end_row(self, Row* row) noexcept
+    cdef int _write_entries(self, JsonWriter out, char separator) except -1
+    cdef int _open_entry(self, JsonWriter out, const Score* score, Py_ssize_t row) except -1
+    cdef str _token(self, int64_t id, Py_ssize_t row)
+
+
+cdef class Events:
+    cdef readonly JsonWriter out
+    cdef public bytes head, tail, ending
+    cdef public Py_ssize_t sequence
+    cdef readonly str section
+    cdef readonly tuple call
+    cdef readonly Py_ssize_t count
+    cdef readonly list history
+    cdef Py_ssize_t _number
+    cdef list _pieces
+    cdef object _call_id
+    cdef str _own_id
+
+    cpdef int part(self, str section, Py_ssize_t number, str text) except -1
+    cpdef int write(self, list parts) except -1
+    cpdef int text(self, str section, Py_ssize_t number, str text) except -1
+    cpdef int begin_call(self, Py_ssize_t number, str name) except -1
+    cpdef int close(self, bint is_whole=*) except -1
+    cpdef int reopen(self) except -1
+
+    cdef bint _is_open(self, str section, Py_ssize_t number) except -1
+    cdef int _delta(self, str text) except -1
+    cdef tuple _save(self)
+    cdef int _restore(self, tuple saved) except -1
