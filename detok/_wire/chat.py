@@ -31,16 +31,25 @@ class ChatEvents(Events):
     def delta(self, delta: dict[str, Any] | bytes) -> None:
         self.out.raw(self._start + dumps(delta) + self.ending)
 
+    def blank(self) -> None:
+        self.delta(b"{}")
+
     def open_text(self, section: str, number: int) -> None:
-        if section == "tool_arguments":
-            call = b'{"tool_calls":[{"index":%d,"function":{"arguments":' % number
-            self.head, self.tail = self._start + call, b"}}]}"
-        else:
-            self.head, self.tail = b"%b{%b:" % (self._start, dumps(section)), b"}"
+        self.head, self.tail = b"%b{%b:" % (self._start, dumps(section)), b"}"
 
     def open_call(self, number: int, id: str, name: str) -> None:
         self.delta({"tool_calls": [{"index": number, **_tool_call(id, name, "")}]})
-        self.open_text("tool_arguments", number)
+        self.resume_call(number)
+
+    def resume_call(self, number: int) -> None:
+        self.head = self._start + b'{"tool_calls":[{"index":%d,"function":{"arguments":' % number
+        self.tail = b"}}]}"
+
+    def whole_call(self, number: int, name: str, arguments: str) -> None:
+        if self.history is not None:
+            return super().whole_call(number, name, arguments)
+        call = _tool_call(self.call_id(number), name, arguments)
+        self.delta({"tool_calls": [{"index": number, **call}]})
 
     def message(self) -> dict[str, Any]:
         """What the deltas of the history add up to."""

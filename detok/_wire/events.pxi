@@ -20,17 +20,37 @@ cdef class Events:
 
     def __init__(self, JsonWriter out not None, call_id=None, bint keeps_history=False):
         """`call_id(number)` names a call that the model gave no id."""
-        self.out, self._call_id = out, call_id
+        self.out, self.call_id = out, call_id
         self.history = [] if keeps_history else None
 
     def open_text(self, section, number):
-        """A protocol starts some text here, or arguments whose name was sent before a move."""
+        """A protocol starts some text here."""
 
     def open_call(self, number, id, name):
         """A protocol starts a call here."""
 
+    def resume_call(self, number):
+        """A protocol goes on here with a call that another writer began."""
+        raise ValueError("a call's arguments came with no name before them")
+
     def close_part(self):
         """A protocol ends the open part here. The last item of `history` is that part."""
+
+    def blank(self):
+        """A protocol that puts logprobs and the finish in a delta writes an empty one here."""
+
+    def event(self, str type not None, **fields):
+        """Writes an event that has a name."""
+        fields = {"type": type, **fields}
+        if self.sequence >= 0:
+            fields["sequence_number"] = self.sequence
+            self.sequence += 1
+        self.out.raw(b"event: %b\ndata: %b\n\n" % (type.encode(), dumps(fields)))
+
+    def whole_call(self, number, name, arguments):
+        self.begin_call(number, name)
+        self.text(ARGUMENTS, number, arguments)
+        self.close()
 
     cpdef int part(self, str section, Py_ssize_t number, str text) except -1:
         """Writes a part of a request that has a format."""
@@ -40,6 +60,10 @@ cdef class Events:
             self.begin_call(number, text)
         elif section == "tool_end":
             self.close(text == "whole")
+        elif section == ARGUMENTS and not self._is_open(section, number):
+            self.resume_call(number)
+            self.section, self._number = section, number
+            self._delta(text)
         else:
             self.text(section, number, text)
         return 0
@@ -59,7 +83,7 @@ cdef class Events:
 
     cpdef int begin_call(self, Py_ssize_t number, str name) except -1:
         self.close()
-        self.call = (self._own_id or self._call_id(number), name)
+        self.call = (self._own_id or self.call_id(number), name)
         self.section, self._number, self._own_id = ARGUMENTS, number, None
         self.open_call(number, *self.call)
         return 0

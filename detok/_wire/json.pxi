@@ -4,10 +4,12 @@
 # the end of a line (U+0085, U+2028, U+2029) and lone surrogates, which UTF-8 cannot hold.
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_KIND, PyUnicode_READ
 from libc.math cimport fabs, isfinite, signbit
+from libc.stdint cimport uint32_t
+from libc.string cimport strlen
 
 cdef enum:
     LONGEST_ESCAPE = 6
@@ -101,7 +103,7 @@ cdef class JsonWriter:
         if isinstance(value, bool):
             return self.literal(b"true") if value else self.literal(b"false")
         if isinstance(value, int):
-            return self.integer(value)
+            return self.raw(b"%d" % value) if value >> 62 else self.integer(value)
         return self.number(value) if isinstance(value, float) else self.raw(value)
 
     cpdef bytes take(self):

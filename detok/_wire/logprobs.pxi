@@ -1,5 +1,6 @@
 # Logprobs, from an engine's arrays or lists to OpenAI's JSON. Relies on JsonWriter.
 
+import weakref
 from collections.abc import Sequence
 
 from detok._describe import describe
@@ -7,7 +8,10 @@ from detok._describe import describe
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_CheckBuffer
 from cpython.exc cimport PyErr_Clear
 from cpython.float cimport PyFloat_AsDouble
+from cpython.mem cimport PyMem_Calloc
 from cpython.object cimport PyObject
+from libc.stdint cimport int32_t
+from libc.string cimport memchr
 
 from detok._parts._ids cimport checked_id, small_int
 
@@ -76,12 +80,25 @@ cdef class LogprobEntries:
         return True
 
 
+cdef object ENTRIES = weakref.WeakKeyDictionary()
+
+
+cdef LogprobEntries entries_of(vocab):
+    """The one cache of a `Vocab`, which goes when that does."""
+    found = ENTRIES.get(vocab)
+    if found is None:
+        weak = weakref.proxy(vocab)
+        made = LogprobEntries(lambda id: (weak.token_texts([id])[0], weak.token_bytes(id)))
+        found = ENTRIES.setdefault(vocab, made)
+    return found
+
+
 @cython.final
 cdef class Logprobs:
     """One choice's rows that wait for their event. A row is the sampled id, then its rivals.
 
     With `top` at 0 or more, rows follow vLLM's rule: `top + 1` columns are read, an id counts once,
-    and the alternatives are the first `top` ids, the sampled one included.
+    the alternatives are the first `top` ids, the sampled one included, and NaN is written as null.
     `in_context(id, position)` gives the text of an id that has none of its own.
     """
 
@@ -136,10 +153,11 @@ cdef class Logprobs:
             scores, best = scores_of(row), {}  # ids with the same text share a key
             for column in range(row.width):
                 token = self._token(scores[column].id, at)
-                best[token] = max(scores[column].logprob, <double>best.get(token, NO_PROBABILITY))
+                if best.get(token) is None or scores[column].logprob > best[token]:
+                    best[token] = finite_or_none(scores[column].logprob)
             token = next(iter(best))
             offsets.append(offset)
-            logprobs.append(scores.logprob)
+            logprobs.append(finite_or_none(scores.logprob))
             tokens.append(token)
             rivals.append(best)
             offset, row = offset + len(token), next_row(row)
@@ -214,7 +232,7 @@ cdef class Logprobs:
         cdef Py_ssize_t place = row.width if self._top < 0 else 0
         while place < row.width and scores[place].id != id:
             place += 1
-        if not isfinite(logprob) or (self._top >= 0 and logprob < NO_PROBABILITY):
+        if (not isfinite(logprob)) if self._top < 0 else logprob < NO_PROBABILITY:
             logprob = NO_PROBABILITY
         scores[place] = Score(id, logprob)
         row.width += place == row.width
@@ -273,9 +291,16 @@ cdef inline Row* next_row(Row* row) noexcept:
     return <Row*>(scores_of(row) + row.width)
 
 
+cdef inline object finite_or_none(double value):
+    return value if isfinite(value) else None
+
+
 cdef inline int write_logprob_field(JsonWriter out, double logprob) except -1:
     out.literal(b',"logprob":')
-    out.number(logprob)
+    if isfinite(logprob):
+        out.number(logprob)
+    else:
+        out.literal(b"null")
     return out.literal(b',"bytes":')
 
 

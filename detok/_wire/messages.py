@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from detok._wire.writers import Events, JsonWriter, dumps
+from detok._wire.writers import Events, JsonWriter
 
 _DELTA = b'event: content_block_delta\ndata: {"type":"content_block_delta","index":%d,"delta":%b'
 _THINKING = {"type": "thinking", "thinking": "", "signature": ""}
@@ -22,9 +22,6 @@ class MessagesEvents(Events):
     ) -> None:
         super().__init__(out, call_id, keeps_history)
         self._signature, self._thinking, self.ending = signature, thinking, b"}}\n\n"
-
-    def event(self, type: str, **fields: object) -> None:
-        self.out.raw(b"event: %b\ndata: %b\n\n" % (type.encode(), dumps({"type": type, **fields})))
 
     def open_text(self, section: str, number: int) -> None:
         if section == "reasoning":

@@ -1,6 +1,9 @@
 # Numbers as decimal digits. Each function writes at `out`, and returns the new end.
 
+cimport cython
 from libc.math cimport floor
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy, memset
 
 cdef enum:
     LONGEST_NUMBER = 32

@@ -80,13 +80,13 @@ cdef class Events:
     cdef readonly JsonWriter out
     cdef public bytes head, tail, ending
     cdef public Py_ssize_t sequence
+    cdef readonly object call_id
     cdef readonly str section
     cdef readonly tuple call
     cdef readonly Py_ssize_t count
     cdef readonly list history
     cdef Py_ssize_t _number
     cdef list _pieces
-    cdef object _call_id
     cdef str _own_id
 
     cpdef int part(self, str section, Py_ssize_t number, str text) except -1

@@ -52,6 +52,18 @@ def test_completion_logprobs_keep_the_best_of_equal_texts():
     }
 
 
+def test_what_is_no_number_is_null_and_a_short_row_is_whole():
+    rows, out = rows_of(list), JsonWriter()
+    rows.keep(0)
+    rows.add([[0, 1]], [[np.nan, np.inf]])
+    rows.write(out)
+    (entry,) = logprobs_in(out)["content"]
+    assert [each["logprob"] for each in (entry, *entry["top_logprobs"])] == [None] * 3
+    rows.add([[0, 1]], [[np.nan, -np.inf]])
+    rows.write_for_completion(out, 0)
+    assert logprobs_in(out)["top_logprobs"] == [{"a": None, "b": -9999}]
+
+
 @pytest.mark.parametrize("form", [list, np.array])
 def test_rows_that_are_not_there_add_nothing(form):
     rows = rows_of(form)
