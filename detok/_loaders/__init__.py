@@ -7,9 +7,9 @@ and `_plan` picks the kernel. No tokenizer library is imported until a source ne
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from detok._loaders import _files, sources
-from detok._loaders._config import ModelConfig, read_config
 from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import LoadError, SourceTypeError, naming
 from detok._loaders._plan import Plan, settle, with_library
@@ -35,22 +35,16 @@ def load(
     return _open(source, revision, subfolder, special_tokens).vocab
 
 
-def open_source(
-    source: object,
-    *,
-    revision: str | None = None,
-    subfolder: str | os.PathLike[str] | None = None,
-    special_tokens: Mapping[str, int] | None = None,
-) -> Plan:
+def open_source(source: object, **options: Any) -> Plan:
     """As `load`, but the result also has the library's own decode to compare with."""
-    return with_library(_open(source, revision, subfolder, special_tokens))
+    return with_library(_open(source, **options))
 
 
 def _open(
     source: object,
-    revision: str | None,
-    subfolder: str | os.PathLike[str] | None,
-    special_tokens: Mapping[str, int] | None,
+    revision: str | None = None,
+    subfolder: str | os.PathLike[str] | None = None,
+    special_tokens: Mapping[str, int] | None = None,
 ) -> Plan:
     if not isinstance(revision, str | None):
         raise SourceTypeError(f"revision must be a string, not {revision!r}")
@@ -68,8 +62,13 @@ def _open(
                 return Plan("a Vocab", "it was made with it", table=None, vocab=source)
             return settle(sources.object_plan(source))
     with naming(os.fsdecode(source) or "''"):
-        path, config_files = _files.locate(source, revision, os.fsdecode(subfolder or ""))
-        config = ModelConfig() if config_files is None else read_config(config_files)
+        path, config = _files.locate(source, revision, os.fsdecode(subfolder or ""))
     with naming(path), TokenizerFile.open(path) as file:
         plan = sources.file_plan(file, replace(config, special_tokens=special_tokens))
-        return settle(replace(plan, eos_ids=plan.eos_ids | config.eos_ids))
+        plan = replace(
+            plan,
+            eos_ids=plan.eos_ids | config.eos_ids,
+            chat_template=plan.chat_template or config.chat_template,
+            model_types=plan.model_types + config.model_types,
+        )
+        return settle(plan)

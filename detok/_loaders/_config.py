@@ -1,4 +1,4 @@
-"""What a model's other files add to its tokenizer file: tokens, special flags and end tokens.
+"""What a model's other files add to its tokenizer file: tokens, end tokens, the chat template.
 
 The rules are those of transformers' `AutoTokenizer`.
 """
@@ -17,7 +17,12 @@ from detok._loaders._errors import LoadError, check_id, naming
 TOKENIZER_CONFIG, MODEL_CONFIG = "tokenizer_config.json", "config.json"
 GENERATION_CONFIG = "generation_config.json"
 SPECIAL_TOKENS_MAP, ADDED_TOKENS = "special_tokens_map.json", "added_tokens.json"
-CONFIG_FILES = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG, SPECIAL_TOKENS_MAP, ADDED_TOKENS)
+TOOL_TEMPLATE, CHAT_TEMPLATE = "additional_chat_templates/tool_use.jinja", "chat_template.jinja"
+PROCESSOR_TEMPLATE = "chat_template.json"
+CONFIG_FILES = (
+    *(TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG, SPECIAL_TOKENS_MAP, ADDED_TOKENS),
+    *(TOOL_TEMPLATE, CHAT_TEMPLATE, PROCESSOR_TEMPLATE),
+)
 
 # In the order in which they get ids.
 ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
@@ -39,6 +44,8 @@ CLASS_DEFAULTS = {
 T5_SENTINELS, MOST_SENTINELS = 100, 4096
 
 T = TypeVar("T")
+Find = Callable[[str], Path | None]
+"""Gives the path of one of `CONFIG_FILES`, or None if the model has no such file."""
 
 
 class Token(NamedTuple):
@@ -82,8 +89,13 @@ class ModelConfig:
 
     eos_ids: frozenset[int] = frozenset()
 
+    chat_template: str | None = None
+
+    model_types: tuple[str, ...] = ()
+    """The model's type, then that of the language model inside it."""
+
     is_present: bool = False
-    """Whether the model has any of `CONFIG_FILES`."""
+    """Whether the model has any config."""
 
     special_tokens: Mapping[str, int] | None = None
     """The argument of `load`."""
@@ -117,11 +129,14 @@ class ModelConfig:
         return frozenset(() if id is None else (id,))
 
 
-def read_config(files: Mapping[str, Path]) -> ModelConfig:
-    """`files` has the path of each of `CONFIG_FILES` that the model has."""
+def read_config(find: Find) -> ModelConfig:
+    present = []
 
     def read(name: str, interpret: Callable[[dict[str, Any]], T]) -> T:
-        return read_object(files[name], interpret) if name in files else interpret({})
+        if (path := find(name)) is None:
+            return interpret({})
+        present.append(path)
+        return read_object(path, interpret)
 
     model, eos_ids = read(MODEL_CONFIG, lambda document: (document, _eos_ids(document)))
     settings, listed, (roles, extra, additional) = read(
@@ -150,8 +165,35 @@ def read_config(files: Mapping[str, Path]) -> ModelConfig:
         is_generic=family in GENERIC_CLASSES,
         has_own_class=_has_own_class(settings.get("auto_map")),
         eos_ids=eos_ids | read(GENERATION_CONFIG, _eos_ids),
-        is_present=bool(files),
+        is_present=bool(present),
+        chat_template=_template_in_file(find(TOOL_TEMPLATE))
+        or _template_in_file(find(CHAT_TEMPLATE))
+        or template_for_tools(settings.get("chat_template"))
+        or template_for_tools(read(PROCESSOR_TEMPLATE, dict).get("chat_template")),
+        model_types=tuple(
+            str(part["model_type"])
+            for part in (model, model.get("text_config"))
+            if isinstance(part, dict) and part.get("model_type")
+        ),
     )
+
+
+def template_for_tools(templates: object) -> str | None:
+    """A model's one chat template, or of several named ones the one for a chat with tools."""
+    if isinstance(templates, list):
+        named = [entry for entry in templates if isinstance(entry, dict)]
+        templates = {str(entry.get("name")): entry.get("template") for entry in named}
+    if isinstance(templates, dict):
+        first = next(iter(templates.values()), None)
+        templates = templates.get("tool_use") or templates.get("default") or first
+    return templates if isinstance(templates, str) and templates.strip() else None
+
+
+def _template_in_file(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    with naming(path.name), TokenizerFile.open(path) as file:
+        return template_for_tools(file.text)
 
 
 def read_object(path: Path, interpret: Callable[[dict[str, Any]], T]) -> T:

@@ -1,12 +1,13 @@
-"""Finds the tokenizer file that a path or a hub name stands for, and the configs beside it."""
+"""Finds the tokenizer file that a path or a hub name stands for, and reads its configs."""
 
 import os
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from detok._loaders._config import CONFIG_FILES
+from detok._loaders._config import CHAT_TEMPLATE, CONFIG_FILES, ModelConfig, read_config
 from detok._loaders._errors import LoadError
 from detok._loaders._hub import Repository
 
@@ -33,8 +34,7 @@ FILE_ENDING = re.compile(r"\.(json|model(\.v\w+)?|tiktoken|txt|gguf|spm|bpe|voca
 ONLY_FOR_THE_HUB = "revision is only for a hub name"
 ONLY_FOR_MODELS = "subfolder is only for a hub name or a folder"
 
-Located = tuple[Path, dict[str, Path] | None]
-"""The tokenizer file, and its model's config files by name; None if the path is one file's."""
+Located = tuple[Path, ModelConfig]
 
 
 def locate(source: str | os.PathLike[str], revision: str | None, subfolder: str) -> Located:
@@ -52,7 +52,7 @@ def locate(source: str | os.PathLike[str], revision: str | None, subfolder: str)
         return _in_folder(path, subfolder)
     if subfolder:
         raise LoadError(f"{ONLY_FOR_MODELS}, and this is a file")
-    return path, None
+    return path, ModelConfig()
 
 
 def _in_folder(model: Path, subfolder: str) -> Located:
@@ -62,12 +62,16 @@ def _in_folder(model: Path, subfolder: str) -> Located:
     names = os.listdir(folder)
     if (name := _preferred(names, LOCAL_PATTERNS, folder)) is None:
         raise LoadError(_why_none("the folder", names))
-    configs = {config: _matching(names, config) for config in CONFIG_FILES}
-    return folder / name, {config: folder / found[0] for config, found in configs.items() if found}
+
+    def find(config: str) -> Path | None:
+        path = folder / next(iter(_matching(names, config)), config)
+        return path if os.path.lexists(path) else None
+
+    return folder / name, read_config(find)
 
 
 def _on_the_hub(repository: Repository) -> Located:
-    with repository.fetching(CONFIG_FILES) as configs:
+    with repository.fetching(CONFIG_FILES) as find:
         path = repository.first_of(NAMES)
         if path is None:
             names = repository.list_files()
@@ -75,7 +79,10 @@ def _on_the_hub(repository: Repository) -> Located:
             path = repository.first_of([name] if name else [] if names else VERSIONED_NAMES)
         if path is None:
             raise repository.failure(_why_none("the hub model", names))
-        return path, configs()
+        config = read_config(find)
+    if CHAT_TEMPLATE in repository.unknown:  # a template would overrule the model type
+        config = replace(config, model_types=())
+    return path, config
 
 
 def _matching(names: Collection[str], pattern: str) -> list[str]:

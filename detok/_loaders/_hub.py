@@ -2,15 +2,20 @@
 
 import glob
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from detok._loaders._config import MODEL_CONFIG, TOKENIZER_CONFIG
+from detok._loaders._config import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG, Find
 from detok._loaders._errors import LoadError, logger, require, summary
 
 LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
-FORBIDDEN, NOT_FOUND = 403, 404
+UNAUTHORIZED, FORBIDDEN, NOT_FOUND = 401, 403, 404
+# The errors of httpx and of requests for a connection that was never made.
+NO_CONNECTION = re.compile("Connect(Error|Timeout)|ProxyError|MaxRetryError|OfflineMode")
+# A mirror's answer that a file is absent is not cached, so only the usual files get a warning.
+USUAL_CONFIGS = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG)
 
 
 class Repository:
@@ -22,6 +27,8 @@ class Repository:
         self._subfolder = "/".join(Path(subfolder.strip("/")).parts)
         self._forbidden = False  # mirrors answer 403 as well as 404 for a file that they lack
         self._unreachable: str | None = None  # why only the cache is read from now on
+        self._has_answered = False
+        self.unknown: dict[str, str] = {}  # the configs that may exist, and why each was not had
 
     def first_of(self, filenames: Sequence[str]) -> Path | None:
         for filename in filenames:
@@ -60,48 +67,62 @@ class Repository:
         return LoadError(missing)
 
     @contextmanager
-    def fetching(self, filenames: Sequence[str]) -> Iterator[Callable[[], dict[str, Path]]]:
-        """Fetches files in the background. Gives a call that waits for those that exist."""
-        from concurrent.futures import ThreadPoolExecutor
+    def fetching(self, filenames: Sequence[str]) -> Iterator[Find]:
+        """Fetches configs in the background. A failure counts only for a file that is asked for."""
+        from concurrent.futures import ThreadPoolExecutor, wait
 
-        def collect() -> dict[str, Path]:
-            found = dict(zip(filenames, results, strict=True))
-            if unknown := {name: why for name, why in found.items() if isinstance(why, str)}:
-                logger.warning(
-                    "%s: loaded without its %s, because %s. "
-                    "Added tokens, special tokens and end tokens may be missing.",
-                    self._name,
-                    " and ".join(unknown),
-                    next(iter(unknown.values())),
-                )
-            return {name: path for name, path in found.items() if isinstance(path, Path)}
-
-        self._hub.hf_hub_download  # noqa: B018 - its first use imports, which threads would race to
-        with ThreadPoolExecutor(len(filenames)) as pool:
-            results = pool.map(self._optional, filenames)
-            yield collect
-
-    def _optional(self, filename: str) -> Path | str | None:
-        """The file, None if it is taken to be absent, or else why it is not known."""
-        path, cached = posixpath.join(self._subfolder, filename), None
-        try:
-            cached = self._hub.try_to_load_from_cache(self._name, path, revision=self._revision)
-            if not isinstance(cached, str):
-                # With no network, a download of a file that is not cached retries for long.
-                url = self._hub.hf_hub_url(self._name, path, revision=self._revision)
-                try:
-                    self._hub.get_hf_file_metadata(url)
-                except self._errors.EntryNotFoundError:
-                    if cached is not None:
-                        return None  # else the download notes it in the cache
-            return self._download(filename)
-        except Exception as error:
-            status = _status(error)
-            if status == NOT_FOUND or (cached is not None and not isinstance(cached, str)):
+        def find(filename: str) -> Path | None:
+            wait(futures.values())
+            try:
+                return futures[filename].result()
+            except Exception as error:
+                self._do_without(filename, error)
                 return None
-            # A mirror's word that a file is absent is not cached, so only the main ones are missed.
-            needed = {FORBIDDEN: [TOKENIZER_CONFIG], None: [TOKENIZER_CONFIG, MODEL_CONFIG]}
-            return self._why(error) if filename in needed.get(status, [filename]) else None
+
+        self._hub.hf_hub_download  # noqa: B018 - import it once, before the threads race to do so
+        with ThreadPoolExecutor(len(filenames)) as pool:
+            futures = {filename: pool.submit(self._config, filename) for filename in filenames}
+            yield find
+        if missed := [filename for filename in USUAL_CONFIGS if filename in self.unknown]:
+            logger.warning(
+                "%s: loaded without its %s, because %s. The %s listed there are unknown.",
+                self._name,
+                " and ".join(missed),
+                self.unknown[missed[0]],
+                "added tokens and end tokens" if TOKENIZER_CONFIG in missed else "end tokens",
+            )
+
+    def _config(self, filename: str) -> Path | None:
+        """The file, or None if the hub or the cache says that the model has none."""
+        path = posixpath.join(self._subfolder, filename)
+        cached = self._hub.try_to_load_from_cache(self._name, path, revision=self._revision)
+        if isinstance(cached, str):
+            return self._download(filename)
+        is_noted_absent = cached is not None
+        try:
+            # This fails at once with no network, where a download would retry for long.
+            url = self._hub.hf_hub_url(self._name, path, revision=self._revision)
+            self._hub.get_hf_file_metadata(url)
+        except Exception as error:
+            self._has_answered |= _status(error) is not None
+            if not is_noted_absent and _status(error) != NOT_FOUND:
+                raise
+            if not is_noted_absent and isinstance(error, self._errors.EntryNotFoundError):
+                with suppress(Exception):
+                    self._download(filename)  # notes the absence in the cache, for offline use
+            return None
+        self._has_answered = True
+        return self._download(filename)
+
+    def _do_without(self, filename: str, error: Exception) -> None:
+        """Raises unless a retry is of no use: there is no network, or the hub refuses the file."""
+        status, why = _status(error), self._why(error)
+        is_offline = not self._has_answered and NO_CONNECTION.search(repr(list(_causes(error))))
+        if not is_offline and status not in (UNAUTHORIZED, FORBIDDEN):
+            raise LoadError(f"its {filename} is not cached, and {why}: try again") from error
+        is_gated = isinstance(error, self._errors.GatedRepoError)
+        if status != FORBIDDEN or is_gated or filename == TOKENIZER_CONFIG:
+            self.unknown[filename] = why
 
     def _download(self, filename: str, cache_only: bool = False) -> Path:
         path = posixpath.join(self._subfolder, filename)
@@ -122,7 +143,7 @@ class Repository:
         elif status in (FORBIDDEN, NOT_FOUND):
             self._forbidden |= status == FORBIDDEN
             return
-        elif status == 401:
+        elif status == UNAUTHORIZED:
             refusal = f"the hub refused it (HTTP 401): {LOG_IN}"
         elif status or self._unreachable or isinstance(error, errors.LocalEntryNotFoundError):
             self._unreachable = self._unreachable or self._why(error)
@@ -137,7 +158,9 @@ class Repository:
             return f"the hub answered with HTTP {status}"
         if any(isinstance(cause, self._errors.OfflineModeIsEnabled) for cause in causes):
             return "offline mode is on (HF_HUB_OFFLINE)"
-        return f"the hub cannot be reached: no network? ({summary(causes[-1])})"
+        if NO_CONNECTION.search(repr(causes)):
+            return f"the hub cannot be reached: no network? ({summary(causes[-1])})"
+        return f"the download from the hub failed ({summary(causes[-1])})"
 
 
 def _status(error: Exception) -> int | None:

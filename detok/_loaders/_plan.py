@@ -41,6 +41,11 @@ class Plan:
 
     eos_ids: frozenset[int] = frozenset()
 
+    chat_template: str | None = None
+
+    model_types: tuple[str, ...] = ()
+    """As `model_type` in config.json spells them. The first that has a format counts."""
+
     decode: Decode | None = None
     """The library's one-shot `decode(ids, skip_special_tokens)`, less the ids it does not know."""
 

@@ -32,7 +32,7 @@ def written_rank_file(data):
 
 
 def config(data):
-    text = '{"added_tokens_decoder":' + _content.as_text(data) + "}"
+    text = '{"added_tokens_decoder":' + data.decode(errors="replace") + "}"
     for id, token in _config.listed_tokens(_content.parse_json(text)).items():
         assert 0 <= id < 2**24
         assert isinstance(token.content, str)

@@ -1,4 +1,5 @@
-/* Prints a line for each id of a GGUF file: its bytes with special tokens shown, then skipped. */
+/* Prints a line for each id of a GGUF file: whether it ends a generation, then its bytes with
+   special tokens shown and with them skipped. */
 
 #include <llama.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@ int main(int count, char **arguments) {
     if (!model) return 1;
     const struct llama_vocab *vocab = llama_model_get_vocab(model);
     for (int id = 0; id < llama_vocab_n_tokens(vocab); id++) {
+        printf("%02x,", llama_vocab_is_eog(vocab, id));
         for (int shown = 1; shown >= 0; shown--) {
             char piece[4096];
             int length = llama_token_to_piece(vocab, id, piece, sizeof piece, 0, shown);

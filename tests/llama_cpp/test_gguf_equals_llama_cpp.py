@@ -1,4 +1,4 @@
-"""Every id of real vocabularies in GGUF files, against llama.cpp's `llama_token_to_piece`.
+"""Every id of real vocabularies in GGUF files, against llama.cpp's pieces and end tokens.
 
 LLAMA_CPP_PREFIX is where llama.cpp is installed, with its include/ and lib/.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import real_tokenizers as real
-from gguf_files import BYTE, CONTROL, NORMAL, UNKNOWN, UNUSED, USER_DEFINED, write_gguf
+from gguf_files import BYTE, CONTROL, END_CASES, NORMAL, UNKNOWN, UNUSED, USER_DEFINED, write_gguf
 
 import detok
 
@@ -81,19 +81,33 @@ VOCABULARIES = {
 }
 
 
-@pytest.mark.parametrize("name", VOCABULARIES)
-def test_every_id(print_pieces, tmp_path, name):
-    read, model, settings = VOCABULARIES[name]
-    tokens = read() | MORE
-    kinds = list(tokens.values())
-    path = write_gguf(
-        tmp_path / "a.gguf", model, list(tokens), kinds, other=MODEL_SHAPE, **settings
-    )
+def read_by_both(print_pieces, path, model, tokens, settings):
+    """The `Vocab`, and llama.cpp's end tokens and two pieces for each id."""
+    write_gguf(path, model, list(tokens), list(tokens.values()), other=MODEL_SHAPE, **settings)
     done = subprocess.run([print_pieces, path], capture_output=True)
     assert done.returncode == 0, done.stderr[-2000:]
     rows = [list(map(bytes.fromhex, line.split(","))) for line in done.stdout.decode().splitlines()]
-    vocab = detok.load(path)
     assert len(rows) == len(tokens)
+    ends = {id for id, row in enumerate(rows) if any(row[0])}
+    return detok.load(path), ends, [row[1:] for row in rows]
+
+
+@pytest.mark.parametrize("case", END_CASES)
+@pytest.mark.parametrize("kind", [NORMAL, CONTROL])
+def test_end_tokens(print_pieces, tmp_path, case, kind):
+    texts, settings, _ = END_CASES[case]
+    tokens = dict.fromkeys(texts.split(), kind) | dict.fromkeys("abĊ", NORMAL)
+    settings = MERGES | {"pre": "gpt-2", "bos_token_id": 0} | settings
+    vocab, ends, _ = read_by_both(print_pieces, tmp_path / "a.gguf", "gpt2", tokens, settings)
+    assert vocab.eos_ids == ends
+
+
+@pytest.mark.parametrize("name", VOCABULARIES)
+def test_every_id(print_pieces, tmp_path, name):
+    read, model, settings = VOCABULARIES[name]
+    tokens, settings = read() | MORE, settings | {"eos_token_id": 0}
+    vocab, ends, rows = read_by_both(print_pieces, tmp_path / "a.gguf", model, tokens, settings)
+    assert vocab.eos_ids == ends
     assert list(map(vocab.token_bytes, range(len(vocab)))) == [shown for shown, _ in rows]
     for column, skip in enumerate((False, True)):
         joined = b"".join(row[column] for row in rows).decode(errors="replace")

@@ -27,14 +27,20 @@ SAVED_AS = {
     "trailing spaces": lambda content: content.replace(b"\n", b" \t\n"),
     "no last newline": bytes.rstrip,
     "UTF-16": lambda content: content.decode().encode("utf-16"),
+    "UTF-16 with no mark": lambda content: ("\n\n" + content.decode()).encode("utf-16-le"),
+    "big-endian UTF-16": lambda content: content.decode().encode("utf-16-be"),
+    "UTF-32": lambda content: content.decode().encode("utf-32"),
 }
 BROKEN = {
     "empty": (b"", "is empty"),
     "blank": (codecs.BOM_UTF8 + b" \r\n", "is empty"),
     "cut JSON": (JSON[: len(JSON) // 2], "cut short"),
+    "cut UTF-16": (JSON.decode().encode("utf-16")[:101], "cut short"),
     "cut ranks": (RANKS[:-4], "line 3.*cut short"),
     "LFS": (b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n", "Git LFS"),
     "HTML": (b"\n<!DOCTYPE html>\n<html><title>404</title></html>", "HTML"),
+    "HTML in UTF-16": ("<html></html>".encode("utf-16"), "HTML"),
+    "binary": (bytes(range(256)), "not a tokenizer.json"),
     "config": (b'{"model_type": "llama", "max_length": 100000000}', "config.json"),
     "settings": (b'{"tokenizer_class": "GPT2Tokenizer"}', "tokenizer_config.json"),
     "bare vocabulary": (b'{"a": 0, "model": 1}', "vocab.json"),
@@ -79,6 +85,17 @@ def test_a_broken_file_is_named_with_its_cause(tmp_path, case):
     assert name == str(path)
     assert "\n" not in message
     assert re.search(cause, message)
+
+
+@pytest.mark.parametrize("pattern", [r"(?:\s|_)+", "(ab)+c*d*e*", "q?" * 9 + "(?:q|j)"])
+@pytest.mark.parametrize("place", ["normalizer", "decoder"])
+def test_a_small_file_may_have_any_regex(tmp_path, place, pattern):
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "special"], False)
+    added = {"id": 1, "content": "<|averylongaddedtokenthatisnormalized|>", "normalized": True}
+    document = small.document(small.FUSE, {"x": 0}) | {"added_tokens": [added | flags]}
+    document[place] = {"type": "Replace", "pattern": {"Regex": pattern}, "content": " "}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(document))
+    assert detok.load(tmp_path).decode([0, 1]) == "x" + added["content"]
 
 
 def test_json_cut_anywhere_is_called_cut_short(tmp_path):

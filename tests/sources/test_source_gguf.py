@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 import real_tokenizers as real
 from differential import TEXT, assert_same, streamed, tokenizers_decode
-from gguf_files import BYTE, CONTROL, NORMAL, UNKNOWN, UNUSED, USER_DEFINED, write_gguf
+from gguf_files import BYTE, CONTROL, END_CASES, NORMAL, UNKNOWN, UNUSED, USER_DEFINED, write_gguf
 
 import detok
 
@@ -95,6 +95,18 @@ def test_a_folder_gives_its_first_shard(tmp_path):
     assert detok.load(tmp_path).eos_ids == {0, 1, 4}
     with pytest.raises(detok.LoadError, match="only the first shard"):
         detok.load(tmp_path / "m-00002-of-00002.gguf")
+
+
+@pytest.mark.parametrize("case", END_CASES)
+def test_end_tokens_are_those_of_llama_cpp(tmp_path, case):
+    texts, settings, ends = END_CASES[case]
+    vocab = detok.load(write_gguf(tmp_path / "a.gguf", "gpt2", texts.split(), **settings))
+    assert vocab.eos_ids == set(map(texts.split().index, ends.split()))
+
+
+def test_minimaxs_end_token(tmp_path):
+    """Only newer releases of llama.cpp know it, so it is no case of tests/llama_cpp."""
+    assert detok.load(write_gguf(tmp_path / "a.gguf", "gpt2", ["a", "[e~["])).eos_ids == {1}
 
 
 def test_a_config_adds_its_end_token(tmp_path):

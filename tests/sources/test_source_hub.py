@@ -41,14 +41,31 @@ FILES = {
     "/org/ended/resolve/main/config.json": b'{"eos_token_id": 7}',
     "/org/damaged/resolve/main/tokenizer.model": small.rank_file([b"a"]),
     "/org/damaged/resolve/main/generation_config.json": b'{"eos_token_id": ',
-    "/org/busy/resolve/main/tokenizer.model": small.rank_file([b"busy"]),
+    "/org/complete/resolve/main/tokenizer.model": small.rank_file([b"complete"]),
+    "/org/complete/resolve/main/tokenizer_config.json": json.dumps(CONFIG).encode(),
 }
+DROPPED, CUT = "dropped", "cut"
+# Each of these models has a tokenizer file, and the hub fails for one of its configs.
+FAILURES = {
+    f"org/{failure}-{filename.partition('.')[0]}": (filename, failure)
+    for filename, failures in {
+        "tokenizer_config.json": [429, 500, DROPPED, CUT],
+        "generation_config.json": [429, 503, DROPPED],
+        "config.json": [502],
+        "added_tokens.json": [500, DROPPED],
+        "special_tokens_map.json": [DROPPED],
+        "chat_template.jinja": [429],
+    }.items()
+    for failure in failures
+}
+FILES |= {f"/{name}/resolve/main/tokenizer.model": small.rank_file([b"a"]) for name in FAILURES}
 REFUSALS = {
     "/org/gated/": (401, "GatedRepo"),
     "/org/unknown/": (401, "RepoNotFound"),
     "/org/both/resolve/nope/": (404, "RevisionNotFound"),
     "/org/mirrored/": (403, None),
-    "/org/busy/resolve/main/added_tokens.json": (500, None),
+    "/org/complete/resolve/main/added_tokens.json": (500, None),  # which is not needed
+    **{f"/{name}/resolve/main/{file}": (how, None) for name, (file, how) in FAILURES.items()},
     "/org/forbidden/": (403, None),
     "/": (404, "EntryNotFound"),
 }
@@ -58,7 +75,7 @@ import json, logging, sys, time, detok
 results = {"warnings": {}, "eos_ids": {}, "paused": []}
 time.sleep = lambda seconds: results["paused"].append(argument)  # the client's, between retries
 logging.getLogger("detok").addFilter(
-    lambda record: results["warnings"].update({argument: record.getMessage()})
+    lambda record: results["warnings"].setdefault(argument, []).append(record.getMessage())
 )
 for argument in sys.argv[1:]:
     model, _, subfolder = argument.partition(":")
@@ -79,6 +96,7 @@ LOADS = {
     "org/versioned": "v3",
     "org/listed": "listed",
     "org/ended": "ab",
+    "org/complete": "complete<s>",
 }
 MISSING_FILES = ["tokenizer.json", "models/Tokenizer.JSON", "./model", "a/b/c", "x/tok.model.v3"]
 ERRORS = {
@@ -100,6 +118,10 @@ class Hub(BaseHTTPRequestHandler):
         content = FILES.get(self.path.partition("?")[0], b"")
         refusal = next(value for start, value in REFUSALS.items() if self.path.startswith(start))
         status, code = (200, None) if content else refusal
+        if status == DROPPED or (status == CUT and self.command == "GET"):
+            return b""
+        if status == CUT:
+            status, content = 200, b"{}"
         self.send_response(status)
         if code:
             self.send_header("X-Error-Code", code)
@@ -137,7 +159,7 @@ def hub(tmp_path_factory):
         server.paths = []
         threading.Thread(target=server.serve_forever, daemon=True).start()
         server.home = tmp_path_factory.mktemp("hub")
-        names = [*LOADS, "org/mirrored", "org/busy", *ERRORS]
+        names = [*LOADS, "org/mirrored", *FAILURES, *ERRORS]
         server.results = load_all(names, server.home, server.server_port)
         yield server
         server.shutdown()
@@ -151,14 +173,28 @@ def test_a_mirror_may_answer_403_for_a_missing_file(hub):
     assert hub.results["org/mirrored"] == "mirrored"
 
 
-def test_a_config_that_cannot_be_had_gives_a_warning(hub):
-    warnings = hub.results["warnings"]
-    assert warnings.keys() == {"org/mirrored", "org/busy"}
-    assert (
-        "its tokenizer_config.json, because the hub answered with HTTP 403"
-        in warnings["org/mirrored"]
-    )
-    assert "its added_tokens.json, because the hub answered with HTTP 500" in warnings["org/busy"]
+def test_a_tokenizer_config_that_is_refused_gives_a_warning(hub):
+    assert hub.results["warnings"].keys() == {"org/mirrored"}
+    [warning] = hub.results["warnings"]["org/mirrored"]
+    assert "its tokenizer_config.json, because the hub answered with HTTP 403" in warning
+
+
+@pytest.mark.parametrize("name", FAILURES)
+def test_a_config_that_the_hub_fails_to_give_is_an_error(hub, name):
+    filename, failure = FAILURES[name]
+    assert hub.results[name].startswith(f"{name}: its {filename} is not cached, and ")
+    assert (f"HTTP {failure}" if isinstance(failure, int) else "failed") in hub.results[name]
+
+
+@pytest.mark.parametrize("failure", [429, 503, DROPPED])
+def test_a_failing_hub_is_no_error_only_if_the_cache_has_all(hub, tmp_path, monkeypatch, failure):
+    shutil.copytree(hub.home / "hub", tmp_path / "hub")
+    next(tmp_path.glob("hub/models--org--ended/snapshots/*/generation_config.json")).unlink()
+    monkeypatch.setattr(sys.modules[__name__], "FILES", {})
+    monkeypatch.setattr(sys.modules[__name__], "REFUSALS", {"/": (failure, None)})
+    results = load_all(["org/both", "org/ended"], tmp_path, hub.server_port)
+    assert (results["org/both"], results["warnings"]) == ("ab", {})
+    assert "its generation_config.json is not cached" in results["org/ended"]
 
 
 def test_end_tokens_come_from_every_config(hub):
@@ -179,6 +215,7 @@ def test_only_tokenizer_files_and_configs_of_hub_names_are_asked_for(hub):
     assert asked == {
         *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"),
         *("added_tokens.json", "generation_config.json", "config.json"),
+        *("chat_template.jinja", "chat_template.json", "tool_use.jinja"),
     }
 
 
@@ -202,15 +239,23 @@ def test_no_network(hub):
 
 
 @pytest.mark.parametrize("settings", [{"HF_HUB_OFFLINE": "1"}, {}], ids=["offline", "no network"])
-def test_a_cache_with_only_the_tokenizer_file_loads_at_once_with_a_warning(hub, tmp_path, settings):
+@pytest.mark.parametrize(
+    ("missing", "said"),
+    [
+        ("*config.json", "tokenizer_config.json and config.json and generation_config.json"),
+        ("generation_config.json", "generation_config.json"),  # as AutoTokenizer leaves it
+    ],
+)
+def test_a_cache_that_lacks_configs_loads_with_one_warning(hub, tmp_path, settings, missing, said):
     model = "hub/models--org--ended"
-    configs = shutil.ignore_patterns("*config.json", ".no_exist")
+    configs = shutil.ignore_patterns(missing, ".no_exist")
     shutil.copytree(hub.home / model, tmp_path / model, ignore=configs)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         results = load_all(["org/ended"], tmp_path, deaf.getsockname()[1], **settings)
     assert results["org/ended"] == "ab"
-    assert "without its tokenizer_config.json and config.json" in results["warnings"]["org/ended"]
+    [warning] = results["warnings"]["org/ended"]
+    assert f"without its {said}, " in warning and "end tokens listed there are unknown" in warning
     # This client retries every request, also the one for a file that is cached.
     always_retries = version("huggingface_hub").startswith("0.36.") and not settings
     assert bool(results["paused"]) == always_retries

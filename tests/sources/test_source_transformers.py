@@ -86,12 +86,19 @@ def test_subclasses_are_judged_by_their_methods():
         def decode(self, *args, **kwargs):
             return super().decode(*args, **kwargs).replace("secret", "******")
 
+    class StoredCensor(Cached):
+        def decode(self, *args, **kwargs):
+            return super().decode(*args, **kwargs).replace("top secret", "******")
+
+        def __reduce__(self):
+            return copy.copy, (stock,)
+
     kernels = {}
-    for cls in (Cached, Pool, Censor):
+    for cls in (Cached, Pool, Censor, StoredCensor):
         tokenizer = copy.copy(stock)
         tokenizer.__class__ = cls
         kernels[cls] = detok.load(tokenizer).kernel
-    assert kernels == {Cached: "table", Pool: "table", Censor: "window"}
+    assert kernels == {Cached: "table", Pool: "table", Censor: "window", StoredCensor: "window"}
 
 
 def test_a_python_tokenizer_with_the_stock_join(tmp_path):
@@ -158,6 +165,18 @@ def test_berts_python_tokenizer_gets_a_table():
     for skip in (False, True) * 200:
         ids = generator.choices(pool, k=generator.randint(1, 6))
         assert streamed(vocab, ids, skip) == tokenizer.decode(ids, skip_special_tokens=skip)
+
+
+def test_a_join_that_only_starts_as_berts_gets_the_window_kernel():
+    import transformers
+
+    class Tight(getattr(transformers, "BertTokenizerLegacy", transformers.BertTokenizer)):
+        def convert_tokens_to_string(self, tokens):
+            return super().convert_tokens_to_string(tokens).replace(" 中", "中")
+
+    tokenizer = Tight(str(real.hub_file(real.BERT, "vocab.txt")))
+    vocab = detok.load(tokenizer)
+    assert (vocab.kernel, vocab.decode(tokenizer.encode("a 中"))) == ("window", "a中")
 
 
 @pytest.mark.needs("sentencepiece")

@@ -101,7 +101,7 @@ def _tekken_plan(description: str, specials: list[str], pieces: list[bytes]) -> 
 
 
 def reads(file: TokenizerFile) -> bool:
-    if not JSON_START.match(file.content) or '"default_vocab_size"' not in file.text:
+    if not JSON_START.match(file.head_text) or '"default_vocab_size"' not in file.text:
         return False
     return isinstance(file.json, dict) and "model" not in file.json and "config" in file.json
 
@@ -117,7 +117,7 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
         # The library reads only from a path, and only plain UTF-8.
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "tekken.json")
-            path.write_bytes(file.content)
+            path.write_bytes(file.text.encode())
             return plan(Tekkenizer.from_file(path))
 
     try:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from detok._limits import MAX_TOKEN_ID
+from detok._loaders._config import template_for_tools
 from detok._loaders._errors import check_id
 from detok._loaders._plan import Plan
 from detok._spec import WindowSpec
@@ -27,6 +28,7 @@ def plan(source: Any) -> Plan:
         table=None,
         window=lambda: WindowSpec(source.decode, size),
         eos_ids=stated_eos_ids(source),
+        chat_template=stated_template(source),
         decode=decode,
     )
 
@@ -52,6 +54,13 @@ def stated_eos_ids(source: Any, name: str = "eos_token_id") -> frozenset[int]:
     except Exception:  # a property may fail in any way
         return frozenset()
     return frozenset(id for id in ids if 0 <= id <= MAX_TOKEN_ID)
+
+
+def stated_template(source: Any) -> str | None:
+    try:
+        return template_for_tools(source.chat_template)
+    except Exception:
+        return None
 
 
 def _stated_size(source: Any) -> int:

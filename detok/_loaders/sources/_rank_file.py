@@ -20,20 +20,19 @@ from detok._loaders._plan import Plan
 from detok._loaders.sources import _tiktoken
 from detok._spec import TableSpec
 
-TAKES_SPECIAL_TOKENS = True
-FIRST_LINE = re.compile(rb"\s*+[A-Za-z0-9+/=]++[ \t]++-?[0-9]++[ \t]*+([\r\n]|\Z)")
+FIRST_LINE = re.compile(r"\s*+[A-Za-z0-9+/=]++[ \t]++-?[0-9]++[ \t]*+([\r\n]|\Z)")
 # The file does not hold its pattern. Any one that covers all text gives ids to check with.
 SPLIT_PATTERN = r" ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+"
 
 
 def reads(file: TokenizerFile) -> bool:
-    return bool(FIRST_LINE.match(file.content))
+    return bool(FIRST_LINE.match(file.head_text))
 
 
 def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
-    if not re.search(rb"[^\s0-9]", file.content):  # four digits are valid base64
+    if not re.search(r"[^\s0-9]", file.text):  # four digits are valid base64
         raise LoadError("this file has nothing but numbers: it is not a tokenizer")
-    ranks = parse_ranks(file.content)
+    ranks = parse_ranks(file.text.encode())
     check_spread(max(ranks.values()), len(ranks))
     if config.special_tokens is None:
         config = config if config.is_present else _config_beside(file)

@@ -16,7 +16,7 @@ from detok._spec import TableSpec, WindowSpec
 
 SPACE = "▁"
 # A model is a protocol buffer that opens with a piece (field 1), which opens with its text.
-MODEL_START = re.compile(rb"\n[\x80-\xff]{0,2}[\0-\x7f]\n")
+MODEL_START = re.compile(rb"\n[\x80-\xff]{0,2}[\x01-\x7f]\n")
 # Field numbers in sentencepiece_model.proto.
 PIECE, TRAINER_SPEC, NORMALIZER_SPEC, DENORMALIZER_SPEC = 1, 2, 3, 5
 PIECE_TYPE, USER_DEFINED = 3, b"\x04"

@@ -5,7 +5,6 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from detok._loaders._backtracking import check_backtracking
 from detok._loaders._config import ModelConfig, Token
 from detok._loaders._content import JSON_START, TokenizerFile, parse_json
 from detok._loaders._errors import LoadError, check_id, is_failure, summary
@@ -14,7 +13,6 @@ from detok._loaders._plan import Plan
 from detok._loaders.sources import _tokenizers
 
 SMALL_FILE, MOST_NORMALIZED, NORMALIZED_FOR_EACH_CHARACTER = 2**20, 2**20, 16
-TINY_FILE = 2**16
 # Parsing twice would double the load time, so only a file with such a number is checked first.
 LONG_INTEGER = re.compile(r":\s*[0-9]{8,}\s*[,}]")
 OTHER_FILES = {
@@ -25,7 +23,7 @@ OTHER_FILES = {
 
 
 def reads(file: TokenizerFile) -> bool:
-    return bool(JSON_START.match(file.content))
+    return bool(JSON_START.match(file.head_text))
 
 
 def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
@@ -39,9 +37,7 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     if config.is_present:
         tokenizer = _with_config(file, editable, tokenizer, config)
     return replace(
-        _tokenizers.plan(
-            tokenizer, private=True, from_file=True, is_tiny=len(file.text) < TINY_FILE
-        ),
+        _tokenizers.plan(tokenizer, private=True, from_file=True),
         description=f"tokenizers {tokenizers.__version__}, tokenizer.json",
         eos_ids=config.eos_of(tokenizer.token_to_id),
     )
@@ -121,14 +117,11 @@ def _check_normalizer(file: TokenizerFile, config: ModelConfig) -> None:
         return  # the library says what is wrong
     if not sum(lengths) or not document.get("normalizer"):
         return
-    normalizer = _normalizer_as_run(document)
-    grown = sum(lengths) * growth(normalizer)
+    grown = sum(lengths) * growth(_normalizer_as_run(document))
     if grown > (most := MOST_NORMALIZED + NORMALIZED_FOR_EACH_CHARACTER * len(file.text)):
         raise LoadError(
             f"its normalizer can lengthen its added tokens past the limit of {most} characters"
         )
-    if len(file.text) < TINY_FILE:
-        check_backtracking(normalizer, "normalizer", lengths)
 
 
 def _normalizer_as_run(document: dict[str, Any]) -> object:

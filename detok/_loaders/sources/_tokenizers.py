@@ -9,7 +9,6 @@ from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
-from detok._loaders._backtracking import check_backtracking
 from detok._loaders._decoder_chain import Chain, NotCompilable, Settings, compile_chain
 from detok._loaders._decodes import HuggingFaceDecode
 from detok._loaders._errors import LoadError, check_id, check_spread
@@ -38,9 +37,7 @@ def _is_stand_in(source: Any) -> bool:
     return "to_str" in vars(owner)
 
 
-def plan(
-    source: Any, *, private: bool = False, from_file: bool = False, is_tiny: bool = False
-) -> Plan:
+def plan(source: Any, *, private: bool = False, from_file: bool = False) -> Plan:
     """`private` says that nobody else holds the source, so that it needs no copy."""
     import tokenizers
 
@@ -56,10 +53,6 @@ def plan(
         _check_growth(decoder_settings(), tokens)
     decode = HuggingFaceDecode(tokenizer)
     anchor = _anchor(tokens, added)
-    if is_tiny:
-        around = sum(2 * len(tokens[id] or "") for id in anchor)
-        probes = [around, *(around + len(tokens[id] or "") for id in added)]
-        check_backtracking(decoder_settings(), "decoder", probes * 2)
     specials = _specials(decode, added, anchor)
 
     def window() -> WindowSpec:

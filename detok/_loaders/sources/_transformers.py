@@ -72,6 +72,7 @@ def plan(tokenizer: Any) -> Plan:
         table=found.table and replace(found.table, clean_up_spaces=clean_up),
         window=window,
         eos_ids=_opaque.stated_eos_ids(tokenizer),
+        chat_template=_opaque.stated_template(tokenizer),
         decode=decode,
         encode=lambda text: list(tokenizer.encode(text, add_special_tokens=False)),
     )
@@ -122,14 +123,16 @@ def _python_plan(tokenizer: Any) -> Plan:
 
 
 def _joins_word_pieces(tokenizer: Any, tokens: list[str | None], specials: dict[int, str]) -> bool:
-    """Whether it has BERT's join, which many classes repeat, and no token that upsets it."""
-    code = getattr(getattr(tokenizer, JOIN), "__code__", None)
+    """Whether it joins its whole vocabulary as BERT does, with no token that is an exception."""
+    words = ["a", "##b", *(token for token in tokens if token is not None)]
+    try:
+        joined = getattr(tokenizer, JOIN)(list(words))
+    except Exception:  # a class of bytes or characters may refuse these words
+        return False
     return (
-        code is not None
-        and code.co_names == ("join", "replace", "strip")
-        and {" ", " ##", ""} <= set(code.co_consts)
-        and all(token is None or token.split() == [token] for token in tokens)
-        # transformers 4 joins the text on each side of any other added token apart.
+        joined == " ".join(words).replace(" ##", "")
+        and all(word.split() == [word] for word in words)
+        # transformers 4 joins the text on each side of any other added token separately.
         and all(
             id in specials and id < tokenizer.vocab_size for id in tokenizer.added_tokens_decoder
         )

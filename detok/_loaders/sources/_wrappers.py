@@ -1,6 +1,7 @@
-"""Objects around a transformers tokenizer: its processors, and mlx-lm's `TokenizerWrapper`."""
+"""Objects around a transformers tokenizer: processors, proxies, adapters and pools."""
 
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 from detok._loaders._decodes import HuggingFaceDecode
 from detok._loaders._plan import Plan
 from detok._loaders.sources import _opaque, _transformers
+
+IDS_TRIED_ON_A_POOL = 4096
 
 
 def recognises(source: Any) -> bool:
@@ -24,54 +27,62 @@ def plan(source: Any) -> Plan:
         description=f"{found.description} in {type(source).__name__}",
         # mlx-lm's wrapper also has the end tokens of the model's config.
         eos_ids=found.eos_ids | _opaque.stated_eos_ids(source, "eos_token_ids"),
+        chat_template=found.chat_template or _opaque.stated_template(source),
     )
 
 
 def _of_processor(source: Any) -> Any:
-    if isinstance(source, _processor_class()):
-        tokenizer = getattr(source, "tokenizer", None)
-        return tokenizer if _transformers.recognises(tokenizer) else None
-    return None
-
-
-def _processor_class() -> Any:
-    return getattr(sys.modules.get("transformers.processing_utils"), "ProcessorMixin", ())
+    module = sys.modules.get("transformers.processing_utils")
+    is_processor = isinstance(source, getattr(module, "ProcessorMixin", ()))
+    tokenizer = getattr(source, "tokenizer", None) if is_processor else None
+    return tokenizer if _transformers.recognises(tokenizer) else None
 
 
 def _inside(source: Any) -> Any:
-    """The tokenizer whose `decode` is all there is to the source's, or None."""
+    """The tokenizer that does all of the source's decoding, or None."""
     decode = getattr(source, "decode", None)
-    owner, function = getattr(decode, "__self__", None), getattr(decode, "__func__", None)
-    names: tuple[str, ...] = getattr(getattr(function, "__code__", None), "co_names", ())
-    tokenizer = _of_processor(source)
-    if tokenizer is not None and function is _processor_class().decode:
-        return tokenizer
-    if owner is not source:  # a proxy, which hands every attribute on
+    owner = getattr(decode, "__self__", None)
+    if owner is not source:  # a proxy such as mlx-lm's, whose methods are the tokenizer's
         is_proxy = hasattr(type(source), "__getattr__") and _transformers.recognises(owner)
         return owner if is_proxy and decode == getattr(owner, "decode", None) else None
     if _transformers.recognises(source):
-        if names == ("decode",) and "__reduce__" in vars(type(source)):
-            # It calls one of several copies, and pickles as the tokenizer that they are copies of.
-            return next(filter(_transformers.recognises, source.__reduce__()[1]), None)
-    elif tokenizer is not None or hasattr(source, "convert_ids_to_tokens"):
-        inner = getattr(source, names[0], None) if names[1:] == ("decode",) else None
-        if _transformers.recognises(inner) and _only_hands_on(function, names[0]):
-            return inner
+        return _in_pool(source)
+    if _of_processor(source) is not None or hasattr(source, "convert_ids_to_tokens"):
+        for name, value in getattr(source, "__dict__", {}).items():
+            if _transformers.recognises(value) and _only_forwards(type(source), name):
+                return value
     return None
 
 
-def _only_hands_on(decode: Any, attribute: str) -> bool:
-    """Tries the method with arguments and a result that nothing can be done to."""
-    ids, flag, text = object(), object(), object()
+def _in_pool(source: Any) -> Any:
+    """A pool, such as vLLM's, decodes with copies of a tokenizer and pickles as the original."""
+    if {"decode", "__reduce__"} <= vars(type(source)).keys():
+        with suppress(Exception):
+            original = next(filter(_transformers.recognises, source.__reduce__()[1]))
+            ids = list(range(min(len(original), IDS_TRIED_ON_A_POOL)))
+            # With None for self, a decode that builds on its base class's fails.
+            if type(source).decode(None, ids) == original.decode(ids):
+                return original
+    return None
 
-    def inner_decode(*arguments: object, **options: object) -> object:
-        passed = (*arguments, options.pop("skip_special_tokens", None))
-        return text if passed == (ids, flag) and not options else None
 
-    wrapper = SimpleNamespace(**{attribute: SimpleNamespace(decode=inner_decode)})
+def _only_forwards(cls: Any, attribute: str) -> bool:
+    """Whether the class's `decode` gives its arguments to that attribute's, and returns the result.
+
+    It is tried on bare objects, so that any other use of the ids or the text raises.
+    """
+    ids, text = object(), object()
+
+    def forwards(skip: bool) -> bool:
+        def inner_decode(*arguments: object, **options: object) -> object:
+            return text if (arguments, options) == ((ids,), {"skip_special_tokens": skip}) else None
+
+        wrapper = SimpleNamespace(**{attribute: SimpleNamespace(decode=inner_decode)})
+        return cls.decode(wrapper, ids, skip_special_tokens=skip) is text
+
     try:
-        return decode(wrapper, ids, skip_special_tokens=flag) is text
-    except TypeError:
+        return forwards(False) and forwards(True)
+    except Exception:
         return False
 
 
