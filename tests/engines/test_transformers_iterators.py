@@ -7,7 +7,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import torch
 from generation import (
     WAYS,
     before_step,
@@ -20,12 +19,7 @@ from generation import (
     thin_model,
 )
 
-from detok.integrations.transformers import (
-    AsyncTextIteratorStreamer,
-    TextIteratorStreamer,
-    _iterators,
-    _reader,
-)
+from detok.integrations.transformers import AsyncTextIteratorStreamer, TextIteratorStreamer
 
 TIMEOUT = 60  # turns a hang into a failure
 
@@ -74,7 +68,6 @@ def test_text_arrives_while_a_slow_generate_runs(streamer, pool):
 
     def wait_for_reader():
         assert seen.wait(TIMEOUT)
-        threading.Event().wait(0.5)  # long enough for the reader to check on `generate`
 
     pool.submit(thin_model().generate, **before_step(1, wait_for_reader), streamer=streamer)
     read(streamer, lambda piece: (pieces.append(piece), seen.set()))
@@ -96,50 +89,23 @@ def test_exception_before_the_first_put(streamer, pool):
         read_all(streamer)
 
 
-@pytest.mark.parametrize("thread_ends", [True, False])
-def test_plain_generate_that_raises_hangs_no_reader_and_spoils_no_later_call(
-    streamer, pool, thread_ends
-):
+def test_after_a_plain_generate_raises_the_reader_waits_as_in_stock(streamer, pool):
     pieces = []
-    with ThreadPoolExecutor(1) as first_pool:
-        first_pool.submit(thin_model().generate, **before_step(2, out_of_memory), streamer=streamer)
-        if thread_ends:
-            first_pool.shutdown()
-        with pytest.raises(RuntimeError, match="generate raised"):
-            read(streamer, pieces.append)
+    call = pool.submit(thin_model().generate, **before_step(2, out_of_memory), streamer=streamer)
+    assert isinstance(call.exception(), MemoryError)
+    streamer.timeout = 0.01
+    with pytest.raises((queue.Empty, TimeoutError)):
+        read(streamer, pieces.append)
     assert pieces == ["a", " b"]
-    pool.submit(thin_model().generate, **dictate(["Hi"], ["again"]), streamer=streamer)
+    streamer.generate(thin_model(), **dictate(["Hi"], ["again"]))
     assert "".join(read_all(streamer)) == "again"
 
 
-def test_plain_generate_that_raises_at_once_hangs_no_reader(streamer, pool, monkeypatch):
-    monkeypatch.setattr(_iterators, "_START_SECONDS", 0.3)
-    streamer.timeout = None
-    pool.submit(thin_model().generate, **dictate(["Hi"], ["a"]), streamer=streamer, num_beams=2)
-    with pytest.raises(RuntimeError, match="raised before it sent the prompt"):
-        read_all(streamer)
-
-
-def test_a_call_that_waits_its_turn_is_no_failure(streamer, pool, monkeypatch):
-    monkeypatch.setattr(_iterators, "_START_SECONDS", 1)
-    streamer.timeout = None
-    pool.submit(thin_model().generate, **before_step(1, lambda: threading.Event().wait(2)))
-    pool.submit(thin_model().generate, **dictate(["Hi"], ["next"]), streamer=streamer)
-    assert "".join(read_all(streamer)) == "next"
-
-
-def test_a_reader_waits_for_a_slow_loop_of_any_name(streamer, pool, monkeypatch):
-    monkeypatch.setattr(_iterators, "_START_SECONDS", 0.5)
-    streamer.timeout = None
-
-    def decode_loop():
-        time.sleep(1.5)
-        streamer.put(torch.tensor(streamer.tokenizer.encode(" you")))
-        streamer.end()
-
-    pool.submit(streamer.put, torch.tensor([streamer.tokenizer.encode("Hi")])).result()
-    pool.submit(decode_loop)
-    assert "".join(read_all(streamer)) == " you"
+def test_a_reader_waits_for_a_generate_that_starts_much_later(streamer, pool, monkeypatch):
+    streamer.timeout, clock = None, time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: clock() * 1000)  # 0.3 s look like 5 minutes
+    pool.submit(after, 0.3, generate_with, WAYS[0], streamer, dictate(["Hi"], ["late"]))
+    assert "".join(read_all(streamer)) == "late"
 
 
 class Leaving(Exception):
@@ -167,6 +133,8 @@ def test_after_a_reader_leaves_the_next_gets_only_the_new_call(
 ):
     pool.submit(generate_with, way, streamer, dictate(["Hi"], ["a b c d"])).result()
     assert read_one_and_leave(streamer) == "a"
+    if reader_is_early:  # otherwise the new call has begun, which says as much
+        streamer.cancel()
     call = pool.submit(after, 0.05, generate_with, way, streamer, dictate(["Hi"], ["new text"]))
     if not reader_is_early:
         call.result()
@@ -177,12 +145,12 @@ def test_joining_the_iterator_waits_for_the_new_call_too(pool):
     streamer = TextIteratorStreamer(pretrained()[1], True, TIMEOUT)
     streamer.generate(thin_model(), **dictate(["Hi"], ["a b c d"]))
     assert read_one_and_leave(streamer) == "a"
-    pool.submit(after, 0.05, generate_with, WAYS[1], streamer, dictate(["Hi"], ["new text"]))
+    streamer.cancel()
+    pool.submit(after, 0.6, generate_with, WAYS[1], streamer, dictate(["Hi"], ["new text"]))
     assert "".join(streamer) == "new text"
 
 
-def test_a_loop_that_comes_back_while_its_call_runs_does_not_wait(streamer, pool, monkeypatch):
-    monkeypatch.setattr(_reader, "_NEXT_CALL_SECONDS", TIMEOUT)
+def test_a_loop_that_comes_back_while_its_call_runs_does_not_wait(streamer, pool):
     came_back = threading.Event()
     arguments = before_step(2, lambda: came_back.wait(TIMEOUT / 2))
     call = pool.submit(streamer.generate, thin_model(), **arguments)
@@ -234,13 +202,35 @@ def test_a_reader_sees_the_end_of_a_cancelled_call(streamer, pool):
     assert endings(pieces) == [(0, "abort", None)]
 
 
-def test_your_own_loop_may_pause_outside_a_function_named_generate(streamer, pool):
-    def generate():
-        for text in ("Hi", "a", " b"):
-            yield streamer.put(pretrained()[1].encode(text, return_tensors="pt"))
-        streamer.end()
+def test_a_first_loop_sees_the_end_of_a_call_that_was_cancelled_before_it(streamer):
+    streamer.generate(thin_model(), **before_step(1, streamer.cancel))
+    assert endings(read_all(streamer)) == [(0, "abort", None)]
 
-    pool.submit(lambda: [time.sleep(0.25) for _ in generate()])
+
+def test_a_second_call_waits_for_the_first(streamer):
+    in_step, is_queued = threading.Event(), threading.Event()
+    slow_step = before_step(1, lambda: (in_step.set(), is_queued.wait(TIMEOUT), time.sleep(0.1)))
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(streamer.generate, thin_model(), **slow_step)
+        assert in_step.wait(TIMEOUT)
+        texts = []
+
+        def queue_another(piece):
+            if not texts:
+                pool.submit(streamer.generate, thin_model(), **dictate(["Hi"], ["second"]))
+                is_queued.set()
+            texts.append(piece)
+
+        read(streamer, queue_another)
+        assert ("".join(texts), "".join(read_all(streamer))) == ("a b c d", "second")
+
+
+def test_your_own_loop_may_put_from_several_threads(streamer, pool):
+    prompt, *steps = (streamer.tokenizer.encode(t, return_tensors="pt") for t in ("Hi", "a", " b"))
+    streamer.put(prompt)
+    for step in steps:
+        pool.submit(streamer.put, step).result(TIMEOUT)
+    streamer.end()
     assert "".join(read_all(streamer)) == "a b"
 
 

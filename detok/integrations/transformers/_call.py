@@ -1,7 +1,7 @@
 """The state of one `generate` call, which the streamer and its stopping criterion share.
 
-Only `put` moves a row on. The criterion may come before it or after it, and may be shown draft
-ids that are then rejected, so it tries the ids that `put` has not brought on a copy of the row.
+Only `put` changes a row. `generate` may call the criterion before `put` or after it, and with draft
+ids that it then rejects. So the criterion tries any new ids on a copy of the row.
 """
 
 import threading
@@ -13,7 +13,6 @@ import torch
 
 from detok.integrations.transformers._rows import Row, RowText
 from detok.integrations.transformers._settings import Settings
-from detok.integrations.transformers._watch import current_run
 
 NewRow = Callable[[int, list[int], Settings, bool], Row]
 
@@ -32,12 +31,11 @@ class Call:
         self._has_stops = has_stops
         self._is_wrapped = is_wrapped
         self._thread = threading.current_thread()
-        self._run = current_run()
-        self._width = 0  # the columns that `put` has brought
+        self._width = 0  # how many ids of each row `put` has had
         self._has_stepped = False
         self._has_criterion = False
-        self._ended_by_others: dict[int, list[bool]] = {}  # for each width, the rows
-        self._verdict: tuple[list[bool], Any] = [], None
+        self._ended_by_others: dict[int, list[bool]] = {}  # for each width, a flag for each row
+        self._verdict: tuple[list[bool], Any] = [], None  # the last answer, and its tensor
 
     def put(self, value: Any) -> list[RowText]:
         """Takes the prompt, or a step's ids: one for each row, or a block of them."""
@@ -79,7 +77,7 @@ class Call:
         return self._verdict[1]
 
     def note_ended(self, width: int, rows: list[bool]) -> None:
-        """What other criteria said of the first `width` columns. Their last word counts."""
+        """Records which rows other criteria end at `width` ids. A later answer replaces it."""
         self._ended_by_others[width] = rows
 
     @property
@@ -88,29 +86,22 @@ class Call:
         return self._has_stepped and not self._has_criterion
 
     @property
-    def is_supervised(self) -> bool:
-        """Whether its failure would come to light. That of a caller's own loop does not."""
-        return self._is_wrapped or self._run is not None
+    def runs_elsewhere(self) -> bool:
+        """Whether it runs in another thread and will end, so that a new call can wait for it."""
+        return self._is_owned_elsewhere() and self._thread.is_alive()
 
-    @property
-    def may_go_on(self) -> bool:
-        """Whether a reader should wait for it, however long it takes."""
-        return self.is_supervised or self._thread.is_alive()
+    def is_next_prompt(self, value: Any) -> bool:
+        """Whether `value` starts another call. By shape alone, it could be a block of ids."""
+        return self.ended or (value.ndim == 2 and bool(self.rows) and self._is_owned_elsewhere())
 
-    def has_failed(self) -> bool:
-        return not self._is_wrapped and self._run is not None and self._run.is_over()
-
-    def runs_in_another_thread(self) -> bool:
-        is_other = self._thread is not threading.current_thread() and self._thread.is_alive()
-        return is_other and self.is_supervised and not self.has_failed()
-
-    def excludes(self, value: Any) -> bool:
-        """Whether this is another call's prompt, which looks just like a block of ids."""
-        return value.ndim == 2 and bool(self.rows) and current_run() != self._run
+    def _is_owned_elsewhere(self) -> bool:
+        # Any other call may have raised unseen, or be a caller's loop that uses several threads.
+        will_end = self._is_wrapped or self.cancelled or self.ended
+        return will_end and self._thread is not threading.current_thread()
 
     def _start(self, rows: list[list[int]]) -> list[RowText]:
         prompts = self.settings.without_left_padding(rows)
-        self._width, self._run = len(rows[0]), current_run()
+        self._width = len(rows[0])
         self.rows = [
             self._new_row(index, prompt, self.settings, len(rows) == 1)
             for index, prompt in enumerate(prompts)

@@ -1,4 +1,4 @@
-"""The stopping criterion, through which a streamer ends rows and learns of others' ends."""
+"""The stopping criterion. It ends rows for the streamer, and reports rows that others end."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,8 +15,8 @@ from transformers import (
 from detok.integrations.transformers._call import Call
 from detok.integrations.transformers._settings import argument
 
-_MEAN_LENGTH = (MaxLengthCriteria, MaxTimeCriteria)
-_LEFT_IN_PLACE = (EosTokenCriteria, *_MEAN_LENGTH)  # `generate` looks for these in its list
+_LIMITS = (MaxLengthCriteria, MaxTimeCriteria)
+_LEFT_IN_PLACE = (EosTokenCriteria, *_LIMITS)  # `generate` looks for these in its list
 
 
 class RowsStopped(StoppingCriteria):  # type: ignore[misc]
@@ -44,7 +44,7 @@ def with_criterion(
     """`generate`'s arguments, with `stop_strings` and the caller's criteria inside ours."""
     arguments = dict(arguments)
     given = arguments.get("stopping_criteria") or ()
-    others = [each for each in given if not isinstance(each, _MEAN_LENGTH)]
+    others = [each for each in given if not isinstance(each, _LIMITS)]
     stop_strings = argument("stop_strings", model, arguments)
     if stop_strings is not None and arguments.get("tokenizer") is not None:
         arguments["stop_strings"] = None

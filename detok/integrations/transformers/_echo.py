@@ -1,4 +1,4 @@
-"""Shows a prompt, for `skip_prompt=False`, though no `Detokenizer` ever does."""
+"""The prompt's text, for `skip_prompt=False`. A `Detokenizer` gives only the output's."""
 
 import detok
 

@@ -36,19 +36,20 @@ class Row:
         is_alone: bool,
     ) -> None:
         self.finished = False  # it takes no more ids
-        self._is_out = False  # its last piece has gone
+        self._is_out = False  # its last piece has been sent
         self._index = index
         self._request = request
         self._echo = echo  # None once all of the prompt is out, or if it is skipped
         self._end_ids = settings.end_ids
         self._is_guess = settings.is_guess
-        # Where the ends are known, no id after them is read. And a row alone is never padded.
+        # If the end ids are known, the row stops at one, before any padding. If they are a guess,
+        # ids that look like padding wait until other ids follow. Only a batch is padded.
         self._may_be_padded = settings.is_guess and not is_alone
         pads = {settings.pad_id} if settings.is_guess else set()
         self._signs_of_end = self._end_ids | pads if settings.pad_is_special else self._end_ids
         self._padding = self._end_ids | pads if self._may_be_padded else self._signs_of_end
         self._looks_ended = False
-        self._held: list[int] = []  # padding, unless other ids follow
+        self._held: list[int] = []
 
     def start(self) -> list[RowText]:
         return self._pieces(self._echo.start if self._echo else "", ())
@@ -105,7 +106,7 @@ class Row:
 
     def _piece(self, text: str, section: str = "content", number: int = 0) -> RowText:
         piece = RowText(text)
-        if self._index or section != "content":  # else the class's values do, and save a dict
+        if self._index or section != "content":  # the defaults need no instance dict
             piece.row, piece.section, piece.number = self._index, section, number
         return piece
 

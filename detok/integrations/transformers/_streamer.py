@@ -110,7 +110,7 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
     def put(self, value: Any) -> None:
         """Called by `generate` with the prompt, and then with each step's ids."""
         call = self._call
-        if call is None or call.ended or call.excludes(value):
+        if call is None or call.is_next_prompt(value):
             call = self._begin(is_wrapped=False)
         elif call.cancelled and call.lacks_criterion:
             self.end()
@@ -157,7 +157,7 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
     def _take_turn(self, call: Call) -> bool:
         with _turn_lock:
             if (last := self._call) is not None:
-                if last.runs_in_another_thread():
+                if last.runs_elsewhere:
                     return False
                 self._fail(last, RuntimeError("generate was called again before it had finished"))
             self._call = call
@@ -177,7 +177,7 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         self._forget(call)
 
     def _report(self, error: BaseException) -> None:
-        """For a streamer with a reader. Here `generate`'s caller has the exception already."""
+        """Tells a reader of the failure. This class has none."""
 
     def _forget(self, call: Call | None) -> None:
         if self._call is call:  # a reader that saw the end may have started the next one
