@@ -282,12 +282,12 @@ WORDS += [b"parameter", b"function", b"name", b"=port", b" tide", b"\xe6\xbd", b
 def stand_in(format, tokens="special", kernel="table"):
     """A `Vocab` of that format, and a function that encodes text for it.
 
-    The family's `tokens` are "special", "added" (but the end tokens are special) or "absent".
-    An id below 256 is that byte.
+    The family's `tokens` are "special", "added" or "absent", but its end tokens are always
+    special. An id below 256 is that byte.
     """
-    names = [] if tokens == "absent" else ENDS[format] + TOKENS[format]
+    names = ENDS[format] + ([] if tokens == "absent" else TOKENS[format])
     pieces = [bytes([byte]) for byte in range(256)] + [name.encode() for name in names]
-    pieces += WORDS if names else []
+    pieces += [] if tokens == "absent" else WORDS
     texts = dict(enumerate(names, 256))
     special = {id: text for id, text in texts.items() if tokens != "added" or text in ENDS[format]}
     known = {
@@ -299,7 +299,7 @@ def stand_in(format, tokens="special", kernel="table"):
     if kernel == "window":
         vocab = detok.Vocab(WindowSpec(vocab.decode, len(pieces), **known))
     ids = {piece: id for id, piece in enumerate(pieces)}
-    added = b"(" + b"|".join([re.escape(name.encode()) for name in names] or [b"(?!)"]) + b")"
+    added = b"(" + b"|".join(re.escape(name.encode()) for name in names) + b")"
     word = re.compile(b"|".join([*map(re.escape, pieces[256:]), b"."]), re.DOTALL)
 
     def encode(text):
