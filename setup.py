@@ -1,4 +1,4 @@
-"""Compiles every .pyx in the package, and every .py that has a .pxd beside it.
+"""Compiles every .pyx that no other includes, and every .py that has a .pxd beside it.
 
 DETOK_BUILD=debug builds without optimisation, `sanitize` adds ASan and UBSan, and `fuzz` adds
 those and libFuzzer's coverage, which needs clang.
@@ -6,6 +6,7 @@ those and libFuzzer's coverage, which needs clang.
 
 import gc
 import os
+import re
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -38,15 +39,6 @@ DIRECTIVES = {
 }
 
 
-def mend_failed_append(source: Path) -> None:
-    """Cython 3.3 frees an item twice when a list that it is building cannot grow."""
-    append = b"int result = PyList_Append(list, x);\n    "
-    code = source.read_bytes().replace(b"\r\n", b"\n")
-    mended = code.replace(append + b"Py_DECREF(x);", append + b"if (result == 0) Py_DECREF(x);")
-    if mended != code:
-        source.write_bytes(mended)
-
-
 class BuildExt(build_ext):
     def run(self) -> None:
         gc.disable()  # a third of Cython's time would go to walking its syntax trees
@@ -60,7 +52,6 @@ class BuildExt(build_ext):
         )
         for extension, in_c in zip(self.extensions, translated, strict=True):
             extension.sources = in_c.sources
-            mend_failed_append(Path(in_c.sources[0]))
         super().run()
 
     def build_extensions(self) -> None:
@@ -77,10 +68,15 @@ class BuildExt(build_ext):
 def extensions() -> list[Extension]:
     package = Path("detok")
     compiled_python = [pxd.with_suffix(".py") for pxd in package.rglob("*.pxd")]
-    sources = [*package.rglob("*.pyx"), *filter(Path.exists, compiled_python)]
+    included = {
+        path.parent / name
+        for path in package.rglob("*.pyx")
+        for name in re.findall(r'^include "(.*)"', path.read_text(encoding="utf-8"), re.MULTILINE)
+    }
+    sources = [*{*package.rglob("*.pyx")} - included, *filter(Path.exists, compiled_python)]
     return [
         Extension(
-            ".".join(path.with_suffix("").parts), [path.as_posix()], include_dirs=["detok/_parts"]
+            ".".join(path.with_suffix("").parts), [path.as_posix()], include_dirs=["detok/_core"]
         )
         for path in sorted(sources)
     ]

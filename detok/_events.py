@@ -5,9 +5,9 @@ from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, 
 from dataclasses import dataclass, field
 from typing import Any
 
-from detok._deltas import Deltas
+from detok._core import Deltas
 from detok._detokenizer import Detokenizer
-from detok._sections import Part
+from detok._parts import Part
 from detok._types import Ids
 
 
@@ -24,7 +24,7 @@ class EngineUpdate:
 class TextDelta:
     """The outcome of one update. Ids, logprobs and offsets end at the id that fired a stop."""
 
-    # `_deltas.pyx` fills these in, by their order.
+    # `_core/request/deltas.pyx` fills these in, by their order.
     text: str
     token_ids: list[int]
     logprobs: Sequence[Any] | None = None

@@ -1,6 +1,6 @@
 """Types that several signatures share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 
@@ -14,3 +14,4 @@ Ids: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | IdArray
 IdRows: TypeAlias = Sequence[Ids] | IdArray
 Marker: TypeAlias = str | SupportsIndex
 Sections: TypeAlias = Mapping[str, Sequence[Marker | None]]
+ToolList: TypeAlias = Iterable[Mapping[str, Any]]

@@ -3,6 +3,7 @@
 import importlib.machinery
 import importlib.util
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -29,16 +30,22 @@ def pytest_addoption(parser):
 
 def pytest_sessionstart():
     package = Path(importlib.util.find_spec("detok").origin).parent
-    if not (package / "_stream.pyx").exists():
+    if not (package / "_core.pyx").exists():
         return  # an installed wheel
     suffix = importlib.machinery.EXTENSION_SUFFIXES[0]
     headers = [*package.rglob("*.pxd"), *package.rglob("*.h")]
-    newest_header = max(path.stat().st_mtime for path in headers)
     compiled_python = filter(Path.exists, (path.with_suffix(".py") for path in headers))
-    for source in [*package.rglob("*.pyx"), *compiled_python]:
+    parts = {path: _included_by(path) for path in [*package.rglob("*.pyx"), *compiled_python]}
+    for source in parts.keys() - {part for each in parts.values() for part in each}:
         built = source.with_suffix(suffix)
-        if not built.exists() or built.stat().st_mtime < max(source.stat().st_mtime, newest_header):
+        newest = max(path.stat().st_mtime for path in [source, *parts[source], *headers])
+        if not built.exists() or built.stat().st_mtime < newest:
             pytest.exit(f"the build of {source.name} is missing or stale: run `make build`", 1)
+
+
+def _included_by(source):
+    names = re.findall(r'^include "(.*)"', source.read_text(encoding="utf-8"), re.MULTILINE)
+    return [source.parent / name for name in names]
 
 
 def _needed(item):

@@ -175,7 +175,8 @@ def run(
         outcome.unknown_ids += not model.knows(id)
         outcome.offsets.append(len(text))
         from_engine = finish_reason == "stop" and count == len(ids)
-        if from_engine or (id in stop_token_ids and count > min_tokens):
+        is_end_token = id in stop_token_ids or id in model.specials
+        if (from_engine and is_end_token) or (id in stop_token_ids and count > min_tokens):
             return end(count if include else count - 1, "stop", id, searched=not include)
         seen, text = text, model.output(prompt, ids[:count], skip, final=False)
         if search(text, seen):

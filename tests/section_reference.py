@@ -120,6 +120,7 @@ class Request:
         self.section, self.drops_newlines = section, drops_newlines
         self.occurrences[section] += 1
         self.atoms, self.clear, self.waiting, self.partial = [], "", "", 0
+        self.dropped = ""  # the newlines after the marker, in which a stop may begin
 
     def _part(self, text):
         number = 0 if self.section == "content" else self.occurrences[self.section]
@@ -135,10 +136,10 @@ class Request:
             return 0
         return max(
             (
-                length
+                min(length, len(self.clear))
                 for stop in self._stops()
                 for length in range(1, len(stop))
-                if self.clear.endswith(stop[:length])
+                if (self.dropped + self.clear).endswith(stop[:length])
                 and stop[length:].startswith(self.waiting[: len(stop) - length])
             ),
             default=0,
@@ -150,7 +151,9 @@ class Request:
     def _take(self, id, is_engine_stop):
         self.num_tokens += 1
         self.section_tokens[self.section] += 1
-        stops = is_engine_stop or (id in self.option("stop_token_ids", []) and self._may_fire())
+        is_listed = id in self.option("stop_token_ids", [])
+        stops = is_engine_stop and (is_listed or id in self.tokens.special)
+        stops = stops or (is_listed and self._may_fire())
         self.is_last_id = stops and self.option("include_stop_str_in_output")
         skipped = id in self.tokens.special and self.option("skip_special_tokens", True)
         skipped = skipped and id not in self.option("keep_special", [])
@@ -171,6 +174,8 @@ class Request:
             self._end("stop", id)
         elif skipped and self._may_fire() and self.tokens.bytes_of(id).decode() in self._stops():
             self._end("stop", self.tokens.bytes_of(id).decode())
+        elif is_engine_stop:
+            self._end("stop", None)
 
     def _release_cut(self):
         for letter in self.cut.decode(errors="replace"):
@@ -203,12 +208,14 @@ class Request:
         texts, count = [text for _, text in self.atoms], len(self.atoms) - partial
         seen, self.partial = len(self.clear), partial
         self.clear, self.waiting = "".join(texts[:count]), "".join(texts[count:])
-        self.clear = self.clear.lstrip("\n") if self.drops_newlines else self.clear
-        match = first_match(self.clear, self._stops(), seen, 0)
+        whole = self.clear
+        self.clear = whole.lstrip("\n") if self.drops_newlines else whole
+        self.dropped = whole[: len(whole) - len(self.clear)]
+        match = first_match(whole, self._stops(), len(self.dropped) + seen, 0)
         if match and self._may_fire() and not self.is_last_id:
             self.fired, self.finish_reason, (self.stop_reason, end) = True, "stop", match
             shown = self.option("include_stop_str_in_output")
-            self.clear = self.clear[: end if shown else end - len(self.stop_reason)]
+            self.clear = whole[len(self.dropped) : end if shown else end - len(self.stop_reason)]
 
     def _end(self, finish_reason, stop_reason):
         self._release_cut()

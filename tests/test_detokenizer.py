@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from reference import first_match, held_length
 
 import detok
+from detok._spec import TableSpec
 
 
 @pytest.fixture(params=KERNELS)
@@ -54,9 +55,31 @@ def test_stops_that_end_together_go_by_list_order(make, stops):
 
 @pytest.mark.parametrize(("include", "text"), [(False, "a"), (True, "a word")])
 def test_the_engines_stop_token_is_the_last_id(make, include, text):
-    request = make(stop="or", include_stop_str_in_output=include, min_tokens=5)
+    options = {"stop": "or", "stop_token_ids": [WORD], "min_tokens": 5}
+    request = make(include_stop_str_in_output=include, **options)
     assert request.update([*ids("a"), WORD], finish_reason="stop") == text
     assert status(request) == (True, "stop", WORD, 2)
+
+
+def test_a_last_id_that_is_no_end_token_keeps_its_text(make):
+    request = make()
+    assert request.update([*ids("a"), WORD], finish_reason="stop") == "a word"
+    assert status(request) == (True, "stop", None, 2)
+
+
+def test_a_stop_string_fires_in_such_a_last_id(make):
+    request = make(stop="or")
+    assert request.update([*ids("a"), WORD], finish_reason="stop") == "a w"
+    assert status(request) == (True, "stop", "or", 2)
+
+
+@pytest.mark.parametrize("skip", [True, False])
+@pytest.mark.parametrize("last", [1, 2], ids=["special", "in eos_ids"])
+def test_a_last_id_that_is_special_or_ends_a_turn_is_hidden(skip, last):
+    vocab = detok.Vocab(TableSpec([b"a", b"<s>", b"<eos>"], {1: "<s>"}, eos_ids=[2]))
+    request = detok.Detokenizer(vocab, skip_special_tokens=skip)
+    assert request.update([0, last], "stop") == "a"
+    assert status(request) == (True, "stop", last, 2)
 
 
 def test_a_stop_from_the_engine_may_come_with_no_id(make):

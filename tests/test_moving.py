@@ -178,7 +178,6 @@ def test_the_data_and_the_options_may_be_spelled_another_way(form):
         {"stop_token_ids": [2]},
         {"include_stop_str_in_output": True},
         {"min_tokens": 1},
-        {"max_tokens": 99},
         {"sections": OPTIONS["sections"] | {"tool_call": ("<a", None)}},
         {"sections": OPTIONS["sections"] | {"tool_call": ("<b", "<b")}},
         {"sections": dict(reversed(OPTIONS["sections"].items()))},
@@ -190,6 +189,14 @@ def test_the_data_and_the_options_may_be_spelled_another_way(form):
 def test_another_option_is_named(change):
     with pytest.raises(ValueError, match=f"other options: {next(iter(change))}$"):
         detok.Detokenizer(tiny_vocab(), resume=busy_request().state(), **(OPTIONS | change))
+
+
+@pytest.mark.parametrize(("most", "consumed"), [(None, 9), (8, 8), (2, 6)])
+def test_a_resumed_request_may_have_another_max_tokens(most, consumed):
+    data = busy_request(max_tokens=7).state()
+    request = detok.Detokenizer(tiny_vocab(), resume=data, max_tokens=most, **OPTIONS)
+    request.update([id_of("b")] * 3)
+    assert (request.num_tokens, request.finish_reason) == (consumed, most and "length")
 
 
 def test_another_stop_after_is_named():

@@ -219,7 +219,8 @@ def test_keep_special_refuses_a_text_that_is_no_token():
         ({"max_tokens": 2, "stop_token_ids": ids("b")}, None, ("a", 2, "stop", id_of("b"))),
         ({"max_tokens": 2, "stop": "b", "min_tokens": 5}, None, ("ab", 2, "length", None)),
         ({"max_tokens": 2}, "stop", ("ab", 2, "length", None)),
-        ({"max_tokens": 3}, "stop", ("ab", 3, "stop", id_of("<"))),
+        ({"max_tokens": 3}, "stop", ("ab<", 3, "stop", None)),
+        ({"max_tokens": 3, "stop_token_ids": ids("<")}, "stop", ("ab", 3, "stop", id_of("<"))),
     ],
     ids=str,
 )
@@ -244,3 +245,16 @@ def test_holds_text_tells_what_finishing_would_release(new):
         seen.append(request.holds_text)
     assert seen == [False, False, True, False, False, True, False, True]
     assert (request.finish(), request.holds_text) == ("\ufffd", False)
+
+
+@pytest.mark.parametrize("grouping", [6, 1])
+@pytest.mark.parametrize(
+    ("stop", "content", "reason"),
+    [("\nQ:", "", "\nQ:"), ("\n", "Q:It is 4", None), ("4\nQ", "Q:It is 4", None)],
+)
+def test_a_stop_may_begin_in_dropped_newlines_but_not_end_there(stop, content, reason, grouping):
+    vocab = detok.Vocab([b"It is 4", b"2", b"</r>", b"\n", b"Q:", b"<r>"])
+    request = detok.Detokenizer(vocab, sections={"r": ("<r>", "</r>")}, stop=stop)
+    output = [5, 0, 2, 3, 4, 0]
+    text = "".join(request.update(output[at : at + grouping]) for at in range(0, 6, grouping))
+    assert (text + request.finish(), request.stop_reason) == (content, reason)

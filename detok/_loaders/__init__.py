@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from detok._core import Vocab
 from detok._loaders import _files, sources
 from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import LoadError, SourceTypeError, naming
 from detok._loaders._plan import Plan, settle, with_library
-from detok._vocab import Vocab
 
 __all__ = ["LoadError", "Plan", "load", "open_source"]
 

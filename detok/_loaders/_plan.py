@@ -6,10 +6,10 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from detok._core import Vocab
 from detok._loaders._errors import MOST_HOLES, LoadError, is_failure, logger, summary
 from detok._loaders._sample import sample
 from detok._spec import TableSpec, WindowSpec
-from detok._vocab import Vocab
 
 Decode = Callable[[Sequence[int], bool], str]
 Step = Callable[[int], str | None]

@@ -1,12 +1,14 @@
 """The stored form of a request, which `Detokenizer.state` gives and `resume` takes.
 
-Format 1 is, in order:
+Format 2 is, in order:
 
     b"detok", and the format's number in one byte
     8 bytes that tell the vocabulary
-    4 bytes for each of OPTIONS: the CRC-32 of its value as JSON
-    a record (`_parts/_record.py`) of the stream, the counts, the marker stage and the stop stage
+    4 bytes for each of its OPTIONS: the CRC-32 of its value as JSON
+    a record (`_record.py`) of the stream, the counts, the marker stage and the stop stage
     4 bytes: the CRC-32 of all that
+
+Format 1 has other options, and its marker stage has no count of calls.
 
 A released format never changes: a new one gets the next number, and the old is still read.
 """
@@ -21,45 +23,57 @@ from detok._describe import describe
 from detok._record import Field, Reader, pack
 
 MAGIC = b"detok"
-FORMAT = 1
-OPTIONS = (
+FORMAT = 2
+_IN_BOTH = (
     *("skip_special_tokens", "keep_special", "stop", "stop_token_ids", "stop_after"),
-    *("include_stop_str_in_output", "min_tokens", "max_tokens", "sections", "start_in", "stop_in"),
+    *("include_stop_str_in_output", "min_tokens"),
 )
+OPTIONS = {
+    1: (*_IN_BOTH, "max_tokens", "sections", "start_in", "stop_in"),
+    2: (*_IN_BOTH, "sections", "start_in", "stop_in", "format", "tools"),
+}
 DAMAGED = "the data to resume from is damaged"
 
 
 def sealed(vocabulary: bytes, options: Mapping[str, object], fields: list[Field]) -> bytes:
-    data = b"".join([MAGIC, bytes([FORMAT]), vocabulary, *_digests(options), pack(fields)])
+    digests = [_digest(options.get(name)) for name in OPTIONS[FORMAT]]
+    data = b"".join([MAGIC, bytes([FORMAT]), vocabulary, *digests, pack(fields)])
     return data + _crc(data)
 
 
 @contextmanager
-def opened(data: Any, vocabulary: bytes, options: Mapping[str, object]) -> Iterator[Reader]:
-    """The record in `data`, once that is known to be whole and for this kind of request."""
+def opened(
+    data: Any, vocabulary: bytes, options: Mapping[str, object]
+) -> Iterator[tuple[int, Reader]]:
+    """The format's number and the record, once `data` is known to be whole and to fit."""
     if not isinstance(data, (bytes, bytearray, memoryview)):
         raise TypeError(f"resume must be the bytes that state() gave, not {describe(data)}")
     data = bytes(data)
     at = len(MAGIC) + 1
     if not data.startswith(MAGIC) or len(data) < at + 4 or data[-4:] != _crc(data[:-4]):
         raise ValueError(f"{DAMAGED}, or did not come from state()")
-    if data[at - 1] != FORMAT:
+    number = data[at - 1]
+    if number not in OPTIONS:
         raise ValueError(
-            f"the data to resume from has format {data[at - 1]}, and this detok reads up to "
+            f"the data to resume from has format {number}, and this detok reads up to "
             f"format {FORMAT}: upgrade detok"
         )
     if data[at : at + 8] != vocabulary:
         raise ValueError("the data to resume from is of a request on another vocabulary")
-    stored = [data[start : start + 4] for start in range(at + 8, at + 8 + 4 * len(OPTIONS), 4)]
-    given = _digests(options)
-    differing = [name for name, a, b in zip(OPTIONS, stored, given, strict=True) if a != b]
+    at += 8
+    stored = {name: data[at + 4 * n : at + 4 * n + 4] for n, name in enumerate(OPTIONS[number])}
+    differing = [
+        name
+        for name in OPTIONS[FORMAT]
+        if stored.get(name, _digest(None)) != _digest(options.get(name))
+    ]
     if differing:
         raise ValueError(
             f"the data to resume from is of a request with other options: {', '.join(differing)}"
         )
-    record = Reader(data[at + 8 + 4 * len(OPTIONS) : -4])
+    record = Reader(data[at + 4 * len(stored) : -4])
     try:
-        yield record
+        yield number, record
         record.close()
     except ValueError as error:
         raise ValueError(f"{DAMAGED}: {error}") from None
@@ -69,8 +83,8 @@ def _crc(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4, "big")
 
 
-def _digests(options: Mapping[str, object]) -> list[bytes]:
-    return [_crc(json.dumps(_canonical(options.get(name))).encode()) for name in OPTIONS]
+def _digest(option: object) -> bytes:
+    return _crc(json.dumps(_canonical(option)).encode())
 
 
 def _canonical(value: object) -> object:

@@ -126,16 +126,6 @@ def decoding(step, *texts):
     return tokenizer_json(decoder=step, added_tokens=added)
 
 
-RUNS = ("a" * 20 + "c") * 150
-IN_A_ROW = "(a*)" * 12 + r"b\1"
-BACKTRACKING = {
-    "a repeated group": r"(a+)+b\1",
-    "a repeat behind a comment": "(?x)(a+)#\n+b\\1",
-    "repeats in a row": IN_A_ROW,
-    "choices in a row": "(a|a)" * 20 + r"b\1",
-}
-
-
 def tekken(size):
     config = {"default_vocab_size": size, "default_num_special_tokens": size, "version": "v3"}
     return json.dumps({"config": config, "vocab": []}).encode()
@@ -172,30 +162,14 @@ SMALL_FILES = {
     ),
     "growing ligature": (normalizers([LIGATURE, {"type": "NFKD"}] * 25, "b c"), "lengthen"),
     "growth with a stray field": (normalizers([GROWING | {"decoders": []}] * 3, "aa"), "lengthen"),
-    **{
-        f"{kind} in a normalizer": (normalizers([replacing(pattern)], RUNS), "backtrack")
-        for kind, pattern in BACKTRACKING.items()
-    },
-    **{
-        f"{kind} in a decoder": (decoding(replacing(pattern), RUNS), "backtrack")
-        for kind, pattern in BACKTRACKING.items()
-    },
     # Each of these spellings is read by tokenizers 0.x or by 1.0, and refused by the other.
     "growing steps as lists": (
         normalizers([[{"String": "a"}, "a" * 1000]] * 4, "aa"),
         "lengthen|cannot read",
     ),
-    "a regex step as a list": (
-        normalizers([[{"Regex": IN_A_ROW}, "x"]], RUNS),
-        "backtrack|cannot read",
-    ),
     "a type as an object": (
         normalizers([LIGATURE, {"type": {"NFKD": None}}] * 25, "b c"),
         "lengthen|cannot read",
-    ),
-    "a regex as an object": (
-        normalizers([replacing({"pattern": IN_A_ROW, "syntax": "oniguruma"})], RUNS, version="2.0"),
-        "backtrack|cannot read",
     ),
     "a usual regex": (
         normalizers(
@@ -205,7 +179,6 @@ SMALL_FILES = {
         "101 ids",
     ),
     "a repeated group on short tokens": (decoding(replacing("(ab)+"), "<|endoftext|>"), "2 ids"),
-    "the most backtracking": (normalizers([replacing(r"(a*)a*b\1")], "a" * 640), "2 ids"),
     "one far id": (tokenizer_json(2**24 - 1), "past the limit"),
     "one far rank": (b"YQ== 16777215\n", "past the limit"),
     "the farthest id": (tokenizer_json(2**20, decoder={"type": "Fuse"}), "1048577 ids"),

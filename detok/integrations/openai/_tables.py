@@ -4,8 +4,8 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from detok._core import Vocab
 from detok._describe import describe
-from detok._vocab import Vocab
 from detok.integrations._common._json import LogprobEntries
 
 _ENTRIES: weakref.WeakKeyDictionary[Vocab, LogprobEntries] = weakref.WeakKeyDictionary()

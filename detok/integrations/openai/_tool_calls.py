@@ -8,7 +8,7 @@ from hashlib import blake2b
 from typing import NoReturn
 
 from detok._describe import describe
-from detok._sections import CONTENT, Part
+from detok._parts import CONTENT, Part
 
 TOOL_CALL = "tool_call"
 MAX_CALL_BYTES = 2**20

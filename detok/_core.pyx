@@ -1,0 +1,63 @@
+"""The compiled core: one extension, made of the files of `_core/` in the order of their layers.
+
+An included file may use what the files above it define, and says at its top which it does.
+
+No list is built with a comprehension or a `[*a, b]` display. When such a list cannot grow,
+Cython 3.3 frees its last item twice.
+"""
+
+cimport cython
+
+# Bytes and ids in C.
+include "_core/buffers/utf8.pyx"
+include "_core/buffers/text.pyx"
+include "_core/buffers/ring.pyx"
+include "_core/buffers/ids.pyx"
+include "_core/buffers/rows.pyx"
+include "_core/buffers/filters.pyx"
+
+# Ids to text, by a table of bytes or by calling `decode` on a window.
+include "_core/kernels/kernel.pyx"
+include "_core/kernels/slots.pyx"
+include "_core/kernels/str_cache.pyx"
+include "_core/kernels/cleanup.pyx"
+include "_core/kernels/table_prompt.pyx"
+include "_core/kernels/table.pyx"
+include "_core/kernels/table_run.pyx"
+include "_core/kernels/textless_ids.pyx"
+include "_core/kernels/window.pyx"
+include "_core/kernels/window_ends.pyx"
+include "_core/kernels/one_shot.pyx"
+include "_core/kernels/spans.pyx"
+
+# Vocab and DecodeStream.
+include "_core/vocab.pyx"
+include "_core/stream.pyx"
+
+# Stop strings and markers.
+include "_core/matching/automaton.pyx"
+include "_core/matching/stops.pyx"
+include "_core/matching/output.pyx"
+include "_core/matching/prompt_end.pyx"
+include "_core/matching/marker_table.pyx"
+include "_core/matching/markers.pyx"
+include "_core/matching/sections.pyx"
+
+# A model's format: its reasoning, and its calls as streamed JSON.
+include "_core/calls/json.pyx"
+include "_core/calls/grammar.pyx"
+include "_core/calls/reply.pyx"
+include "_core/calls/heads.pyx"
+include "_core/calls/json_arguments.pyx"
+include "_core/calls/envelope.pyx"
+include "_core/calls/tagged.pyx"
+include "_core/calls/bare_keys.pyx"
+include "_core/calls/stored_reply.pyx"
+
+# One request, and the two callers that drive many updates.
+include "_core/request/shortcut.pyx"
+include "_core/request/transaction.pyx"
+include "_core/request/request.pyx"
+include "_core/request/stored_request.pyx"
+include "_core/request/batch.pyx"
+include "_core/request/deltas.pyx"

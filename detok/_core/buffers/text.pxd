@@ -1,0 +1,12 @@
+from libc.stdint cimport uint8_t
+
+cdef enum:
+    INLINE_TEXT_BYTES = 80  # what fits in a stream of 512 bytes
+
+cdef struct Text:
+    # data[start:end] is whole UTF-8, decoded and not yet taken. Positions count from `start`.
+    uint8_t* data  # inline_data, or a block on the heap
+    Py_ssize_t start
+    Py_ssize_t end
+    Py_ssize_t capacity
+    uint8_t inline_data[INLINE_TEXT_BYTES]

@@ -1,0 +1,227 @@
+# The buffer of decoded text, and the way from its UTF-8 to a str and back.
+#
+# The buffer is inside the stream while it is small, and on the heap when it is not. Growing and
+# shrinking both leave the block half full, so each byte is moved a constant number of times on
+# average, even while a long tail is held for a stop string.
+#
+# Relies on utf8.pyx.
+
+from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_New, PyUnicode_READ
+from libc.stdint cimport uint16_t, uint32_t, uint64_t, uint8_t
+from libc.string cimport memcpy, memmove
+
+cdef extern from "Python.h":
+    bint PyUnicode_IS_ASCII(object string) noexcept
+
+cdef extern from *:
+    const uint64_t TOP_BITS "0x8080808080808080ULL"
+
+cdef const uint8_t* LAST_BYTES = b"\0\0\0\0\0\0\0\0\xff\xff\xff\xff\xff\xff\xff\xff"
+
+ctypedef fused CodeUnit:
+    uint8_t
+    uint16_t
+    uint32_t
+
+cdef struct Survey:
+    # What a text's bytes say of its str. The flags are the top bits of a word's bytes.
+    Py_ssize_t continuations
+    uint64_t past_latin1
+    uint64_t past_16_bits
+
+
+cdef inline str str_from_ascii(const uint8_t* data, Py_ssize_t length):
+    text = PyUnicode_New(length, 0x7F)
+    memcpy(PyUnicode_DATA(text), data, length)
+    return <str>text
+
+
+cdef inline void text_init(Text* text) noexcept:
+    text.data = text.inline_data
+    text.start = text.end = 0
+    text.capacity = INLINE_TEXT_BYTES
+
+
+cdef inline void text_move(Text* target, const Text* source) noexcept:
+    """`target` must hold no block, and `source` must not be used again."""
+    target[0] = source[0]
+    if source.data == source.inline_data:
+        target.data = target.inline_data
+
+
+cdef inline Py_ssize_t text_length(const Text* text) noexcept nogil:
+    return text.end - text.start
+
+
+cdef inline const uint8_t* text_bytes(const Text* text) noexcept:
+    return text.data + text.start
+
+
+cdef inline uint8_t* text_reserve(Text* text, Py_ssize_t extra) except NULL nogil:
+    """Makes room for `extra` bytes, and returns where they go."""
+    if extra > text.capacity - text.end:
+        text_grow(text, extra)
+    return text.data + text.end
+
+
+cdef inline int text_append(Text* text, const uint8_t* data, Py_ssize_t length) except -1:
+    memcpy(text_reserve(text, length), data, length)
+    text.end += length
+    return 0
+
+
+cdef inline str text_slice(const Text* text, Py_ssize_t start, Py_ssize_t end):
+    return str_from_whole(text_bytes(text) + start, end - start) if start < end else ""
+
+
+cdef inline void text_drop(Text* text, Py_ssize_t length) noexcept:
+    """Removes `length` bytes from the front."""
+    text.start += length
+    if text.start == text.end:
+        text.start = text.end = 0
+    if text.capacity > INLINE_TEXT_BYTES:
+        text_shrink(text)
+
+
+cdef inline void text_cut(Text* text, Py_ssize_t length) noexcept:
+    """Keeps only the first `length` bytes."""
+    text.end = text.start + length
+
+
+cdef inline void text_clear(Text* text) noexcept:
+    """Empties the buffer, which also frees its block."""
+    text_drop(text, text_length(text))
+
+
+cdef inline str text_take(Text* text):
+    taken = text_slice(text, 0, text_length(text))
+    text_clear(text)
+    return taken
+
+
+cdef bint move_to_block(Text* text, Py_ssize_t capacity) noexcept nogil:
+    cdef Py_ssize_t length = text_length(text)
+    cdef uint8_t* block = text.inline_data
+    if capacity > INLINE_TEXT_BYTES:
+        block = <uint8_t*>PyMem_RawMalloc(capacity)
+        if block == NULL:
+            return False
+    memmove(block, text.data + text.start, length)
+    if text.data != text.inline_data:
+        PyMem_RawFree(text.data)
+    text.data = block
+    text.start = 0
+    text.end = length
+    text.capacity = max(capacity, <Py_ssize_t>INLINE_TEXT_BYTES)
+    return True
+
+
+cdef int text_grow(Text* text, Py_ssize_t extra) except -1 nogil:
+    cdef Py_ssize_t length = text_length(text)
+    if extra > (PY_SSIZE_T_MAX >> 1) - length or not move_to_block(text, 2 * (length + extra)):
+        with gil:
+            raise MemoryError()
+    return 0
+
+
+cdef void text_shrink(Text* text) noexcept:
+    # If the smaller block cannot be had, the one in use still serves.
+    if text_length(text) < text.capacity >> 3:
+        move_to_block(text, 2 * text_length(text))
+
+
+cdef int text_append_str(Text* text, str string, Py_ssize_t start) except -1:
+    """Appends string[start:]. A lone surrogate from a custom decode passes as any character."""
+    cdef Py_ssize_t index, length = len(string)
+    cdef int kind = PyUnicode_KIND(string)
+    cdef void* data = PyUnicode_DATA(string)
+    if PyUnicode_IS_ASCII(string):
+        return text_append(text, <const uint8_t*>data + start, length - start)
+    cdef uint8_t* out = text_reserve(text, (length - start) * min(kind + 1, 4))
+    for index in range(start, length):
+        out = write_character(out, PyUnicode_READ(kind, data, index))
+    text.end = out - text.data
+    return 0
+
+
+cdef inline void survey_word(Survey* survey, uint64_t word) noexcept:
+    cdef uint64_t leads = word & word << 1 & TOP_BITS
+    survey.continuations += continuations_in(word)
+    survey.past_latin1 |= leads & ((word & 0x3C3C3C3C3C3C3C3CULL) + 0x7F7F7F7F7F7F7F7FULL)
+    survey.past_16_bits |= leads & word << 2 & word << 3
+
+
+cdef inline uint64_t word_at(const uint8_t* data) noexcept:
+    cdef uint64_t word
+    memcpy(&word, data, 8)
+    return word
+
+
+cdef inline void decode_into(CodeUnit* out, Py_ssize_t count, const uint8_t* data) noexcept:
+    cdef CodeUnit* end = out + count
+    cdef uint8_t ascii[8]
+    cdef uint32_t first
+    cdef int index
+    while out < end:
+        first = data[0]
+        if 0xE0 <= first < 0xF0:
+            out[0] = <CodeUnit>((first & 0x0F) << 12 | (data[1] & 0x3F) << 6 | data[2] & 0x3F)
+            data += 3
+        elif first < 0x80:
+            if end - out >= 8 and not word_at(data) & TOP_BITS:
+                memcpy(ascii, data, 8)
+                for index in range(8):
+                    out[index] = ascii[index]
+                out += 7
+                data += 7
+            else:
+                out[0] = <CodeUnit>first
+            data += 1
+        elif first < 0xE0:
+            out[0] = <CodeUnit>((first & 0x1F) << 6 | data[1] & 0x3F)
+            data += 2
+        else:
+            out[0] = <CodeUnit>(
+                (first & 0x07) << 18
+                | (data[1] & 0x3F) << 12
+                | (data[2] & 0x3F) << 6
+                | data[3] & 0x3F
+            )
+            data += 4
+        out += 1
+
+
+cdef str str_from_whole(const uint8_t* data, Py_ssize_t length):
+    """The str of bytes that are known to be whole characters. They are not checked again."""
+    cdef Survey survey = Survey(0, 0, 0)
+    cdef Py_ssize_t index = 0
+    cdef uint64_t word
+    while index + 8 <= length and not word_at(data + index) & TOP_BITS:
+        index += 8
+    while index + 8 <= length:
+        survey_word(&survey, word_at(data + index))
+        index += 8
+    if length >= 8:  # the last word, less the bytes that were seen
+        word = word_at(data + length - 8) & word_at(LAST_BYTES + (length - index))
+    else:
+        word = 0
+        for index in range(length):
+            word = word << 8 | data[index]
+    if word & TOP_BITS:
+        survey_word(&survey, word)
+    if not survey.continuations:
+        return str_from_ascii(data, length)
+    # CPython needs the narrowest width that fits.
+    cdef Py_ssize_t count = length - survey.continuations
+    if survey.past_16_bits:
+        text = PyUnicode_New(count, 0x10FFFF)
+        decode_into(<uint32_t*>PyUnicode_DATA(text), count, data)
+    elif survey.past_latin1:
+        text = PyUnicode_New(count, 0xFFFF)
+        decode_into(<uint16_t*>PyUnicode_DATA(text), count, data)
+    else:
+        text = PyUnicode_New(count, 0xFF)
+        decode_into(<uint8_t*>PyUnicode_DATA(text), count, data)
+    return <str>text

@@ -1,0 +1,71 @@
+# Reads Gemma's arguments: JSON with bare keys, and with strings that a token quotes and that have
+# no escapes. `follow_json` asks here first, and reads what is the same in both as JSON.
+#
+# Relies on json.pyx and reply.pyx.
+
+from libc.stdint cimport uint8_t
+
+cdef tuple BARE_KEY_TAG = (b"", KEY_FIELD, b":")
+cdef dict PYTHON_WORDS = {b"None": b"null", b"True": b"true", b"False": b"false"}
+
+
+cdef Py_ssize_t translate_piece(Reply reply, Py_ssize_t at, int finish) except? -1:
+    """Sends the piece at `at` as JSON, and returns its end. `at` to wait; NO if it is JSON."""
+    cdef Json* json = &reply.at.json
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef Captured found
+    if reply.at.in_raw_string:
+        return read_raw_string(reply, at, finish)
+    cdef Py_ssize_t after = match_any(reply, reply.grammar.quotes, at)
+    if after >= 0:
+        json_string(json)
+        send(reply, b'"')
+        reply.at.in_raw_string = True
+        return after
+    if after == NO and json_expects_key(json) and data[at] not in b'"} \n\t\r':
+        after = match_tag(reply, BARE_KEY_TAG, at, &found)
+        if after >= 0 and b"}" not in data[at:after]:
+            json_string(json)
+            send(reply, b'"')
+            send_tape(reply, at, found.name.end, ALL_ESCAPED)
+            send(reply, b'"')
+            return after - 1
+    if after == WAIT and not finish:
+        return at
+    after = skip_word(data, at, min(reply.end, at + 6))
+    word = PYTHON_WORDS.get(data[at:after])  # the template prints Python's values
+    if word is None or (after == reply.end and not finish):
+        return NO
+    json_value(json)
+    send(reply, word)
+    return after
+
+
+cdef Py_ssize_t read_raw_string(Reply reply, Py_ssize_t start, int finish) except -1:
+    """A quote ends the string only where JSON could go on, so a string may have the token in it."""
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef uint8_t first = (<bytes>reply.grammar.quotes[0][0])[0]
+    cdef Py_ssize_t follows, after = NO, at = start
+    while at < reply.end:
+        if data[at] == first:
+            after = match_any(reply, reply.grammar.quotes, at)
+            follows = after if after < 0 else next_visible(reply, after)
+            if follows == WAIT and not finish:
+                after = NO
+                break
+            if after >= 0 and (follows == WAIT or (follows >= 0 and ends_string(reply, follows))):
+                break
+            after = NO
+        at += 1
+    send_tape(reply, start, at, ALL_ESCAPED)
+    if after == NO:
+        return at
+    send(reply, b'"')
+    reply.at.in_raw_string = False
+    return after
+
+
+cdef inline bint ends_string(Reply reply, Py_ssize_t follows) noexcept:
+    return tape_bytes(reply)[follows] in b",:}]" or (
+        match_any(reply, reply.grammar.closers, follows) >= 0
+    )

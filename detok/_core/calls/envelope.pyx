@@ -1,0 +1,124 @@
+# Reads a call that is one JSON object, with the name and the arguments as its members.
+#
+# The members are read twice: first to find the name, with nothing sent, and then from the start
+# again. So the arguments stream if the name came first, and wait if it did not.
+#
+# Relies on json_arguments.pyx.
+
+from detok._formats._values import name_in_string
+
+cdef enum:
+    MOST_STRAY = 4096  # bytes of members that are not of the call; they become content
+
+cdef tuple MEMBER_TAGS = (
+    (b"", b'"', KEY_FIELD, b'"', b":"), (b"", b",", b'"', KEY_FIELD, b'"', b":")
+)
+cdef tuple END_TAGS = ((b"", b"}"), (b"", b",", b"}"))
+cdef tuple STRING_TAG = (b'"', KEY_FIELD, b'"')
+
+
+cdef bint start_envelope(Reply reply, Py_ssize_t position) except -1:
+    reply.read = reply.at.body = position
+    reply.at.phase, reply.at.in_envelope, reply.at.in_raw_string = AT_MEMBER, True, False
+    reply.name = reply.call_id = None
+    return True
+
+
+cdef bint read_member(Reply reply, int finish) except -1:
+    cdef Reading* at = &reply.at
+    cdef Captured found
+    cdef Py_ssize_t which, closed = match_any(reply, END_TAGS, reply.read)
+    cdef Py_ssize_t value = match_which(reply, MEMBER_TAGS, reply.read, &found, &which)
+    value = value if value < 0 else next_visible(reply, value)
+    if value < 0:
+        if closed < 0 and (value == WAIT or closed == WAIT):
+            if not finish:
+                return False
+            if at.has_name and finish > STOP:
+                reply.read = reply.end
+        return end_envelope(reply, closed)
+    key = text_of_span(reply, found.name)
+    cdef bint is_arguments = key == "arguments" or key == "parameters"
+    cdef bint is_ours = key == "name" or key == "id" or key == "type"
+    if not at.has_name:
+        if reply.name is not None and (is_arguments or (at.has_opener and key != "id")):
+            return name_is_found(reply)
+        if not (at.has_opener or is_arguments or is_ours):
+            return reject(reply, reply.read)
+        if key == "name" or key == "id":
+            return read_name(reply, key == "name", value, finish)
+    elif is_arguments and at.wants_arguments:
+        use_up(reply, value)
+        at.phase = AT_ARGUMENTS
+        return True
+    json_start(&at.json)
+    at.value = found.name.start - 1
+    at.phase, at.is_stray, reply.read = IN_OTHER_MEMBER, at.has_name and not is_ours, value
+    return True
+
+
+cdef bint read_name(Reply reply, bint is_name, Py_ssize_t position, int finish) except -1:
+    """Reads the value of "name" or "id"."""
+    cdef Reading* at = &reply.at
+    cdef Captured found
+    cdef Py_ssize_t after = match_tag(reply, STRING_TAG, position, &found)
+    if after == WAIT and not finish:
+        return False
+    text = None if after < 0 else name_in_string(text_of_span(reply, found.name))
+    if text is None and not is_name:
+        json_start(&at.json)
+        at.phase, at.is_stray, reply.read = IN_OTHER_MEMBER, False, position
+        return True
+    if is_name and (text is None or not (at.has_opener or text in reply.tools)):
+        return reject(reply, reply.read)
+    reply.read = after
+    if not is_name:
+        reply.call_id = text
+        return True
+    reply.name = text
+    return name_is_found(reply) if at.has_opener and not reply.grammar.has_ids else True
+
+
+cdef bint name_is_found(Reply reply) except -1:
+    open_call(reply, max(reply.at.body, reply.start))
+    reply.at.phase = AT_MEMBER
+    return True
+
+
+cdef bint skip_member(Reply reply, int finish) except -1:
+    cdef Reading* at = &reply.at
+    cdef int outcome = follow_json(reply, finish, False)
+    cdef bint fits = reply.read - (at.value if at.has_name else at.mark) <= MOST_WAITING
+    if at.is_stray:
+        fits = len(reply.stray) + reply.read - at.value <= MOST_STRAY
+    if outcome == NEEDS_MORE and fits and not finish:
+        return False
+    if outcome != VALUE_ENDED or not fits:
+        if at.has_name and finish <= STOP:
+            reply.read = max(at.value, reply.start)
+        return end_envelope(reply, NO)
+    if at.is_stray and not at.is_draft:
+        member = text_of_span(reply, Span(at.value, reply.read))
+        reply.stray = f"{reply.stray}, {member}" if reply.stray else member
+    if at.has_name:
+        use_up(reply, reply.read)
+    at.phase = AT_MEMBER
+    return True
+
+
+cdef bint end_envelope(Reply reply, Py_ssize_t closed) except -1:
+    """There is no further member. `closed` is where the closing brace ends, if there is one."""
+    cdef Reading* at = &reply.at
+    if not at.has_name:
+        if reply.name is not None and (at.has_opener or closed >= 0):
+            return name_is_found(reply)
+        return reject(reply, reply.read)
+    reply.read, at.in_envelope = max(closed, reply.read), False
+    if at.wants_arguments:
+        close_call(reply, closed >= 0)
+    use_up(reply, reply.read)
+    if reply.stray:
+        begin_content(reply)
+        send(reply, reply.stray.encode("utf-8", "surrogatepass"))
+        reply.stray = ""
+    return rewind(reply, reply.read)

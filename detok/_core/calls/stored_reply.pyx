@@ -1,0 +1,74 @@
+# A `Reply` as the fields of a stored state, and back.
+#
+# A record may be forged. So the tape must be whole characters, and each position lie between two.
+#
+# Relies on reply.pyx.
+
+from libc.stdint cimport uint8_t
+
+
+cdef list write_reply(Reply reply):
+    cdef Reading* at = &reply.at
+    cdef Json* json = &at.json
+    cdef const uint8_t* data = <const uint8_t*>b"" if reply.tape is None else tape_bytes(reply)
+    # A partial marker is scanned again, so the automaton's node need not be stored.
+    read = at.clear if at.phase == IN_TEXT else reply.read
+    fields = [reply.state.index, reply.section, data[:reply.end], read, min(at.clear, read)]
+    fields += [at.mark, at.body, at.value, at.quiet, at.draft, at.opened_at, at.phase, at.kinds]
+    fields += [at.is_draft, at.has_opener, at.is_wrapped, at.has_name, at.in_envelope]
+    fields += [at.wants_arguments, at.has_arguments, at.in_raw_string, at.is_stray]
+    fields += [json.depth, json.expects, json.in_string, json.is_malformed]
+    fields += [json.is_object[:(min(json.depth, DEEPEST) + 7) // 8]]
+    fields += [reply.name or "", reply.call_id or "", hex(reply.given), reply.stray]
+    fields += [reply.is_in_call, reply.has_broken_call, reply.ignores_end_tokens]
+    fields += [reply.drops_newlines, part_section(reply), reply.part_number]
+    return fields + list(sum(reply.tallies, ()))
+
+
+cdef Py_ssize_t read_position(Reply reply, object record) except -1:
+    cdef Py_ssize_t position = record.number(reply.end)
+    is_inside = position < reply.end and is_continuation(tape_bytes(reply)[position])
+    record.expect(not is_inside, "a position is inside a character")
+    return position
+
+
+cdef int read_reply(Reply reply, object record, Py_ssize_t num_tokens) except -1:
+    cdef Reading* at = &reply.at
+    cdef Json* json = &at.json
+    reply.state = reply.table.states[record.number(len(reply.table.states) - 1)]
+    reply.section, tape = record.number(IN_CALL), record.data()
+    for piece in tape.split(b"\xff"):
+        piece.decode("utf-8", "surrogatepass")
+    reply.append(<char*>tape, len(tape))
+    reply.read, at.clear = read_position(reply, record), read_position(reply, record)
+    record.expect(at.clear <= reply.read, "its positions are out of order")
+    at.mark, at.body = read_position(reply, record), read_position(reply, record)
+    at.value, at.quiet = read_position(reply, record), record.number()
+    at.draft = at.searched = read_position(reply, record)
+    at.opened_at, at.phase = record.number(num_tokens + 1), record.number(IN_VALUE)
+    at.kinds, at.is_draft = record.number(255), record.number(1)
+    at.has_opener, at.is_wrapped = record.number(1), record.number(1)
+    at.has_name, at.in_envelope = record.number(1), record.number(1)
+    at.wants_arguments, at.has_arguments = record.number(1), record.number(1)
+    at.in_raw_string, at.is_stray = record.number(1), record.number(1)
+    json.depth, json.expects = record.number(), record.number(NO_MORE)
+    json.in_string, json.is_malformed = record.number(1), record.number(1)
+    for index, byte in enumerate(record.data()[:DEEPEST // 8]):
+        json.is_object[<int>index] = byte
+    reply.name, reply.call_id = record.text() or None, record.text() or None
+    reply.given, reply.stray = int(record.text(), 16), record.text()
+    reply.is_in_call, reply.has_broken_call = record.number(1), record.number(1)
+    reply.ignores_end_tokens, reply.drops_newlines = record.number(1), record.number(1)
+    section, reply.part_number = record.number(IN_CALL), record.number()
+    reply.part_name = ARGUMENTS_NAME if section == IN_CALL else reply.table.sections[section]
+    reply.read_tallies(record, num_tokens)
+    return record.expect(is_consistent(reply), "its call is in no state that a call can be in") or 0
+
+
+cdef bint is_consistent(Reply reply) except -1:
+    cdef Reading* at = &reply.at
+    if at.is_draft and (at.draft > at.mark or reply.is_in_call or reply.grammar.read_header):
+        return False
+    if at.phase == IN_TEXT:
+        return not (at.is_draft and reply.state.after_text < 0)
+    return reply.state.after_call >= 0 and (at.phase == AT_HEAD or not at.has_name or reply.name)

@@ -1,0 +1,131 @@
+# Reads arguments that are raw values between tags, and writes them as JSON.
+#
+# A string streams. Any other value waits for its end, since it may turn out to be a string after
+# all. `_formats/_values.py` tells which it is.
+#
+# Relies on reply.pyx and json_arguments.pyx.
+
+from json import dumps
+
+from detok._formats._values import json_of_value, may_be_no_string
+
+from libc.stdint cimport uint8_t
+
+
+cdef bint read_tag(Reply reply, int finish) except -1:
+    """Reads what comes between values: the next key, or the call's end."""
+    cdef Grammar grammar = reply.grammar
+    cdef Reading* at = &reply.at
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef Captured found
+    cdef Py_ssize_t which = 0
+    use_up(reply, skip_space(data, reply.read, reply.end))
+    if reply.read == reply.end:
+        return finish and close_arguments(reply, finish == STOP)
+    cdef Py_ssize_t value = match_which(reply, grammar.parameters, reply.read, &found, &which)
+    if 0 <= value and (value < reply.end or finish):
+        return open_value(reply, text_of_span(reply, found.name), grammar.kinds[which], value)
+    cdef Py_ssize_t marker = match_any(reply, grammar.next_markers, reply.read)
+    if marker >= 0:
+        return close_arguments(reply, True)
+    if value != NO or marker == WAIT:
+        if not finish:
+            return False
+        if finish > STOP:
+            reply.read = reply.end
+    elif data[reply.read] == b"{" and not at.has_arguments:  # the model has slipped into JSON
+        at.phase = AT_ARGUMENTS
+        return True
+    return close_arguments(reply, False)
+
+
+cdef bint close_arguments(Reply reply, bint is_whole) except -1:
+    if is_whole and reply.at.has_arguments:
+        send(reply, b"}")
+    return close_call(reply, is_whole)
+
+
+cdef bint open_value(Reply reply, str key, int kinds, Py_ssize_t position) except -1:
+    """`kinds` are those that the tag gives, or 0 for the schema's."""
+    cdef Reading* at = &reply.at
+    key, bit, declared_kinds = reply.tools.parameter(reply.name, key)
+    reply.given |= bit
+    send(reply, b", " if at.has_arguments else b"{")
+    send(reply, dumps(key, ensure_ascii=False).encode("utf-8", "backslashreplace") + b": ")
+    use_up(reply, position)
+    # The first newline is markup. It is still read, since it may also be the last.
+    at.value = position + (
+        reply.grammar.pads_values and position < reply.end and tape_bytes(reply)[position] == b"\n"
+    )
+    at.phase, at.kinds = IN_VALUE, kinds or declared_kinds
+    at.has_arguments, at.in_raw_string = True, False
+    return True
+
+
+cdef Py_ssize_t value_ends_at(Reply reply, Py_ssize_t at, int finish) except? -1:
+    """If the value ends at `at`, where its closer does. Else NO or WAIT."""
+    cdef Grammar grammar = reply.grammar
+    cdef Captured found
+    cdef Py_ssize_t which, follows, marker
+    cdef bint starts_line = tape_bytes(reply)[at] == b"\n"
+    cdef Py_ssize_t after = match_any(
+        reply, grammar.value_closers, at + (starts_line and grammar.pads_values)
+    )
+    if after >= 0:  # it counts only before the next tag, or the end of the turn
+        at = next_visible(reply, after)
+        if at < 0:
+            return after if at == WAIT and finish else at
+        follows = match_any(reply, grammar.parameters, at)
+        marker = match_any(reply, grammar.next_markers, at)
+        if max(follows, marker) >= 0 or (finish > STOP and min(follows, marker) == WAIT):
+            return after
+        after = min(follows, marker)
+    elif starts_line:  # with no closer, the next tag ends it
+        follows = match_which(reply, grammar.parameters, at + 1, &found, &which)
+        marker = match_any(reply, grammar.closers, at + 1)
+        if marker >= 0:
+            return at + 1
+        if follows >= 0:
+            bit = reply.tools.parameter(reply.name, text_of_span(reply, found.name))[1]
+            return at + 1 if bit and not bit & reply.given else NO
+        after = min(after, follows, marker)
+    return NO if finish else after
+
+
+cdef bint read_value(Reply reply, int finish) except -1:
+    cdef Reading* at = &reply.at
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef const uint8_t* may_be_marker = reply.grammar.may_be_marker
+    cdef Py_ssize_t after = NO
+    while reply.read < reply.end:
+        if may_be_marker[data[reply.read]] and data[reply.read] not in b" \t\r":
+            after = value_ends_at(reply, reply.read, finish)
+            if after != NO:
+                break
+        reply.read += 1
+    if not at.in_raw_string:
+        if reply.read - at.value <= MOST_WAITING:
+            if after >= 0:
+                value = json_of_value(text_of_span(reply, Span(at.value, reply.read)), at.kinds)
+                if value is not None:
+                    send(reply, value)
+                    return close_value(reply, after)
+            elif not finish:
+                start = data[at.value:max(min(reply.read, at.value + 6), at.value)]
+                if may_be_no_string(start, at.kinds):
+                    return False
+        send(reply, b'"')
+        at.in_raw_string = True
+    send_tape(reply, at.value, reply.read, ALL_ESCAPED)
+    at.value = max(at.value, reply.read)
+    use_up(reply, reply.read)
+    if after >= 0:
+        send(reply, b'"')
+        return close_value(reply, after)
+    return finish and close_call(reply, False)
+
+
+cdef bint close_value(Reply reply, Py_ssize_t after) except -1:
+    use_up(reply, after)
+    reply.at.phase = AT_TAG
+    return True

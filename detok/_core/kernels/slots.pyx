@@ -1,0 +1,294 @@
+# The table of bytes: one 16-byte slot for each id, built once and never changed.
+#
+# Every flag that memory safety rests on is computed here from the bytes, never taken from the
+# caller, so no spec and no pickle can make a kernel misread.
+#
+# Relies on buffers/ and kernel.pyx.
+
+from sys import getsizeof
+
+from detok._describe import describe
+from detok._limits import MAX_TOKEN_BYTES, MAX_TOKEN_ID
+from detok._record import pack
+
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.stdint cimport int32_t, uint16_t, uint32_t, uint8_t
+from libc.string cimport memcpy, memset
+
+cdef enum:
+    SLOT_BYTES = 16
+    INLINE_BYTES = 14
+
+    # The fields and flags in Slot.meta:
+    LENGTH_MASK = 0xF  # of an inline token
+    TAIL_SHIFT = 4  # two bits: how many bytes at the end begin a character
+    HOLE = 1 << 6
+    SPECIAL = 1 << 7
+    LONG = 1 << 8  # the bytes are in `overflow`, and the slot says where
+    ROUGH = 1 << 9  # empty, or not whole UTF-8 on its own
+    ENDS_CHARACTER = 1 << 10
+    KEEPS_START = 1 << 11
+    FIRST_DROPS_SPACE = 1 << 12
+    FIRST_IS_STORED = 1 << 13
+    NOT_ASCII = 1 << 14
+    # Without these, a token in mid-text is just its bytes.
+    NEEDS_CARE = HOLE | SPECIAL | ROUGH | ENDS_CHARACTER
+
+cdef struct Slot:
+    uint8_t bytes[INLINE_BYTES]
+    uint16_t meta
+
+cdef struct Piece:
+    const uint8_t* data
+    Py_ssize_t length
+
+cdef struct Copied:
+    uint8_t* end
+    int flags  # those of all the slots together
+
+cdef extern from "cpython.h":
+    void use_huge_pages "DETOK_USE_HUGE_PAGES"(void* address, size_t size) noexcept
+
+cdef enum:
+    HUGE_PAGE = 2 << 20
+
+
+cdef inline Piece piece_of(const Slot* slot) noexcept nogil:
+    cdef Piece piece
+    cdef uint32_t length
+    if slot.meta & LONG:
+        memcpy(&piece.data, slot.bytes, sizeof(piece.data))
+        memcpy(&length, slot.bytes + 8, sizeof(length))
+        piece.length = length
+    else:
+        piece.data = &slot.bytes[0]
+        piece.length = slot.meta & LENGTH_MASK
+    return piece
+
+
+cdef inline bint is_skipped(const State* state, int32_t id, int meta) except -1 nogil:
+    if not (meta & SPECIAL and state.skip_special):
+        return False
+    if state.kept == NULL:
+        return True
+    with gil:
+        return id not in <frozenset>state.kept
+
+
+cdef inline Py_ssize_t copy_slots(
+    const Slot* slots,
+    Py_ssize_t size,
+    const int32_t* ids,
+    Py_ssize_t count,
+    Copied* copied,
+    const uint8_t* limit,
+) noexcept nogil:
+    """Joins whole tokens at `copied.end`, until one needs care or would pass `limit`.
+
+    Returns how many it took. A short token's slot is copied as it is, so there must be room for
+    one more past the limit.
+    """
+    cdef uint8_t* out = copied.end
+    cdef Py_ssize_t index = 0
+    cdef int meta, flags = 0
+    cdef Piece piece
+    while index < count and <uint32_t>ids[index] < size and out <= limit:
+        meta = slots[ids[index]].meta
+        if not meta & (NEEDS_CARE | LONG):
+            memcpy(out, &slots[ids[index]], SLOT_BYTES)
+            out += meta & LENGTH_MASK
+        else:
+            piece = piece_of(&slots[ids[index]])
+            if meta & NEEDS_CARE or piece.length > limit - out:
+                break
+            memcpy(out, piece.data, piece.length)
+            out += piece.length
+        flags |= meta
+        index += 1
+    copied.end, copied.flags = out, flags
+    return index
+
+
+cdef inline Piece piece_in(object data) noexcept:
+    return Piece(<const uint8_t*>PyBytes_AS_STRING(data), PyBytes_GET_SIZE(data))
+
+
+cdef inline bytes bytes_of(Piece piece):
+    return (<const char*>piece.data)[:piece.length]
+
+
+cdef int check_length(object id, Py_ssize_t length) except -1:
+    if length > MAX_TOKEN_BYTES:
+        raise ValueError(
+            f"token {id} has {length} bytes; the limit for one token is {MAX_TOKEN_BYTES} (64 KiB)"
+        )
+    return 0
+
+
+@cython.final
+cdef class Slots:
+    cdef void* block
+    cdef Slot* slots  # in `block`
+    cdef Py_ssize_t size
+    cdef uint8_t* overflow
+    cdef Py_ssize_t overflow_bytes
+    cdef dict special_texts
+    cdef dict first_forms
+
+    def __cinit__(self, spec):
+        pieces = tuple(spec.pieces)
+        self._allocate(pieces)
+        self._fill(pieces)
+        self.special_texts = {}
+        self.first_forms = {}
+        for id, text in spec.special_texts.items():
+            self._named(id, "special").meta |= SPECIAL
+            self.special_texts[checked_id(id)] = str(text)
+        for id, form in spec.first_forms.items():
+            self._set_first_form(checked_id(id), form)
+        for id in spec.ends_character:
+            self._named(id, "character-ending").meta |= ENDS_CHARACTER
+        for id in spec.keeps_start:
+            self._named(id, "start-keeping").meta |= KEEPS_START
+
+    def __dealloc__(self):
+        PyMem_Free(self.block)
+        PyMem_Free(self.overflow)
+
+    cdef int _allocate(self, tuple pieces) except -1:
+        cdef Py_ssize_t id, length
+        if len(pieces) > MAX_TOKEN_ID + 1:
+            raise ValueError(
+                f"too many tokens: the limit for the highest token id is {MAX_TOKEN_ID} (2^24 - 1)"
+            )
+        for id in range(len(pieces)):
+            piece = pieces[id]
+            if piece is None:
+                continue
+            if not isinstance(piece, bytes):
+                raise TypeError(f"token {id} must be bytes or None, not {describe(piece)}")
+            length = PyBytes_GET_SIZE(piece)
+            if length > INLINE_BYTES:
+                check_length(id, length)
+                if length > PY_SSIZE_T_MAX - self.overflow_bytes:
+                    raise MemoryError()
+                self.overflow_bytes += length
+        # Ids come in no order, so a big table misses the processor's page cache on small pages.
+        cdef size_t size = len(pieces) * sizeof(Slot)
+        cdef size_t huge = (size + HUGE_PAGE // 8) & -<size_t>HUGE_PAGE
+        cdef size_t alignment = HUGE_PAGE if huge else SLOT_BYTES
+        self.block = PyMem_Malloc(max(size, huge) + alignment)
+        self.overflow = <uint8_t*>PyMem_Malloc(self.overflow_bytes)
+        if self.block == NULL or self.overflow == NULL:
+            raise MemoryError()
+        self.slots = <Slot*>(<char*>self.block + (-<size_t>self.block & (alignment - 1)))
+        if huge:
+            use_huge_pages(self.slots, huge)
+        memset(self.slots, 0, size)
+        self.size = len(pieces)
+        return 0
+
+    cdef void _fill(self, tuple pieces) noexcept:
+        cdef uint8_t* spare = self.overflow
+        cdef Slot* slot = self.slots
+        cdef Piece piece
+        cdef uint32_t length
+        for data in pieces:
+            if data is None:
+                slot.meta = HOLE
+            else:
+                piece = piece_in(data)
+                length = <uint32_t>piece.length
+                if length > INLINE_BYTES:
+                    memcpy(slot.bytes, &spare, sizeof(spare))
+                    memcpy(slot.bytes + 8, &length, sizeof(length))
+                    memcpy(spare, piece.data, length)
+                    spare += length
+                    slot.meta = LONG
+                else:
+                    memcpy(slot.bytes, piece.data, length)
+                    slot.meta = length
+                if count_characters(piece.data, length) != length:
+                    slot.meta |= NOT_ASCII
+                if length == 0 or not is_whole(piece.data, length):
+                    slot.meta |= ROUGH | unfinished_tail(piece.data, length) << TAIL_SHIFT
+            slot += 1
+
+    cdef Slot* _named(self, object id, str role) except NULL:
+        id = checked_id(id)
+        if not 0 <= id < self.size or self.slots[<Py_ssize_t>id].meta & HOLE:
+            raise ValueError(f"the {role} id {describe(id)} has no token")
+        return &self.slots[<Py_ssize_t>id]
+
+    cdef int _set_first_form(self, object id, bytes form) except -1:
+        cdef Slot* slot = self._named(id, "first form's")
+        cdef Piece piece = piece_of(slot)
+        data = bytes_of(piece)
+        check_length(id, len(form))
+        if data == b" " + form:
+            slot.meta |= FIRST_DROPS_SPACE
+        elif data != form:
+            # An unfinished character is read back from the piece, so both must end alike.
+            if not (is_whole(piece.data, piece.length) and is_whole(form, len(form))):
+                raise ValueError(f"token {id} has a first form, so both must be valid UTF-8")
+            slot.meta |= FIRST_IS_STORED
+            self.first_forms[id] = form
+        return 0
+
+    cdef int to_first_form(self, Piece* piece, int32_t id) except -1 nogil:
+        if self.slots[id].meta & FIRST_IS_STORED:
+            with gil:
+                piece[0] = piece_in(self.first_forms[id])
+        elif self.slots[id].meta & FIRST_DROPS_SPACE:
+            piece[0] = Piece(piece.data + 1, piece.length - 1)
+        return 0
+
+    cdef bytes contents(self):
+        """For each id its length and its traits, in four bytes, and then its piece."""
+        cdef Text text
+        cdef Piece piece
+        cdef uint8_t head[4]
+        cdef int32_t id
+        cdef int meta
+        text_init(&text)
+        try:
+            for id in range(self.size):
+                piece, meta = piece_of(&self.slots[id]), self.slots[id].meta
+                head = [piece.length & 0xFF, piece.length >> 8 & 0xFF, piece.length >> 16, 0]
+                head[3] = (meta & HOLE != 0) | (meta & ENDS_CHARACTER != 0) << 1
+                head[3] |= (meta & KEEPS_START != 0) << 2 | (meta & FIRST_DROPS_SPACE != 0) << 3
+                text_append(&text, head, 4)
+                text_append(&text, piece.data, piece.length)
+            return bytes_of(Piece(text.data, text.end)) + pack(sorted(self.first_forms.items()))
+        finally:
+            text_clear(&text)
+
+    cdef dict spec_fields(self):
+        """The fields of a TableSpec that builds these slots again."""
+        cdef Py_ssize_t id
+        pieces, first_forms, ends_character, keeps_start = [], {}, [], []
+        for id in range(self.size):
+            piece, meta = piece_of(&self.slots[id]), self.slots[id].meta
+            pieces.append(None if meta & HOLE else bytes_of(piece))
+            if meta & (FIRST_DROPS_SPACE | FIRST_IS_STORED):
+                self.to_first_form(&piece, id)
+                first_forms[id] = bytes_of(piece)
+            if meta & ENDS_CHARACTER:
+                ends_character.append(id)
+            if meta & KEEPS_START:
+                keeps_start.append(id)
+        return dict(
+            pieces=pieces,
+            special_texts=dict(self.special_texts),
+            first_forms=first_forms,
+            ends_character=ends_character,
+            keeps_start=keeps_start,
+        )
+
+    cdef Py_ssize_t bytes_used(self) except -1:
+        used = self.size * sizeof(Slot) + self.overflow_bytes
+        for by_id in (self.special_texts, self.first_forms):
+            used += getsizeof(by_id) + sum(map(getsizeof, list(by_id) + list(by_id.values())))
+        return used

@@ -1,0 +1,67 @@
+# How much of a prompt's end the table kernel must decode to be where the whole prompt leads.
+#
+# Relies on buffers/ and slots.pyx.
+
+from libc.stdint cimport int32_t, uint32_t
+
+cdef struct Tail:
+    Py_ssize_t depth  # how many ids to decode
+    int count  # how many of the last ids with text the ring is to start from
+    int32_t newest_first[PROMPT_IDS_AT_MOST]
+
+
+cdef inline bint only_spaces_and_quotes(Piece piece) noexcept:
+    cdef Py_ssize_t index
+    for index in range(piece.length):
+        if piece.data[index] not in b" '":
+            return False
+    return True
+
+
+cdef inline int find_tail(
+    Tail* tail, Slots table, const State* state, IdBatch batch, object prompt, bint cleans_up
+) except -1:
+    """Goes back to an id that begins a character. `batch` is left with at least those ids."""
+    cdef int meta, wanted = PROMPT_IDS
+    cdef bint begun = False, in_step = False
+    cdef int32_t id
+    cdef Piece piece
+    tail.depth = tail.count = 0
+    while reach_back(batch, prompt, tail.depth + 1):
+        tail.depth += 1
+        id = batch.values[batch.count - tail.depth]
+        meta = table.slots[id].meta if <uint32_t>id < table.size else HOLE
+        if not meta & HOLE and not is_skipped(state, id, meta):
+            piece = piece_of(&table.slots[id])
+            begun = begun or not meta & KEEPS_START
+            if piece.length:
+                in_step = not is_continuation(piece.data[0])
+                if tail.count < wanted:
+                    tail.newest_first[tail.count] = id
+                    tail.count += 1
+                    wanted += tail.count == wanted < PROMPT_IDS_AT_MOST and not in_step
+                in_step = in_step or tail.count == wanted
+                # Cleanup pairs quotes from the left, so a run of them is read from its start.
+                if cleans_up and only_spaces_and_quotes(piece):
+                    in_step = False
+        if begun and in_step and (tail.count == wanted or tail.depth >= PROMPT_SEARCH_IDS):
+            break
+    tail.depth = min(tail.depth, batch.count)
+    if tail.count and not cleans_up and tail.newest_first[0] == batch.values[batch.count - 1]:
+        if not table.slots[tail.newest_first[0]].meta & (ROUGH | KEEPS_START):
+            tail.depth = 1  # a whole token leaves the same state whatever came before it
+    return 0
+
+
+cdef inline void widen_prefix(Ring* ring, const Tail* tail) noexcept:
+    """Makes the ring the tail's ids, keeping its own unread ones."""
+    cdef int32_t unread_ids[3]
+    cdef int index, unread = ring_unread(ring)
+    for index in range(unread):
+        unread_ids[index] = ring_get(ring, ring.read_offset + index)
+    ring_clear(ring)
+    for index in range(tail.count - 1, unread - 1, -1):
+        ring_append(ring, tail.newest_first[index])
+    ring.read_offset = ring.size
+    for index in range(unread):
+        ring_append(ring, unread_ids[index])

@@ -1,0 +1,58 @@
+# Where a stream of the window kernel starts from: a prompt's end, or a stored record.
+#
+# Relies on buffers/ and window.pyx.
+
+from libc.stdint cimport int32_t
+
+
+cdef inline tuple prompt_tail(Window window, const State* state, object prompt):
+    """The last ids that have text, from the start of a character, and the blank ids after them."""
+    cdef IdBatch batch = IdBatch.__new__(IdBatch)
+    cdef Py_ssize_t depth = 0
+    cdef int32_t id
+    cdef list tail = [], blanks_after = []
+    cdef set blanks = set()
+    cdef bint in_step = False  # whether the tail starts where a character does
+    while not (in_step and depth >= PROMPT_SEARCH_IDS) and reach_back(batch, prompt, depth + 1):
+        depth += 1
+        id = batch.values[batch.count - depth]
+        if not window._may_know(id) or window._known_to_skip(state, id):
+            continue
+        text = "" if id in blanks else window._text([id] * BLANK_REPEATS, state)
+        if not text:
+            blanks.add(id)
+            if not tail and len(blanks_after) < MOST_DEFERRED:
+                blanks_after.insert(0, id)
+            continue
+        tail.insert(0, id)
+        in_step = not text.startswith("\ufffd")
+        if len(tail) == PROMPT_IDS_AT_MOST or (
+            len(tail) >= PROMPT_IDS
+            and (in_step or not window._text(tail[:], state).startswith("\ufffd"))
+        ):
+            break
+    return tail, blanks_after
+
+
+cdef inline list write_window(State* state):
+    cdef Note note = own_note(state)
+    textless = []
+    for id in note.textless:
+        textless.append(0 if id is None else id + 1)
+    sent = [False] if note.sent is None else [True, note.sent]
+    ring = [ring_list(&state.ring), state.ring.read_offset]
+    return ring + [note.seen] + sent + [note.begun, note.prompt_marks, textless]
+
+
+cdef inline list read_window(State* state, object record, Py_ssize_t size):
+    """Returns its ids. The texts need no check: the kernel is safe whatever a `decode` says."""
+    cdef Note note = own_note(state)
+    for id in record.numbers(RING_CAPACITY, size - 1):
+        ring_append(&state.ring, id)
+    state.ring.read_offset = record.number(state.ring.size)
+    note.seen = record.text()
+    note.sent = record.text() if record.number(1) else None
+    note.begun, note.prompt_marks = record.number(1), record.number()
+    for id in record.numbers(RING_CAPACITY, size):
+        note.textless += (id - 1 if id else None,)
+    return ring_list(&state.ring) + list(note.textless)

@@ -1,0 +1,203 @@
+# The marker stage: one request's way through a table of states.
+#
+# Decoded text is moved from the stream's buffer to a tape. A token that a marker names goes there
+# as a symbol, which no text can spell, so `</think>` matches only as that token. The state's
+# automaton reads the tape, and what is no marker goes back to the stream's buffer, for the stops.
+#
+# `Sections` (sections.pyx) and `Reply` (calls/reply.pyx) say what a step does with what it finds.
+#
+# A call works on a `fork`, which shares the tape and only appends to it. So the object that it
+# was forked from is all that a rollback needs.
+#
+# Relies on marker_table.pyx, output.pyx and prompt_end.pyx.
+
+from detok._parts import CONTENT
+
+from libc.stdint cimport int32_t, uint8_t
+
+cdef str CONTENT_NAME = CONTENT
+
+
+@cython.final
+@cython.no_gc
+cdef class Tape:
+    def __cinit__(self):
+        text_init(&self.text)
+
+    def __dealloc__(self):
+        text_clear(&self.text)
+
+
+cdef inline const uint8_t* tape_bytes(Markers markers) noexcept:
+    return text_bytes(&markers.tape.text)
+
+
+cdef int open_markers(Markers markers, MarkerTable table, Kernel kernel, object prompt) except -1:
+    """Puts a new request where its prompt's end leads. Returns how that end reads."""
+    cdef MarkerState reader = table.in_prompt
+    cdef PromptEnd found = PromptEnd(-1, False)
+    cdef IdBatch batch
+    if prompt is not None:
+        batch = IdBatch.__new__(IdBatch)
+        if may_open(kernel, batch, prompt, &reader.watch, table.endings):
+            found = find_prompt_end(kernel, batch, prompt, reader.markers, reader.symbols)
+    markers.table, markers.state = table, table.start
+    if table.start is None:
+        markers.state = table.states[0 if found.match < 0 else reader.targets[found.match]]
+    markers.section, markers.tallies = markers.state.section, table.no_tallies
+    markers.part_name, markers.part_number = table.sections[markers.section], 0
+    markers.drops_newlines = found.is_last
+    return found.match >= 0
+
+
+cdef inline bint stops_count_in(Markers markers, Py_ssize_t section) except -1:
+    return markers.table.sections[section] in markers.table.stop_in
+
+
+cdef class Markers:
+    cdef int take_text(self, Py_ssize_t start) except -1:
+        """Takes the stream's text from `start` on, and steps as far as the tape allows."""
+        self.append(text_bytes(self.out.text) + start, text_length(self.out.text) - start)
+        text_cut(self.out.text, start)
+        while self.step(0):
+            pass
+        return 0
+
+    cdef int finish(self, int reason) except -1:
+        """No more will come, so nothing may wait."""
+        self.append(b"", 0)
+        while self.step(reason):
+            pass
+        return 0
+
+    cdef int scan_markers(self, int finish, Py_ssize_t* begins) noexcept:
+        """Reads on to the end of the next marker, and returns its index. -1 at the tape's end.
+
+        `begins` is set to where that marker begins, or one that may be under way.
+        """
+        cdef Automaton markers = self.state.markers
+        cdef Scan found = scan(&markers.graph, self.node, tape_bytes(self), self.read, self.end)
+        self.node, self.read = found.node, found.end
+        if found.match >= 0:
+            begins[0] = self.read - markers.lengths[found.match]
+        else:
+            begins[0] = self.read - (0 if finish else hold_at(&markers.graph, self.node))
+        return found.match
+
+    cdef int append(self, const void* data, Py_ssize_t length) except -1:
+        if self.tape is None:
+            self.tape = Tape.__new__(Tape)
+        text_cut(&self.tape.text, self.end)  # a call that failed may have left more
+        text_append(&self.tape.text, <const uint8_t*>data, length)
+        self.end += length
+        return 0
+
+    cdef int enter_section(self, Py_ssize_t section, Py_ssize_t num_tokens) except -1:
+        """The ids after the first `num_tokens` count for a new occurrence of `section`."""
+        num_tokens = max(num_tokens, self.entered_at)
+        tallies = list(self.tallies)
+        ended, tokens = tallies[self.section]
+        tallies[self.section] = (ended + (self.section != 0), tokens + num_tokens - self.entered_at)
+        self.tallies, self.section, self.entered_at = tuple(tallies), section, num_tokens
+        if self.section_starts is not None:
+            self.section_starts.append((self.table.sections[section], num_tokens))
+        return 0
+
+    cdef int begin_part(self, str name, object number, Py_ssize_t section) except -1:
+        """Ends the open part. Stop strings count in the new one if they do in `section`."""
+        text = end_stretch(&self.out, stops_count_in(self, section))
+        if text:
+            self.add_part(self.part_name, self.part_number, text)
+        self.part_name, self.part_number = name, number
+        if self.parts is None:
+            self.parts = []
+        return 0
+
+    cdef int add_part(self, object name, object number, str text) except -1:
+        if self.parts is None:
+            self.parts = []
+        self.parts.append(make_part(name, number, text))
+        return 0
+
+    cdef Py_ssize_t let_out(self) noexcept:
+        """Gives the stops what was put back in the stream. Returns how many newlines it dropped."""
+        cdef Py_ssize_t dropped = 0
+        if self.drops_newlines:
+            dropped = drop_newlines(&self.out)
+            self.drops_newlines = self.out.at.stops.searched == text_length(self.out.text)
+        search_stops(&self.out)
+        return dropped
+
+    cdef dict count_tokens(self, Py_ssize_t num_tokens):
+        counts = {name: tally[1] for name, tally in zip(self.table.sections, self.tallies)}
+        counts[self.table.sections[self.section]] += num_tokens - self.entered_at
+        return counts
+
+    cdef Markers copy_into(self, Markers twin):
+        twin.table, twin.state, twin.tape = self.table, self.state, self.tape
+        twin.start, twin.read, twin.end, twin.node = self.start, self.read, self.end, self.node
+        twin.drops_newlines, twin.calls = self.drops_newlines, self.calls
+        twin.section, twin.entered_at, twin.tallies = self.section, self.entered_at, self.tallies
+        twin.part_name, twin.part_number = self.part_name, self.part_number
+        twin.section_starts = self.section_starts
+        return twin
+
+    cdef int read_tallies(self, object record, Py_ssize_t num_tokens) except -1:
+        self.tallies, self.entered_at = (), 0
+        for _ in self.table.sections:
+            ended, tokens = record.number(), record.number(num_tokens - self.entered_at)
+            self.tallies += ((ended, tokens),)
+            self.entered_at += tokens
+        return record.expect(self.tallies[0][0] == 0, "its counts do not add up") or 0
+
+    cdef Markers fork(self):
+        raise NotImplementedError
+
+    cdef bint step(self, int finish) except -1:
+        """Reads some of the tape. False once it needs more, or a stop has fired."""
+        raise NotImplementedError
+
+    cdef bytes symbol_of(self, Kernel kernel, int32_t id):
+        """What goes on the tape for this id in place of its text, or None."""
+        raise NotImplementedError
+
+    cdef bint take_token(self, bytes symbol, Py_ssize_t start, bint is_hidden) except -1:
+        """`take_text` for a token that has a symbol. True if it is, or may be, of a marker."""
+        raise NotImplementedError
+
+    cdef bint ends_turn(self, Kernel kernel, int32_t id) except -1:
+        return False
+
+    cdef bint lets_text_pass(self, const Graph** needs_care) noexcept:
+        """Whether text goes out as it is, if `needs_care` finds nothing in it or is set to NULL."""
+        needs_care[0] = NULL if self.state.needs_care is None else &self.state.needs_care.graph
+        return self.start == self.end and not self.drops_newlines
+
+    cdef bytes waiting(self):
+        """Text on the tape that the stops may look ahead at."""
+        return b""
+
+    cdef void drop_used(self) noexcept:
+        """After a call has succeeded: drops the tape before `start`, and rebases the positions."""
+        if self.tape is not None:
+            text_cut(&self.tape.text, self.end)
+            text_drop(&self.tape.text, self.start)
+        self.read -= self.start
+        self.end -= self.start
+        self.start, self.parts = 0, None
+
+    cdef list write(self):
+        """The fields from which `read_record` makes a stage that goes on as this one does."""
+        raise NotImplementedError
+
+    cdef int read_record(self, object record, Py_ssize_t num_tokens) except -1:
+        raise NotImplementedError
+
+
+cdef Markers copy_markers(Markers markers):
+    """A fork with a tape of its own."""
+    cdef Markers twin = markers.fork()
+    twin.tape, twin.end, twin.section_starts = None, 0, None
+    if markers.end:
+        twin.append(tape_bytes(markers), markers.end)
+    return twin

@@ -1,0 +1,64 @@
+from cpython.object cimport PyObject
+from libc.stdint cimport int32_t, uint8_t
+
+cdef struct Gate:
+    # What the shortcut must know of every request. Worked out after each other update.
+    Py_ssize_t until  # it serves while `num_tokens` stays below this; 0 if it is closed
+    PyObject* table
+    uint8_t is_content
+    uint8_t is_guarded  # whether `Guards` has anything to look for
+
+cdef struct Guards:
+    # What makes an update unusual. All borrowed.
+    Starts starts  # of the two automata together
+    Watch watch  # ids that may stop, or be of a marker
+    const Graph* stops  # or NULL
+    const Graph* needs_care  # or NULL
+    bint holds_back
+
+
+@cython.no_gc_clear
+cdef class Request:
+    # The usual update touches only the first 64 bytes of these.
+    cdef void* _call  # the transaction that has claimed it, or NULL
+    cdef Gate _gate
+    cdef Progress _at
+    cdef Guards _guards
+    cdef Py_ssize_t _min_tokens
+    cdef Py_ssize_t _max_tokens
+    cdef Vocab _vocab  # None until `__init__` has run
+    cdef Stops _stops
+    cdef Markers _markers  # None with no sections and no format
+    cdef frozenset _kept
+    cdef object _stop_reason  # once the request has finished, unless a stop string cut it
+    cdef list _oversize  # during a call: see `IdBatch`
+    cdef object __weakref__
+    cdef Stream _stream
+
+    # One whole transaction each. `take` is for the writers: see its docstring.
+    cdef str _content_of(self, object ids, object finish_reason)
+    cdef list _parts_of(self, object ids, object finish_reason)
+    cdef object take(self, object ids, object finish_reason)
+    cdef str open_part(self)
+    cdef object open_number(self)
+
+    # Making and copying.
+    cdef int _open(
+        self, vocab, prompt_ids, skip_special_tokens, stop, stop_token_ids,
+        include_stop_str_in_output, min_tokens, stop_after, max_tokens, keep_special, sections,
+        start_in, stop_in, format, tools, resume,
+    ) except -1
+    cdef Request _copy_into(self, Request twin)
+    cdef bytes _stored(self)
+
+    # The loop of `Detokenizer`, and the steps that it is made of.
+    cdef object _advance(self, const int32_t* ids, Py_ssize_t count, str reason, list offsets)
+    cdef Py_ssize_t _decode_unwatched(
+        self, const int32_t* ids, Py_ssize_t start, Py_ssize_t end
+    ) except -1
+    cdef int _count_id(self) except -1
+    cdef bint _is_stop_token(self, int32_t id, bint engine_stopped) except -1
+    cdef int _stop_at_token(self, int32_t id) except -1
+    cdef int _decode_and_search(self, int32_t id) except -1
+    cdef int _end(self, str reason, object stop_reason) except -1
+    cdef object _take_chunk(self)

@@ -1,0 +1,90 @@
+# A request's stages as the fields of its stored state, and back. `_stored/request.py` has the rest
+# of the format.
+#
+# Relies on stream.pyx, matching/ and calls/reply.pyx.
+
+from detok._parts import TOOL_CALL
+from detok._stored.request import opened, sealed
+
+cdef enum:
+    NO_REASON, A_STRING, AN_ID  # what a finished request's stop reason is
+
+
+cdef dict options_of(bint skip, frozenset kept, Stops stops, min_tokens, Markers markers):
+    options = {"skip_special_tokens": skip, "keep_special": kept, "min_tokens": min_tokens}
+    options |= stops.options()
+    if markers is not None:
+        options |= markers.table.options
+    if type(markers) is Reply:
+        options["tools"] = (<Reply>markers).tools.names()
+    return options
+
+
+cdef bytes write_request(Request request):
+    cdef Stream* stream = &request._stream
+    cdef Progress* at = &request._at
+    cdef Markers markers = request._markers
+    held = text_slice(&stream.text, 0, text_length(&stream.text))
+    if markers is not None and not at.finish:
+        held += markers.waiting().decode("utf-8", "surrogatepass")
+    fields = request._vocab.impl.write(&stream.state)
+    fields += [stream.state.unknown_ids, held, at.num_tokens, at.characters - len(held), at.finish]
+    if markers is not None:
+        fields += markers.write() + [markers.calls]
+    reason = stop_reason_of(request)
+    if not at.finish:
+        fields += request._stops.write(&at.stops)
+    elif type(reason) is str:
+        fields += [A_STRING, request._stops.strings.patterns.index(reason)]
+    else:
+        fields += [NO_REASON] if reason is None else [AN_ID, hex(reason)]
+    skip = stream.state.skip_special
+    options = options_of(skip, request._kept, request._stops, request._min_tokens, markers)
+    return sealed(request._vocab.fingerprint(), options, fields)
+
+
+cdef object read_request(
+    data, Vocab vocab, dict options, Stream* stream, Stops stops, Markers markers, Progress* at
+):
+    """Fills in the stages of a new request. Returns its stop reason."""
+    with opened(data, vocab.fingerprint(), options) as (format_number, record):
+        vocab.impl.read(&stream.state, record)
+        stream.state.unknown_ids, held = record.number(), record.text()
+        text_append_str(&stream.text, held, 0)
+        at.num_tokens, at.characters = record.number(), record.number() + len(held)
+        record.expect(stream.state.unknown_ids <= at.num_tokens, "its counts do not add up")
+        at.finish = record.number(ABORT)
+        if markers is not None:
+            markers.read_record(record, at.num_tokens)
+            markers.calls = record.number() if format_number > 1 else ended_calls(markers)
+        stops.begin(&at.stops, 0, markers is None or stops_count_in(markers, part_section(markers)))
+        if at.finish:
+            return read_stop_reason(record, stops, at.finish)
+        stops.read(&at.stops, &stream.text, record)
+        waiting = text_bytes(&stream.text)[at.stops.searched:text_length(&stream.text)]
+        text_cut(&stream.text, at.stops.searched)
+        if type(markers) is Sections:
+            (<Sections>markers).take_back(waiting, record)
+        else:
+            record.expect(not waiting, "its held text begins no stop")
+        return None
+
+
+cdef object ended_calls(Markers markers):
+    """Format 1 has no count of calls, so each section of that name that has ended is one."""
+    return dict(zip(markers.table.sections, markers.tallies)).get(TOOL_CALL, (0, 0))[0]
+
+
+cdef Py_ssize_t part_section(Markers markers) except -1:
+    """The section whose stop strings count in the open part."""
+    if type(markers) is Reply and (<Reply>markers).part_name == ARGUMENTS_NAME:
+        return IN_CALL
+    return markers.table.sections.index(markers.part_name)
+
+
+cdef object read_stop_reason(object record, Stops stops, int finish):
+    kind = record.number(AN_ID if finish == STOP else NO_REASON)
+    if kind == A_STRING:
+        strings = () if stops.strings is None else stops.strings.patterns
+        return strings[record.number(len(strings) - 1)]
+    return int(record.text(), 16) if kind == AN_ID else None

@@ -1,0 +1,188 @@
+# A request's transaction: the one place that claims it, saves it, and commits or rolls back.
+#
+#   begin(request, &call)            claims it
+#   feed(request, &call, &update)    gives it ids, and returns their chunk; any number of times
+#   end(request, &call, keep)        commits or rolls back, and lets it go
+#
+# `feed` tries the shortcut first. Otherwise it saves the request, and runs `Detokenizer`'s loop.
+# The caller holds the request's critical section around each of the three.
+#
+# A chunk is a `str` if all its text belongs to the open part. Otherwise it is a list of parts,
+# among them notes for the writers: the end of a call, and the markup around a section.
+#
+# Relies on shortcut.pyx.
+
+from detok._parts import TOOL_END, joined
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.stdint cimport int32_t
+
+cdef struct Update:
+    const int32_t* ids
+    Py_ssize_t count
+    PyObject* reason  # the engine's finish reason, unchecked
+    PyObject* oversize  # a list or None: see `IdBatch`
+    PyObject* offsets  # None, or a list that gets the characters before each id
+
+cdef struct Saved:
+    Progress at
+    PyObject* markers  # owned
+    Checkpoint stream
+
+cdef struct Call:
+    Saved* saved  # NULL while the request has not changed
+    Step step  # a usual update that is still to be accepted, unless its count is 0
+
+cdef object END_OF_CALL = TOOL_END
+
+
+cdef inline Update update_of(const int32_t* ids, Py_ssize_t count, object reason) noexcept:
+    return Update(ids, count, <PyObject*>reason, <PyObject*>None, <PyObject*>None)
+
+
+cdef inline Update update_of_batch(IdBatch ids, object reason) noexcept:
+    cdef Update update = update_of(ids.values, ids.count, reason)
+    update.oversize = <PyObject*>ids.oversize
+    return update
+
+
+cdef inline int claim(Request request, Call* call) except -1:
+    if request._call != NULL:
+        raise RuntimeError("this Detokenizer is in the middle of another call")
+    request._call, call.saved, call.step.count = call, NULL, 0
+    return 0
+
+
+cdef inline int begin(Request request, Call* call) except -1:
+    if not request._gate.until and request._vocab is None:
+        raise RuntimeError("this Detokenizer's __init__ has not run")
+    return claim(request, call)
+
+
+cdef inline Call* call_among(Request request, Call* calls, Py_ssize_t count) noexcept:
+    """The one of these calls that has claimed the request, or NULL."""
+    cdef size_t offset = <size_t>request._call - <size_t>calls
+    return <Call*>request._call if offset < count * sizeof(Call) else NULL
+
+
+cdef inline object feed(Request request, Call* call, const Update* update):
+    if update.reason == update.offsets == <PyObject*>None and not call.step.count:
+        text = look(request, update.ids, update.count, &call.step)
+        if text is not None:
+            return text
+    return feed_any(request, call, update)
+
+
+cdef object feed_any(Request request, Call* call, const Update* update):
+    if request._at.finish:
+        return ""
+    reason = <object>update.reason
+    if reason is not None:
+        reason = FINISH_REASONS[checked_finish(reason)]
+    if call.saved == NULL:
+        save(request, call)
+    request._oversize = <list>update.oversize
+    chunk = request._advance(update.ids, update.count, <str>reason, <list>update.offsets)
+    if update.count > IDS_BETWEEN_SIGNALS:
+        PyErr_CheckSignals()  # or Ctrl-C would raise just after, with the text lost
+    return chunk
+
+
+cdef int save(Request request, Call* call) except -1:
+    cdef Markers fork = None if request._markers is None else request._markers.fork()
+    cdef Saved* saved = <Saved*>PyMem_Malloc(sizeof(Saved))
+    if saved == NULL:
+        raise MemoryError()
+    Py_INCREF(request._markers)
+    saved.at, saved.markers = request._at, <PyObject*>request._markers
+    stream_save(&request._stream, &saved.stream)
+    call.saved, request._markers, request._gate.until = saved, fork, 0
+    if fork is not None:
+        fork.out = output_of(request)
+    if call.step.count:  # it dropped no text, so that this too can be undone
+        request._at.num_tokens += call.step.count
+        request._at.characters += call.step.characters
+        request._at.stops.node = call.step.node
+        request._stream.text.end += call.step.added
+        request._at.stops.searched = text_length(&request._stream.text)
+        request._at.sent = request._at.stops.searched - call.step.held
+        call.step.count = 0
+    return 0
+
+
+cdef inline void end(Request request, Call* call, bint keep) noexcept:
+    if call.saved != NULL:
+        if keep:
+            commit(request, call.saved)
+        else:
+            roll_back(request, call.saved)
+        Py_DECREF(<object>call.saved.markers)
+        PyMem_Free(call.saved)
+        request._oversize = None
+        open_shortcut(request)
+    elif keep and call.step.count:
+        accept(request, &call.step)
+    request._call = NULL
+
+
+cdef void commit(Request request, Saved* saved) noexcept:
+    cdef Progress* at = &request._at
+    cdef Py_ssize_t taken = text_length(&request._stream.text) if at.finish else at.sent
+    at.sent, at.stops.searched = 0, max(at.stops.searched - taken, 0)
+    stream_commit(&request._stream, &saved.stream, taken)
+    if request._markers is not None:
+        request._markers.drop_used()
+
+
+cdef void roll_back(Request request, Saved* saved) noexcept:
+    request._at, request._markers = saved.at, <Markers>saved.markers
+    stream_restore(&request._stream, &saved.stream)
+    if request._markers is not None:
+        request._markers.drop_used()
+
+
+cdef inline Output output_of(Request request) noexcept:
+    return Output(&request._stream.text, &request._at, <PyObject*>request._stops)
+
+
+cdef inline Py_ssize_t tokens_fed(Request request, const Call* call) noexcept:
+    """What `num_tokens` will be if the call is kept."""
+    return request._at.num_tokens + call.step.count
+
+
+# A chunk in the forms that callers want. These come between `feed` and `end`.
+
+cdef inline str content_in(Request request, const Call* call, object chunk):
+    if call.saved == NULL:
+        return <str>chunk if request._gate.is_content else ""
+    if type(chunk) is str:
+        return <str>chunk if request.open_part() == CONTENT_NAME else ""
+    texts = []
+    for part in <list>chunk:
+        if (<tuple>part)[0] == CONTENT_NAME:
+            texts.append((<tuple>part)[2])
+    return "".join(texts)
+
+
+cdef inline list parts_in(Request request, object chunk):
+    if type(chunk) is not str:
+        return without_notes(chunk, type(request._markers) is Reply)
+    if not <str>chunk:
+        return []
+    if request._markers is None:
+        return [make_part(CONTENT_NAME, 0, <str>chunk)]
+    return [make_part(request._markers.part_name, request._markers.part_number, <str>chunk)]
+
+
+cdef list without_notes(list chunk, bint is_reply):
+    cdef bint repeats = False
+    parts = []
+    for part in chunk:
+        section, number, _ = <tuple>part
+        if section is not None and not (is_reply and section is END_OF_CALL):
+            repeats |= bool(parts) and parts[-1][0] == section and parts[-1][1] == number
+            parts.append(part)
+    return joined(parts) if repeats else parts

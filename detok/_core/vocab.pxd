@@ -1,0 +1,16 @@
+@cython.final
+@cython.no_gc_clear
+cdef class Vocab:
+    cdef Kernel impl
+    cdef dict added_texts  # of the added tokens that are not special, by id
+    cdef readonly frozenset eos_ids
+    cdef readonly str format
+    cdef object serial  # stands for this Vocab in a cache, without keeping it alive
+    cdef dict ids_by_text  # these two are made when first needed
+    cdef bytes digest
+    cdef object __weakref__
+
+    cdef dict added_ids(self)
+    cdef bint knows_added_tokens(self) noexcept
+    cdef frozenset kept_tokens(self, object keep_special)
+    cdef bytes fingerprint(self)

@@ -1,0 +1,186 @@
+# `Vocab`: a compiled vocabulary, which any number of streams and threads share.
+#
+# Relies on kernels/.
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from hashlib import blake2b
+from itertools import count, islice
+from pickle import UnpicklingError
+
+from detok._describe import describe
+from detok._limits import MAX_TOKEN_ID
+from detok._record import pack
+from detok._spec import TableSpec, WindowSpec
+from detok._stored.vocab import DAMAGE, spec_from, stored_form
+
+cdef object SERIALS = count()
+
+
+cdef object spec_of_pieces(object pieces, object special_ids):
+    if isinstance(pieces, Mapping) or isinstance(pieces, (set, frozenset, str, bytes)):
+        raise TypeError(f"pieces must list the bytes of each id in order, not {describe(pieces)}")
+    # One more than the limit is enough to be refused, however long the iterable.
+    pieces = tuple(islice(pieces, MAX_TOKEN_ID + 2))
+    special_texts = {}
+    for id in special_ids:
+        id = checked_id(id)
+        piece = pieces[id] if 0 <= id < len(pieces) else None
+        special_texts[id] = piece.decode("utf-8", "replace") if isinstance(piece, bytes) else ""
+    return TableSpec(pieces, special_texts)
+
+
+cdef dict by_text(dict texts):
+    ids = {}
+    for id in sorted(texts):
+        ids.setdefault(texts[id], []).append(id)
+    return ids
+
+
+cdef bytes digest_of(Kernel kernel):
+    specials = pack(sorted((kernel.special_texts or {}).items()))
+    return blake2b(specials + kernel.contents(), digest_size=8).digest()
+
+
+@cython.final
+@cython.no_gc_clear
+cdef class Vocab:
+    """A vocabulary compiled for streaming. Build it once, with `detok.load`, and share it.
+
+    `Vocab(pieces, special_ids=())` makes one from your own table: the bytes of each id, or None
+    where an id has no token.
+    """
+
+    def __cinit__(self, pieces, special_ids=()):
+        spec = pieces
+        if not isinstance(spec, (TableSpec, WindowSpec)):
+            spec = spec_of_pieces(pieces, special_ids)
+        self.impl = Window(spec) if isinstance(spec, WindowSpec) else Table(spec)
+        self.added_texts = {checked_id(id): str(text) for id, text in spec.added_texts.items()}
+        self.eos_ids = frozenset({checked_id(id) for id in spec.eos_ids})
+        if not isinstance(spec.format, (str, type(None))):
+            raise TypeError(f"a format's name must be a str, not {describe(spec.format)}")
+        self.format = spec.format
+        self.serial = next(SERIALS)
+
+    @property
+    def kernel(self):
+        """Either "table", or "window" if every step calls the tokenizer's own decode."""
+        return "table" if type(self.impl) is Table else "window"
+
+    def decode(self, ids, skip_special_tokens=True):
+        """The text of `ids`: the same that a stream gives."""
+        cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
+        cdef IdBatch batch = batch_of(ids)
+        return decode_one(self.impl, batch.values, batch.count, skip)
+
+    def decode_batch(self, rows, skip_special_tokens=True):
+        """The text of each row of ids. Negative ids at the end of a row are padding."""
+        cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
+        return decode_rows(self.impl, Rows(rows, None), skip)
+
+    def decode_with_spans(self, ids, skip_special_tokens=True):
+        """The text, and for each id the (start, end) of the characters that it gave bytes to."""
+        cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
+        return text_with_spans(self.impl, batch_of(ids), skip)
+
+    def token_bytes(self, id):
+        """A token's raw bytes, as in the middle of a text. Empty for an unknown id."""
+        id = checked_id(id)
+        return self.impl.token_bytes(id) if 0 <= id <= MAX_TOKEN_ID else b""
+
+    def token_texts(self, ids):
+        """The text of each id alone, with its leading space. Empty for an unknown id."""
+        cdef IdBatch batch = batch_of(ids)
+        cdef Py_ssize_t index
+        texts = []
+        for index in range(batch.count):
+            texts.append(self.impl.token_text(batch.values[index]))
+        return texts
+
+    def _text_of(self, id):
+        """The text of a token, or None if there is no such token."""
+        is_known = 0 <= id <= MAX_TOKEN_ID and self.impl.knows(id)
+        return self.impl.token_text(id) if is_known else None
+
+    @cython.critical_section
+    cdef dict added_ids(self):
+        """The ids of the added tokens, special or not, by their text."""
+        if self.ids_by_text is None:
+            self.ids_by_text = by_text({**self.added_texts, **(self.impl.special_texts or {})})
+        return self.ids_by_text
+
+    cdef bint knows_added_tokens(self) noexcept:
+        """False if all that is known of the tokenizer is its `decode`."""
+        return self.impl.special_texts is not None or len(self.added_texts) != 0
+
+    cdef frozenset kept_tokens(self, object keep_special):
+        """The ids that `keep_special` names, and its texts where only `decode` knows the ids."""
+        is_text = isinstance(keep_special, (str, bytes, bytearray))
+        if is_text or not isinstance(keep_special, Iterable):
+            keep_special = [keep_special]
+        kept = set()
+        for token in keep_special:
+            if not isinstance(token, str):
+                token = checked_id(token)
+                found = None if self._text_of(token) is None else [token]
+            else:
+                found = self.added_ids().get(token)
+                if found is None and self.impl.special_texts is None:
+                    found = [str.__str__(token)]
+            if found is None:
+                raise ValueError(f"keep_special names {describe(token)}, which is no special token")
+            kept.update(found)
+        return frozenset(kept) or None
+
+    @cython.critical_section
+    cdef bytes fingerprint(self):
+        """The same in any process and release for the same tokens. Stored states carry it."""
+        if self.digest is None:
+            self.digest = digest_of(self.impl)
+        return self.digest
+
+    def __len__(self):
+        return self.impl.size
+
+    def __bool__(self):
+        return True  # a source that does not tell its size is still a vocabulary
+
+    def __repr__(self):
+        return f"<detok.Vocab of {len(self)} ids, {self.kernel} kernel>"
+
+    def __sizeof__(self):
+        table_bytes = (<Table>self.impl).bytes_used() if self.kernel == "table" else 0
+        return object.__sizeof__(self) + table_bytes
+
+    def __copy__(self):
+        return self
+
+    def __deepcopy__(self, memo):
+        return self
+
+    def __reduce__(self):
+        if self.kernel == "table":
+            names = dict(added_texts=self.added_texts, eos_ids=self.eos_ids, format=self.format)
+            spec = replace((<Table>self.impl).spec(), **names)
+            return _unpickle, stored_form(spec)
+        return _unpickle, stored_form((<Window>self.impl).spec)
+
+
+def _unpickle(*stored):
+    try:
+        return Vocab(spec_from(stored))
+    except DAMAGE as error:
+        raise UnpicklingError(f"this pickled Vocab is damaged: {error}") from error
+
+
+_unpickle.__module__ = "detok._vocab"  # where stored pickles look for it
+
+
+cdef Vocab checked_vocab(object vocab):
+    if type(vocab) is not Vocab:
+        raise TypeError(
+            f"vocab must be a detok.Vocab, not {type(vocab).__name__}: "
+            "make one with detok.load(tokenizer), once, and share it"
+        )
+    return <Vocab>vocab

@@ -1,0 +1,83 @@
+"""Reads the header of a message, for a family that writes `Messages`."""
+
+import re
+from collections.abc import Callable
+
+from detok._formats._family import Messages
+from detok._marker_plan import TOKEN
+
+
+class HeaderReader:
+    """Called with the tape from where a header may begin."""
+
+    def __init__(self, family: Messages, pattern_of: Callable[[str], bytes]) -> None:
+        def exactly(text: str) -> bytes:
+            return re.escape(pattern_of(text))
+
+        channels = [family.reasoning_channel, *family.content_channels]
+        channel = rb"%b\s*(?P<channel>%b)?" % (
+            exactly(family.channel),
+            b"|".join(map(exactly, channels)),
+        )
+        recipient = rb"%b(?P<recipient>[^\s<{\xff]*)" % exactly(family.recipient)
+        start = rb"%b\s*(?:%b)?" % (exactly(family.start), exactly(family.role))
+        self._piece = re.compile(
+            rb"\s*(?:%b)" % b"|".join([channel, recipient, start, exactly(family.constrain)])
+        )
+        self._role = re.compile(rb"(?:%b)?" % exactly(family.role))
+        # One other word may stand in a header, which is the type of the message.
+        self._type = re.compile(rb"\s*[\w./-]+")
+        self._json = re.compile(rb"\s*json")
+        self._body = re.compile(rb"\s*" + exactly(family.body))
+        self._ends = pattern_of(family.body), pattern_of(family.end)
+        self._words = [family.role, *channels, family.recipient]
+        self._family = family
+
+    def __call__(self, tape: bytes, is_all: bool, is_cut: bool) -> tuple[int, bool, str] | None:
+        """The header's length, whether its message is reasoning, and the tool that it calls.
+
+        None if more of the tape is needed, and a length of 0 if it is no header.
+        """
+        if not is_all and not any(end in tape for end in self._ends):
+            return None
+        found: dict[str, bytes] = {}
+        start = _end(self._role, tape, 0)
+        length = self._read_pieces(tape, start, found)
+        with_type = dict(found)
+        end = self._read_pieces(tape, _end(self._type, tape, length), with_type)
+        if body := self._body.match(tape, end):
+            length, found = body.end(), with_type
+        elif length == start or not (
+            tape[start:].lstrip()[:1] in (TOKEN, b"<") or "channel" in found
+        ):
+            return 0, False, ""
+        elif is_cut and self._is_start_of_word(tape[length:]):
+            length = len(tape)
+        else:  # the body's token never came
+            length = _end(self._json, tape, length) if "recipient" in found else length
+            length += tape.startswith(b" ", length)
+        recipient = found.get("recipient", b"").decode("utf-8", "replace")
+        is_to_another = recipient not in ("", self._family.role, "user")
+        is_reasoning = is_to_another or found.get("channel") == self._words[1].encode()
+        prefix = self._family.functions
+        return (
+            length,
+            is_reasoning,
+            recipient[len(prefix) :] if recipient.startswith(prefix) else "",
+        )
+
+    def _read_pieces(self, tape: bytes, at: int, found: dict[str, bytes]) -> int:
+        while piece := self._piece.match(tape, at):
+            at = piece.end()
+            for name, value in piece.groupdict().items():
+                if value is not None:
+                    found.setdefault(name, value)
+        return at
+
+    def _is_start_of_word(self, rest: bytes) -> bool:
+        return any(word.encode().startswith(rest.strip()) for word in self._words)
+
+
+def _end(pattern: re.Pattern[bytes], tape: bytes, at: int) -> int:
+    found = pattern.match(tape, at)
+    return found.end() if found else at

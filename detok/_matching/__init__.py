@@ -1,1 +1,0 @@
-"""Finding stop strings and section markers in text that arrives in pieces."""
