@@ -45,6 +45,43 @@ def test_the_prompt_gives_the_first_word_its_space(decode):
     assert decode(f"{world}", "--prompt-ids", hello, tokenizer=tokenizer_file(T5)).out == " world"
 
 
+def chunk(prompt=None, **choice):
+    choices = [{"index": 0, "finish_reason": None, **choice}] if choice else []
+    return f"data: {json.dumps({'choices': choices, 'prompt_token_ids': prompt})}\n\n"
+
+
+# Each has a prompt that ends inside "世", which the output completes.
+SAVED = {
+    "reply": '{"prompt_token_ids": [97, 228], "choices": [{"token_ids": [184, 150, 33]}]}',
+    "completion": json.dumps(
+        {"choices": [{"text": "世!", "token_ids": [184, 150, 33], "prompt_token_ids": [97, 228]}]},
+        indent=2,
+    ),
+    "chat stream": chunk([97, 228], delta={"role": "assistant", "content": ""}, token_ids=None)
+    + chunk(delta={"content": "世"}, token_ids=[184, 150])
+    + chunk(delta={"content": "!"}, token_ids=[33, END_OF_TEXT])
+    + chunk(delta={}, finish_reason="tool_calls")
+    + chunk()
+    + "data: [DONE]\n\n",
+    "stream that repeats the prompt": chunk([97, 228], token_ids=[184])
+    + chunk([97, 228], token_ids=[150, 33], finish_reason="length"),
+    "record": '{"prompt_token_ids": [97, 228], "output_token_ids": [184, 150, 33]}',
+    "log": "RequestOutput(prompt_token_ids=[97, 228], outputs=[Output(token_ids=[184, 150, 33])])",
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_saved_reply_gives_its_output_after_its_prompt(decode, form):
+    assert decode(SAVED[form]) == (0, "世!", "")
+    assert decode(SAVED[form], "--prompt-ids", "229") == (0, b"\xe5\xb8\x96!".decode(), "")
+
+
+def test_two_saved_streams_are_refused(decode):
+    result = decode(SAVED["chat stream"] * 2)
+    assert result.out == "世!"
+    assert_one_error(result, 1, "line 15: input goes on")
+
+
 @pytest.mark.parametrize(
     ("text", "options", "output"),
     [
@@ -123,10 +160,8 @@ def test_the_table_of_tokens_shows_every_id_up_to_a_stop(decode):
     ]
 
 
-def test_an_ordinary_token_that_is_taken_for_the_stop_token_gets_a_warning(decode):
-    result = decode(f"99\n{STOPPED}")
-    assert (result.status, result.out, result.err.count("\n")) == (0, "ca", 1)
-    assert "warning: line 2: the ordinary token 98 ('b') was taken for the stop" in result.err
+def test_an_ordinary_last_token_is_text_under_stop(decode):
+    assert decode(f"99\n{STOPPED}") == (0, "cab", "")
 
 
 def test_bad_input_keeps_the_text_so_far_and_what_was_held(decode):

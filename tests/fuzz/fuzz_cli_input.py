@@ -16,6 +16,7 @@ WORDS = [
     *["15496", "-1", "...", "tensor(", "array(", "np.int64(", "null", "true", '"stop"'],
     *["dtype=int32", "shape=(1, 2)", '{"token_ids": [', '"finish_reason":', "]}\n", " ", "\n"],
     *["token_ids=", "prompt_token_ids:", "{'input_ids':", '{"output_ids": [', "'"],
+    *["data: ", "[DONE]", '{"choices": [{', "}]", '"prompt_token_ids": [7], ', '"delta": {}, '],
 ]
 NOT_IDS = re.compile(r"int\d+\(|[a-z_]+=(?:'[^']*'|\"[^\"]*\"|\([^)]*\)|[\w.:]+)")
 
@@ -35,7 +36,7 @@ def check(data):
     updates, error = parse([data])
     assert parse(data[i : i + 1] for i in range(len(data))) == (updates, error)
     text = "\n".join(line.text for line in split_lines([data]))
-    if error is None and "{" not in text and "ids" not in text:  # a record has other numbers too
+    if error is None and not re.search("[{:]|ids", text):  # a record has other numbers too
         numbers = [int(number) for number in re.findall(r"-?\d+", NOT_IDS.sub(" ", text))]
         assert [id for ids, _ in updates for id in ids] == numbers
 

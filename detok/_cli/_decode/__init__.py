@@ -4,15 +4,16 @@ import argparse
 import io
 import select
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import detok
 from detok._cli import _arguments
 from detok._cli._console import quiet_panics
 from detok._cli._decode._lines import split_lines
 from detok._cli._decode._options import add_parser, guard_markers
-from detok._cli._decode._output import JsonLines, Output, PlainText, TokenTable
-from detok._cli._decode._replay import Replay
+from detok._cli._decode._output import JsonLines, Output, TokenTable
+from detok._cli._decode._replay import replay
 from detok._cli._decode._updates import parse_updates
 from detok._cli._errors import CommandError
 
@@ -25,11 +26,9 @@ def run(arguments: argparse.Namespace) -> int:
     with _open(arguments.file) as file:
         with quiet_panics():
             vocab = detok.load(arguments.tokenizer, **_arguments.load_options(arguments))
-        request = _request(vocab, arguments)
-        shows_stop = arguments.include_stop_str_in_output or arguments.tokens
-        stop_token_ids = None if shows_stop else arguments.stop_token_id
-        replay = Replay(vocab, request, _output(vocab, request, arguments), stop_token_ids)
-        replay.run(parse_updates(split_lines(_chunks(file))))
+        new_request = partial(_request, vocab, arguments)
+        new_request(())  # refuses bad options before anything is printed
+        replay(parse_updates(split_lines(_chunks(file))), new_request, _output(vocab, arguments))
     return 0
 
 
@@ -54,11 +53,13 @@ def _chunks(file: io.FileIO) -> Iterator[bytes]:
         raise CommandError(f"cannot read the input: {error.strerror}") from None
 
 
-def _request(vocab: detok.Vocab, arguments: argparse.Namespace) -> detok.Detokenizer:
+def _request(
+    vocab: detok.Vocab, arguments: argparse.Namespace, prompt_ids: Sequence[int]
+) -> detok.Detokenizer:
     try:
         return detok.Detokenizer(
             vocab,
-            arguments.prompt_ids,
+            prompt_ids if arguments.prompt_ids is None else arguments.prompt_ids,
             skip_special_tokens=arguments.skip_special_tokens,
             stop=arguments.stop,
             stop_token_ids=arguments.stop_token_id,
@@ -73,9 +74,7 @@ def _request(vocab: detok.Vocab, arguments: argparse.Namespace) -> detok.Detoken
         raise CommandError(str(error)) from None
 
 
-def _output(
-    vocab: detok.Vocab, request: detok.Detokenizer, arguments: argparse.Namespace
-) -> Output:
+def _output(vocab: detok.Vocab, arguments: argparse.Namespace) -> Output:
     if arguments.tokens:
         return TokenTable(vocab)
-    return JsonLines(request, bool(arguments.sections)) if arguments.jsonl else PlainText()
+    return JsonLines(bool(arguments.sections)) if arguments.jsonl else Output()

@@ -1,106 +1,79 @@
-"""One engine update as a JSON object, on one line or spread over several."""
+"""The update in a JSON object: an engine's own, a server's reply, or a chunk of its stream."""
 
-import io
-import itertools
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from detok._cli._decode._id_list import BATCH, MAX_DEPTH, MAX_DIGITS, SPACES, why_not_an_id
-from detok._cli._decode._labels import ID_KEYS
-from detok._cli._decode._lines import Line, SizeLimit
-from detok._cli._errors import InputError, shorten
+from detok._cli._decode._id_list import BATCH
+from detok._cli._decode._labels import ID_KEYS, OUTPUT_KEYS, PROMPT_KEY
+from detok._cli._errors import shorten
 
-_FINISH_REASONS = (None, "stop", "length", "abort")
+_FINISH_REASONS = {
+    **{reason: reason for reason in ("stop", "length", "abort")},
+    **dict.fromkeys(["tool_calls", "function_call"], "stop"),
+    "content_filter": "abort",
+}
 _SEQUENCE_KEYS = ("request_id", "index")
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\[|\{|\]|\}')
-_DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
-# A JSON Lines record that was cut short shows itself within this many lines.
-_LINES_CHECKED_EARLY = 3
+_OTHER_OUTPUT_KEY = re.compile(r'"(token|(?:output|completion|response|generated)\w*)_ids": \[')
+
+Fields = dict[str, Any]
 
 
-def read_json_update(
-    first: Line, rest: Iterator[Line], sequence: dict[str, Any]
-) -> tuple[list[int], str | None]:
-    """The ids and the finish reason of the object that starts on `first`.
+class JsonUpdates:
+    """Reads the objects of one sequence, in order. Raises `ValueError` for any other object."""
 
-    `sequence` keeps, from call to call, the keys that say which sequence an update is part of.
-    """
-    try:
-        fields = _read_object(first, rest)
-        for key in _SEQUENCE_KEYS:
-            if key in fields and sequence.setdefault(key, fields[key]) != fields[key]:
-                change = f'"{key}" changes from {_show(sequence[key])} to {_show(fields[key])}'
-                raise ValueError(f"{change}; decode one sequence at a time")
-        return _fields(fields)
-    except json.JSONDecodeError as error:
-        line = first.number + error.lineno - 1
-        where = f"column {error.colno}" + (f" of line {line}" if line > first.number else "")
-        cause = f"invalid JSON at {where}: {error.msg.removesuffix(' at')}"
-        raise InputError(first.number, cause) from None
-    except ValueError as error:
-        raise InputError(first.number, str(error)) from None
+    def __init__(self) -> None:
+        self._sequence: Fields = {}
+        self._count = 0
 
-
-def _read_object(first: Line, rest: Iterator[Line]) -> dict[str, Any]:
-    text, limit = io.StringIO(), SizeLimit(first.number, "the JSON object that starts here")
-    depth = 0
-    for line in itertools.chain([first], rest):
-        part = line.text if line is first else "\n" + line.text
-        limit.add(part)
-        text.write(part)
-        for token in _STRING_OR_BRACKET.finditer(line.text):
-            depth += _DEPTH_CHANGE.get(token[0], 0)
-            if depth > MAX_DEPTH:
-                raise ValueError(f"JSON is nested deeper than the limit of {MAX_DEPTH}")
-        if depth <= 0:
-            return _parse(text.getvalue().rstrip(SPACES + ","))
-        if line.number - first.number < _LINES_CHECKED_EARLY:
-            _check_start(text.getvalue())
-    _check_start(text.getvalue())
-    raise ValueError("'{' is never closed; is the input cut short?")
+    def read(self, fields: Fields) -> tuple[list[int], str | None, list[int]]:
+        """The new ids, the finish reason, and the prompt's ids."""
+        fields = _with_choice(fields)
+        for name in _SEQUENCE_KEYS:
+            if name in fields and self._sequence.setdefault(name, fields[name]) != fields[name]:
+                change = f"from {_show(self._sequence[name])} to {_show(fields[name])}"
+                raise ValueError(f'"{name}" changes {change}; decode one sequence at a time')
+        key = _key_of_ids(fields)
+        ids = _ids(fields, key) if key else []
+        match fields:  # each of SGLang's chunks may have all the ids so far
+            case {"meta_info": {"completion_tokens": total}} if total == len(ids):
+                ids = ids[self._count :]
+        self._count += len(ids)
+        has_prompt = key in OUTPUT_KEYS and fields.get(PROMPT_KEY) is not None
+        return ids, _finish_reason(fields), _ids(fields, PROMPT_KEY) if has_prompt else []
 
 
-def _check_start(text: str) -> None:
-    """Raises if no further text could make this valid JSON."""
-    try:
-        _parse(text)
-    except json.JSONDecodeError as error:
-        if error.pos < len(text):
-            raise
+def _with_choice(fields: Fields) -> Fields:
+    """A reply's fields together with those of its one choice. Any other object stays as it is."""
+    choices: Any = fields.get("choices", fields.get("outputs"))
+    is_reply = isinstance(choices, list) and all(isinstance(each, dict) for each in choices)
+    if not is_reply or fields.keys() & OUTPUT_KEYS:
+        return fields
+    if len(choices) > 1:
+        raise ValueError(BATCH)
+    choice = {key: value for each in choices for key, value in each.items() if value is not None}
+    if choice.keys() & OUTPUT_KEYS:
+        return fields | choice
+    delta = choice.get("delta")
+    texts = (delta | {"role": None}).values() if isinstance(delta, dict) else [delta]
+    if any([*texts, choice.get("text"), choice.get("message")]):
+        raise ValueError('the reply has text but no "token_ids": ask with "return_token_ids": true')
+    return fields | choice | {"token_ids": []}
 
 
-def _parse(text: str) -> dict[str, Any]:
-    fields: dict[str, Any] = _DECODER.decode(text)
-    return fields
-
-
-def _integer(digits: str) -> int:
-    if len(digits.lstrip("-")) > MAX_DIGITS:
-        raise ValueError(why_not_an_id(digits))
-    return int(digits)
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        keys = [key for key, _ in pairs]
-        for key in (*ID_KEYS, "finish_reason"):
-            if keys.count(key) > 1:
-                raise ValueError(f'"{key}" is given twice')
-    return fields
-
-
-_DECODER = json.JSONDecoder(parse_int=_integer, object_pairs_hook=_object)
-
-
-def _fields(fields: dict[str, Any]) -> tuple[list[int], str | None]:
+def _key_of_ids(fields: Fields) -> str | None:
     key = next((key for key in ID_KEYS if key in fields), None)
     if key is None and list(fields) != ["finish_reason"]:
         keys = _show(list(fields))
         raise ValueError(f'the object has no "token_ids", "output_ids" or "input_ids", but {keys}')
-    ids = [] if key is None else fields[key]
+    if key not in OUTPUT_KEYS and (other := _OTHER_OUTPUT_KEY.search(json.dumps(fields))):
+        name = shorten(f"{other[1]}_ids")
+        raise ValueError(f'"{key}" looks like the prompt of "{name}": give only the ids to decode')
+    return key
+
+
+def _ids(fields: Fields, key: str) -> list[int]:
+    ids = fields[key]
     if not isinstance(ids, list):
         raise ValueError(f'"{key}" must be a list, not {_show(ids)}')
     while ids and isinstance(ids[0], list):
@@ -110,12 +83,13 @@ def _fields(fields: dict[str, Any]) -> tuple[list[int], str | None]:
     for id in ids:
         if type(id) is not int:  # not isinstance, which takes true and false
             raise ValueError(f'{_show(id)} in "{key}" is not a token id')
-    return ids, _finish_reason(fields.get("finish_reason"))
+    return ids
 
 
-def _finish_reason(given: Any) -> str | None:
-    reason: str | None = given.lower() if isinstance(given, str) else given
-    if reason not in _FINISH_REASONS:
+def _finish_reason(fields: Fields) -> str | None:
+    given = fields.get("finish_reason")
+    reason = _FINISH_REASONS.get(str(given).lower())
+    if given is not None and reason is None:
         allowed = '"stop", "length", "abort" or null'
         raise ValueError(f'"finish_reason" must be {allowed}, not {_show(given)}')
     return reason

@@ -6,8 +6,9 @@ from detok._cli._decode._id_list import BATCH, SPACES
 from detok._cli._decode._lines import Line
 from detok._cli._errors import InputError
 
-# Where a record has several of these, the first one counts: the output before the prompt.
-ID_KEYS = ("token_ids", "output_token_ids", "output_ids", "input_ids", "prompt_token_ids")
+OUTPUT_KEYS, PROMPT_KEY = ("token_ids", "output_token_ids", "output_ids"), "prompt_token_ids"
+# Where a record has several of these, the first one counts.
+ID_KEYS = (*OUTPUT_KEYS, "input_ids", PROMPT_KEY)
 
 _SIGN = f"[{SPACES}]*+[:=]"
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?)"""
@@ -17,15 +18,19 @@ _LEADING_NAME = re.compile(rf"""[{SPACES}]*+(["']?)\w*+(?<=ids)\1{_SIGN}""")
 PRINTED_ENCODING = re.compile(rf"[{SPACES}]*+\{{'input_ids':")
 
 
-def after_label(line: Line) -> Line | None:
-    """The rest of the line after the name of its ids, or None if it names none."""
+def after_labels(line: Line) -> tuple[Line | None, Line | None]:
+    """The rest of the line after the name of its ids, and after that of their prompt."""
     if "ids" not in line.text:
-        return None
-    keys = [match for match in _KEY.finditer(line.text) if match["key"]]
-    for key in ID_KEYS:
-        if found := [match for match in keys if match["key"] == key]:
-            if len(found) > 1:
-                raise InputError(line.number, BATCH)
-            return Line(line.number, line.text[found[0].end() :])
-    name = _LEADING_NAME.match(line.text) or PRINTED_ENCODING.match(line.text)
-    return Line(line.number, line.text[name.end() :]) if name else None
+        return None, None
+    ends: dict[str, list[int]] = {}
+    for match in _KEY.finditer(line.text):
+        if match["key"]:
+            ends.setdefault(match["key"], []).append(match.end())
+    key = next((key for key in ID_KEYS if key in ends), None)
+    if key is None:
+        name = _LEADING_NAME.match(line.text) or PRINTED_ENCODING.match(line.text)
+        return name and line.after(name.end()), None
+    if len(ends[key]) > 1:
+        raise InputError(line.number, BATCH)
+    has_prompt = key in OUTPUT_KEYS and PROMPT_KEY in ends
+    return line.after(ends[key][0]), line.after(ends[PROMPT_KEY][0]) if has_prompt else None

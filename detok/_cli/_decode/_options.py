@@ -10,12 +10,12 @@ from detok._cli._decode._lines import split_lines
 from detok._cli._decode._updates import parse_updates
 from detok._cli._errors import InputError
 
-_GUARD = "\0"  # no argument can have it
+_GUARD = "\0"  # no real argument has a NUL
 _FLAG = re.compile(r"--?[a-z][a-z-]*(=.*)?|--")
 
 
 def guard_markers(words: Sequence[str]) -> list[str]:
-    """argparse would take a marker such as `-->` for a flag, and three values have no `=` form."""
+    """Prefixes the values of --section that argparse would take for flags, such as `-->`."""
     return [
         _GUARD + word
         if "--section" in words[max(at - 3, 0) : at]
@@ -33,8 +33,8 @@ def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
         usage="%(prog)s -t TOKENIZER [options] [FILE]",
         description="Read token ids, one engine update a line, and print the text as it arrives. "
         "Ids may be bare (with spaces, commas or semicolons), JSON arrays, JSON Lines of "
-        '{"token_ids": [...], "finish_reason": ...}, a printed tensor or array, or a log line '
-        "with token_ids=[...] or prompt_token_ids: [...].",
+        '{"token_ids": [...], "finish_reason": ...}, a saved reply or stream, a printed tensor or '
+        "array, or a log line with token_ids=[...] or prompt_token_ids: [...].",
         epilog="example: echo 15496 995 | detok decode -t openai-community/gpt2",
     )
     add = parser.add_argument

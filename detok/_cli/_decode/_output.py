@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-import detok
+from detok import DecodeStream, Detokenizer, Part, Vocab
 from detok._cli._console import is_terminal, pad, write
 
 # JSON allows these in a string, but Python's `splitlines` would cut the record at them.
@@ -12,67 +12,58 @@ _ID_WIDTH = 7
 _TEXT_WIDTH = 20
 
 
-class PlainText:
-    def __init__(self) -> None:
-        self._line_is_open = False
+class Output:
+    """Prints the content as plain text."""
 
-    def write(self, ids: Sequence[int], parts: list[detok.Part]) -> None:
-        if text := _content(parts):
-            write(text, end="")
-            self._line_is_open = not text.endswith("\n")
+    _line_is_open = False
+
+    def write(self, request: Detokenizer, ids: Sequence[int], parts: list[Part]) -> None:
+        self._print(_content(parts))
 
     def close(self) -> None:
         if self._line_is_open and is_terminal():
             write()
 
+    def _print(self, text: str) -> None:
+        if text:
+            write(text, end="")
+            self._line_is_open = not text.endswith("\n")
 
-class JsonLines:
-    def __init__(self, request: detok.Detokenizer, with_parts: bool) -> None:
-        self._request = request
+
+class JsonLines(Output):
+    def __init__(self, with_parts: bool) -> None:
         self._with_parts = with_parts
 
-    def write(self, ids: Sequence[int], parts: list[detok.Part]) -> None:
+    def write(self, request: Detokenizer, ids: Sequence[int], parts: list[Part]) -> None:
         delta: dict[str, object] = {
             "text": _content(parts),
             "token_ids": list(ids),
-            "finish_reason": self._request.finish_reason,
-            "stop_reason": self._request.stop_reason,
+            "finish_reason": request.finish_reason,
+            "stop_reason": request.stop_reason,
         }
         if self._with_parts:
             delta["parts"] = [part._asdict() for part in parts]
         write(json.dumps(delta, ensure_ascii=False).translate(_ESCAPED_LINE_ENDS))
 
-    def close(self) -> None:
-        pass
 
-
-class TokenTable:
+class TokenTable(Output):
     """Its columns have fixed widths, because a row goes out before the next is known."""
 
-    def __init__(self, vocab: detok.Vocab) -> None:
+    def __init__(self, vocab: Vocab) -> None:
         self._vocab = vocab
         write(_row("id", "text", "bytes"))
 
-    def write(self, ids: Sequence[int], parts: list[detok.Part]) -> None:
+    def write(self, request: Detokenizer, ids: Sequence[int], parts: list[Part]) -> None:
         for id, text in zip(ids, self._vocab.token_texts(ids), strict=True):
-            if self._is_unknown(id):
+            stream = DecodeStream(self._vocab)
+            stream.step(id)
+            if stream.unknown_ids:
                 write(_row(str(id), "(unknown id)", ""))
             else:
                 write(_row(str(id), repr(text), self._vocab.token_bytes(id).hex(" ")))
 
-    def close(self) -> None:
-        pass
 
-    def _is_unknown(self, id: int) -> bool:
-        stream = detok.DecodeStream(self._vocab)
-        stream.step(id)
-        return stream.unknown_ids > 0
-
-
-Output = PlainText | JsonLines | TokenTable
-
-
-def _content(parts: list[detok.Part]) -> str:
+def _content(parts: list[Part]) -> str:
     return "".join(part.text for part in parts if part.section == "content")
 
 

@@ -1,74 +1,95 @@
 """Lines of pasted ids to engine updates. No I/O here.
 
-A line is taken whole or not at all, and no line is asked for before the last one's update is out.
+A bad line gives no ids. Each update is yielded before the next line is read.
 """
 
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from detok._cli._decode._id_list import SPACES, IdList
-from detok._cli._decode._json_update import read_json_update
-from detok._cli._decode._labels import PRINTED_ENCODING, after_label
+from detok._cli._decode._json_object import read_object
+from detok._cli._decode._json_update import JsonUpdates
+from detok._cli._decode._labels import PRINTED_ENCODING, after_labels
 from detok._cli._decode._lines import Line, SizeLimit
 from detok._cli._errors import InputError
 
-_CODE_FENCE = re.compile(r"```[a-z]*+")  # around ids that were copied from an issue or a chat
+# An empty row of a spreadsheet, a Markdown fence, or a line of an event stream that has no chunk.
+_NO_IDS = re.compile(r"|```[a-z]*+|data: *+\[DONE\]|event: *+[\w.]++|:(?: *+[a-zA-Z].*+)?")
+_QUOTED_ROW = re.compile(r'(?: *+"[0-9]++" *+(?:[,;\t]|$))++')  # CSV with every field in quotes
+_OBJECT_START = re.compile(rf"[{SPACES}]*+(?:data: *+)?(?=\{{)")
 
 
 class Update(NamedTuple):
     line: int
     token_ids: Sequence[int]
     finish_reason: str | None = None
+    prompt_ids: Sequence[int] = ()
 
 
 def parse_updates(lines: Iterable[Line]) -> Iterator[Update]:
     """The updates of one sequence. Raises `InputError` at the first thing that is not one."""
-    lines = iter(lines)
-    sequence: dict[str, object] = {}
+    finished_on = 0
+    for update in _updates(iter(lines)):
+        if not finished_on:
+            finished_on = update.line if update.finish_reason else 0
+            yield update
+        elif update.token_ids or update.finish_reason:
+            cause = f'input goes on after the "finish_reason" on line {finished_on}'
+            raise InputError(update.line, f"{cause}; decode one sequence at a time")
+
+
+def _updates(lines: Iterator[Line]) -> Iterator[Update]:
+    objects = JsonUpdates()
     for line in lines:
-        if _is_blank(line):
+        if _NO_IDS.fullmatch(line.text.strip(SPACES + ",;")):
             continue
         is_encoding = PRINTED_ENCODING.match(line.text)
-        if line.text.lstrip(SPACES).startswith("{") and not is_encoding:
-            update = Update(line.number, *read_json_update(line, lines, sequence))
+        if (start := _OBJECT_START.match(line.text)) and not is_encoding:
+            # Spaces in place of "data:" keep the columns of an error right.
+            line = Line(line.number, " " * start.end() + line.text[start.end() :])
+            try:
+                update = Update(line.number, *objects.read(read_object(line, lines)))
+            except ValueError as error:
+                raise InputError(line.number, str(error)) from None
             yield update
-            if update.finish_reason is not None:
-                _refuse_more(lines, finished_on=line.number)
             continue
-        labelled = after_label(line)
+        if _QUOTED_ROW.fullmatch(line.text):
+            line = Line(line.number, line.text.replace('"', ""))
+        labelled, prompt = after_labels(line)
         id_list = IdList(in_record=labelled is not None)
-        yield from _list_updates(id_list, labelled or line, lines)
+        yield from _list_updates(id_list, labelled or line, lines, _prompt_ids(prompt))
         if is_encoding and "}" not in id_list.rest:
-            next((later for later in lines if "}" in later.text), None)  # past its attention mask
+            next((later for later in lines if "}" in later.text), None)  # skips its attention mask
 
 
-def _is_blank(line: Line) -> bool:
-    # Spreadsheets save an empty row as separators alone.
-    text = line.text.strip(SPACES + ",;")
-    return not text or _CODE_FENCE.fullmatch(text) is not None
+def _prompt_ids(line: Line | None) -> Sequence[int]:
+    id_list = IdList(in_record=True)
+    with suppress(InputError):  # a log may show None, or leave ids out
+        if line is not None:
+            id_list.feed(line)
+            return id_list.take_ids()
+    return ()
 
 
-def _list_updates(id_list: IdList, first: Line, rest: Iterator[Line]) -> Iterator[Update]:
+def _list_updates(
+    id_list: IdList, first: Line, rest: Iterator[Line], prompt_ids: Sequence[int]
+) -> Iterator[Update]:
     limit = SizeLimit(first.number, "the nested list that starts here")
     has_yielded = False
     for line in itertools.chain([first], rest):
         id_list.feed(line)
         if id_list.may_be_batch and not id_list.is_closed:
-            limit.add(line.text)  # held, so that no text comes from a batch that is then refused
+            limit.add(line.text)  # its ids wait, because a second row would be refused
             continue
         ids = id_list.take_ids()
         if ids or (id_list.is_closed and not has_yielded):
             has_yielded = True
-            yield Update(first.number if id_list.may_be_batch else line.number, ids)
+            yield Update(
+                first.number if id_list.may_be_batch else line.number, ids, None, prompt_ids
+            )
         if id_list.is_closed:
             return
     raise id_list.unclosed_error()
-
-
-def _refuse_more(lines: Iterator[Line], finished_on: int) -> None:
-    for line in lines:
-        if not _is_blank(line):
-            cause = f'input goes on after the "finish_reason" on line {finished_on}'
-            raise InputError(line.number, f"{cause}; decode one sequence at a time")
