@@ -19,7 +19,7 @@ def use_utf8() -> None:
 
 
 def quiet_hub_client() -> None:
-    """Its retry messages explain a wait to a person, but bury our one line in a log."""
+    """Hides the hub client's retry messages, unless a person is watching the terminal."""
     if sys.stderr is None or not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 

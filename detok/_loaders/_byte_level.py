@@ -9,14 +9,15 @@ ALPHABET = "".join(
     chr(256 + _UNPRINTABLE.index(byte) if byte in _UNPRINTABLE else byte) for byte in range(256)
 )
 _BYTES = {ord(character): byte for byte, character in enumerate(ALPHABET)}
-# NUL parts the tokens here, so the character of byte 0 is left out.
+# NUL separates the joined tokens, so this map leaves out the character for byte 0.
 _JOINED = codecs.charmap_build("\0" + ALPHABET[1:])
 _QUESTION_MARK = ord("?")
 
 
 def byte_level_pieces(tokens: Sequence[str | None]) -> list[bytes | None]:
     """Each token's bytes; its own UTF-8 if it has a character outside the alphabet."""
-    # One call converts them all, and leaves a "?" in each token that needs a second look.
+    # For speed, one call converts them all. It writes "?" for a character that it cannot map,
+    # so each token with a "?" is then converted alone.
     try:
         joined = "\0".join(cast("Sequence[str]", tokens))
     except TypeError:  # there are holes
@@ -29,7 +30,7 @@ def byte_level_pieces(tokens: Sequence[str | None]) -> list[bytes | None]:
     while (mark := data.find(_QUESTION_MARK, position)) >= 0:
         id += data.count(0, position, mark)
         pieces[id] = _piece(tokens[id])
-        position = data.find(0, mark) % (len(data) + 1)  # the token's end, the last one's too
+        position = data.find(0, mark) % (len(data) + 1)  # its end; -1 gives len(data)
     return pieces
 
 

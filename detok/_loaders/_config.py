@@ -24,14 +24,14 @@ CONFIG_FILES = (
     *(TOOL_TEMPLATE, CHAT_TEMPLATE, PROCESSOR_TEMPLATE),
 )
 
-# In the order in which they get ids.
+# transformers gives ids to new tokens in this order.
 ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 EXTRA, OLD_EXTRA = "extra_special_tokens", "additional_special_tokens"
 GENERIC_CLASSES = ("pretrained", "tokenizersbackend", "")
-# With no class named, the model type picks it. Some types do so whichever class is named.
+# The model type picks the tokenizer class if the config names none, or in the second table always.
 CLASS_OF_TYPE = {"qwen[23].*": "qwen2", "gemma.*": "gemma", "gpt_neo.*": "gpt2"}
 FORCED_CLASS_OF_TYPE = {"qwen2": "qwen2", "qwen3_5.*": "qwen3_5"}
-# What the commonest tokenizer classes take for a role that the config leaves out.
+# Each common tokenizer class's default tokens, in the order of ROLES.
 CLASS_DEFAULTS = {
     "gpt2": ("<|endoftext|>", "<|endoftext|>", "<|endoftext|>"),
     "qwen2": (None, "<|endoftext|>", "<|endoftext|>", None, "<|endoftext|>"),
@@ -73,7 +73,7 @@ class ModelConfig:
     """The token of each role, such as "eos_token"."""
 
     defaults: Mapping[str, str] = field(default_factory=dict)
-    """The text of each other role, which counts if the vocabulary has it."""
+    """The class's default for each other role. It counts only if the vocabulary has it."""
 
     extra: tuple[Token, ...] = ()
     """Special tokens with no role."""
@@ -82,7 +82,7 @@ class ModelConfig:
     """Whether they are special even if `listed` says otherwise, as in Qwen2's class."""
 
     is_generic: bool = False
-    """Whether the class builds on a tokenizer.json's added tokens, where others replace them."""
+    """Whether the class keeps a tokenizer.json's added tokens. Other classes replace them."""
 
     has_own_class: bool = False
     """Whether the class is in the model's own code, which may give a token any id."""
@@ -122,7 +122,7 @@ class ModelConfig:
         return [(id, token) for id, token in found if token.content]
 
     def eos_of(self, id_of: Callable[[str], int | None]) -> frozenset[int]:
-        """The id of the token that has the role, if there is one."""
+        """The id of the "eos_token", if there is one."""
         token = self.named.get("eos_token")
         text = token.content if token else self.defaults.get("eos_token")
         id = None if text is None else id_of(text)
@@ -245,7 +245,7 @@ def _added_by_text(document: dict[str, Any], special: set[str]) -> dict[int, Tok
 def _special_tokens(
     settings: dict[str, Any],
 ) -> tuple[dict[str, Token | None], list[Token], list[Token]]:
-    """The token of each role that the settings fill or empty, and the two lists of other ones."""
+    """Each role's token (None if it is set to null), then the lists EXTRA and OLD_EXTRA."""
     values = {
         key: value
         for key, value in settings.items()

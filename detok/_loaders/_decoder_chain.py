@@ -69,7 +69,7 @@ class Chain:
         return TableSpec(
             pieces,
             first_forms=first_forms,
-            # Any other token that is not a byte starts with a whole character, which cuts as well.
+            # Only empty tokens need this: any other ends a run of bytes by its own first byte.
             ends_character=empty if self.byte_fallback else (),
             keeps_start=empty if self.strip else (),
             replace_each_byte=self.byte_fallback,
@@ -117,7 +117,7 @@ def _flatten(settings: Settings) -> Iterator[Settings]:
 
 
 def _can_differ(piece: bytes, first_form: bytes) -> bool:
-    """A table lets the two differ by a leading space, or else needs whole characters."""
+    """Whether a table can hold both: they differ by a leading space, or are whole characters."""
     return piece == b" " + first_form or all(
         form.decode(errors="ignore").encode() == form for form in (piece, first_form)
     )
@@ -128,7 +128,7 @@ def _is_short_strip(step: Settings) -> bool:
 
 
 def _strips_start(chain: Chain, step: Settings) -> bool:
-    # A longer character could span tokens, and a table knows only one kind of "first".
+    # A multi-byte character could span tokens, and a table has only one first form for each id.
     return (
         _is_short_strip(step)
         and step["content"].isascii()

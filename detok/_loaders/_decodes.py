@@ -54,7 +54,7 @@ class ClosedDecode:
 
 @dataclass(frozen=True)
 class SentencePieceDecode:
-    """sentencepiece always hides control pieces, so shown ones are set between its decodes."""
+    """sentencepiece always hides control pieces, so the text around each is decoded apart."""
 
     processor: Any
     anchor: int
@@ -78,7 +78,7 @@ class SentencePieceDecode:
 
 @dataclass(frozen=True)
 class AddedTokensDecode:
-    """A sentencepiece model with the tokens of its config, which are set between its decodes."""
+    """A sentencepiece model with the tokens of its config, whose texts go between its decodes."""
 
     decode: SentencePieceDecode
     texts: Mapping[int, str]
@@ -95,7 +95,7 @@ class AddedTokensDecode:
                 parts.extend(map(self.texts.__getitem__, run))
             else:
                 parts.append(self.decode([*anchor, *run], skip).removeprefix(lead))
-        # Where the anchor would lose its space, so does an added token.
+        # If the model strips the text's first space, strip it from a first added token too.
         strips = self.decode(anchor * 2, skip) == f"{lead} {lead}"
         if parts[1:] and strips and self.decode([*shown[:first], *anchor], skip) == lead:
             parts[1] = parts[1].removeprefix(" ")

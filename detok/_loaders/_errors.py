@@ -10,7 +10,7 @@ from detok._limits import MAX_TOKEN_ID
 
 logger = logging.getLogger("detok")
 
-# A table costs memory for every id up to the highest, which a small file must not drive up.
+# A table costs memory for every id up to the highest, so a small file may not name a very high one.
 MOST_HOLES, HOLES_FOR_EACH_TOKEN = 2**20, 8
 
 
@@ -60,7 +60,7 @@ def check_id(id: int) -> None:
 
 
 def check_spread(highest: int, count: int) -> None:
-    """Refuses a file whose `count` tokens lie thinly over the ids up to `highest`."""
+    """Refuses a file whose highest id is far above its number of tokens."""
     check_id(highest)
     if highest > (most := MOST_HOLES + HOLES_FOR_EACH_TOKEN * count):
         raise LoadError(

@@ -25,7 +25,7 @@ PATTERNS = (*NAMES, "tekken*.json", "*tokenizer*.model.v*", "*.tiktoken")
 LOCAL_PATTERNS = (*PATTERNS, "*.gguf")
 # Image projectors, later shards, and the "._" companions that macOS leaves on other file systems.
 WITHOUT_TOKENIZER = re.compile(r"(.*mmproj.*|.*-(?!00001)\d{5}-of-\d{5})\.gguf|\._.*", re.I)
-# For a mirror that gives no list of files.
+# Tried one by one on a mirror that cannot list files.
 VERSIONED_NAMES = [f"tokenizer.model.v{version}" for version in ("7m1", 7, 3, 2, 1)]
 # Only the tokenizer class knows how these decode, or by how much it shifts their ids.
 NEED_A_CLASS = ("vocab.json", "vocab.txt", "sentencepiece.bpe.model")

@@ -10,23 +10,14 @@ GROWTH = {"NFKD": 18, "NFKC": 18, "NFD": 4, "NFC": 3, "Lowercase": 2, "ByteLevel
 
 
 def growth(settings: object) -> int:
-    return math.prod(max(_bounds(step)) for step in steps_in(settings))
-
-
-def steps_in(settings: object) -> Iterator[dict[str, Any]]:
-    """Every object inside, under any key, so that no way of nesting hides a step."""
-    pending = [settings]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict):
-            yield item
-            pending += item.values()
-        elif isinstance(item, list):
-            pending += item
+    """Any object inside counts as a step, under any key, so that no way of nesting hides one."""
+    if isinstance(settings, dict):
+        return max(_bounds(settings)) * growth(list(settings.values()))
+    return math.prod(map(growth, settings)) if isinstance(settings, list) else 1
 
 
 def _bounds(step: dict[str, Any]) -> Iterator[int]:
-    """One for each kind of step that it may be taken for."""
+    """A bound for each kind of step whose fields it has."""
     yield GROWTH.get(str(step.get("type")), 1)
     match step:
         case {"pattern": {"String": str(old)}, "content": str(new)} if old:
@@ -48,5 +39,5 @@ def _longest_rule(encoded: str) -> int:
     try:
         rules = base64.b64decode(encoded + "==")
     except ValueError:
-        return 1  # a stray field: the library refuses such rules
+        return 1  # the library would refuse these rules, so the step is of another kind
     return max(map(len, rules[4 + int.from_bytes(rules[:4], "little") :].split(b"\0")))

@@ -62,7 +62,7 @@ class Plan:
     """For a file that detok reads itself: the same file as its own library reads it."""
 
     missing_library: str | None = None
-    """The package that `library` needs, for as long as it has not given `decode`."""
+    """The package that `library` needs. None once `decode` is set."""
 
     vocab: Vocab = field(default_factory=lambda: Vocab([]))
     """Empty until `settle` builds it."""
@@ -142,7 +142,7 @@ def known_only(decode: Decode, tokens: Sequence[object], holes: Container[int] =
 
 
 def holes_in(tokens: Sequence[object]) -> frozenset[int]:
-    # A set of very many would dwarf the vocabulary; `decode` passes over them itself.
+    # A huge set would cost more memory than the vocabulary, and `decode` skips holes anyway.
     if not 0 < tokens.count(None) <= MOST_HOLES:
         return frozenset()
     return frozenset(id for id, token in enumerate(tokens) if token is None)

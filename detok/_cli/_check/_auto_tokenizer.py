@@ -55,7 +55,7 @@ def _load(name: str, options: dict[str, Any]) -> Any:
 
 def differences(vocab: detok.Vocab, reference: Any) -> Iterator[Difference]:
     """Spaces around a token are left out: a class may have its own rule for joining tokens."""
-    # The backend is the class's tokens without its own decode.
+    # The backend has the class's tokens, but not its overridden decode.
     decode = getattr(reference, "backend_tokenizer", reference).decode
     for id in sorted({*range(len(reference)), *reference.get_vocab().values()}):
         for skip in (False, True):

@@ -1,7 +1,7 @@
 """Compares detok's text with the tokenizer's own decode, and shrinks what differs.
 
-A documented exception excuses no more than it must. After an invalid byte-fallback run, the table
-kernel is still held to an exact text. The window kernel is held to the ids on either side.
+A documented exception does not hide other differences. Around an invalid byte-fallback run, the
+table kernel's whole text is still compared, and the window kernel's text on either side.
 """
 
 import enum

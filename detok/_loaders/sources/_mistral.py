@@ -76,7 +76,7 @@ def plan(source: Any) -> Plan:
             _tekken_plan(description, specials, pieces),
             encode=lambda text: list(core.encode(text, bos=False, eos=False)),
         )
-    # A skipped special token still ends a character, so it is not transparent.
+    # No special_texts: a skipped special token ends a character, so `decode` must get it.
     found = replace(
         found, window=lambda: WindowSpec(decode, size), decode=known_only(decode, range(size))
     )

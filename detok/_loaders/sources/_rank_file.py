@@ -21,7 +21,7 @@ from detok._loaders.sources import _tiktoken
 from detok._spec import TableSpec
 
 FIRST_LINE = re.compile(r"\s*+[A-Za-z0-9+/=]++[ \t]++-?[0-9]++[ \t]*+([\r\n]|\Z)")
-# The file does not hold its pattern. Any one that covers all text gives ids to check with.
+# A rank file has no split pattern. `detok check` needs one to encode, and any will do.
 SPLIT_PATTERN = r" ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+"
 
 
@@ -129,7 +129,7 @@ def _one_text_each(ids: dict[str, int]) -> dict[int, str]:
         import tiktoken
     except ImportError:
         return texts
-    # Its choice follows the order of a hash table, so only it can tell.
+    # tiktoken's choice follows the order of a hash table, so ask it.
     spare = {b"a": max(texts) + 1}
     encoding = tiktoken.Encoding("names", pat_str=".", mergeable_ranks=spare, special_tokens=ids)
     return {id: encoding.decode([id]) for id in texts}

@@ -31,7 +31,7 @@ def recognises(source: Any) -> bool:
 
 
 def reads(file: TokenizerFile) -> bool:
-    # The first bytes of a model can be white space and a brace, as JSON's can, but not text.
+    # JSON that opens with blank lines can match the start, but has no control bytes.
     return bool(MODEL_START.match(file.head) and re.search(rb"[\0-\x08]", file.head[:512]))
 
 
@@ -76,7 +76,7 @@ def plan(processor: Any) -> Plan:
         description=f"sentencepiece {sentencepiece.__version__}, {type(processor).__name__}",
         reason="each of its pieces has a fixed text",
         table=None,
-        # A skipped control piece still ends a character, so it is not transparent.
+        # No special_texts: a skipped control piece ends a character, so `decode` must get it.
         window=lambda: WindowSpec(SentencePieceDecode(snapshot(processor), anchor), size),
         decode=known_only(SentencePieceDecode(processor, anchor), tokens),
         encode=lambda text: list(processor.encode_as_ids(text, add_bos=False, add_eos=False)),
@@ -179,7 +179,7 @@ def _table(
     pieces = [piece(id, token) for id, token in enumerate(tokens)]
     empty = [id for id, piece in enumerate(pieces) if not piece]
     spaced = [id for id, word in words.items() if word.startswith(SPACE)]
-    # The library's own answers tell its whitespace settings, whichever version reads them.
+    # Versions read the whitespace settings differently, so ask the library what it does.
     strips = bool(spaced) and processor.decode(spaced[:1]).encode() != pieces[spaced[0]]
     bare = [id for id in spaced if words[id] == SPACE and not processor.decode([id, id])]
     return TableSpec(

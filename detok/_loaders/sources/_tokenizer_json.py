@@ -69,7 +69,7 @@ def _with_config(file: TokenizerFile, editable: Any, tokenizer: Any, config: Mod
     own = _added_tokens(tokenizer)
     additions = config.additions(own, tokenizer.token_to_id)
     if not config.is_generic:
-        # Such a class has a normalizer of its own, and the file's would respell a special token.
+        # Such a class replaces the file's normalizer, which must not change a special token's text.
         additions = [
             (id, token._replace(normalized=token.normalized and not token.special))
             for id, token in additions
@@ -107,7 +107,7 @@ def _replaces(tokenizer: Any, id: int, old: Token, token: Token) -> bool:
 
 
 def _check_normalizer(file: TokenizerFile, config: ModelConfig) -> None:
-    """The library runs it on added tokens while it parses, and aborts if memory runs out."""
+    """The library normalizes added tokens while it parses, and aborts if memory runs out."""
     document = file.json
     added = [token._asdict() for _, token in config.additions({}, lambda text: None)]
     try:
@@ -125,7 +125,7 @@ def _check_normalizer(file: TokenizerFile, config: ModelConfig) -> None:
 
 
 def _normalizer_as_run(document: dict[str, Any]) -> object:
-    """The library reads a step from many spellings, and writes it back in one."""
+    """The normalizer as the library writes it back, since it reads many spellings of a step."""
     alone = {key: document[key] for key in ("version", "normalizer") if key in document}
     model = {"type": "WordLevel", "vocab": {"a": 0}, "unk_token": "a"}
     editable, _ = _parse(json.dumps({**alone, "model": model}))

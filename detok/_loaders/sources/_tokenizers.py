@@ -32,7 +32,7 @@ def _is_native(source: Any) -> bool:
 
 
 def _is_stand_in(source: Any) -> bool:
-    """Whether the class that gives it `decode` also describes that decode, through `to_str`."""
+    """Whether one class defines both `decode` and `to_str`, so that the JSON describes it."""
     owner = next((cls for cls in type(source).__mro__ if "decode" in vars(cls)), object)
     return "to_str" in vars(owner)
 
@@ -146,7 +146,7 @@ def _member(document: str, name: str) -> Any:
 
 
 def _anchor(tokens: Tokens, added: Mapping[int, Any]) -> list[int]:
-    """A plain token, if there is one, to put beside the token that a probe asks about."""
+    """A plain token, if there is one. An added token is decoded beside it to learn its text."""
     for id, token in enumerate(tokens):
         if token and token.isascii() and token.isalnum() and id not in added:
             return [id]

@@ -59,7 +59,7 @@ def plan(tokenizer: Any) -> Plan:
         return ClosedDecode(HuggingFaceDecode(kept), *end) if end else HuggingFaceDecode(kept)
 
     def window() -> WindowSpec:
-        # Any override but that of the join sees skipped special tokens, and may act on them.
+        # An overridden decode must get skipped special tokens too. The join never sees them.
         specials = None if reason and not only_joins else backend.special_texts
         return replace(backend, decode=decode_of(snapshot(tokenizer)), special_texts=specials)
 
@@ -94,7 +94,7 @@ def _shows_raw_pieces(tokenizer: Any) -> bool:
 
 
 def _with_text_for_raw_pieces(tokenizer: Any, backend: Plan, clean_up: bool) -> Decode:
-    """Around a sentencepiece model, Mistral's wrapper is no reference when it shows specials."""
+    """Over sentencepiece, Mistral's wrapper shows raw pieces, so compare with the model's text."""
     decode = backend.decode
     assert decode is not None
     tidy = tokenizer.clean_up_tokenization if clean_up else str
