@@ -1,12 +1,16 @@
-"""Every released name, signature, flag and pickled event. These lists only grow."""
+"""Every released name, signature, flag and pickled event. These lists only grow.
+
+The tests at the end hold the lists to the docs. The streamers need torch, so their lists are in
+engines/test_transformers_released_api.py. Nothing here may need tokenizers: some wheels lack it.
+"""
 
 import dataclasses
 import importlib.metadata
+import inspect
 import pickle
 import re
 import subprocess
 import sys
-from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -14,15 +18,25 @@ from signatures import breaks
 
 import detok
 from detok import EngineUpdate, TextDelta
+from detok.integrations import mlx, openai
 
+EXPORTS = {
+    name: getattr(module, name) for module in (detok, mlx, openai) for name in module.__all__
+}
+DOCS = Path(__file__).parents[1] / "docs"
 SIGNATURES = {
-    "load": "source, *, revision=None, special_tokens=None",
+    "load": "source, *, revision=None, subfolder=None, special_tokens=None",
+    "update_batch": "requests, ids, offsets=None",
+    "use": "tokenizer",
+    "Part": "section, number, text",
     "text_deltas": "detokenizer, updates, *, offsets=False",
     "atext_deltas": "detokenizer, updates, *, offsets=False",
     "EngineUpdate": "token_ids, finish_reason=None, logprobs=None",
     "TextDelta": "text, token_ids, logprobs=None, finish_reason=None, stop_reason=None, "
-    "text_offsets=None",
+    "text_offsets=None, *, parts=None",
     "Vocab.decode": "self, /, ids, skip_special_tokens=True",
+    "Vocab.decode_batch": "self, /, rows, skip_special_tokens=True",
+    "Vocab.decode_with_spans": "self, /, ids, skip_special_tokens=True",
     "Vocab.token_bytes": "self, /, id",
     "Vocab.token_texts": "self, /, ids",
     "DecodeStream.step": "self, /, id",
@@ -31,33 +45,56 @@ SIGNATURES = {
     "DecodeStream.flush": "self, /",
     "DecodeStream.tokens": "self, /",
     "Detokenizer.update": "self, /, ids, finish_reason=None",
+    "Detokenizer.update_parts": "self, /, ids, finish_reason=None",
     "Detokenizer.finish": "self, /, reason='length'",
+    "Detokenizer.state": "self, /",
+    "ChatStream.update": "self, /, ids, finish_reason=None, logprobs=None",
+    "ChatStream.usage": "self, /, prompt_tokens",
+}
+# A compiled class shows no signature, so these are tested by calls.
+CONSTRUCTORS = {
+    "Vocab": "pieces, special_ids=()",
+    "DecodeStream": "vocab, ids=None, skip_special_tokens=False",
+    "Detokenizer": "vocab, prompt_ids=None, *, skip_special_tokens=True, stop=(), "
+    "stop_token_ids=(), include_stop_str_in_output=False, min_tokens=0, stop_after=None, "
+    "max_tokens=None, keep_special=None, sections=None, start_in=None, stop_in='content', "
+    "resume=None",
+    "ChatStream": "request, id=None, model='', created=None, index=0, parse_tool_call=None",
 }
 MEMBERS = {
-    "Vocab": "kernel __len__ __bool__ __copy__ __deepcopy__",
+    "Vocab": "kernel eos_ids __len__ __bool__ __copy__ __deepcopy__",
     "DecodeStream": "prefix_offset read_offset unknown_ids __copy__ __deepcopy__",
-    "Detokenizer": "finished finish_reason stop_reason num_tokens unknown_ids",
+    "Detokenizer": "finished finish_reason stop_reason num_tokens unknown_ids holds_text "
+    "section section_tokens __copy__",
+    "Part": "section number text",
+    "EngineUpdate": "token_ids finish_reason logprobs",
+    "TextDelta": "text token_ids logprobs finish_reason stop_reason text_offsets parts",
     "LoadError": "args",
 }
-LOADING_FLAGS = "-h --help -t --tokenizer --revision --special-token"
+LOADING_FLAGS = "-h --help -t --tokenizer --revision --subfolder --special-token"
 FLAGS = {
     "": "-h --help --version",
     "decode": f"{LOADING_FLAGS} --jsonl --prompt-ids --skip-special-tokens --no-skip-special-tokens"
     " --stop --stop-token-id --include-stop-str-in-output --min-tokens --stop-after"
-    " --stop-after-token-id",
+    " --stop-after-token-id --section --start-in --stop-in --tokens",
     "demo": LOADING_FLAGS,
     "check": f"{LOADING_FLAGS} --seed --cases",
 }
 PIECES, END = [b"a", b"b", b"c", b"<end>"], 3
 
 
-def test_the_names_are_exported():
-    assert {name.partition(".")[0] for name in [*SIGNATURES, *MEMBERS]} <= set(detok.__all__)
+def named(name):
+    first, _, member = name.partition(".")
+    return getattr(EXPORTS[first], member) if member else EXPORTS[first]
+
+
+def parameters(signature):
+    return inspect.signature(eval(f"lambda {signature}: None")).parameters
 
 
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_a_released_call_still_fits(name):
-    assert breaks(attrgetter(name)(detok), SIGNATURES[name]) == []
+    assert breaks(named(name), SIGNATURES[name]) == []
 
 
 @pytest.mark.parametrize(
@@ -80,10 +117,19 @@ def test_only_optional_arguments_may_be_added(function, fits):
 
 @pytest.mark.parametrize("name", MEMBERS)
 def test_the_members_are_there(name):
-    assert set(MEMBERS[name].split()) <= set(dir(getattr(detok, name)))
+    assert set(MEMBERS[name].split()) <= set(dir(named(name)))
 
 
-# A compiled class shows no signature, so these three are called.
+@pytest.mark.parametrize("name", CONSTRUCTORS)
+def test_a_constructor_takes_each_argument_by_name_and_in_its_place(name):
+    vocab = detok.Vocab(PIECES)
+    required = {"pieces": PIECES, "vocab": vocab, "request": detok.Detokenizer(vocab)}
+    listed = parameters(CONSTRUCTORS[name])
+    values = {key: required.get(key, each.default) for key, each in listed.items()}
+    in_order = [values[key] for key, each in listed.items() if each.kind != each.KEYWORD_ONLY]
+    assert type(named(name)(**values)) is type(named(name)(*in_order)) is named(name)
+
+
 def test_a_vocab_is_made_as_released():
     assert detok.Vocab(PIECES).decode([0, END]) == "a<end>"
     for vocab in (detok.Vocab(PIECES, [END]), detok.Vocab(pieces=PIECES, special_ids=[END])):
@@ -108,6 +154,10 @@ def test_a_stream_is_made_as_released():
         ({"stop": "b", "include_stop_str_in_output": True}, "ab"),
         ({"stop": "b", "min_tokens": 2}, "abca"),
         ({"stop": "a", "stop_after": "c"}, "abc"),
+        ({"max_tokens": 2}, "ab"),
+        ({"keep_special": ["<end>"]}, "ab<end>cab"),
+        ({"sections": {"aside": ("x", "c")}, "start_in": "aside"}, "ab"),
+        ({"sections": {"aside": ("<end>", "a")}, "stop": "c", "stop_in": "aside"}, "ab"),
     ],
     ids=str,
 )
@@ -155,3 +205,42 @@ def test_a_field_of_a_subclass_of_text_delta_keeps_its_place():
 
     delta = Numbered("a", [0], None, None, None, None, 5)
     assert (delta.number, delta.parts) == (5, None)
+
+
+def code_in(*pages):
+    """The code spans and the examples of these pages."""
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+    return re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL)
+
+
+def test_every_documented_export_member_and_argument_is_listed():
+    documented = set(re.findall(r"\w+", " ".join(code_in(*DOCS.rglob("*.md")))))
+    listed = {*SIGNATURES, *CONSTRUCTORS, *MEMBERS}
+    listed |= {f"{name}.{member}" for name in MEMBERS for member in MEMBERS[name].split()}
+    listed |= {f"{name}({key})" for name in SIGNATURES for key in parameters(SIGNATURES[name])}
+    found = {name: name for name in EXPORTS}
+    for name, value in EXPORTS.items():
+        if isinstance(value, type) and not issubclass(value, BaseException):
+            members = set(dir(value)) - set(dir(tuple))
+            found |= {f"{name}.{member}": member for member in members if member[0] != "_"}
+    for name in SIGNATURES:
+        found |= {f"{name}({key})": key for key in inspect.signature(named(name)).parameters}
+    assert {name for name, word in found.items() if word in documented} - listed == set()
+
+
+def test_every_documented_option_of_a_constructor_is_listed():
+    pages = [page for page in DOCS.glob("*.md") if page.name != "cli.md"]
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+    tables = re.findall(r"^\| (?:Option|Argument) \|.*?\n\n", text, re.MULTILINE | re.DOTALL)
+    first_cells = re.findall(r"^\|([^|]*)", "".join(tables), re.MULTILINE)
+    calls = re.findall(rf"`(?:detok\.)?(?:{'|'.join(CONSTRUCTORS)})\(([^`]*)\)`", text)
+    documented = re.findall(r"`(\w+)`", " ".join(first_cells)) + re.findall(r"(\w+)=", str(calls))
+    signatures = [*CONSTRUCTORS.values(), *SIGNATURES.values()]
+    assert "stop_token_ids" in documented
+    assert set(documented) - {key for each in signatures for key in parameters(each)} == set()
+
+
+def test_every_documented_flag_is_listed():
+    documented = re.findall(r"(?<=[` ])--[a-z-]+", " ".join(code_in(DOCS / "cli.md")))
+    assert "--jsonl" in documented
+    assert set(documented) - set(" ".join(FLAGS.values()).split()) == set()
