@@ -23,12 +23,25 @@ END_CASES = {
 }
 
 
-def write_gguf(path, model, tokens, types=None, *, big_endian=False, other=(), **settings):
+def write_gguf(
+    path,
+    model,
+    tokens,
+    types=None,
+    *,
+    architecture="llama",
+    templates=None,
+    big_endian=False,
+    other=(),
+    **settings,
+):
     """`settings` go under "tokenizer.ggml.", and `other` has values with their whole keys."""
     import gguf
 
     order = gguf.GGUFEndian.BIG if big_endian else gguf.GGUFEndian.LITTLE
-    writer = gguf.GGUFWriter(path, "llama", endianess=order)
+    writer = gguf.GGUFWriter(path, architecture, endianess=order)
+    if templates:
+        writer.add_chat_template(templates)
     settings = {"model": model, "tokens": tokens, "token_type": types, **settings}
     values = {**dict(other), **{f"tokenizer.ggml.{key}": each for key, each in settings.items()}}
     adders = {

@@ -26,7 +26,8 @@ EXPORTS = {
 DOCS = Path(__file__).parents[1] / "docs"
 SIGNATURES = {
     "load": "source, *, revision=None, subfolder=None, special_tokens=None",
-    "update_batch": "requests, ids, offsets=None",
+    "update_batch": "requests, ids, offsets=None, *, parts=False",
+    "parse": "vocab, ids, prompt_ids=None, finish_reason='length', **options",
     "use": "tokenizer",
     "Part": "section, number, text",
     "text_deltas": "detokenizer, updates, *, offsets=False",
@@ -58,11 +59,11 @@ CONSTRUCTORS = {
     "Detokenizer": "vocab, prompt_ids=None, *, skip_special_tokens=True, stop=(), "
     "stop_token_ids=(), include_stop_str_in_output=False, min_tokens=0, stop_after=None, "
     "max_tokens=None, keep_special=None, sections=None, start_in=None, stop_in='content', "
-    "resume=None",
+    "resume=None, format=None, tools=None",
     "ChatStream": "request, id=None, model='', created=None, index=0, parse_tool_call=None",
 }
 MEMBERS = {
-    "Vocab": "kernel eos_ids __len__ __bool__ __copy__ __deepcopy__",
+    "Vocab": "kernel eos_ids format __len__ __bool__ __copy__ __deepcopy__",
     "DecodeStream": "prefix_offset read_offset unknown_ids __copy__ __deepcopy__",
     "Detokenizer": "finished finish_reason stop_reason num_tokens unknown_ids holds_text "
     "section section_tokens __copy__",
@@ -71,12 +72,16 @@ MEMBERS = {
     "TextDelta": "text token_ids logprobs finish_reason stop_reason text_offsets parts",
     "LoadError": "args",
 }
+FORMATS = (
+    "hermes qwen3_xml seed_oss glm minimax_m2 deepseek_v3 deepseek_v31 deepseek_dsml kimi_k2 "
+    "mistral llama3 gemma4 harmony"
+)
 LOADING_FLAGS = "-h --help -t --tokenizer --revision --subfolder --special-token"
 FLAGS = {
     "": "-h --help --version",
     "decode": f"{LOADING_FLAGS} --jsonl --prompt-ids --skip-special-tokens --no-skip-special-tokens"
     " --stop --stop-token-id --include-stop-str-in-output --min-tokens --stop-after"
-    " --stop-after-token-id --section --start-in --stop-in --tokens",
+    " --stop-after-token-id --section --start-in --stop-in --tokens --format --tools",
     "demo": LOADING_FLAGS,
     "check": f"{LOADING_FLAGS} --seed --cases",
 }
@@ -168,6 +173,20 @@ def test_a_detokenizer_is_made_as_released(options, text):
         assert request.update([0, 1, END, 2, 0, 1], "length") == text
 
 
+def test_the_formats_keep_their_names():
+    assert set(FORMATS.split()) == set(detok.FORMATS)
+
+
+def test_a_parsed_message_has_its_fields():
+    vocab = detok.Vocab([b"Hi", b"<tool_call>", b'{"name": "now"}', b"</tool_call>"])
+    tools = [{"type": "function", "function": {"name": "now"}}]
+    message = detok.parse(vocab, [0, 1, 2, 3], None, "stop", format="hermes", tools=tools)
+    assert (message.reasoning, message.content, message.finish_reason) == ("", "Hi", "stop")
+    assert message.id_ranges == [("content", 0, 1), ("tool_call", 1, 4)]
+    [call] = message.tool_calls
+    assert (call.name, call.arguments, call.id, call.whole) == ("now", "{}", None, True)
+
+
 @pytest.mark.parametrize("command", FLAGS)
 def test_the_command_has_its_flags(command):
     call = [sys.executable, "-m", "detok", *command.split(), "--help"]
@@ -215,7 +234,7 @@ def code_in(*pages):
 
 def test_every_documented_export_member_and_argument_is_listed():
     documented = set(re.findall(r"\w+", " ".join(code_in(*DOCS.rglob("*.md")))))
-    listed = {*SIGNATURES, *CONSTRUCTORS, *MEMBERS}
+    listed = {"FORMATS", *SIGNATURES, *CONSTRUCTORS, *MEMBERS}
     listed |= {f"{name}.{member}" for name in MEMBERS for member in MEMBERS[name].split()}
     listed |= {f"{name}({key})" for name in SIGNATURES for key in parameters(SIGNATURES[name])}
     found = {name: name for name in EXPORTS}

@@ -17,8 +17,9 @@ from detok._loaders import open_source
 DEFAULT_TOKENIZER = "openai-community/gpt2"
 TEXT = "Hello, 世界! 你好 🌍🚀 From the engine to the end. Never sent."
 STOP = "the end"  # lower-case words, which any vocabulary can spell
-THOUGHT = "<think>Six sevens make 42.</think>It is 42."
-MARKERS = ("<think>", "</think>")
+CALL = '<tool_call>{"name": "tide", "arguments": {"port": "Saint-Malo"}}</tool_call>'
+ANSWER, FORMAT = f"<think>Look it up.</think>{CALL}", "hermes"
+TOOLS = [{"type": "function", "function": {"name": "tide"}}]
 _UPDATE_SIZES = (2, 3, 2)
 _HUB_PATIENCE_SECONDS = 3
 
@@ -30,8 +31,8 @@ def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
         "demo",
         help="replay a short text and show what each update sends and holds",
         description="Replay a text with CJK, emoji and a stop string as updates of several ids. "
-        "For each, show the ids, the delta and what is held back. Then split a thought from "
-        "its answer.",
+        "For each, show the ids, the delta and what is held back. Then split a model's answer "
+        "into its reasoning and a tool call, whose arguments stream.",
     )
     default = f"{DEFAULT_TOKENIZER}, or a built-in byte vocabulary if there is no network"
     _arguments.add_tokenizer_options(parser, default)
@@ -42,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     name, vocab, encode = _choose_vocabulary(arguments)
     write(f"tokenizer  {name} ({len(vocab):,} ids, {vocab.kernel} kernel)")
     _show_stop(vocab, encode(TEXT))
-    _show_sections(vocab, encode(THOUGHT))
+    _show_call(vocab, encode(ANSWER))
     return 0
 
 
@@ -68,26 +69,25 @@ def _show_stop(vocab: detok.Vocab, ids: list[int]) -> None:
     write(f"finish     {detokenizer.finish_reason}: {cause} after {consumed}")
 
 
-def _show_sections(vocab: detok.Vocab, ids: list[int]) -> None:
-    write(f"\ntext       {THOUGHT!r}")
-    if not all(marker in vocab.decode(ids, skip_special_tokens=False) for marker in MARKERS):
-        write("section    none, because this vocabulary cannot spell the markers")
+def _show_call(vocab: detok.Vocab, ids: list[int]) -> None:
+    write(f"\ntext       {ANSWER!r}")
+    if vocab.decode(ids, skip_special_tokens=False).strip() != ANSWER:
+        write("format     none, because this vocabulary cannot spell the markers")
         return
-    write(f"section    reasoning, from {MARKERS[0]!r} to {MARKERS[1]!r}\n")
+    write(f"format     {FORMAT}\n")
 
-    detokenizer = detok.Detokenizer(vocab, sections={"reasoning": MARKERS})
+    detokenizer = detok.Detokenizer(vocab, format=FORMAT, tools=TOOLS)
     rows = [("ids", "parts")]
-    texts = {"reasoning": "", "content": ""}
     for update, is_last in _updates(ids):
-        parts = detokenizer.update_parts(update, "length" if is_last else None)
-        for part in parts:
-            texts[part.section] += part.text
+        parts = detokenizer.update_parts(update, "stop" if is_last else None)
         shown = ", ".join(f"{part.section} {part.text!r}" for part in parts)
         rows.append((" ".join(map(str, update)), shown))
     _write_table(rows)
-    write()
-    for section, text in texts.items():
-        write(f"{section:<11}{text!r}")
+
+    message = detok.parse(vocab, ids, finish_reason="stop", format=FORMAT, tools=TOOLS)
+    write(f"\nreasoning  {message.reasoning!r}")
+    for call in message.tool_calls:
+        write(f"tool call  {call.name} {call.arguments}")
 
 
 def _choose_vocabulary(arguments: argparse.Namespace) -> tuple[str, detok.Vocab, Encode]:

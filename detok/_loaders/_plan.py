@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from detok._core import Vocab
+from detok._formats import recognise
 from detok._loaders._errors import MOST_HOLES, LoadError, is_failure, logger, summary
 from detok._loaders._sample import sample
 from detok._spec import TableSpec, WindowSpec
@@ -103,11 +104,14 @@ def with_library(plan: Plan) -> Plan:
 
 
 def _build(spec: TableSpec | WindowSpec, plan: Plan) -> Vocab:
-    # A window that cannot list its special tokens has them here, so that markers can name them.
+    # Markers name tokens by text, so special ones count as added if the spec does not list them.
     named = spec.special_texts or {}
     added = {id: text for id, text in plan.added.items() if id not in named}
+    texts = set(plan.added.values())
+    formats = (recognise(plan.chat_template, kind, texts) for kind in plan.model_types or [None])
+    format = next(filter(None, formats), None)
     try:
-        return Vocab(replace(spec, added_texts=added, eos_ids=plan.eos_ids))
+        return Vocab(replace(spec, added_texts=added, eos_ids=plan.eos_ids, format=format))
     except ValueError as error:
         raise LoadError(str(error)) from error
 

@@ -48,6 +48,12 @@ def test_a_models_own_code_is_not_run(model):
     assert result.status == 0 and "it was run" not in result.out + result.err
 
 
+def test_the_format_is_printed(model):
+    assert "\nformat     none\n" in run_here("check", "-t", byte_tokenizer(), "--cases", 1).out
+    (model / "text/chat_template.jinja").write_text("<tool_call>{{ name }}<arg_key>")
+    assert "\nformat     glm\n" in run_here("check", "-t", model / "text", "--cases", 1).out
+
+
 def test_one_file_is_not_compared_with_auto_tokenizer(model):
     result = run_here("check", "-t", model / "text/tokenizer.json", "--cases", 10)
     assert result.status == 0 and "configs " not in result.out and ", 257 ids" in result.out

@@ -22,7 +22,9 @@ def assert_shows_the_replay(out):
     assert f"output     {SENT!r}" in out
     assert re.search(r"(e4|f0)[0-9a-f ]* \(part of a character\)", out)
     assert re.search(r"'t[he n]*' \(may start the stop\)", out)
-    assert out.endswith("reasoning  'Six sevens make 42.'\ncontent    'It is 42.'\n")
+    pieces = re.findall(r"tool_arguments ('.*?')(?:, |$)", out, re.MULTILINE)
+    assert len(pieces) > 2 and "".join(map(ast.literal_eval, pieces)) == '{"port": "Saint-Malo"}'
+    assert out.endswith("""reasoning  'Look it up.'\ntool call  tide {"port": "Saint-Malo"}\n""")
 
 
 def test_the_default_is_gpt2():

@@ -41,6 +41,10 @@ FILES = {
     "/org/ended/resolve/main/config.json": b'{"eos_token_id": 7}',
     "/org/damaged/resolve/main/tokenizer.model": small.rank_file([b"a"]),
     "/org/damaged/resolve/main/generation_config.json": b'{"eos_token_id": ',
+    "/org/ranks/resolve/main/config.json": b'{"model_type": "gpt_oss"}',
+    "/org/ended/resolve/main/chat_template.jinja": b"<tool_call>{{ name }}<arg_key>",
+    "/org/both/resolve/main/text/additional_chat_templates/tool_use.jinja": b"<seed:tool_call>",
+    "/org/both/resolve/old/chat_template.json": b'{"chat_template": "<minimax:tool_call>"}',
     "/org/complete/resolve/main/tokenizer.model": small.rank_file([b"complete"]),
     "/org/complete/resolve/main/tokenizer_config.json": json.dumps(CONFIG).encode(),
 }
@@ -72,7 +76,7 @@ REFUSALS = {
 # The hub client reads its settings at import, so each set of them needs a process.
 SCRIPT = """
 import json, logging, sys, time, detok
-results = {"warnings": {}, "eos_ids": {}, "paused": []}
+results = {"warnings": {}, "eos_ids": {}, "formats": {}, "paused": []}
 time.sleep = lambda seconds: results["paused"].append(argument)  # the client's, between retries
 logging.getLogger("detok").addFilter(
     lambda record: results["warnings"].setdefault(argument, []).append(record.getMessage())
@@ -84,6 +88,7 @@ for argument in sys.argv[1:]:
         vocab = detok.load(name, revision=revision or None, subfolder=subfolder or None)
         results[argument] = vocab.decode([0, 1], False)
         results["eos_ids"][argument] = sorted(vocab.eos_ids)
+        results["formats"] |= {argument: vocab.format} if vocab.format else {}
     except detok.LoadError as error:
         results[argument] = str(error)
 print(json.dumps(results))
@@ -197,6 +202,21 @@ def test_a_failing_hub_is_no_error_only_if_the_cache_has_all(hub, tmp_path, monk
     assert "its generation_config.json is not cached" in results["org/ended"]
 
 
+def test_the_format_comes_from_a_template_or_the_model_type(hub):
+    assert hub.results["formats"] == {
+        "org/ended": "glm",
+        "org/both:text": "seed_oss",
+        "org/both@old": "minimax_m2",
+        "org/ranks": "harmony",
+    }
+
+
+def test_the_model_type_does_not_count_while_a_template_may_exist(hub, tmp_path):
+    shutil.copytree(hub.home / "hub", tmp_path / "hub", ignore=shutil.ignore_patterns("*.jinja"))
+    results = load_all(["org/ranks"], tmp_path, hub.server_port, HF_HUB_OFFLINE="1")
+    assert (results["org/ranks"], results["formats"]) == ("rank<s>", {})
+
+
 def test_end_tokens_come_from_every_config(hub):
     assert hub.results["eos_ids"]["org/ended"] == [1, 5, 6, 7]
 
@@ -225,6 +245,7 @@ def test_offline_mode_reads_only_the_cache(hub):
     assert "offline mode is on" in results.pop("org/new")
     assert {name: results[name] for name in LOADS} == LOADS
     assert results["eos_ids"]["org/ended"] == [1, 5, 6, 7]
+    assert results["formats"] == hub.results["formats"]
     assert not results["warnings"]
     assert len(hub.paths) == before
 

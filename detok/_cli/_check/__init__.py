@@ -34,7 +34,7 @@ def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
     parser = commands.add_parser(
         "check",
         help="compare detok with a tokenizer's own decode",
-        description="Say which kernel a tokenizer gets and why, compare the streamed text with "
+        description="Say which kernel and format a tokenizer gets, compare the streamed text with "
         "the tokenizer's own decode, and time both. On a mismatch, print the shortest failing "
         "ids and exit with status 1. If transformers is installed, also compare each id of a hub "
         "name or a folder with AutoTokenizer.",
@@ -66,6 +66,7 @@ def check(source: Plan, seed: int, count: int) -> int:
     """Prints the report and returns the exit status."""
     write(f"source     {source.description}, {count_of(len(source.vocab), 'id')}")
     write(f"kernel     {source.vocab.kernel}: {source.reason}")
+    write(f"format     {source.vocab.format or 'none'}")
     if source.decode is None:
         missing = source.missing_library
         if missing is None:

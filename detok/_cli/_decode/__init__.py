@@ -6,16 +6,20 @@ import select
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import detok
 from detok._cli import _arguments
 from detok._cli._console import quiet_panics
 from detok._cli._decode._lines import split_lines
 from detok._cli._decode._options import add_parser, guard_markers
-from detok._cli._decode._output import JsonLines, Output, TokenTable
+from detok._cli._decode._output import JsonLines, LabelledParts, Output, TokenTable
 from detok._cli._decode._replay import replay
 from detok._cli._decode._updates import parse_updates
 from detok._cli._errors import CommandError
+from detok._loaders._content import TokenizerFile
+from detok._loaders._errors import naming
 
 __all__ = ["add_parser", "guard_markers", "run"]
 
@@ -23,6 +27,9 @@ _READ_BYTES = 2**16
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.tools is not None:
+        arguments.tools = _read_tools(Path(arguments.tools))
+        arguments.format = arguments.format or "auto"
     with _open(arguments.file) as file:
         with quiet_panics():
             vocab = detok.load(arguments.tokenizer, **_arguments.load_options(arguments))
@@ -30,6 +37,16 @@ def run(arguments: argparse.Namespace) -> int:
         new_request(())  # refuses bad options before anything is printed
         replay(parse_updates(split_lines(_chunks(file))), new_request, _output(vocab, arguments))
     return 0
+
+
+def _read_tools(path: Path) -> list[Any]:
+    with naming(f"--tools {path}"), TokenizerFile.open(path) as file:
+        match file.json:
+            case {"tools": list(tools)} | list(tools):
+                return tools
+            case {"function": _} | {"name": _}:
+                return [file.json]
+    raise CommandError(f'--tools {path}: expected a list of tools, or a request with "tools"')
 
 
 def _open(path: str) -> io.FileIO:
@@ -66,15 +83,19 @@ def _request(
             include_stop_str_in_output=arguments.include_stop_str_in_output,
             min_tokens=arguments.min_tokens,
             stop_after=arguments.stop_after,
+            format=arguments.format,
+            tools=arguments.tools,
             sections=arguments.sections,
             start_in=arguments.start_in,
             stop_in=arguments.stop_in or "content",
         )
-    except (ValueError, OverflowError) as error:
+    except (ValueError, TypeError, OverflowError) as error:
         raise CommandError(str(error)) from None
 
 
 def _output(vocab: detok.Vocab, arguments: argparse.Namespace) -> Output:
     if arguments.tokens:
         return TokenTable(vocab)
-    return JsonLines(bool(arguments.sections)) if arguments.jsonl else Output()
+    if arguments.jsonl:
+        return JsonLines(with_parts=bool(arguments.sections or arguments.format))
+    return LabelledParts() if arguments.format else Output()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import detok
 from detok._cli import _arguments
 from detok._cli._decode._lines import split_lines
 from detok._cli._decode._updates import parse_updates
@@ -57,6 +58,7 @@ def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
     )
     _arguments.add_tokenizer_options(parser)
     _add_stop_options(parser)
+    _add_format_options(parser)
     _add_section_options(parser)
     return parser
 
@@ -84,6 +86,21 @@ def _add_stop_options(parser: argparse.ArgumentParser) -> None:
         type=number,
         metavar="ID",
         help="--stop counts only after this id",
+    )
+
+
+def _add_format_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reasoning and tool calls").add_argument
+    add(
+        "--format",
+        choices=["auto", *detok.FORMATS],
+        metavar="NAME",
+        help="show the reasoning, content and tool calls of this format: %(choices)s",
+    )
+    add(
+        "--tools",
+        metavar="FILE",
+        help="JSON with the list of tools, or a request that has one; implies --format auto",
     )
 
 

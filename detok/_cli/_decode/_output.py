@@ -1,4 +1,4 @@
-"""The three forms in which `detok decode` prints an update."""
+"""The forms in which `detok decode` prints an update."""
 
 import json
 from collections.abc import Sequence
@@ -28,6 +28,24 @@ class Output:
         if text:
             write(text, end="")
             self._line_is_open = not text.endswith("\n")
+
+
+class LabelledParts(Output):
+    """Starts a line with its name for each new part, and prints its text as it arrives."""
+
+    _open_part: tuple[str, int] | None = None
+
+    def write(self, request: Detokenizer, ids: Sequence[int], parts: list[Part]) -> None:
+        for section, number, text in parts:
+            if (section, number) != self._open_part:
+                self.close()
+                self._print(f"{section}: ")
+                self._open_part = section, number
+            self._print(text)
+
+    def close(self) -> None:
+        if self._line_is_open:
+            self._print("\n")
 
 
 class JsonLines(Output):
