@@ -76,7 +76,8 @@ class Repository:
             try:
                 return futures[filename].result()
             except Exception as error:
-                self._do_without(filename, error)
+                if _status(error) != NOT_FOUND:
+                    self._do_without(filename, error)
                 return None
 
         self._hub.hf_hub_download  # noqa: B018 - import it once, before the threads race to do so
@@ -93,24 +94,24 @@ class Repository:
             )
 
     def _config(self, filename: str) -> Path | None:
-        """The file, or None if the hub or the cache says that the model has none."""
+        """The file, or None if the cache knows that the model has none."""
         path = posixpath.join(self._subfolder, filename)
         cached = self._hub.try_to_load_from_cache(self._name, path, revision=self._revision)
         if isinstance(cached, str):
             return self._download(filename)
-        is_noted_absent = cached is not None
         try:
             # This fails at once with no network, where a download would retry for long.
             url = self._hub.hf_hub_url(self._name, path, revision=self._revision)
             self._hub.get_hf_file_metadata(url)
         except Exception as error:
-            self._has_answered |= _status(error) is not None
-            if not is_noted_absent and _status(error) != NOT_FOUND:
-                raise
-            if not is_noted_absent and isinstance(error, self._errors.EntryNotFoundError):
+            if _status(error):
+                self._has_answered = True
+            if cached is not None:  # the cache has noted that it is absent
+                return None
+            if isinstance(error, self._errors.EntryNotFoundError):
                 with suppress(Exception):
-                    self._download(filename)  # notes the absence in the cache, for offline use
-            return None
+                    self._download(filename)  # makes that note, for offline use
+            raise
         self._has_answered = True
         return self._download(filename)
 

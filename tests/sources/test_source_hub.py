@@ -202,6 +202,13 @@ def test_a_failing_hub_is_no_error_only_if_the_cache_has_all(hub, tmp_path, monk
     assert "its generation_config.json is not cached" in results["org/ended"]
 
 
+def test_a_cached_config_that_the_model_no_longer_has_is_no_error(hub, tmp_path, monkeypatch):
+    shutil.copytree(hub.home / "hub", tmp_path / "hub")
+    monkeypatch.delitem(FILES, "/org/ended/resolve/main/generation_config.json")
+    results = load_all(["org/ended"], tmp_path, hub.server_port)
+    assert (results["org/ended"], results["warnings"]) == ("ab", {})
+
+
 def test_the_format_comes_from_a_template_or_the_model_type(hub):
     assert hub.results["formats"] == {
         "org/ended": "glm",
