@@ -1,8 +1,12 @@
-"""`ChatStream` beside `update` and a JSON library, which write the same events.
+"""Each protocol's writer beside a request and a JSON library, which write the same deltas.
 
-Each library gets one chunk for a request, which is changed in place for each update.
+Each library gets one event for a request, which is changed in place for each update. Only detok's
+writers also write the events that open and close a reply.
 """
 
+import functools
+import importlib
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -18,11 +22,20 @@ from loops import Run, updates_of
 from report import Table, times
 from setting import Setting, nanoseconds
 from timing import Job
-from workload import Sample
+from workload import Sample, shared_tokenizer
 
 ALTERNATIVES = 5
 HEAD = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "m"}
 TEMPLATE = "orjson on the text alone"
+PROTOCOLS = {
+    "Chat": ("openai", "ChatStream"),
+    "Responses": ("openai", "ResponsesStream"),
+    "Messages": ("anthropic", "MessagesStream"),
+}
+TEXT_KEYS = ("content", "arguments", "text", "partial_json")
+TOOLS = [{"name": "write", "input_schema": {"properties": {"text": {"type": "string"}}}}]
+BEFORE = "<tool_call>\n<function=write>\n<parameter=text>\n"
+AFTER = "\n</parameter>\n</function>\n</tool_call>"
 ENCODERS = {
     "json": lambda chunk: json.dumps(chunk).encode(),
     "msgspec": msgspec.json.Encoder().encode,
@@ -42,21 +55,133 @@ class Entry(Alternative):
 
 
 def run(setting: Setting) -> Iterator[Table]:
-    table = Table("OpenAI chunks", "", ["Work", "Its ns", "`ChatStream`, ns", "Lead"])
-    cases = {"1 id": setting.mixed, f"1 id, top-{ALTERNATIVES} logprobs": setting.mixed.part(10)}
+    table = Table("Writers", "", ["Work", "detok, ns", *ENCODERS, TEMPLATE])
     rows = {}
-    for logprobs, (case, sample) in enumerate(cases.items()):
-        own = Job(TABLE, _chat_stream, (sample,), (logprobs,))
-        for library in ENCODERS:
-            other = Job(TABLE, _with_logprobs if logprobs else _plain, (sample,), (library,))
-            rows[f"{case}: {library}"] = {TABLE: other, "`ChatStream`": own}
-        if not logprobs:
-            other = Job(TABLE, _in_template, (sample,))
-            rows[f"{case}: {TEMPLATE}"] = {TABLE: other, "`ChatStream`": own}
+    for protocol, in_call in itertools.product(PROTOCOLS, (False, True)):
+        work = (setting.mixed,), (protocol, in_call)
+        rows[f"{protocol}, {'an argument' if in_call else 'text'}"] = {
+            TABLE: Job(TABLE, _written, *work),
+            **{name: Job(TABLE, _encoded, work[0], (*work[1], name)) for name in ENCODERS},
+            TEMPLATE: Job(TABLE, _in_template, *work),
+        }
+    sample = (setting.mixed.part(10),)
+    rows[f"Chat, top-{ALTERNATIVES} logprobs"] = {
+        TABLE: Job(TABLE, _written_with_logprobs, sample),
+        **{name: Job(TABLE, _encoded_with_logprobs, sample, (name,)) for name in ENCODERS},
+    }
     for work, row in setting.race(table.title, rows).items():
-        other, own = row.values()
-        table.rows.append([work, nanoseconds(other), nanoseconds(own), times(other.ns / own.ns)])
+        own = row[TABLE]
+        leads = [times(row[name].ns / own.ns) if name in row else "" for name in table.columns[2:]]
+        table.rows.append([work, nanoseconds(own), *leads])
     yield table
+
+
+def _requests(sample: Sample, in_call: bool) -> tuple[Any, list[int], list[int]]:
+    """What makes a request, and the ids that go before and after each one's text."""
+    loaded = vocab(TABLE, sample.path)
+    if not in_call:
+        return functools.partial(detok.Detokenizer, loaded), [], []
+    encode = functools.partial(shared_tokenizer(sample.path).encode, add_special_tokens=False)
+    new = functools.partial(detok.Detokenizer, loaded, format="qwen3_xml", tools=TOOLS)
+    return new, encode(BEFORE).ids, encode(AFTER).ids
+
+
+def _event(protocol: str, in_call: bool) -> tuple[bytes, dict[str, Any], dict[str, Any], str]:
+    """A delta's first bytes and its JSON, and the object and the key that hold its text."""
+    if protocol == "Chat":
+        holder = {"arguments": ""} if in_call else {"content": ""}
+        delta = {"tool_calls": [{"index": 0, "function": holder}]} if in_call else holder
+        choice = {"index": 0, "delta": delta, "finish_reason": None}
+        return b"data: ", {**HEAD, "choices": [choice]}, holder, next(iter(holder))
+    if protocol == "Messages":
+        kind, key = ("input_json_delta", "partial_json") if in_call else ("text_delta", "text")
+        holder = {"type": kind, key: ""}
+        event = {"type": "content_block_delta", "index": 0, "delta": holder}
+    else:
+        kind, key = "function_call_arguments" if in_call else "output_text", "delta"
+        event = {"type": f"response.{kind}.delta", "item_id": "i" * 28, "output_index": 0}
+        event.update({} if in_call else {"content_index": 0, "logprobs": []})
+        event.update(delta="", sequence_number=0)
+        holder = event
+    return b"event: %b\ndata: " % event["type"].encode(), event, holder, key
+
+
+def _text(run: Run, in_call: bool) -> str:
+    """The text in the deltas of any protocol."""
+    texts = []
+    for events in run.kept:
+        pieces = []
+        for line in b"".join(events).splitlines():
+            event = json.loads(line[6:]) if line.startswith(b"data: ") else {}
+            delta = event.get("choices", [event])[0].get("delta", {})
+            if isinstance(delta, dict):
+                delta = delta.get("tool_calls", [{}])[0].get("function", delta)
+                delta = "".join(delta.get(key, "") for key in TEXT_KEYS)
+            pieces.append(delta)
+        texts.append(json.loads("".join(pieces))["text"] if in_call else "".join(pieces))
+    return "".join(texts)
+
+
+def _written(run: Run, kernel: str, sample: Sample, protocol: str, in_call: bool) -> str:
+    module, name = PROTOCOLS[protocol]
+    writer = getattr(importlib.import_module(f"detok.integrations.{module}"), name)
+    (new, before, after), requests = _requests(sample, in_call), updates_of(sample, 1)
+    with run:
+        for updates in requests:
+            update = writer(new(), id=HEAD["id"], model="m").update
+            run.keep([update(before), *[update(ids) for ids in updates], update(after, "length")])
+    return _text(run, in_call)
+
+
+def _arguments(parts: list[Any]) -> str:
+    return "".join(text for section, _, text in parts if section == "tool_arguments")
+
+
+def _encoded(
+    run: Run, kernel: str, sample: Sample, protocol: str, in_call: bool, library: str
+) -> str:
+    (new, before, after), requests = _requests(sample, in_call), updates_of(sample, 1)
+    encode, counts = ENCODERS[library], protocol == "Responses"
+    with run:
+        for updates in requests:
+            request, (start, event, holder, key) = new(), _event(protocol, in_call)
+            holder[key] = _arguments(request.update_parts(before))
+            events = [start + encode(event) + b"\n\n"]
+            update = request.update_parts if in_call else request.update
+            for ids in updates:
+                if due := update(ids):
+                    holder[key] = due[0][2] if in_call else due
+                    if counts:
+                        event["sequence_number"] += 1
+                    events.append(start + encode(event) + b"\n\n")
+            due = update(after, "length")
+            holder[key] = _arguments(due) if in_call else due
+            events.append(start + encode(event) + b"\n\n")
+            run.keep(events)
+    return _text(run, in_call)
+
+
+def _in_template(run: Run, kernel: str, sample: Sample, protocol: str, in_call: bool) -> str:
+    """The text between a fixed head and tail, so Responses' events are not numbered."""
+    (new, before, after), requests = _requests(sample, in_call), updates_of(sample, 1)
+    encode = orjson.dumps
+    with run:
+        for updates in requests:
+            request, (start, event, _, _) = new(), _event(protocol, in_call)
+            head, tail = (start + encode(event) + b"\n\n").split(b'""')
+            if in_call:
+                update = request.update_parts
+                first = head + encode(_arguments(update(before))) + tail
+                events = [
+                    head + encode(due[0][2]) + tail for ids in updates if (due := update(ids))
+                ]
+                last = _arguments(update(after, "length"))
+            else:
+                update, first = request.update, b""
+                events = [head + encode(text) + tail for ids in updates if (text := update(ids))]
+                last = request.finish()
+            run.keep([first, *events, head + encode(last) + tail])
+    return _text(run, in_call)
 
 
 @loops.prepared
@@ -72,76 +197,30 @@ def _sampled(sample: Sample) -> list[list[tuple[list[int], tuple[np.ndarray, np.
     ]
 
 
-def _content(run: Run, logprobs: int = 0) -> str:
-    """The text in the events. They must also hold as many entries as `logprobs` says."""
-    events = b"".join(event for events in run.kept for event in events).split(b"\n\n")[:-1]
-    choices = [json.loads(event.removeprefix(b"data: "))["choices"][0] for event in events]
-    entries = [
-        entry for each in choices for entry in (each.get("logprobs") or {}).get("content", ())
-    ]
-    counts = [len(entry["top_logprobs"]) for entry in entries]
-    assert not events or counts == [ALTERNATIVES] * logprobs, "the logprobs are not all there"
-    return "".join(choice["delta"].get("content") or "" for choice in choices)
+def _text_with_logprobs(run: Run, sample: Sample) -> str:
+    found = b"".join(event for events in run.kept for event in events).count(b'"logprob":')
+    assert found == run.checked * sample.tokens * (1 + ALTERNATIVES), "some logprobs are missing"
+    return _text(run, in_call=False)
 
 
-def _chat_stream(run: Run, kernel: str, sample: Sample, logprobs: bool) -> str:
+def _written_with_logprobs(run: Run, kernel: str, sample: Sample) -> str:
     from detok.integrations.openai import ChatStream
 
-    loaded = vocab(kernel, sample.path)
-    requests = _sampled(sample) if logprobs else updates_of(sample, 1)
+    loaded, requests = vocab(kernel, sample.path), _sampled(sample)
     with run:
         for updates in requests:
-            request = detok.Detokenizer(loaded)
-            update = ChatStream(request, id=HEAD["id"], model="m", created=1).update
-            if logprobs:
-                run.keep([update(ids, None, top) for ids, top in updates])
-            else:
-                run.keep([update(ids) for ids in updates])
-            run.keep((update((), "length"),))
-    return _content(run, sample.tokens * logprobs)
+            update = ChatStream(detok.Detokenizer(loaded), id=HEAD["id"], model="m").update
+            run.keep([*[update(ids, None, top) for ids, top in updates], update((), "length")])
+    return _text_with_logprobs(run, sample)
 
 
-def _chunk() -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-    """A chunk, its choice and its delta."""
-    delta = {"content": ""}
-    choice = {"index": 0, "delta": delta, "finish_reason": None}
-    return {**HEAD, "choices": [choice]}, choice, delta
-
-
-def _plain(run: Run, kernel: str, sample: Sample, library: str) -> str:
-    loaded, requests, encode = vocab(kernel, sample.path), updates_of(sample, 1), ENCODERS[library]
-    with run:
-        for updates in requests:
-            request, (chunk, choice, delta), events = detok.Detokenizer(loaded), _chunk(), []
-            for ids in updates:
-                if text := request.update(ids):
-                    delta["content"] = text
-                    events.append(b"data: " + encode(chunk) + b"\n\n")
-            delta["content"], choice["finish_reason"] = request.finish(), "length"
-            events.append(b"data: " + encode(chunk) + b"\n\n")
-            run.keep(events)
-    return _content(run)
-
-
-def _in_template(run: Run, kernel: str, sample: Sample) -> str:
-    loaded, requests, encode = vocab(kernel, sample.path), updates_of(sample, 1), orjson.dumps
-    with run:
-        for updates in requests:
-            request = detok.Detokenizer(loaded)
-            head, tail = (b"data: " + encode(_chunk()[0]) + b"\n\n").split(b'""')
-            update = request.update
-            run.keep([head + encode(text) + tail for ids in updates if (text := update(ids))])
-            run.keep((head + encode(request.finish()) + tail.replace(b"null", b'"length"'),))
-    return _content(run)
-
-
-def _with_logprobs(run: Run, kernel: str, sample: Sample, library: str) -> str:
+def _encoded_with_logprobs(run: Run, kernel: str, sample: Sample, library: str) -> str:
     loaded, requests, encode = vocab(kernel, sample.path), _sampled(sample), ENCODERS[library]
     entry_of, raw = _struct_entry if library == "msgspec" else _dict_entry, loaded.token_bytes
     with run:
         for updates in requests:
-            request, (chunk, choice, delta), events = detok.Detokenizer(loaded), _chunk(), []
-            entries = [None]
+            request, (_, chunk, delta, _) = detok.Detokenizer(loaded), _event("Chat", False)
+            (choice,), entries, events = chunk["choices"], [None], []
             choice["logprobs"] = {"content": entries}
             for ids, (rows, values) in updates:
                 row = rows.tolist()[0]
@@ -152,7 +231,7 @@ def _with_logprobs(run: Run, kernel: str, sample: Sample, library: str) -> str:
             choice.update(finish_reason="length", logprobs=None)
             events.append(b"data: " + encode(chunk) + b"\n\n")
             run.keep(events)
-    return _content(run, sample.tokens)
+    return _text_with_logprobs(run, sample)
 
 
 def _dict_entry(columns: Any, raw: Any) -> dict[str, Any]:

@@ -42,7 +42,7 @@ cdef struct Score:
 
 @cython.final
 cdef class LogprobEntries:
-    cdef object _describe
+    cdef object _token_of
     cdef Fragment* _fragments
 
     cdef bint _open(self, JsonWriter out, const Score* score) except -1

@@ -1,7 +1,10 @@
-from collections.abc import Callable
-from typing import Any, Self, TypeAlias, final
+from collections.abc import Callable, Sequence
+from typing import Any, Self, SupportsFloat, SupportsIndex, TypeAlias, final
 
 from typing_extensions import disjoint_base
+
+from detok._types import IdArray, IdRows, Ids
+from detok._wire.sections import SectionCalls
 
 _Closed: TypeAlias = tuple[str, tuple[str, str] | None, str, bool]
 
@@ -20,7 +23,7 @@ class JsonWriter:
 
 @final
 class LogprobEntries:
-    def __new__(cls, describe: Callable[[int], tuple[str, bytes] | None]) -> Self: ...
+    def __new__(cls, token_of: Callable[[int], tuple[str, bytes] | None]) -> Self: ...
 
 @final
 class Logprobs:
@@ -68,3 +71,25 @@ class Events:
     def begin_call(self, number: int, name: str) -> int: ...
     def close(self, is_whole: bool = True) -> int: ...
     def reopen(self) -> int: ...
+
+@final
+class Choice:
+    request: Any
+    events: Any
+    def __new__(cls, request: Any, events: Events, calls: SectionCalls | None) -> Self: ...
+    def logprobs(self) -> bytes | None: ...
+
+@disjoint_base
+class Stream:
+    _choices: tuple[Choice, ...]
+    def __init__(self, choices: Sequence[Choice], streams: bool) -> None: ...
+    def update(self, ids: Ids, finish_reason: str | None = None) -> bytes: ...
+
+class StreamOfChoices(Stream):
+    def update(
+        self,
+        ids: Ids,
+        finish_reason: str | None = None,
+        logprobs: tuple[IdRows, Sequence[Sequence[SupportsFloat]] | IdArray] | None = None,
+        choice: SupportsIndex = 0,
+    ) -> bytes: ...

@@ -13,7 +13,7 @@ MARKERS = [b"<think>", b"</think>", b"<call>", b"</call>", b"<end>"]
 PIECES = [*(bytes([byte]) for byte in range(256)), *MARKERS]
 END = len(PIECES) - 1
 SECTIONS = {"reasoning": ("<think>", "</think>"), "tool_call": ("<call>", "</call>")}
-AWKWARD = 'say "hi" \\ \x00\x1f\x7f\x85 \u2028\u2029\r\n\ndata: [DONE]\n\n潮🦉'
+AWKWARD = 'say "hi" \\ \x00\x1f\x7f\x85 \u2028\u2029\r\n\ndata: [DONE]\n\nevent: error\n\n潮🦉'
 _TOKEN = re.compile(b"|".join([*MARKERS, b"."]), re.DOTALL)
 
 

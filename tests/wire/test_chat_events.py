@@ -1,6 +1,7 @@
 """ChatStream's events: their form, their order and their text."""
 
 import itertools
+import re
 import subprocess
 import sys
 import time
@@ -96,16 +97,17 @@ def test_a_request_that_was_finished_directly_still_ends_its_stream(logprobs):
     chat.update(encode("<call>{"))
     request.finish("abort")
     data = chat.update([97], None, logprobs)
-    assert (message_of(data), finish_of(data)) == ([("content", "{")], "length")
+    assert (message_of(data), finish_of(data)) == ([("content", "<call>{")], "length")
     assert entries_of(data) == []
 
 
-def test_a_section_goes_to_the_field_of_its_name():
-    _, chat = opened(sections={"reasoning_content": SECTIONS["reasoning"], AWKWARD: ("[", "]")})
+@pytest.mark.parametrize("name", [AWKWARD, "tool_name", "tool_arguments", "tool_end"])
+def test_a_section_goes_to_the_field_of_its_name(name):
+    _, chat = opened(sections={"reasoning_content": SECTIONS["reasoning"], name: ("[", "]")})
     assert message_of(chat.update(encode("a<think>b</think>[c]d"))) == [
         ("content", "a"),
         ("reasoning_content", "b"),
-        (AWKWARD, "c"),
+        (name, "c"),
         ("content", "d"),
     ]
 
@@ -121,6 +123,19 @@ def test_usage_counts_reasoning_and_no_id_after_a_stop():
     }
 
 
+def bare(message):
+    """Without the markup that a failed call keeps, which has tests of its own."""
+    fields = [
+        (field, re.sub("</?call>|\n", "", value) if field == "content" else value)
+        for field, value in message
+    ]
+    joined = []
+    for field, run in itertools.groupby([pair for pair in fields if pair[1]], lambda pair: pair[0]):
+        run = list(run)
+        joined += run if field == "call" else [(field, "".join(text for _, text in run))]
+    return joined
+
+
 def expected_message(parts):
     fields = []
     for section, _, text in parts:
@@ -128,11 +143,7 @@ def expected_message(parts):
             fields.append((section, text))
         else:
             fields.append(("call", ("f", "{}")) if text.strip() == CALL else ("content", text))
-    message = []
-    for field, run in itertools.groupby(fields, lambda pair: pair[0]):
-        run = list(run)
-        message += run if field == "call" else [(field, "".join(text for _, text in run))]
-    return message
+    return bare(fields)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -152,7 +163,8 @@ def test_any_grouping_gives_the_parts_of_the_whole(kernel, phrases, closer, data
     )
     sent += chat.update([], "length")
     calls = sum(field == "call" for field, _ in expected)
-    assert message_of(sent) == expected
+    assert bare(message_of(sent)) == expected
+    assert message_of(sent) == message_of(opened(kernel, **options)[1].update(ids, "length"))
     assert [call["index"] for call in calls_of(sent)] == list(range(calls))
     assert [-entry["logprob"] for entry in entries_of(sent)] == ids[: whole.num_tokens]
     stopped = "tool_calls" if calls else "stop"
@@ -189,6 +201,8 @@ def test_usage_refuses_a_bad_count(count, error):
 
 
 def test_it_imports_no_other_library():
-    code = "import sys, detok.integrations.openai; print(*sys.modules)"
+    code = (
+        "import sys, detok.integrations.openai, detok.integrations.anthropic; print(*sys.modules)"
+    )
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"openai", "pydantic", "numpy"} & set(modules)
+    assert not {"openai", "anthropic", "pydantic", "numpy"} & set(modules)

@@ -46,7 +46,7 @@ def test_calls_are_numbered_without_gaps_and_have_their_own_ids():
     for id, index in [("a", 0), ("a", 1), ("b", 0)]:
         chat = ChatStream(detok.Detokenizer(vocab_of(), sections=SECTIONS), id, "m", 1, index)
         data = chat.update(ids)
-        assert message_of(data) == [SENT, ("content", "no"), SENT]
+        assert message_of(data) == [SENT, ("content", "<call>no</call><call></call>"), SENT]
         calls += calls_of(data)
     assert [(call["index"], call["type"]) for call in calls] == [
         (0, "function"),
@@ -62,6 +62,11 @@ def test_calls_are_numbered_without_gaps_and_have_their_own_ids():
         (' {\n"name" : "f" , "id": "}", "arguments" :\t{"name": "g"} }\n', '{"name": "g"}'),
         ('{"name": "f", "arguments": "{\\"a\\": 1}"}', '{"a": 1}'),
         ('{"name": "f", "arguments": "text"}', '"text"'),
+        ('{"name": "f", "parameters": {"a": 1}}', '{"a": 1}'),
+        ('{"name": "f"}', "{}"),
+        ('{"name": "f", "arguments": null}', "{}"),
+        ('{"name": "f", "arguments": ""}', "{}"),
+        ('{"name": "f", "arguments": " "}', "{}"),
         ('{"name": "f", "arguments": ["\\ud800"]}', '["\\ud800"]'),
         (f'{{"name": "f", "arguments": [{"9" * 5000}]}}', f"[{'9' * 5000}]"),
         (
@@ -69,7 +74,7 @@ def test_calls_are_numbered_without_gaps_and_have_their_own_ids():
             json.dumps({"a": AWKWARD}, ensure_ascii=False),
         ),
     ],
-    ids=range(7),
+    ids=range(12),
 )
 def test_the_default_parser_keeps_the_arguments_as_written(text, arguments):
     _, chat = opened(sections=SECTIONS)
@@ -84,7 +89,7 @@ def test_the_default_parser_keeps_the_arguments_as_written(text, arguments):
         CALL + CALL,
         f"[{CALL}]",
         "null",
-        '{"name": "f", "parameters": {}}',
+        '{"name": "f", "args": {"x": 1}}',
         '{"name": 1, "arguments": {}}',
         '{"name": "", "arguments": {}}',
         '{"name": "f", "arguments": {"x": NaN}}',
@@ -92,10 +97,37 @@ def test_the_default_parser_keeps_the_arguments_as_written(text, arguments):
     ],
     ids=range(10),
 )
-def test_text_that_is_no_call_goes_out_as_content(text):
+def test_text_that_is_no_call_goes_out_as_content(text, caplog):
     _, chat = opened(sections=SECTIONS)
     data = chat.update(encode(f"<call>{text}</call><end>"), "stop")
-    assert (message_of(data), finish_of(data)) == ([("content", text)], "stop")
+    assert (message_of(data), finish_of(data)) == ([("content", f"<call>{text}</call>")], "stop")
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(
+    "sections", [SECTIONS, NO_CLOSER, {"tool_call": ("[[", "]]")}, {"tool_call": (258, 259)}]
+)
+@pytest.mark.parametrize(
+    "text", ["Use {0} and {1} tags.", "{0}\n\na\n{1}\n\nb", "{0}{1}{0}\n{1}\n", "a {0}", "{0}a{0}b"]
+)
+def test_a_call_that_fails_keeps_its_markers_and_newlines(kernel, sections, text):
+    opener, closer = sections["tool_call"]
+    if opener == 258:
+        opener, closer = SECTIONS["tool_call"]
+    if closer and text.startswith("{0}a{0}"):
+        text = text.replace("a", "a{1}")  # an opener inside a section is no marker
+    text = text.format(opener, closer or "")
+    for groups in ([encode(text)], encode(text)):
+        _, chat = opened(kernel, sections=sections)
+        data = b"".join(map(chat.update, groups)) + chat.update([], "stop")
+        assert (message_of(data), finish_of(data)) == ([("content", text)], "stop")
+
+
+@pytest.mark.parametrize("arguments", ["", " ", "null"])
+def test_a_parser_that_finds_no_arguments_gives_an_empty_object(arguments):
+    _, chat = opened(parse=split_at_colon, sections=SECTIONS)
+    assert message_of(chat.update(encode(f"<call>f:{arguments}</call>"))) == [("call", ("f", "{}"))]
 
 
 def test_what_a_parser_returns_stays_text():
@@ -105,30 +137,31 @@ def test_what_a_parser_returns_stays_text():
 
 
 @pytest.mark.parametrize(
-    ("parse", "warns"),
+    ("parse", "logged"),
     [
-        (lambda text: 1 / 0, False),
-        (lambda text: next(iter(())), False),
-        (lambda text: None, False),
-        (lambda text: ("", "{}"), False),
-        (lambda text: ("f", {}), True),
-        (lambda text: ("f", b"{}"), True),
-        (lambda text: ("f", "{}", ""), True),
-        (lambda text: "ab", True),
+        (lambda text: jsn.loads(text), "NameError"),  # noqa: F821
+        (lambda text: 1 / 0, "ZeroDivisionError"),
+        (lambda text: next(iter(())), "StopIteration"),
+        (lambda text: None, ""),
+        (lambda text: ("", "{}"), ""),
+        (lambda text: ("f", {}), "must return two strings"),
+        (lambda text: ("f", b"{}"), "must return two strings"),
+        (lambda text: ("f", "{}", ""), "must return two strings"),
+        (lambda text: "ab", "must return two strings"),
     ],
 )
-def test_a_parser_that_fails_loses_no_text(parse, warns, caplog):
+def test_a_parser_that_fails_loses_no_text(parse, logged, caplog):
     _, chat = opened(parse=parse, sections=SECTIONS)
     data = chat.update(encode("a<call>b</call>c<end>"), "stop")
-    assert (message_of(data), finish_of(data)) == ([("content", "abc")], "stop")
-    assert ("must return two strings" in caplog.text) == warns
+    assert (message_of(data), finish_of(data)) == ([("content", "a<call>b</call>c")], "stop")
+    assert logged in caplog.text and bool(caplog.text) == bool(logged)
 
 
 @pytest.mark.parametrize("reason", ["length", "abort"])
 def test_a_cut_call_is_content_even_if_its_parser_takes_it(reason):
     _, chat = opened(parse=split_at_colon, sections=NO_CLOSER)
     data = chat.update(encode('<call>f:{}<call>g:{"x'), reason)
-    assert message_of(data) == [("call", ("f", "{}")), ("content", 'g:{"x')]
+    assert message_of(data) == [("call", ("f", "{}")), ("content", '<call>g:{"x')]
     assert finish_of(data) == "length"
 
 
@@ -138,7 +171,8 @@ def test_a_call_that_ended_is_not_cut_with_the_empty_one_after_it(sections, spli
     _, chat = opened(parse=split_at_colon, sections=sections)
     ids = encode("<call>f:x</call><call>")
     data = chat.update(ids[:split]) + chat.update(ids[split:], "length")
-    assert (message_of(data), finish_of(data)) == ([("call", ("f", "x"))], "length")
+    assert message_of(data) == [("call", ("f", "x")), ("content", "<call>")]
+    assert finish_of(data) == "length"
 
 
 @pytest.mark.parametrize("excess", [0, 1])
@@ -149,7 +183,7 @@ def test_a_call_over_1_mib_streams_as_content(excess):
     arguments = "é" * (2**19 - 1)
     assert message_of(chat.update([0, 2, 4] + [3] * 1023)) == []
     if excess:
-        assert message_of(chat.update(5)) == [("content", f"f:{arguments}x")]
+        assert message_of(chat.update(5)) == [("content", f"<f:{arguments}x")]
         assert message_of(chat.update(5)) == [("content", "x")]
-    last = [] if excess else [("call", ("f", arguments))]
+    last = [("content", ">")] if excess else [("call", ("f", arguments))]
     assert message_of(chat.update([1, 0, 2, 5, 1])) == [*last, ("call", ("f", "x"))]

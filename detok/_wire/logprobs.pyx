@@ -13,9 +13,9 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int32_t
 from libc.string cimport memchr
 
-from detok._parts._ids cimport checked_id, small_int
+from detok._core cimport checked_id, small_int
 
-cdef extern from "_cpython.h":
+cdef extern from "cpython.h":
     void prefetch "DETOK_PREFETCH"(const void* address) noexcept
 
 cdef extern from "Python.h":
@@ -31,11 +31,11 @@ cdef double NO_PROBABILITY = -9999.0  # OpenAI's stand-in for what JSON cannot s
 cdef class LogprobEntries:
     """A cache, of fixed size, of the JSON that names each id. Threads may share it.
 
-    `describe(id)` always gives the same text and bytes, or None if they depend on earlier ids.
+    `token_of(id)` always gives the same text and bytes, or None if they depend on earlier ids.
     """
 
-    def __cinit__(self, describe):
-        self._describe = describe
+    def __cinit__(self, token_of):
+        self._token_of = token_of
         self._fragments = <Fragment*>PyMem_Calloc(FRAGMENT_SLOTS, sizeof(Fragment))
         if self._fragments == NULL:
             raise MemoryError()
@@ -57,7 +57,7 @@ cdef class LogprobEntries:
         return True
 
     cdef bint _open_and_keep(self, JsonWriter out, const Score* score) except -1:
-        described = self._describe(score.id)
+        described = self._token_of(score.id)
         if described is None:
             return False
         token, token_bytes = described
@@ -275,7 +275,7 @@ cdef class Logprobs:
         return write_byte_array(out, token.encode("utf-8", "replace"))
 
     cdef str _token(self, int64_t id, Py_ssize_t row):
-        described = self._entries._describe(id)
+        described = self._entries._token_of(id)
         return self._in_context(id, self.position + row) if described is None else described[0]
 
 
