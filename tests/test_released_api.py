@@ -18,11 +18,10 @@ from signatures import breaks
 
 import detok
 from detok import EngineUpdate, TextDelta
-from detok.integrations import mlx, openai
+from detok.integrations import anthropic, mlx, openai
 
-EXPORTS = {
-    name: getattr(module, name) for module in (detok, mlx, openai) for name in module.__all__
-}
+MODULES = (detok, anthropic, mlx, openai)
+EXPORTS = {name: getattr(module, name) for module in MODULES for name in module.__all__}
 DOCS = Path(__file__).parents[1] / "docs"
 SIGNATURES = {
     "load": "source, *, revision=None, subfolder=None, special_tokens=None",
@@ -49,8 +48,14 @@ SIGNATURES = {
     "Detokenizer.update_parts": "self, /, ids, finish_reason=None",
     "Detokenizer.finish": "self, /, reason='length'",
     "Detokenizer.state": "self, /",
-    "ChatStream.update": "self, /, ids, finish_reason=None, logprobs=None",
+    "ChatStream": "request, id=None, model='', created=None, index=0, parse_tool_call=None, *, "
+    "prompt_tokens=0, stream=True",
+    "ChatStream.update": "self, /, ids, finish_reason=None, logprobs=None, choice=0",
     "ChatStream.usage": "self, /, prompt_tokens",
+    "ResponsesStream": "request, id=None, model='', *, prompt_tokens=0, stream=True",
+    "ResponsesStream.update": "self, /, ids, finish_reason=None",
+    "MessagesStream": "request, id=None, model='', *, prompt_tokens=0, stream=True",
+    "MessagesStream.update": "self, /, ids, finish_reason=None",
 }
 # A compiled class shows no signature, so these are tested by calls.
 CONSTRUCTORS = {
@@ -60,7 +65,6 @@ CONSTRUCTORS = {
     "stop_token_ids=(), include_stop_str_in_output=False, min_tokens=0, stop_after=None, "
     "max_tokens=None, keep_special=None, sections=None, start_in=None, stop_in='content', "
     "resume=None, format=None, tools=None",
-    "ChatStream": "request, id=None, model='', created=None, index=0, parse_tool_call=None",
 }
 MEMBERS = {
     "Vocab": "kernel eos_ids format __len__ __bool__ __copy__ __deepcopy__",
@@ -127,8 +131,7 @@ def test_the_members_are_there(name):
 
 @pytest.mark.parametrize("name", CONSTRUCTORS)
 def test_a_constructor_takes_each_argument_by_name_and_in_its_place(name):
-    vocab = detok.Vocab(PIECES)
-    required = {"pieces": PIECES, "vocab": vocab, "request": detok.Detokenizer(vocab)}
+    required = {"pieces": PIECES, "vocab": detok.Vocab(PIECES)}
     listed = parameters(CONSTRUCTORS[name])
     values = {key: required.get(key, each.default) for key, each in listed.items()}
     in_order = [values[key] for key, each in listed.items() if each.kind != each.KEYWORD_ONLY]
@@ -182,7 +185,7 @@ def test_a_parsed_message_has_its_fields():
     tools = [{"type": "function", "function": {"name": "now"}}]
     message = detok.parse(vocab, [0, 1, 2, 3], None, "stop", format="hermes", tools=tools)
     assert (message.reasoning, message.content, message.finish_reason) == ("", "Hi", "stop")
-    assert message.id_ranges == [("content", 0, 1), ("tool_call", 1, 4)]
+    assert message.id_ranges == [("content", 0, 2), ("tool_call", 2, 4)]
     [call] = message.tool_calls
     assert (call.name, call.arguments, call.id, call.whole) == ("now", "{}", None, True)
 
@@ -257,6 +260,13 @@ def test_every_documented_option_of_a_constructor_is_listed():
     signatures = [*CONSTRUCTORS.values(), *SIGNATURES.values()]
     assert "stop_token_ids" in documented
     assert set(documented) - {key for each in signatures for key in parameters(each)} == set()
+
+
+def test_every_documented_module_is_listed():
+    code = " ".join(code_in(*DOCS.rglob("*.md")))
+    documented = set(re.findall(r"from (detok[\w.]*) import", code))
+    listed = {module.__name__ for module in MODULES}
+    assert documented - listed == {"detok.integrations.transformers"}
 
 
 def test_every_documented_flag_is_listed():
