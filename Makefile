@@ -4,6 +4,7 @@ PYTHON ?= python3
 ARGS ?=
 FUZZ_SECONDS ?= 30
 FREE_THREADED ?= python3.14t
+OLDER_VLLM := 0.34 0.35
 # What the environments other than .venv install: this folder, or a wheel that is built already.
 PACKAGE ?= .
 
@@ -14,7 +15,7 @@ COMPILED := setup.py pyproject.toml $(filter %.pyx %.pxd %.h,$(SOURCES)) \
 SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
 
 .PHONY: demo build test test-engines test-sanitize fuzz lint bench bench-engines clean
-.PHONY: bench-free-threaded bench-docs test-oldest-vllm
+.PHONY: bench-free-threaded bench-docs bench-parsers test-older-vllm test-newest-vllm
 .PHONY: test-streamers test-sglang test-mlx bench-sglang bench-mlx
 .SECONDARY:
 
@@ -36,10 +37,21 @@ test-streamers: .venv-engines/has-engines .venv-engines/installed .venv-engines/
 		.venv-engines/bin/python -Pm pytest tests/engines/test_transformers_*.py $(ARGS) || exit; \
 	done
 
-# The tests of the hooks that this release has.
-test-oldest-vllm: .venv-engines/has-oldest-vllm .venv-engines/installed
-	PYTHONPATH=$(CURDIR)/.venv-engines/oldest-vllm .venv-engines/bin/python -Pm pytest \
-		$(patsubst %,tests/engines/test_vllm_%.py,plugin equals_stock differences server) $(ARGS)
+# The trials and a short comparison with stock. Each release lies in a folder of its own.
+test-older-vllm: .venv-engines/has-older-vllm .venv-engines/installed
+	for release in $(OLDER_VLLM); do \
+		PYTHONPATH=$(CURDIR)/.venv-engines/vllm-$$release .venv-engines/bin/python -Pm pytest \
+		$(patsubst %,tests/engines/test_vllm_%.py,differences events parser) $(ARGS) || exit; \
+	done
+
+# Whichever release is the newest today, with the libraries that it asks for.
+test-newest-vllm: .venv-newest-vllm/created
+	.venv-newest-vllm/bin/python -m pip install -q --upgrade --no-deps vllm
+	.venv-newest-vllm/bin/python -I tests/engines/vllm_requirements.py > .venv-newest-vllm/needs.txt
+	.venv-newest-vllm/bin/python -m pip install -q --upgrade -r .venv-newest-vllm/needs.txt \
+		httpx fastokens --group test-core
+	$(MAKE) .venv-newest-vllm/installed
+	.venv-newest-vllm/bin/python -Im pytest tests/engines/test_vllm_*.py $(ARGS)
 
 test-sglang: .venv-sglang/has-sglang .venv-sglang/installed
 	.venv-sglang/bin/python -Im pytest tests/engines_sglang $(ARGS)
@@ -86,6 +98,9 @@ bench-docs: bench bench-free-threaded
 
 bench-engines: .venv-engines/has-engines .venv-engines/installed
 	.venv-engines/bin/python bench/engines $(ARGS)
+
+bench-parsers: .venv-engines/has-engines .venv-engines/installed .venv-sglang/has-sglang
+	.venv-engines/bin/python bench/parsers --sglang .venv-sglang/bin/python $(ARGS)
 
 bench-sglang: .venv-sglang/has-sglang .venv-sglang/installed
 	.venv-sglang/bin/python bench/engines/in_sglang.py $(ARGS)
@@ -141,12 +156,14 @@ clean:
 # vLLM's own requirements would bring the GPU packages, which a replayed model does not use.
 %/has-engines: tests/engines/requirements.txt %/created
 	$*/bin/python -m pip install -q torch==2.13.0 -r $< --group test-core
-	$*/bin/python -m pip install -q --no-deps vllm==0.35.0
+	$*/bin/python -m pip install -q --no-deps vllm==0.36.0
 	touch $@
 
-%/has-oldest-vllm: %/has-engines
-	$*/bin/python -m pip install -q --no-deps --upgrade --target $*/oldest-vllm vllm==0.32.0 \
-		lm-format-enforcer==0.11.3 interegular
+%/has-older-vllm: %/has-engines
+	for release in $(OLDER_VLLM); do \
+		$*/bin/python -m pip install -q --no-deps --upgrade --target $*/vllm-$$release \
+		"vllm==$$release.0" || exit; \
+	done
 	touch $@
 
 %/has-sglang: tests/engines_sglang/requirements.txt %/created

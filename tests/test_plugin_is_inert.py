@@ -40,7 +40,9 @@ def run_entry_point(value, engine="vllm"):
 def test_off_imports_nothing_heavy_and_says_nothing(value):
     result = run_entry_point(value)
     assert (result.returncode, result.stderr) == (0, "")
-    assert result.stdout.split() == ["detok.integrations", "detok.integrations.vllm"]
+    assert result.stdout.split() == [
+        f"detok.integrations{end}" for end in ("", "._common", ".vllm")
+    ]
 
 
 @pytest.mark.parametrize("value", ["1", "true"])

@@ -24,7 +24,7 @@ from vllm.v1.outputs import LogprobsLists
 
 from detok.integrations._common._hooks import applied
 from detok.integrations.vllm._install import set_up
-from detok.integrations.vllm._rig import new_processor, new_request
+from detok.integrations.vllm._trial_server import new_processor, new_request, step_of
 from report import Figure, Table, times
 from workload import REQUEST_IDS, STOPS, Requests
 
@@ -32,7 +32,7 @@ PAGE = "engines/vllm.md"
 TOP = 5
 CASES = {"Plain": {}, "4 stop strings": {"stop": list(STOPS)}, "Top-5 logprobs": {"logprobs": TOP}}
 
-Step = list[EngineCoreOutput]
+Step = dict[str, Any]  # the arguments of process_outputs
 
 
 def tables(path: Path, texts: dict[str, Requests], rounds: int) -> Iterator[Table]:
@@ -68,12 +68,13 @@ def _steps(requests: Requests, size: int, logprobs: bool) -> list[Step]:
         step = []
         for index, request in enumerate(requests.ids):
             ids = request[start : start + size]
-            step.append(EngineCoreOutput(str(index), ids, finish_reason=finish))
+            lists = None
             if logprobs:
                 rows = np.array([[id, id, *seeded.choices(pool, k=TOP - 1)] for id in ids])
                 scores = (rows % 97 / -8).astype(np.float32)
-                step[-1].new_logprobs = LogprobsLists(rows, scores, np.ones(size, np.int64))
-        steps.append(step)
+                lists = LogprobsLists(rows, scores, np.ones(size, np.int64))
+            step.append((EngineCoreOutput(str(index), ids, finish_reason=finish), lists))
+        steps.append(step_of(step))
     return steps
 
 
@@ -84,7 +85,9 @@ def _running(
     """Gives a function that processes a step, and takes each request's output from its queue."""
 
     def process(step: Step) -> list[Any]:
-        processor.process_outputs(step, 1.0, IterationStats())
+        processor.process_outputs(
+            **step, engine_core_timestamp=1.0, iteration_stats=IterationStats()
+        )
         return [queue.get_nowait() for queue in queues]
 
     with applied(set_up().stock if is_stock else ()):

@@ -5,11 +5,14 @@ The model is replayed, so no GPU is needed. The servers take turns, and only one
 
 import asyncio
 import json
+import os
+import re
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +25,19 @@ from workload import STOPS, Requests
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "engines"))
 from vllm_replay import script
-from vllm_replay.server import PARSERS, TOOLS, Server, serving, write_model
+from vllm_replay.server import CALL, DETOK_PARSER, END, PARSERS, TOOLS, Server, serving, write_model
 
 FRONTENDS = {"stock": "Stock", "detok": "detok", "rust": "Rust frontend"}
-CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
+CHAT, COMPLETIONS, MESSAGES = "/v1/chat/completions", "/v1/completions", "/v1/messages"
 PAGE = "engines/vllm.md"
+NEWEST = "0.36"  # an older release runs only the cases that have `on_each_release`
 LOGPROBS = {"logprobs": True, "top_logprobs": 5}
 MOST_ROUNDS = 3
-TOOL_CALL = '<tool_call>\n{"name": "weather", "arguments": {"city": "Paris"}}\n</tool_call>'
+WATCH = "--middleware=vllm_replay.watch.Watch"
+MESSAGES_TOOLS = [
+    {"name": tool["function"]["name"], "input_schema": tool["function"]["parameters"]}
+    for tool in TOOLS
+]
 
 
 @dataclass(frozen=True)
@@ -37,55 +45,68 @@ class Case:
     name: str
     path: str = CHAT
     options: dict[str, Any] = field(default_factory=dict)
-    streams: int = 96
+    streams: int = 64
     group: int = 1
     steps: int = 256
     step_ms: int = 25  # slow enough that stock keeps up
-    parsers: bool = False
+    parser: str | None = None  # whose the side of detok uses, for an agent's turn
+    headers: dict[str, str] = field(default_factory=dict)
+    on_each_release: bool = False
 
 
-CASES = [
+HEADLINES = [
+    Case("Agent's turn, chat", CHAT, {"tools": TOOLS}, parser="detok"),
+    Case("Agent's turn, Messages", MESSAGES, {"tools": MESSAGES_TOOLS}, parser="detok"),
+    Case("Agent's turn, chat, vLLM's parsers", CHAT, {"tools": TOOLS}, parser="vllm"),
     Case("Chat"),
     Case("Chat, 4 stop strings", options={"stop": STOPS}),
     Case("Chat, 4 ids a step", group=4),
-    Case("Chat, reasoning and tool parsers", options={"tools": TOOLS}, parsers=True),
-    Case("Chat, top-5 logprobs", options=LOGPROBS, steps=128, step_ms=60),
     Case("Chat, top-5 logprobs, 16 streams", options=LOGPROBS, streams=16),
-    Case("Completions", COMPLETIONS),
-    Case("Completions, 4 stop strings", COMPLETIONS, {"stop": STOPS}),
-    Case("Completions, 4 ids a step", COMPLETIONS, group=4),
-    Case("Completions, top-5 logprobs", COMPLETIONS, {"logprobs": 5}, steps=128, step_ms=60),
-    Case("Completions, top-5 logprobs, 16 streams", COMPLETIONS, {"logprobs": 5}, streams=16),
+]
+CASES = [
+    *(replace(case, on_each_release=True) for case in HEADLINES),
+    Case("Chat, top-5 logprobs", options=LOGPROBS, steps=128, step_ms=50),
+    Case("Chat, without the fast lane", headers={"X-Wrap": "1"}),
     Case("Chat, replies of 16 tokens", steps=16),
     Case("Chat, not streamed", options={"stream": False}, steps=128),
+    Case("Completions", COMPLETIONS),
+    Case("Completions, top-5 logprobs, 16 streams", COMPLETIONS, {"logprobs": 5}, streams=16),
 ]
 
 
 def tables(path: Path, texts: dict[str, Requests], rounds: int) -> Iterator[Table]:
     quick, rounds = rounds == 1, min(rounds, MOST_ROUNDS)
     kind, requests = [*texts.items()][-1]
+    release = ".".join(version("vllm").split(".")[:2])
     table = Table(
-        "A whole vLLM server",
-        f"CPU µs of the frontend process for each token, on {kind}."
-        " Merged is the share of steps that stock sent in one event with another.",
-        ("Case", *(f"{name}, µs" for name in FRONTENDS.values()), "Stock over detok", "Merged"),
+        f"A whole vLLM {release} server",
+        f"CPU µs of the frontend process for each token, on {kind}, and the events of one reply.",
+        ("Case", *(f"{name}, µs" for name in FRONTENDS.values()), "Stock over detok", "Events"),
     )
-    if quick:  # a server's start costs more than all the cases
-        groups = {True: [replace(case, streams=8, steps=64, step_ms=3) for case in CASES]}
+    cases = [case for case in CASES if case.on_each_release or release == NEWEST]
+    if quick:  # a server's start costs more than all the cases, so one set serves them all
+        small = [replace(case, streams=8, steps=64, step_ms=3) for case in cases]
+        groups = [(small, PARSERS, {"detok": DETOK_PARSER})]
     else:
-        groups = {on: [case for case in CASES if case.parsers == on] for on in (False, True)}
-    rows = {}
+        parsed = [case for case in cases if case.parser]
+        groups = [
+            (parsed, PARSERS, {"detok": DETOK_PARSER, "vllm": PARSERS}),
+            ([case for case in cases if not case.parser], [], {"": []}),
+        ]
+    template = os.environ.get("DETOK_CHAT_TEMPLATE")
     with tempfile.TemporaryDirectory() as folder:
-        tokenizer = write_model(Path(folder), path)
-        for parsers, cases in groups.items():
-            options = dict.fromkeys(FRONTENDS, PARSERS if parsers else ())
-            with serving(Path(folder), options) as servers:
-                if "completion events, socket writes\n" not in servers[1].log:
-                    raise SystemExit(f"detok is not all on:\n{servers[1].log[-4000:]}")
-                for case in tqdm(cases, desc=table.title, leave=False, disable=None):
+        tokenizer = write_model(Path(folder), path, template and Path(template).read_text())
+        for group, theirs, ours in groups:
+            frontends = [("stock", [*theirs, WATCH]), ("rust", theirs)]
+            frontends += [("detok", [*options, WATCH]) for options in ours.values()]
+            with serving(Path(folder), *frontends) as (stock, rust, *with_detok):
+                if any(not re.search(r"detok is on [^;\n]*\n", each.log) for each in with_detok):
+                    raise SystemExit(f"detok is not all on:\n{with_detok[0].log[-4000:]}")
+                by_parser = dict(zip(ours, with_detok, strict=True))
+                for case in tqdm(group, desc=table.title, leave=False, disable=None):
+                    servers = [stock, by_parser.get(case.parser, with_detok[0]), rust]
                     bodies = _bodies(case, requests, tokenizer)
-                    rows[case.name] = _race(case, servers, bodies, rounds)
-    table.rows += [rows[case.name] for case in CASES]
+                    table.rows.append(_race(case, servers, bodies, rounds))
     yield table
 
 
@@ -93,19 +114,27 @@ def _bodies(case: Case, requests: Requests, tokenizer: Any) -> list[dict[str, An
     bodies = []
     for index in range(case.streams):
         stretches = [requests.ids[(index * 4 + part) % len(requests.ids)] for part in range(4)]
-        ids = _whole([id for ids in stretches for id in ids][: case.steps * case.group], tokenizer)
-        if case.parsers:  # half of the reply is reasoning, and it ends with a tool call
-            call = tokenizer.encode(TOOL_CALL, add_special_tokens=False).ids
-            think, answer = map(tokenizer.token_to_id, ("<think>", "</think>"))
-            half = _whole(ids[: len(ids) // 2], tokenizer)
-            rest = _whole(ids[len(half) : len(ids) - len(call) - 2], tokenizer)
-            ids = [think, *half, answer, *rest, *call]
+        ids = [id for ids in stretches for id in ids]
+        if case.parser:
+            ids = _agents_turn(ids, tokenizer)
+        else:
+            ids = _whole(ids[: case.steps * case.group], tokenizer)
         prompt = requests.texts[index][:200]
         asked = {"messages": [{"role": "user", "content": prompt}]}
-        asked = asked if case.path == CHAT else {"prompt": prompt}
+        asked = {"prompt": prompt} if case.path == COMPLETIONS else asked
         body = {**asked, **script(ids, case.group, case.step_ms / 1000), "stream": True}
         bodies.append(body | case.options)
     return bodies
+
+
+def _agents_turn(ids: list[int], tokenizer: Any) -> list[int]:
+    """60 ids of reasoning, 15 of content, and a call with an argument of 200."""
+    thought, content, value = (
+        tokenizer.decode(ids[start:end]).replace("\ufffd", "").strip()
+        for start, end in [(0, 60), (60, 75), (75, 275)]
+    )
+    turn = f"{thought}\n</think>\n\n{content}\n\n{CALL % value}{END}"
+    return tokenizer.encode(turn, add_special_tokens=False).ids
 
 
 def _whole(ids: list[int], tokenizer: Any) -> list[int]:
@@ -117,25 +146,25 @@ def _whole(ids: list[int], tokenizer: Any) -> list[int]:
 
 def _race(case: Case, servers: list[Server], bodies: list[dict], rounds: int) -> list[Any]:
     tokens = sum(body["max_tokens"] for body in bodies)
-    steps = sum(-(-body["max_tokens"] // case.group) for body in bodies)
+    if case.path == MESSAGES:
+        servers = servers[:2]  # the Rust frontend does not serve it
     spent, replies = [[] for _ in servers], {}
     for server in servers:  # to warm up
-        asyncio.run(_post_all(server, case.path, [body | {"max_tokens": 4} for body in bodies]))
+        asyncio.run(_post_all(server, case, [body | {"max_tokens": 4} for body in bodies]))
     for round in range(rounds):
         # The Rust frontend is there for scale, and runs once.
         for side in range(len(servers)) if round == 0 else (round % 2, 1 - round % 2):
             before = _cpu_microseconds(servers[side])
-            replies[side] = asyncio.run(_post_all(servers[side], case.path, bodies))
+            replies[side] = asyncio.run(_post_all(servers[side], case, bodies))
             spent[side].append((_cpu_microseconds(servers[side]) - before) / tokens)
-    stock, ours = ([_choices(reply) for reply in replies[side]] for side in (0, 1))
-    if [*map(_text, stock)] != [*map(_text, ours)] or not all(map(_text, stock)):
+    events = [[*map(_events, replies[side])] for side in range(len(servers))]
+    stock, ours = ([*map(_text, side)] for side in events[:2])
+    if stock != ours or not all(stock):
         raise SystemExit(f"detok and stock vLLM give different text in: {case.name}")
-    events = sum(len(choices) - (case.path == CHAT) for choices in stock)
-    # A parser sends nothing for some steps, so events are not a count of its merges.
-    counts_steps = bodies[0]["stream"] and not case.parsers
-    merged = f"{1 - events / steps:.0%}" if counts_steps else ""
     figures = [Figure(each, "{:.1f}") for each in spent]
-    return [case.name, *figures, times(np.divide(spent[0], spent[1])), merged]
+    figures += [Figure(np.nan, remark="not served")] * (len(FRONTENDS) - len(servers))
+    counts = " / ".join(f"{np.mean([*map(len, side)]):.0f}" for side in events)
+    return [case.name, *figures, times(np.divide(spent[0], spent[1])), counts]
 
 
 def _cpu_microseconds(server: Server) -> float:
@@ -143,34 +172,44 @@ def _cpu_microseconds(server: Server) -> float:
     return time.clock_gettime(~server.frontend.pid << 3 | 2) * 1e6
 
 
-async def _post_all(server: Server, path: str, bodies: list[dict]) -> list[bytes]:
+async def _post_all(server: Server, case: Case, bodies: list[dict]) -> list[bytes]:
     async def post(body: dict) -> bytes:
-        async with session.post(server.url + path, json=body) as response:
+        async with session.post(
+            server.url + case.path, json=body, headers=case.headers
+        ) as response:
             reply = await response.read()
-            if response.status != 200 or b'data: {"error"' in reply:
-                raise SystemExit(f"{path} failed: {reply[-500:]!r}")
+            if response.status != 200 or re.search(rb'data: ."error"|event: error', reply):
+                raise SystemExit(f"{case.name} failed: {reply[-500:]!r}")
             return reply
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         return await asyncio.gather(*map(post, bodies))
 
 
-def _choices(reply: bytes) -> list[dict[str, Any]]:
-    events = [event.removeprefix(b"data: ") for event in reply.strip().split(b"\n\n")]
-    return [json.loads(event)["choices"][0] for event in events if event != b"[DONE]"]
+def _events(reply: bytes) -> list[dict[str, Any]]:
+    datas = [event.split(b"data: ", 1)[-1] for event in reply.strip().split(b"\n\n")]
+    return [json.loads(data) for data in datas if data != b"[DONE]"]
 
 
-def _text(choices: list[dict[str, Any]]) -> str:
-    messages = [choice.get("delta") or choice.get("message") or choice for choice in choices]
-    return "".join(
-        each.get(key) or "" for each in messages for key in ("reasoning", "content", "text")
+def _text(events: list[dict[str, Any]]) -> str:
+    """All that a reply says, without white space, some of which parsers take for markup."""
+    choices = [event.get("choices", [event])[0] for event in events]
+    deltas = [choice.get("delta") or choice.get("message") or choice for choice in choices]
+    calls = [call["function"] for delta in deltas for call in delta.get("tool_calls") or ()]
+    arguments = "".join(
+        each.get("arguments") or each.get("partial_json") or "" for each in deltas + calls
     )
+    keys = ("reasoning", "thinking", "content", "text")
+    text = "".join(delta.get(key) or "" for delta in deltas for key in keys)
+    return "".join((text + (arguments and json.loads(arguments)["city"])).split())
 
 
 def draw(tables: list[Table], folder: Path) -> None:
     from matplotlib.figure import Figure as Chart
 
     [table] = tables
+    if NEWEST not in table.title:
+        return
     chart = Chart(figsize=(8, 6.6), layout="constrained")
     axes = chart.subplots()
     places = np.arange(len(table.rows))
@@ -180,7 +219,9 @@ def draw(tables: list[Table], folder: Path) -> None:
         bars = axes.barh(places + (side - 1) * 0.28, medians, 0.28, label=name, color=colour)
         axes.bar_label(bars, fmt="%.0f", padding=2, fontsize=8)
     axes.set_yticks(places, [row[0] for row in table.rows])
-    axes.set(title="vllm serve, with the model replayed", xlabel="Frontend CPU µs for each token")
+    axes.set(
+        title=f"vLLM {NEWEST}, with the model replayed", xlabel="Frontend CPU µs for each token"
+    )
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)

@@ -2,17 +2,17 @@
 
 import pytest
 import vllm
-from starlette.middleware.cors import CORSMiddleware
 from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
 from vllm.entrypoints.openai.completion.serving import OpenAIServingCompletion
 from vllm.v1.engine import detokenizer, logprobs
-from vllm.v1.engine.output_processor import OutputProcessor
+from vllm.v1.engine.output_processor import OutputProcessor, RequestState
 from vllm_driver import OUTCOME, stock_vllm
 
 from detok.integrations._common._hooks import applied, apply, turn_on
 from detok.integrations.vllm import _install
 
-RELAYED = ["relayed outputs", "chat events", "completion events", "socket writes"]
+LANE = ["the fast lane", "lane logprobs"]
+RAW_CHUNKS = OpenAIServingChat, "chat_completion_stream_generator_raw"
 
 
 @pytest.fixture
@@ -30,8 +30,52 @@ def hooks_off_after(monkeypatch):
     return start
 
 
-def test_nothing_changed(hooks_off_after):
-    assert hooks_off_after(OutputProcessor, "process_outputs", lambda stock: stock) == {}
+def each_chunk(change):
+    def wrap(stock):
+        async def changed(self, request, *args, **kwargs):
+            count = 0
+            async for chunk in stock(self, request, *args, **kwargs):
+                change(chunk, count := count + 1)
+                yield chunk
+
+        return changed
+
+    return wrap
+
+
+def test_another_argument_loses_nothing(hooks_off_after):
+    def wrap(stock):
+        return lambda self, *args, novelty=None, **kwargs: stock(self, *args, **kwargs)
+
+    assert hooks_off_after(OutputProcessor, "process_outputs", wrap) == {}
+
+
+def test_a_new_field_that_is_constant_loses_nothing(hooks_off_after):
+    def stamp(chunk, count):
+        chunk.tier = "gold"
+        for choice in chunk.choices:
+            choice.ending = choice.finish_reason and "the last"
+
+    assert hooks_off_after(*RAW_CHUNKS, each_chunk(stamp)) == {}
+
+
+def test_a_new_field_that_varies(hooks_off_after):
+    def number(chunk, count):
+        chunk.sequence_number = count
+
+    off = hooks_off_after(*RAW_CHUNKS, each_chunk(number))
+    assert [*off] == ["chat events", *LANE]
+    assert "differ" in off["chat events"]
+
+
+def test_a_parsers_deltas_are_changed_afterwards(hooks_off_after):
+    def rename_calls(chunk, count):
+        for choice in chunk.choices:
+            for call in choice.delta.tool_calls:
+                call.function.name = call.function.name and call.function.name.upper()
+
+    off = hooks_off_after(*RAW_CHUNKS, each_chunk(rename_calls))
+    assert [*off] == ["chat events", "Messages events", *LANE]
 
 
 def test_other_text(hooks_off_after):
@@ -39,8 +83,7 @@ def test_other_text(hooks_off_after):
         return lambda self, id: stock(self, id).upper()
 
     off = hooks_off_after(detokenizer.FastIncrementalDetokenizer, "decode_next", wrap)
-    assert [*off] == ["output text", *RELAYED]
-    assert "differ" in off["output text"]
+    assert off == {"output text": "its results differ from stock's"}
 
 
 def test_other_logprob_strings(hooks_off_after):
@@ -48,66 +91,32 @@ def test_other_logprob_strings(hooks_off_after):
         return lambda tokenizer, ids: [f"<{each}>" for each in stock(tokenizer, ids)]
 
     off = hooks_off_after(logprobs, "convert_ids_list_to_tokens", wrap)
-    assert [*off] == ["logprob strings", *RELAYED[1:]]
+    assert [*off] == ["logprob strings", "lane logprobs"]
 
 
-def test_another_argument(hooks_off_after):
+def test_without_the_lane_the_first_tier_goes_on(hooks_off_after):
     def wrap(stock):
-        return lambda self, *args, novelty=None: stock(self, *args)
+        return lambda self, ids, *args, **kwargs: stock(self, ids, *args, **kwargs)
 
-    off = hooks_off_after(OutputProcessor, "process_outputs", wrap)
-    assert [*off] == RELAYED
-    assert "other arguments" in off["relayed outputs"]
+    off = hooks_off_after(RequestState, "make_request_output", wrap)
+    assert [*off] == LANE
+    assert "other arguments" in off["the fast lane"]
 
 
-def test_chunks_gain_a_field_that_varies(hooks_off_after):
+def test_logprobs_take_another_way_to_their_objects(hooks_off_after):
     def wrap(stock):
-        async def numbered(*args, **kwargs):
-            count = 0
-            async for chunk in stock(*args, **kwargs):
-                count = chunk.sequence_number = count + 1
-                yield chunk
+        update = logprobs.LogprobsProcessor._update_sample_logprobs
 
-        return numbered
+        def renamed(self, *args):
+            if self.logprobs is None or type(self) is logprobs.LogprobsProcessor:
+                return stock(self, *args)
+            with applied([(type(self), "_update_sample_logprobs", update)]):
+                return stock(self, *args)
 
-    off = hooks_off_after(OpenAIServingChat, "chat_completion_stream_generator_raw", wrap)
-    assert [*off] == ["chat events", "socket writes"]
-    assert "known form" in off["chat events"]
+        return renamed
 
-
-def renumber_calls(request, delta):
-    for call in delta.tool_calls:
-        call.index += 1
-
-
-def shout_if_reasoning_is_hidden(request, delta):
-    if delta.content and not request.include_reasoning:
-        delta.content = delta.content.upper()
-
-
-@pytest.mark.parametrize("change", [renumber_calls, shout_if_reasoning_is_hidden])
-def test_a_parsers_deltas_are_changed_afterwards(hooks_off_after, change):
-    def wrap(stock):
-        async def changed(self, request, *args, **kwargs):
-            async for chunk in stock(self, request, *args, **kwargs):
-                for choice in chunk.choices:
-                    change(request, choice.delta)
-                yield chunk
-
-        return changed
-
-    off = hooks_off_after(OpenAIServingChat, "chat_completion_stream_generator_raw", wrap)
-    assert [*off] == ["chat events", "socket writes"]
-    assert "differ" in off["chat events"]
-
-
-def test_the_servers_middleware_changes(hooks_off_after):
-    def wrap(stock):
-        return lambda *args, **kwargs: stock(*args, **kwargs)
-
-    off = hooks_off_after(CORSMiddleware, "send", wrap)
-    assert [*off] == ["socket writes"]
-    assert "known form" in off["socket writes"]
+    off = hooks_off_after(logprobs.LogprobsProcessor, "update_from_output", wrap)
+    assert [*off] == ["lane logprobs"]
 
 
 def test_logprobs_change_their_form(hooks_off_after):

@@ -11,7 +11,6 @@ import vllm
 from tokenizers import decoders
 from vllm.v1.engine.output_processor import OutputProcessor
 from vllm_driver import (
-    BEFORE_0_35,
     DELTA,
     MISTRAL_SENTENCEPIECE,
     OUTCOME,
@@ -132,17 +131,17 @@ def test_prompt_embeddings_with_tekken(logged):
     assert_left_to_stock(logged, "embeddings", tekken, None, one_by_one(encode(tekken, "one two")))
 
 
-def test_every_hook_that_this_release_can_have_is_on():
-    assert OUTCOME.on == [hook.name for hook in _install.hooks()][: 2 if BEFORE_0_35 else 6]
+def test_every_hook_is_on():
+    assert (OUTCOME.off, len(OUTCOME.on)) == ({}, 8)
 
 
 def test_too_old_a_release(logged, monkeypatch):
-    monkeypatch.setattr(vllm, "__version__", "0.31.2")
+    monkeypatch.setattr(vllm, "__version__", "0.33.2")
     before = OutputProcessor.__init__
     _install.install.__wrapped__()
     assert OutputProcessor.__init__ is before
     assert logged() == [
-        "detok leaves everything to stock vLLM: it needs vLLM 0.32, and this is 0.31.2"
+        "detok leaves everything to stock vLLM: it needs vLLM 0.34, and this is 0.33.2"
     ]
 
 

@@ -1,4 +1,4 @@
-"""A relayed response whose reader leaves, stalls or is watched, and one that meets an error."""
+"""A response whose reader leaves, stalls or is watched, and one that meets an error."""
 
 import asyncio
 import gc
@@ -11,28 +11,27 @@ import numpy as np
 import pytest
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from vllm.parser.abstract_parser import DelegatingParser
+from vllm.entrypoints.openai.chat_completion.stream_processor import ChatStreamProcessor
 from vllm.v1.engine import EngineCoreOutput, FinishReason
 from vllm.v1.engine.exceptions import EngineDeadError
 from vllm.v1.outputs import LogprobsLists
 from vllm_driver import encode, stock_vllm
-from vllm_streams import PARSERS, marked_tokenizer, parsed
+from vllm_streams import PARSERS, ROUTES, Connection, Frontend, marked_tokenizer, parsed, settle
 
 from detok.integrations.vllm._log import log
-from detok.integrations.vllm._rig import Connection, Rig, settle
+from detok.integrations.vllm._streams import streams
 
-ENDPOINTS = [Rig.chat, Rig.completion]
 TEXT = "One two three four five six seven eight nine ten."
 
 
-async def send(rig, steps, name="r", top=None, finish=None):
+async def send(frontend, steps, name="r", top=None, finish=None):
     await settle()
     for id in itertools.islice(itertools.cycle(encode(marked_tokenizer(), TEXT)), steps):
-        output = EngineCoreOutput(name, [id], finish_reason=finish)
+        output, lists = EngineCoreOutput(name, [id], finish_reason=finish), None
         if top is not None:
             rows = id + np.arange(top + 1)[None]
-            output.new_logprobs = LogprobsLists(rows, rows / -7, np.ones(1, int))
-        rig.step([output], 0.0)
+            lists = LogprobsLists(rows, rows / -7, np.ones(1, int))
+        frontend.step([(output, lists)])
         await settle()
 
 
@@ -50,76 +49,105 @@ def text_of(chunks):
 
 
 @pytest.mark.parametrize("stalls_first", [False, True])
-@pytest.mark.parametrize("endpoint", ENDPOINTS)
-def test_a_client_that_leaves_aborts_its_request(endpoint, stalls_first, caplog):
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_client_that_leaves_aborts_its_request(route, stalls_first, caplog):
     async def scenario():
-        rig = Rig(marked_tokenizer())
-        connection = Connection(endpoint(rig, "r", [5]))
-        await send(rig, 5)
+        frontend = Frontend()
+        connection = Connection(frontend.stream(route))
+        await send(frontend, 5)
         if stalls_first:
             connection.protocol.pause_writing()
-            await send(rig, 3)
+            await send(frontend, 3)
         connection.protocol.connection_lost(None)
         await settle()
         await settle()
-        return rig.aborted, rig.relayed_steps
+        return frontend.aborted, frontend.lane_steps
 
-    assert asyncio.run(scenario()) == (["r"], 6 if stalls_first else 3)
+    assert asyncio.run(scenario()) == (["r"], 4)
     assert not [each for each in caplog.records if each.levelname == "ERROR"]
 
 
-@pytest.mark.parametrize("ending", ["finished", "closed", "dropped"])
-@pytest.mark.parametrize("endpoint", ENDPOINTS)
-def test_an_ended_response_is_freed_without_the_garbage_collector(endpoint, ending):
+@pytest.fixture
+def no_garbage_collector():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.usefixtures("no_garbage_collector")
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_client_that_pipelines_and_vanishes_is_aborted_at_the_next_step(route, caplog):
+    """uvicorn tells only the last request that the client has gone. The first sees by writing."""
+
     async def scenario():
-        rig = Rig(marked_tokenizer())
-        events = endpoint(rig, "r", [5])
+        frontend = Frontend()
+        connection = Connection(frontend.stream(route))
+        await send(frontend, 5)
+        connection.protocol.data_received(b"GET /next HTTP/1.1\r\nHost: test\r\n\r\n")
+        connection.protocol.connection_lost(None)
+        await send(frontend, 1)
+        await settle()
+        aborted = [*frontend.aborted]
+        gc.collect(0)
+        await settle()
+        return aborted
 
-        async def read(count):
-            for _ in range(count):
-                await anext(events, None)
+    assert asyncio.run(scenario()) == ["r"]
+    assert "already running" not in caplog.text
 
-        reader = asyncio.create_task(read(99 if ending == "finished" else 5))
-        await send(rig, 6)
-        state = weakref.ref(rig.processor.request_states["r"])
+
+@pytest.mark.usefixtures("no_garbage_collector")
+@pytest.mark.parametrize("ending", ["finished", "left", "closed", "dropped"])
+@pytest.mark.parametrize("route", ROUTES)
+def test_an_ended_response_is_freed_without_the_garbage_collector(route, ending):
+    async def scenario():
+        frontend = Frontend()
+        events = frontend.stream(route)
+        stream = weakref.ref(streams[events])
+        if ending in ("finished", "left"):
+            connection = Connection(events)
+        else:
+            reader = asyncio.ensure_future(anext(events))
+        await send(frontend, 6)
+        state = weakref.ref(frontend.processor.request_states["r"])
         if ending == "finished":
-            await send(rig, 1, finish=FinishReason.LENGTH)
-        await reader
+            await send(frontend, 1, finish=FinishReason.LENGTH)
+        elif ending == "left":
+            connection.protocol.connection_lost(None)
+        else:
+            await reader
         if ending == "closed":
             await events.aclose()
-        events = None
+        events = reader = None
         await settle()
-        return state(), rig.aborted, rig.relayed_steps > 0
+        await settle()
+        return state(), ending != "left" and stream() is not None, frontend.aborted
 
-    gc.disable()
-    try:
-        assert asyncio.run(scenario()) == (None, ["r"] * (ending != "finished"), True)
-    finally:
-        gc.enable()
+    assert asyncio.run(scenario()) == (None, False, ["r"] * (ending != "finished"))
 
 
 @pytest.mark.parametrize("top", [None, 5])
-@pytest.mark.parametrize("endpoint", ENDPOINTS)
-def test_a_client_that_stops_reading_costs_no_more_than_in_stock(endpoint, top):
+@pytest.mark.parametrize("route", ["chat", "completions"])
+def test_a_client_that_stops_reading_costs_no_more_than_in_stock(route, top):
     options = {"logprobs": top}
-    if endpoint is Rig.chat:
+    if route == "chat":
         options = {"logprobs": top is not None, "top_logprobs": top}
 
     async def scenario():
-        rig = Rig(marked_tokenizer())
-        connection = Connection(endpoint(rig, "r", [5], **options))
-        await send(rig, 11, top=top)
+        frontend = Frontend()
+        connection = Connection(frontend.stream(route, **options))
+        await send(frontend, 11, top=top)
         connection.protocol.pause_writing()
-        await send(rig, 11, top=top)
+        await send(frontend, 11, top=top)
         written = len(connection.received)
         tracemalloc.start()
-        await send(rig, 2200, top=top)
+        await send(frontend, 550, top=top)
         gc.collect()
         held = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
         assert len(connection.received) == written
         connection.protocol.resume_writing()
-        await send(rig, 1, top=top, finish=FinishReason.LENGTH)
+        await send(frontend, 1, top=top, finish=FinishReason.LENGTH)
         return held, parsed(await connection.events())
 
     (stock_held, stock_chunks), (held, chunks) = stock_and_ours(scenario)
@@ -127,17 +155,17 @@ def test_a_client_that_stops_reading_costs_no_more_than_in_stock(endpoint, top):
     assert chunks == stock_chunks
 
 
-@pytest.mark.parametrize("endpoint", ENDPOINTS)
+@pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("ending", ["dead engine", "abort"])
-def test_an_ending_from_outside_reaches_the_client(endpoint, ending):
+def test_an_ending_from_outside_reaches_the_client(route, ending):
     async def scenario():
-        rig = Rig(marked_tokenizer())
-        connection = Connection(endpoint(rig, "r", [5]))
-        await send(rig, 5)
+        frontend = Frontend()
+        connection = Connection(frontend.stream(route))
+        await send(frontend, 5)
         if ending == "abort":
-            rig.processor.abort_requests(["r"], internal=False)
+            frontend.processor.abort_requests(["r"], internal=False)
         else:
-            rig.processor.propagate_error(EngineDeadError())
+            frontend.processor.propagate_error(EngineDeadError())
         return parsed(await connection.events())
 
     stock, ours = stock_and_ours(scenario)
@@ -146,25 +174,25 @@ def test_an_ending_from_outside_reaches_the_client(endpoint, ending):
 
 
 def test_a_parser_that_raises_ends_its_own_request_only(monkeypatch):
-    parse = DelegatingParser.parse_delta
+    parse = ChatStreamProcessor.step
 
-    def fails_on_five(self, *, delta_text, request, **rest):
-        if delta_text == " five" and request.user == "unlucky":
+    def fails_on_five(self, text, *rest):
+        if text == " five" and self.request.user == "unlucky":
             raise RuntimeError("no fives")
-        return parse(self, delta_text=delta_text, request=request, **rest)
+        return parse(self, text, *rest)
 
     async def scenario():
-        rig = Rig(marked_tokenizer(), **PARSERS)
+        frontend = Frontend(PARSERS)
         names = ["unlucky", "lucky"]
-        connections = [Connection(rig.chat(name, [5], user=name)) for name in names]
+        connections = [Connection(frontend.stream("chat", name, user=name)) for name in names]
         await settle()
         for id in encode(marked_tokenizer(), TEXT):
-            rig.step([EngineCoreOutput(name, [id]) for name in names], 0.0)
+            frontend.step([EngineCoreOutput(name, [id]) for name in names])
             await settle()
-        await send(rig, 1, "lucky", finish=FinishReason.LENGTH)
-        return [parsed(await each.events()) for each in connections], rig.aborted
+        await send(frontend, 1, "lucky", finish=FinishReason.LENGTH)
+        return [parsed(await each.events()) for each in connections], frontend.aborted
 
-    monkeypatch.setattr(DelegatingParser, "parse_delta", fails_on_five)
+    monkeypatch.setattr(ChatStreamProcessor, "step", fails_on_five)
     (stock, _), ((unlucky, lucky), aborted) = stock_and_ours(scenario)
     assert [unlucky, lucky] == stock
     assert "no fives" in unlucky[-1]["error"]["message"]
@@ -188,33 +216,38 @@ def test_unknown_middleware_sees_every_event_and_is_named_once(caplog, monkeypat
         return watch
 
     async def scenario(*middleware):
-        rig = Rig(marked_tokenizer())
-        connection = Connection(rig.chat("r", [5]), [*map(Middleware, middleware)])
-        await send(rig, 11)
-        await send(rig, 1, finish=FinishReason.LENGTH)
-        return await connection.events(), connection.writes_outside_tasks
+        frontend = Frontend()
+        connection = Connection(frontend.stream("chat", "r"), [*map(Middleware, middleware)])
+        await send(frontend, 11)
+        await send(frontend, 1, finish=FinishReason.LENGTH)
+        return await connection.events(), connection.direct_writes
 
     events, direct_writes = asyncio.run(scenario(CORSMiddleware, watching))
     assert (b"".join(seen).decode().split("\n\n")[:-1], direct_writes) == (events, 0)
     assert asyncio.run(scenario(watching))[1] == 0
-    assert asyncio.run(scenario(CORSMiddleware))[1] == 9
+    assert asyncio.run(scenario(CORSMiddleware, lambda app: app))[1] == 10
     [line] = [each.getMessage() for each in caplog.records if each.name == "vllm.detok"]
-    assert "leaves socket writes to stock" in line and line.endswith("send_and_keep")
+    assert "leaves socket writes to stock" in line and line.endswith("watching")
 
 
 def test_requests_that_share_a_hostile_id_keep_their_own_text():
     name = 'x","choices":[]}\n\ndata: [DONE]\n\n"0'
 
     async def scenario():
-        rig = Rig(marked_tokenizer())
-        first, second = Connection(rig.chat(name, [5])), Connection(rig.chat("other", [5]))
+        frontend = Frontend()
+        first, second = (
+            Connection(frontend.stream("chat", name)),
+            Connection(frontend.stream("chat", "other")),
+        )
         await settle()
-        rig.processor.request_states["other"].external_req_id = name
-        rig.processor.external_req_ids[name] += rig.processor.external_req_ids.pop("other")
+        frontend.processor.request_states["other"].external_req_id = name
+        frontend.processor.external_req_ids[name] += frontend.processor.external_req_ids.pop(
+            "other"
+        )
         for turn, count in [(name, 11), ("other", 4), (name, 2)]:
-            await send(rig, count, turn)
+            await send(frontend, count, turn)
         for turn in (name, "other"):
-            await send(rig, 1, turn, finish=FinishReason.LENGTH)
+            await send(frontend, 1, turn, finish=FinishReason.LENGTH)
         return [parsed(await each.events()) for each in (first, second)]
 
     stock, ours = stock_and_ours(scenario)

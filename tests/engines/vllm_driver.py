@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import real_tokenizers as real
 import torch
+import vllm
 from transformers import AutoTokenizer, ByT5Tokenizer, TokenizersBackend
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 from vllm.tokenizers.hf import get_cached_tokenizer, maybe_make_thread_pool
@@ -22,8 +23,8 @@ from vllm.v1.engine.parallel_sampling import ParentRequest
 from vllm.v1.outputs import LogprobsLists, LogprobsTensors
 
 from detok.integrations._common._hooks import applied
-from detok.integrations.vllm import _install, _rig, register
-from detok.integrations.vllm._rig import new_processor
+from detok.integrations.vllm import _install, _trial_server, register
+from detok.integrations.vllm._trial_server import new_processor, process
 
 DELTA, CUMULATIVE = RequestOutputKind.DELTA, RequestOutputKind.CUMULATIVE
 FINAL_ONLY = RequestOutputKind.FINAL_ONLY
@@ -37,7 +38,7 @@ with pytest.MonkeyPatch.context() as environment:
     environment.setenv("DETOK_VLLM", "1")
     register()
 OUTCOME = _install.set_up()
-BEFORE_0_35 = _install.release() < (0, 35)
+BEFORE_0_35 = vllm.__version__.startswith("0.34.")
 
 
 def stock_vllm():
@@ -82,7 +83,7 @@ def one_by_one(ids, finish=FinishReason.LENGTH):
 
 def new_request(prompt, params, request_id="request", **fields):
     embeds = torch.zeros(3, 4) if prompt is None else None
-    return _rig.new_request(
+    return _trial_server.new_request(
         request_id, prompt, params, external_req_id="request", prompt_embeds=embeds, **fields
     )
 
@@ -94,13 +95,14 @@ def _scores(rows):
 
 def engine_output(update, request_id="request", scored_prompt=None):
     output = EngineCoreOutput(request_id, list(update.ids), finish_reason=update.finish)
+    lists = None
     if update.rivals:
         rows = [[id, *rivals] for id, rivals in zip(update.ids, update.rivals, strict=True)]
-        output.new_logprobs = LogprobsLists(*_scores(rows))
+        lists = LogprobsLists(*_scores(rows))
     if scored_prompt:
         rows = [[id, scored_prompt[0]] for id in scored_prompt]
         output.new_prompt_logprobs_tensors = LogprobsTensors(*map(torch.from_numpy, _scores(rows)))
-    return output
+    return output, lists
 
 
 @dataclass
@@ -142,7 +144,7 @@ def run(tokenizer, prompt, *samples, stream_interval=1, resumable=False, **optio
             for request_id, updates in zip(states, samples, strict=True)
             if step < len(updates)
         ]
-        processed = processor.process_outputs(batch)
+        processed = process(processor, batch)
         result.aborted += processed.reqs_to_abort
         for output in processed.request_outputs:
             result.outputs += copy.deepcopy(output.outputs)

@@ -1,40 +1,173 @@
-"""What the tests of streamed events share: a tokenizer with markers, and ways to read events."""
+"""vLLM's frontend in this process, with no engine: a test says what each step sampled."""
 
+import asyncio
 import functools
+import io
 import json
+from types import SimpleNamespace
 
 import real_tokenizers as real
+from fastapi import FastAPI
+from starlette.responses import StreamingResponse
 from transformers import AutoTokenizer
+from uvicorn import Config
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.server import ServerState
+from vllm.parser.abstract_parser import DelegatingParser
+from vllm.v1.engine import EngineCoreOutput, FinishReason
+from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.detokenizer import IncrementalDetokenizer
+from vllm.v1.engine.output_processor import RequestOutputCollector
+from vllm.v1.engine.parallel_sampling import ParentRequest
+from vllm.v1.metrics.stats import IterationStats
 from vllm_driver import OUTCOME, as_served
-from vllm_replay.server import MARKERS
+from vllm_replay.server import END, MARKERS, TEMPLATE
 
 from detok.integrations._common._hooks import applied
+from detok.integrations.vllm import _trial_server as trial
+from detok.integrations.vllm._trial_server import settle
 
-PARSERS = {"reasoning_parser": "qwen3", "tool_parser": "hermes", "enable_auto_tools": True}
+ROUTES = ["chat", "completions", "messages"]
+PARSERS = ("qwen3", "hermes")
+CALL = '<tool_call>\n{"name": "weather", "arguments": {"city": "Zürich"}}\n</tool_call>'
 
 
 @functools.cache
 def marked_tokenizer():
-    tokenizer = AutoTokenizer.from_pretrained(real.SMOLLM)
+    tokenizer = AutoTokenizer.from_pretrained(real.SMOLLM, chat_template=TEMPLATE, eos_token=END)
     tokenizer.add_tokens(MARKERS)
     return as_served(tokenizer)
 
 
 def stock_events():
-    """All is stock but the text, which detok may put in an earlier event."""
-    return applied([patch for patch in OUTCOME.stock if patch[0] is not IncrementalDetokenizer])
+    """All is stock but the text, which detok may put in another event."""
+    kept = (IncrementalDetokenizer, DelegatingParser)
+    return applied([patch for patch in OUTCOME.stock if patch[0] not in kept])
+
+
+class Frontend:
+    """A lone choice has its request's name, and several are "0_name" and so on."""
+
+    log_requests = False
+
+    def __init__(self, parsers=None, tokenizer=None, **server):
+        self.tokenizer = tokenizer or marked_tokenizer()
+        self.processor = trial.new_processor(self.tokenizer)
+        self.aborted = []
+        self.lane_steps = 0  # those that put nothing in some request's queue
+        self._server = server | (trial.parsers(self.tokenizer, *parsers) if parsers else {})
+
+    def stream(self, route, name="r", prompt=(5,), **options):
+        def outputs(request):
+            return AsyncLLM.generate(self, [*prompt], request.to_sampling_params(99, {}), name)
+
+        options["request_id"] = name
+        return trial.stream_of(route, self.tokenizer, outputs, self._server, **options)
+
+    def step(self, outputs, time=0.0, weight_version="default"):
+        """An output may come with its logprobs. Returns the step's `IterationStats`."""
+        outputs = [each if type(each) is tuple else (each, None) for each in outputs]
+        stats, states = IterationStats(), self.processor.request_states
+        queues = [state.queue for state in states.values() if state.stream_interval == 1]
+        self.aborted += trial.process(
+            self.processor, outputs, time, stats, weight_version
+        ).reqs_to_abort
+        self.lane_steps += any(queue.output is None for queue in queues)
+        return stats
+
+    async def add_request(self, name, prompt, params, **_):
+        queue = RequestOutputCollector(params.output_kind, name)
+        request = trial.new_request(name, prompt, params)
+        parent = ParentRequest(request) if params.n > 1 else None
+        for index in range(params.n):
+            if parent is not None:
+                child, child_params = parent.get_child_info(index)
+                request = trial.new_request(child, prompt, child_params, external_req_id=name)
+            self.processor.add_request(request, "The prompt", parent, index, queue)
+        return queue
+
+    async def abort(self, name, internal=False):
+        self.aborted += self.processor.abort_requests([name], internal)
+
+
+class Connection(asyncio.Transport):
+    """Sends events through FastAPI and uvicorn, and keeps what they write."""
+
+    def __init__(self, events, middleware=()):
+        super().__init__()
+        unsent = [events]
+
+        async def respond(request):
+            return StreamingResponse(unsent.pop(), media_type="text/event-stream")
+
+        self.received, self.direct_writes, self._is_closed = bytearray(), 0, False
+        self._state = ServerState()
+        app = FastAPI(middleware=middleware, openapi_url=None)
+        app.add_route("/", respond)
+        self.protocol = HttpToolsProtocol(Config(app, log_config=None, ws="none"), self._state, {})
+        self.protocol.access_log = False
+        self.protocol.connection_made(self)
+        # The CORS middleware wraps a response only if the request has an origin.
+        self.protocol.data_received(b"GET / HTTP/1.1\r\nHost: test\r\nOrigin: null\r\n\r\n")
+
+    async def events(self):
+        """Waits for the response to end."""
+        await asyncio.wait_for(asyncio.gather(*self._state.tasks), 20)
+        socket = SimpleNamespace(makefile=lambda _: io.BytesIO(self.received))
+        return trial.read_events(socket)
+
+    def write(self, data):
+        if self._is_closed:
+            raise RuntimeError("the transport is closed")  # as uvloop's does
+        self.direct_writes += asyncio.current_task() is None
+        self.received += data
+
+    def close(self):
+        self._is_closed = True
+
+    def is_closing(self):
+        return self._is_closed
+
+    def pause_reading(self):
+        pass
+
+    resume_reading = pause_reading
+
+
+async def read(events):
+    return [event async for event in events]
+
+
+def replayed(frontend, route, ids, finish=FinishReason.STOP, group=1, over_http=True, **options):
+    """The events of one reply."""
+
+    async def main():
+        events = frontend.stream(route, **options)
+        reader = asyncio.create_task(Connection(events).events() if over_http else read(events))
+        for at in range(0, len(ids), group):
+            await settle()
+            reason = finish if at + group >= len(ids) else None
+            frontend.step([EngineCoreOutput("r", ids[at : at + group], finish_reason=reason)])
+        return parsed(await reader)
+
+    return asyncio.run(main())
 
 
 def parsed(events):
     """The events' JSON, without what differs from run to run."""
-    *events, done = [event.strip("\n").removeprefix("data: ") for event in events]
-    assert done == "[DONE]"
-    chunks = [json.loads(event) for event in events]
-    for chunk in chunks:
-        chunk.pop("created", None)
-        for choice in chunk.get("choices", ()):
-            for call in choice.get("delta", {}).get("tool_calls", ()):
-                if call.get("id"):
-                    call["id"] = "random"
+
+    def steady(fields):
+        fields.pop("created", None)
+        if fields.get("type") in ("function", "tool_use") and fields.get("id"):
+            fields["id"] = "random"
+        if fields.get("signature"):
+            fields["signature"] = "random"
+        return fields
+
+    pairs = [event.strip("\n").split("data: ", 1) for event in events]
+    if not pairs[0][0]:
+        assert pairs.pop() == ["", "[DONE]"]
+    chunks = [json.loads(data, object_hook=steady) for _, data in pairs]
+    for (kind, _), chunk in zip(pairs, chunks, strict=True):
+        assert kind == (f"event: {chunk['type']}\n" if "type" in chunk else "")
     return chunks

@@ -3,9 +3,8 @@
 from typing import Any
 
 from detok.integrations._common._hooks import Patch
+from detok.integrations.vllm._decoders import LogprobDecoder, RequestDetokenizer
 from detok.integrations.vllm._log import log
-from detok.integrations.vllm._logprobs import LogprobDecoder
-from detok.integrations.vllm._request import RequestDetokenizer
 from detok.integrations.vllm._tables import Tables, tables_for
 
 
@@ -42,12 +41,12 @@ def logprob_patches() -> list[Patch]:
             return tokenizer.strings(token_ids)
         return stock_strings(tokenizer, token_ids)
 
-    def decode_rows(self: Any, token_ids: Any, logprobs_source: Any) -> Any:
+    def decode_rows(self: Any, token_ids: Any, *args: Any, **kwargs: Any) -> Any:
         if type(self.tokenizer) is LogprobDecoder:
             decoded = self.tokenizer.final_strings(token_ids.tolist())
             if decoded is not None:
                 return decoded
-        return stock_rows(self, token_ids, logprobs_source)
+        return stock_rows(self, token_ids, *args, **kwargs)
 
     patches: list[Patch] = [
         (logprobs.LogprobsProcessor, "from_new_request", staticmethod(new_processor)),

@@ -1,6 +1,7 @@
 """Turns the hooks on in the process that decodes: the one that makes an `OutputProcessor`."""
 
 import functools
+import importlib
 import multiprocessing
 import re
 import sys
@@ -8,13 +9,12 @@ from typing import Any
 
 import vllm
 
-from detok.integrations._common._hooks import Hook, Outcome, Patch, Unfit, turn_on
-from detok.integrations.vllm import _decoding, _serving, _socket, _trials
+from detok.integrations._common._hooks import Hook, Outcome, Unfit, turn_on
+from detok.integrations.vllm import _decoding, _lane, _pairing, _streams, _trials
 from detok.integrations.vllm._log import log
 from detok.integrations.vllm._tables import tables_for
 
-OLDEST = (0, 32)
-OLDEST_FOR_EVENTS = (0, 35)
+OLDEST = (0, 34)
 
 outcome: Outcome | None = None
 
@@ -22,7 +22,7 @@ outcome: Outcome | None = None
 @functools.cache
 def install() -> None:
     try:
-        _require(OLDEST)
+        _require_oldest()
         from vllm import envs
         from vllm.v1.engine.output_processor import OutputProcessor
     except (Unfit, ImportError, AttributeError) as error:
@@ -30,6 +30,10 @@ def install() -> None:
     if getattr(envs, "VLLM_USE_RUST_FRONTEND", False) and multiprocessing.parent_process() is None:
         why = "VLLM_USE_RUST_FRONTEND is set, so the plugin is idle in `vllm serve`"
         log.left_to_stock("serving", why)
+    try:
+        importlib.import_module("detok.integrations.vllm._parser").register()
+    except Exception as error:  # a release that nobody tested may fail in any way
+        log.left_to_stock("parsing", error)
     stock_init = OutputProcessor.__init__
 
     @functools.wraps(stock_init)
@@ -51,28 +55,25 @@ def set_up() -> Outcome:
 
 
 def hooks() -> list[Hook]:
-    text = Hook("output text", _decoding.text_patches, _trials.text)
-    found = [text, Hook("logprob strings", _decoding.logprob_patches, _trials.logprobs)]
+    found = [
+        Hook("output text", _decoding.text_patches, _trials.text),
+        Hook("logprob strings", _decoding.logprob_patches, _trials.logprobs),
+    ]
     if "vllm.v1.engine.async_llm" not in sys.modules:
         return found  # an offline `LLM` streams no events, and need not import the server
-    relay = Hook("relayed outputs", _relay_patches, _trials.text, needs=(text.name,))
-    needs = (relay.name,)
-    chat = Hook("chat events", _serving.chat_patches, _trials.chat, needs)
-    completions = Hook("completion events", _serving.completion_patches, _trials.completions, needs)
-    sockets = Hook("socket writes", _socket.patches, _trials.socket_writes, (chat.name,))
-    return [*found, relay, chat, completions, sockets]
+    return [
+        *found,
+        Hook("parser input", _pairing.patches, _trials.pairing),
+        Hook("chat events", _streams.chat_patches, _trials.chat),
+        Hook("completion events", _streams.completion_patches, _trials.completions),
+        Hook("Messages events", _streams.messages_patches, _trials.messages),
+        Hook("the fast lane", _lane.patches, _trials.lane, needs=("chat events",)),
+        Hook("lane logprobs", _lane.logprob_patches, _trials.lane_logprobs, ("the fast lane",)),
+    ]
 
 
-def _relay_patches() -> list[Patch]:
-    _require(OLDEST_FOR_EVENTS)
-    return _serving.relay_patches()
-
-
-def release() -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", vllm.__version__)[:2]))
-
-
-def _require(oldest: tuple[int, int]) -> None:
+def _require_oldest() -> None:
+    release = tuple(map(int, re.findall(r"\d+", vllm.__version__)[:2]))
     # A build from a checkout with no tags calls itself 0.1 or "dev": the trials judge it.
-    if (0, 1) < release() < oldest:
-        raise Unfit(f"it needs vLLM {oldest[0]}.{oldest[1]}, and this is {vllm.__version__}")
+    if (0, 1) < release < OLDEST:
+        raise Unfit(f"it needs vLLM {OLDEST[0]}.{OLDEST[1]}, and this is {vllm.__version__}")

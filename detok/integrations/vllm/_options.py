@@ -23,26 +23,34 @@ _KNOWN = frozenset(
 _MOST_LOGPROBS = 64  # finding an id that comes twice in a row takes quadratic time
 
 
-def chat_is_known(serving: Any, request: Any) -> bool:
+def top_logprobs(request: Any) -> int | None:
+    """How many alternatives a chat or completion request wants, or None for no logprobs."""
+    if "messages" not in type(request).model_fields:
+        return request.logprobs  # type: ignore[no-any-return]
+    return (request.top_logprobs or 0) if request.logprobs else None
+
+
+def chat_is_known(given: dict[str, Any]) -> bool:
+    """`given` has the arguments of stock's generator."""
+    request = given["request"]
     # To hide the reasoning, stock also hides ids and logprobs.
-    hides = serving.parser_cls is not None and not request.include_reasoning
-    if hides and (request.logprobs or request.return_token_ids):
-        return False
-    return _is_known(serving, request, (request.top_logprobs or 0) if request.logprobs else None)
+    hides = given["self"].parser_cls is not None and not request.include_reasoning
+    return not (hides and (request.logprobs or request.return_token_ids)) and _is_known(given)
 
 
-def completion_is_known(serving: Any, request: Any) -> bool:
-    return _is_known(serving, request, request.logprobs)
+def completion_is_known(given: dict[str, Any]) -> bool:
+    return given["num_prompts"] == 1 and not given["request"].echo and _is_known(given)
 
 
-def _is_known(serving: Any, request: Any, logprobs: int | None) -> bool:
+def _is_known(given: dict[str, Any]) -> bool:
+    serving, request = given["self"], given["request"]
     if serving.enable_log_outputs or serving.enable_per_request_metrics:
         return False
-    if logprobs is not None:
+    if (top := top_logprobs(request)) is not None:
         as_ids = request.return_tokens_as_token_ids
         if serving.return_tokens_as_token_ids if as_ids is None else as_ids:
             return False
-        if not 0 <= logprobs <= _MOST_LOGPROBS:
+        if not 0 <= top <= _MOST_LOGPROBS:
             return False
     return not _sets_unknown(request) and not _sets_unknown(request.stream_options)
 

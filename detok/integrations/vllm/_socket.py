@@ -1,78 +1,78 @@
-"""Finds a response's socket, so that one callback can write the events of a whole step.
+"""Says whether a response may be written straight to its socket, past the middleware.
 
-That saves waking each response's task, and the middleware between it and uvicorn. So it is done
-only when all of that middleware is known to pass a body on untouched and unseen.
+It may if uvicorn calls the app itself, and each middleware is either one that vLLM installs, which
+looks at no body, or is seen to hand on the very `send` that it was given.
 """
 
-import functools
-import inspect
-from types import FrameType
 from typing import Any
 
 from detok.integrations._common._hooks import Patch
 from detok.integrations.vllm._log import log
 
-_PASS_BODIES_ON = {
-    "starlette._exception_handler.wrap_app_handling_exceptions.<locals>.wrapped_app.<locals>.sender",
-    "starlette.middleware.cors.CORSMiddleware.send",
-    "starlette.middleware.errors.ServerErrorMiddleware.__call__.<locals>._send",
-    "prometheus_fastapi_instrumentator.middleware."
-    "PrometheusInstrumentatorMiddleware.__call__.<locals>.send_wrapper",
-    "vllm.entrypoints.serve.middleware.x_request_id."
-    "XRequestIdMiddleware.__call__.<locals>.send_with_request_id",
-}
+_CYCLE, _SEND, _WRAPPER = "detok.cycle", "detok.send", "detok.wrapper"
+_PASS_BODIES_ON = ("vllm.", "starlette.middleware.cors", "prometheus_fastapi_instrumentator.")
 
 
-class Sockets:
-    @staticmethod
-    def find(reader: FrameType) -> Any:
-        """uvicorn's `RequestResponseCycle` behind the frame that reads a response's events.
-
-        It is always None until `patches` are applied.
-        """
+def cycle_of(scope: dict[str, Any], receive: Any) -> Any:
+    """uvicorn's `RequestResponseCycle` for a request, or None if the way to it is not clear."""
+    cycle = scope.get(_CYCLE)
+    if _WRAPPER in scope:
+        log.left_to_stock("socket writes", f"responses go through {scope[_WRAPPER]}")
+    elif cycle is None or getattr(receive, "__self__", None) is not cycle:
+        log.left_to_stock("socket writes", "the app is not served by uvicorn with httptools alone")
+    else:
+        return cycle
+    return None
 
 
 def patches() -> list[Patch]:
-    from starlette.responses import StreamingResponse
+    from fastapi import FastAPI
+    from starlette.middleware import Middleware
     from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
-    stream_response = StreamingResponse.stream_response.__code__
-    uvicorn_send = RequestResponseCycle.send
+    stock, stock_build = FastAPI.__call__, FastAPI.build_middleware_stack
 
-    def find(reader: FrameType) -> Any:
-        if reader.f_code is not stream_response:
-            return None
-        send = reader.f_locals["send"]
-        while getattr(send, "__func__", None) is not uvicorn_send:
-            if (inner := _next_send(send)) is None:
-                log.left_to_stock("socket writes", f"responses go through {_name_of(send)}")
-                return None
-            send = inner
-        return send.__self__ if send.__self__.chunked_encoding else None
+    def watched(layer: Any) -> list[Any]:
+        name = f"{layer.cls.__module__}.{getattr(layer.cls, '__qualname__', layer.cls)}"
+        if name.startswith(_PASS_BODIES_ON) and not layer.kwargs.get("body_handlers"):
+            return [layer]
+        return [Middleware(_note_send), layer, Middleware(_compare_send, name)]
 
-    return [(Sockets, "find", staticmethod(find))]
+    def build(self: Any) -> Any:
+        layers = self.user_middleware
+        self.user_middleware = [each for layer in layers for each in watched(layer)]
+        try:
+            stack = stock_build(self)
+        finally:
+            self.user_middleware = layers
+        self.state.detok_stack = stack
+        return stack
+
+    async def call(self: Any, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        self.middleware_stack = self.middleware_stack or self.build_middleware_stack()
+        cycle = getattr(send, "__self__", None)
+        is_watched = self.middleware_stack is getattr(self.state, "detok_stack", None)
+        scope[_CYCLE] = cycle if is_watched and type(cycle) is RequestResponseCycle else None
+        try:
+            await stock(self, scope, receive, send)
+        finally:
+            scope.pop(_CYCLE, None)  # the cycle holds the scope
+
+    return [(FastAPI, "__call__", call), (FastAPI, "build_middleware_stack", build)]
 
 
-def _function_of(send: Any) -> Any:
-    function = send.func if isinstance(send, functools.partial) else send
-    return getattr(function, "__func__", function)
+def _note_send(app: Any) -> Any:
+    async def note(scope: dict[str, Any], receive: Any, send: Any) -> None:
+        scope[_SEND] = id(send)
+        await app(scope, receive, send)
+
+    return note
 
 
-def _name_of(send: Any) -> str:
-    function = _function_of(send)
-    if not inspect.isfunction(function):
-        return f"{type(function).__module__}.{type(function).__qualname__}"
-    # These names are those of the real function, under any `wraps`.
-    return f"{function.__globals__.get('__name__')}.{function.__code__.co_qualname}"
+def _compare_send(app: Any, name: str) -> Any:
+    async def compare(scope: dict[str, Any], receive: Any, send: Any) -> None:
+        if scope.get(_SEND) != id(send):
+            scope[_WRAPPER] = name
+        await app(scope, receive, send)
 
-
-def _next_send(send: Any) -> Any:
-    """The `send` that this one calls, if that is all it does with a body."""
-    if _name_of(send) not in _PASS_BODIES_ON:
-        return None
-    if isinstance(send, functools.partial):
-        return send.keywords.get("send")
-    function = _function_of(send)
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    # The metrics middleware has a second function of the same name, which collects the body.
-    return cells["send"].cell_contents if "send" in cells and "body" not in cells else None
+    return compare

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import detok
-from detok.integrations._common._json import LogprobEntries
+from detok._wire.writers import LogprobEntries
 from detok.integrations.vllm._log import log
 
 # Where a `decode` that only calls the Rust backend may be defined. The last is vLLM's thread pool.
@@ -40,13 +40,19 @@ class Tables:
 
     @functools.cached_property
     def logprob_entries(self) -> LogprobEntries:
-        """`logprob_strings` as the JSON of chat logprobs."""
+        """`logprob_strings` for the writer of logprobs."""
         strings = self.logprob_strings
-        return LogprobEntries(lambda id: (strings[id], strings[id].encode(errors="replace")))
+
+        def describe(id: int) -> tuple[str, bytes] | None:
+            string = strings[id] if 0 <= id < len(strings) else ""
+            return None if string.endswith("\ufffd") else (string, string.encode(errors="replace"))
+
+        return LogprobEntries(describe)
 
 
 _by_tokenizer: weakref.WeakKeyDictionary[Any, Tables | None] = weakref.WeakKeyDictionary()
 _by_content: weakref.WeakValueDictionary[Hashable, Tables] = weakref.WeakValueDictionary()
+_parser_vocabs: weakref.WeakKeyDictionary[Any, detok.Vocab] = weakref.WeakKeyDictionary()
 
 
 def tables_for(tokenizer: Any) -> Tables | None:
@@ -65,6 +71,26 @@ def tables_for(tokenizer: Any) -> Tables | None:
         return None
 
 
+def parser_vocab(tokenizer: Any) -> detok.Vocab:
+    """A format needs to know the added tokens, and unlike the text it runs on either kernel."""
+    if tokenizer not in _parser_vocabs:
+        tables = tables_for(tokenizer)
+        vocab = tables.vocab if tables is not None and tables.on_fast_path else None
+        is_mistral = type(tokenizer).__module__ == "vllm.tokenizers.mistral"
+        _parser_vocabs[tokenizer] = vocab or detok.load(
+            tokenizer.tokenizer if is_mistral else tokenizer
+        )
+    return _parser_vocabs[tokenizer]
+
+
+def _backend(tokenizer: Any) -> Any:
+    """The `tokenizers.Tokenizer`. fastokens puts a stand-in there, which can write itself out."""
+    from tokenizers import Tokenizer
+
+    backend = tokenizer._tokenizer
+    return backend if isinstance(backend, Tokenizer) else Tokenizer.from_str(backend.to_str())
+
+
 def _content(tokenizer: Any) -> Hashable:
     """A key that copies of a tokenizer share, and tokenizers that decode differently do not."""
     from vllm.v1.engine.detokenizer import uses_fast_detokenizer
@@ -72,7 +98,7 @@ def _content(tokenizer: Any) -> Hashable:
     if _is_tekken(tokenizer):
         settings: Hashable = (tuple(tokenizer.all_special_tokens), hash(tuple(_bytes(tokenizer))))
     elif uses_fast_detokenizer(tokenizer) and not _decode_overrides(tokenizer):
-        backend = tokenizer._tokenizer
+        backend = _backend(tokenizer)
         settings = (
             hash(frozenset(backend.get_vocab().items())),
             repr(sorted(backend.get_added_tokens_decoder().items())),
@@ -98,10 +124,11 @@ def _build(tokenizer: Any) -> Tables:
     vocab, plain, respells = None, False, False
     if fast:
         # vLLM streams with the backend, so no cleanup or override of transformers applies.
-        vocab = detok.load(tokenizer._tokenizer)
+        backend = _backend(tokenizer)
+        vocab = detok.load(backend)
         if vocab.kernel == "table":
             plain = not _decode_overrides(tokenizer) and not _cleans_up(tokenizer)
-            added = tokenizer._tokenizer.get_added_tokens_decoder()
+            added = backend.get_added_tokens_decoder()
             respells = vocab.token_texts(list(added)) != [token.content for token in added.values()]
         else:
             vocab = None

@@ -7,20 +7,23 @@ and a stop string has one character, so stock holds nothing back for it.
 import asyncio
 import functools
 import json
-from collections.abc import AsyncGenerator, Callable, Coroutine
+import tempfile
+from collections.abc import AsyncGenerator, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from detok.integrations._common._hooks import Unfit
-from detok.integrations.vllm._logprobs import LogprobDecoder
-from detok.integrations.vllm._request import RequestDetokenizer
-from detok.integrations.vllm._rig import Connection, Rig, new_processor, new_request, settle
+from detok.integrations.vllm import _trial_server as server
+from detok.integrations.vllm._decoders import LogprobDecoder, RequestDetokenizer
+from detok.integrations.vllm._streams import streams
 
 _OUTPUT = '<think>Hm, é.</think>A "b"\n<|end|>龘 c! d'
 _CALL = '<tool_call>\n{"name": "f", "arguments": {"a": "é b"}}\n</tool_call>'
+_CALLS = f"<think>Hm.</think>Let me see.{_CALL}\n{_CALL}"
 _TOOLS = [{"type": "function", "function": {"name": "f"}}]
 _GROUP_SIZES = (1, 1, 1, 3, 1, 2)
 _USAGE = {"include_usage": True, "continuous_usage_stats": True}
+_VARY_BY_CHANCE = ("id", "created", "signature")
 _MOST_SECONDS = 60
 _BYPASSED = "vLLM does not call it"
 
@@ -45,57 +48,49 @@ def logprobs(patched: bool) -> object:
     return outputs
 
 
+def pairing(patched: bool) -> object:
+    """With the hook, text that comes late for a stop string parses as if there were none."""
+    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+
+    request = ChatCompletionRequest(messages=[], stop=["m?"] * patched)
+    parser = server.parsers(_tokenizer(), "deepseek_r1", None)["parser_cls"](_tokenizer())
+    texts = ["<think>", "H", *(["", "m</think>"] if patched else ["m", "</think>"]), "A"]
+    deltas = [
+        parser.parse_delta(text, [id], request, prompt_token_ids=[0], finished=text == "A")
+        for text, id in zip(texts, _tokenizer().encode("".join(texts)), strict=True)
+    ]
+    fields = ("reasoning", "content")
+    return ["".join(getattr(delta, name, None) or "" for delta in deltas) for name in fields]
+
+
 def chat(patched: bool) -> object:
     detailed: dict[str, Any] = {"logprobs": True, "top_logprobs": 2, "return_token_ids": True}
-    reasons = {"reasoning_parser": "deepseek_r1"}
-    calls = {"tool_parser": "hermes", "enable_auto_tools": True}
     return [
-        _stream(patched, Rig.chat, stop=["!"], stream_options={"include_usage": True}),
-        _stream(patched, Rig.chat, **detailed, stream_options=_USAGE, n=2),
-        _stream(patched, Rig.chat, reasons, stream_options=_USAGE),
-        _stream(patched, Rig.chat, reasons, include_reasoning=False),
-        _stream(patched, Rig.chat, calls, f"Let me see.{_CALL}\n{_CALL}", tools=_TOOLS),
+        _events(patched, "chat", echo=True, stream_options={"include_usage": True}),
+        _events(patched, "chat", **detailed, stream_options=_USAGE, n=2),
+        _events(patched, "chat", _CALLS, tools=_TOOLS, stream_options=_USAGE),
+        _events(patched, "chat", _CALLS, tools=_TOOLS, include_reasoning=False),
     ]
 
 
 def completions(patched: bool) -> object:
-    detailed: dict[str, Any] = {
-        "logprobs": 2,
-        "return_token_ids": True,
-        "stream_options": _USAGE,
-        "n": 2,
-    }
     return [
-        _stream(patched, Rig.completion, stop=["!"], echo=True, stream_interval=2),
-        _stream(patched, Rig.completion, **detailed),
+        _events(patched, "completions", stream_options={"include_usage": True}),
+        _events(patched, "completions", logprobs=0, return_token_ids=True, n=2),
+        _events(patched, "completions", logprobs=2, stream_options=_USAGE),
     ]
 
 
-def socket_writes(patched: bool) -> object:
-    async def run() -> object:
-        rig = Rig(_tokenizer())
-        connection = Connection(rig.chat("trial", [0]), _middleware())
-        await _replay(rig, _OUTPUT, with_logprobs=False)
-        if patched and not connection.writes_outside_tasks:
-            raise Unfit("the way from a response to its socket is not of a known form")
-        return _parsed(await connection.events())
-
-    return _in_own_loop(run())
+def messages(patched: bool) -> object:
+    return [_events(patched, "messages"), _events(patched, "messages", _CALLS, tools=_TOOLS)]
 
 
-def _middleware() -> list[Any]:
-    """What vLLM's server wraps a response in."""
-    from prometheus_fastapi_instrumentator.middleware import PrometheusInstrumentatorMiddleware
-    from starlette.middleware import Middleware
-    from starlette.middleware.cors import CORSMiddleware
-    from vllm.entrypoints.serve.middleware.x_request_id import XRequestIdMiddleware
+def lane(patched: bool) -> object:
+    return _in_own_loop(_two_requests(patched, {"stop": ["!"]}))
 
-    return [
-        Middleware(XRequestIdMiddleware),
-        Middleware(CORSMiddleware, allow_origins=["*"]),
-        # Its default instruments would count the trial in the server's metrics.
-        Middleware(PrometheusInstrumentatorMiddleware, instrumentations=[lambda info: None]),
-    ]
+
+def lane_logprobs(patched: bool) -> object:
+    return _in_own_loop(_two_requests(patched, {"logprobs": True, "top_logprobs": 2}))
 
 
 @functools.cache
@@ -109,90 +104,138 @@ def _tokenizer() -> Any:
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
     backend.add_tokens(["<think>", "</think>"])
-    return TokenizersBackend(tokenizer_object=backend, eos_token="<|end|>")
+    with tempfile.TemporaryDirectory() as folder:  # fastokens takes over only what is loaded
+        TokenizersBackend(tokenizer_object=backend, eos_token="<|end|>").save_pretrained(folder)
+        return TokenizersBackend.from_pretrained(folder)
 
 
-def _steps(name: str, output: str, with_logprobs: bool) -> list[Any]:
+def _groups(output: str) -> Iterator[tuple[list[int], bool]]:
+    """Each step's ids, and whether it is the last."""
+    left, count = _tokenizer().encode(output), 0
+    while left:
+        size = _GROUP_SIZES[count % len(_GROUP_SIZES)]
+        ids, left, count = left[:size], left[size:], count + 1
+        yield ids, not left
+
+
+def _rivals(id: int) -> list[int]:
+    return [id, id - id % 2, (id + 1) % 256]
+
+
+def _engine_steps(name: str, output: str, with_logprobs: bool) -> Iterator[tuple[Any, Any]]:
     import numpy as np
     from vllm.v1.engine import EngineCoreOutput, FinishReason
     from vllm.v1.outputs import LogprobsLists
 
-    left, steps = _tokenizer().encode(output), list[Any]()
-    while left:
-        size = _GROUP_SIZES[len(steps) % len(_GROUP_SIZES)]
-        ids, left = left[:size], left[size:]
-        finish = None if left else FinishReason.LENGTH
-        steps.append(EngineCoreOutput(name, ids, finish_reason=finish))
-        if with_logprobs:
-            rows = np.array([[id, id - id % 2, (id + 100) % 256] for id in ids], np.int32)
-            values = (rows / -7).astype(np.float32)
-            steps[-1].new_logprobs = LogprobsLists(rows, values, np.ones(len(ids), np.int32))
-    return steps
+    for ids, is_last in _groups(output):
+        rows = np.array([*map(_rivals, ids)], np.int32)
+        lists = LogprobsLists(rows, (rows / -7).astype(np.float32), np.ones(len(ids), np.int32))
+        step = EngineCoreOutput(name, ids, finish_reason=FinishReason.LENGTH if is_last else None)
+        yield step, lists if with_logprobs else None
 
 
 def _decode(kind: str, **options: Any) -> tuple[Any, list[str]]:
     from vllm.sampling_params import RequestOutputKind, SamplingParams
 
     params = SamplingParams(output_kind=RequestOutputKind[kind], max_tokens=99, **options)
-    processor = new_processor(_tokenizer(), stats=False)
-    processor.add_request(new_request("trial", [0], params), None)
+    processor = server.new_processor(_tokenizer(), stats=False)
+    processor.add_request(server.new_request("trial", [0], params), None)
     state, results = processor.request_states["trial"], []
-    for step in _steps("trial", _OUTPUT, "logprobs" in options):
-        processed = processor.process_outputs([step])
-        results += [repr(_fields_of(each.outputs[0])) for each in processed.request_outputs]
+    for step in _engine_steps("trial", _OUTPUT, "logprobs" in options):
+        processed = server.process(processor, [step])
+        for each in processed.request_outputs:  # a `CompletionOutput`'s repr leaves fields out
+            [output] = each.outputs
+            results.append(repr([getattr(output, name) for name in output.__dataclass_fields__]))
         results += processed.reqs_to_abort
     return state, results
 
 
-def _fields_of(output: Any) -> list[Any]:
-    """A `CompletionOutput`'s own repr leaves fields out."""
-    return [getattr(output, name) for name in output.__dataclass_fields__]
+def _events(patched: bool, route: str, output: str = _OUTPUT, **options: Any) -> object:
+    """The first tier needs no output processor, so its trials make the outputs themselves."""
+    from vllm import CompletionOutput, RequestOutput
+    from vllm.logprobs import Logprob
+
+    def row(id: int) -> dict[int, Any]:
+        return {each: Logprob(each / -7, 1, f"<{each}>") for each in _rivals(id)}
+
+    async def outputs(request: Any) -> AsyncGenerator[Any, None]:
+        for ids, is_last in _groups(output):
+            for index in range(request.n):
+                rows = [*map(row, ids)] if "logprobs" in options else None
+                completion = CompletionOutput(index, _tokenizer().decode(ids), [*ids], None, rows)
+                completion.finish_reason = "stop" if is_last else None
+                finished = is_last and index == request.n - 1
+                yield RequestOutput("trial", "Hello", [0], None, [completion], finished)
+
+    async def read() -> object:
+        parsers = (
+            server.parsers(_tokenizer(), "deepseek_r1", "hermes") if "tools" in options else {}
+        )
+        events = server.stream_of(route, _tokenizer(), outputs, parsers, **options)
+        if patched and events not in streams:
+            raise Unfit(_BYPASSED)
+        return _parsed([event async for event in events])
+
+    return _in_own_loop(read())
 
 
-def _stream(
-    patched: bool,
-    endpoint: Callable[..., AsyncGenerator[str, None]],
-    server: dict[str, Any] | None = None,
-    output: str = _OUTPUT,
-    **options: Any,
-) -> object:
-    async def read(rig: Rig) -> list[str]:
-        return [event async for event in endpoint(rig, "trial", [0], **options)]
+async def _two_requests(patched: bool, options: dict[str, Any]) -> object:
+    """One can take the lane. The other follows it in each step, and is left to stock."""
+    from vllm.v1.engine.output_processor import RequestOutputCollector
+    from vllm.v1.metrics.stats import IterationStats
 
-    async def run() -> object:
-        rig = Rig(_tokenizer(), **server or {})
-        reader = asyncio.create_task(read(rig))
-        counted = await _replay(rig, output, "logprobs" in options)
-        if patched and not rig.relayed_steps:
-            raise Unfit("stock's events are not of a known form")
-        return _parsed(await reader), counted, rig.aborted
+    processor, queued = server.new_processor(_tokenizer()), []
 
-    return _in_own_loop(run())
+    async def outputs(request: Any) -> AsyncGenerator[Any, None]:
+        name, params = request.request_id, request.to_sampling_params(99, {})
+        queue = RequestOutputCollector(params.output_kind, name)
+        processor.add_request(server.new_request(name, [0], params), None, queue=queue)
+        while True:
+            output = await queue.get()
+            queued.append(name)
+            yield output
+            if output.finished:
+                return
+
+    def stream(name: str, **more: Any) -> Any:
+        return server.stream_of(
+            "chat", _tokenizer(), outputs, {}, request_id=name, **options, **more
+        )
+
+    unknown = {"return_tokens_as_token_ids": True, "routed_experts_prompt_start": 1}
+    async with (
+        server.served(stream("lane")) as (_, first),
+        server.served(stream("stock", **unknown)) as (_, second),
+    ):
+        readers = [asyncio.to_thread(server.read_events, each) for each in (first, second)]
+        reading = asyncio.gather(*readers)
+        while len(processor.request_states) < 2 and not reading.done():
+            await server.settle()
+        replies = {"lane": _OUTPUT, "stock": _OUTPUT.replace(" ", "_")}
+        scripts = [_engine_steps(*reply, "logprobs" in options) for reply in replies.items()]
+        counted = []
+        for time, step in enumerate(zip(*scripts, strict=True)):
+            stats = IterationStats()
+            done = server.process(processor, step, time, stats)
+            counted += [stats.num_generation_tokens, stats.inter_token_latencies_iter]
+            counted += done.reqs_to_abort
+            await server.settle()
+        events = [*map(_parsed, await reading)]
+    if patched and queued.count("lane") > 2:
+        raise Unfit(_BYPASSED)
+    return events, counted
 
 
-async def _replay(rig: Rig, output: str, with_logprobs: bool) -> object:
-    """Returns what vLLM counted for its metrics."""
-    await settle()
-    scripts = [_steps(name, output, with_logprobs) for name in rig.processor.request_states]
-    counted = []
-    for time, outputs in enumerate(zip(*scripts, strict=True)):
-        stats = rig.step([*outputs], time)
-        counted.append((stats.num_generation_tokens, stats.inter_token_latencies_iter))
-        await settle()
-    return counted
+def _parsed(events: list[str]) -> list[object]:
+    def steady(fields: dict[str, Any]) -> dict[str, Any]:
+        if "error" in fields:
+            raise Unfit("the trial's requests fail")
+        return fields | {name: bool(fields[name]) for name in _VARY_BY_CHANCE if name in fields}
 
-
-def _parsed(events: list[str]) -> list[dict[str, Any]]:
-    chunks = [json.loads(event.removeprefix("data: ")) for event in events[:-1]]
-    if not chunks or any("error" in chunk for chunk in chunks):
-        raise Unfit("the trial's requests fail")
-    for chunk in chunks:
-        chunk["created"] = None
-        for choice in chunk["choices"]:
-            for call in choice.get("delta", {}).get("tool_calls") or ():
-                if call.get("id"):
-                    call["id"] = "random"
-    return chunks
+    pairs = [event.strip().split("data: ", 1) for event in events]
+    return [
+        (kind, data == "[DONE]" or json.loads(data, object_hook=steady)) for kind, data in pairs
+    ]
 
 
 def _in_own_loop(work: Coroutine[Any, Any, object]) -> object:

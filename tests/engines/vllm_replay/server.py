@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -18,7 +18,15 @@ from tokenizers import AddedToken, Tokenizer
 
 END = "<|im_end|>"
 MARKERS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
-PARSERS = ["--reasoning-parser=qwen3", "--enable-auto-tool-choice", "--tool-call-parser=hermes"]
+PARSERS = [
+    "--reasoning-parser=qwen3",
+    "--tool-call-parser=qwen3_coder",
+    "--enable-auto-tool-choice",
+]
+DETOK_PARSER = ["--reasoning-parser=detok", "--tool-call-parser=detok", "--enable-auto-tool-choice"]
+CALL = (
+    "<tool_call>\n<function=weather>\n<parameter=city>\n%s\n</parameter>\n</function>\n</tool_call>"
+)
 TOOLS = [
     {
         "type": "function",
@@ -31,9 +39,13 @@ TOOLS = [
 FRONTENDS = {"stock": {}, "detok": {"DETOK_VLLM": "1"}, "rust": {"VLLM_USE_RUST_FRONTEND": "1"}}
 # By default vLLM reports usage and probes an outside address.
 PRIVATE = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1"}
-_TEMPLATE = (
-    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
-    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+# In the manner of Qwen3.5's, which also opens the reasoning.
+TEMPLATE = (
+    "{% if tools %}<|im_start|>system\n{{ tools | tojson }}\nCall them as <tool_call>\n"
+    "<function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n</function>\n</tool_call><|im_end|>\n"
+    "{% endif %}{% for message in messages %}<|im_start|>{{ message.role }}\n"
+    "{{ message.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n<think>\n{% endif %}"
 )
 _OPTIONS = [
     "--served-model-name=replay",
@@ -49,7 +61,7 @@ _OPTIONS = [
 _START_SECONDS = 600
 
 
-def write_model(folder: Path, tokenizer_file: Path) -> Tokenizer:
+def write_model(folder: Path, tokenizer_file: Path, template: str | None = None) -> Tokenizer:
     """A model folder with no weights. Its tokenizer gets Qwen's markers if it lacks them."""
     tokenizer = Tokenizer.from_file(str(tokenizer_file))
     tokenizer.add_special_tokens(["<|im_start|>", END])
@@ -67,7 +79,7 @@ def write_model(folder: Path, tokenizer_file: Path) -> Tokenizer:
     settings = {"tokenizer_class": "TokenizersBackend", "eos_token": END}
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "tokenizer_config.json").write_text(
-        json.dumps({**settings, "chat_template": _TEMPLATE})
+        json.dumps({**settings, "chat_template": template or TEMPLATE})
     )
     return tokenizer
 
@@ -115,7 +127,7 @@ class Server:
                 self.get("/health")
                 return
             time.sleep(0.3)
-        raise RuntimeError(f"vLLM did not start:\n{self.log[-6000:]}")
+        raise RuntimeError(f"vLLM did not start:\n{self.log[-12000:]}")
 
     def end(self) -> None:
         self.process.terminate()
@@ -127,13 +139,13 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(model: Path, frontends: Mapping[str, Sequence[str]]) -> Iterator[list[Server]]:
+def serving(model: Path, *frontends: tuple[str, Sequence[str]]) -> Iterator[list[Server]]:
     """One server for each frontend, with its options, all started at once."""
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="detok-vllm-")))
         _register_platform(scratch)
         servers = []
-        for frontend, options in frontends.items():
+        for frontend, options in frontends:
             servers.append(Server(model, frontend, options, scratch))
             stack.callback(servers[-1].end)
         for server in servers:

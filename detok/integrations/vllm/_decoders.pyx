@@ -1,16 +1,15 @@
-"""One request's detokenizer, in the shape that vLLM's output processor calls.
+"""One request's text and logprob strings, in the shapes that vLLM's output processor calls.
 
 vLLM looks for a stop string only where the text so far does not end in U+FFFD. To stop on the
 same id, a request with stop strings hands the core its ids in groups that end at such places.
 """
 
+from detok import Detokenizer
+
 cimport cython
 from cpython.list cimport PyList_CheckExact
 from cpython.long cimport PyLong_CheckExact
 from cpython.number cimport PyIndex_Check
-
-from detok._detokenizer cimport Detokenizer, has_finished, lift_min_tokens, tokens_consumed
-from detok._parts._utf8 cimport ends_with_mark
 
 
 cdef extern from "Python.h":
@@ -28,6 +27,10 @@ cdef list untracked_list():
     return items
 
 
+cdef inline bint ends_with_mark(str text) except -1:
+    return len(text) > 0 and text[len(text) - 1] == "\ufffd"
+
+
 cdef bint all_are_ints(list ids) noexcept:
     for id in ids:
         if not PyLong_CheckExact(id):
@@ -38,6 +41,13 @@ cdef bint all_are_ints(list ids) noexcept:
 @cython.final
 cdef class RequestDetokenizer:
     """What is no integer among the ids is passed over: raising would end every request."""
+
+    cdef list _ids
+    cdef object _core, _update, _vocab
+    cdef list _group  # the last ids, which the core has not seen yet
+    cdef list _chunks  # the text, in pieces that are joined on demand
+    cdef Py_ssize_t _min_tokens
+    cdef bint _has_stops, _skips_special, _shows_stop, _resumable, _copies_ids
 
     def __cinit__(
         self,
@@ -59,8 +69,9 @@ cdef class RequestDetokenizer:
             include_stop_str_in_output=include_stop_str_in_output,
             min_tokens=min_tokens,
         )
+        self._update = self._core.update
         self._vocab = vocab
-        self.ids = untracked_list()
+        self._ids = untracked_list()
         self._group = []
         self._chunks = untracked_list()
         self._min_tokens = min_tokens
@@ -73,71 +84,50 @@ cdef class RequestDetokenizer:
     @property
     def output_token_ids(self):
         """As in stock: the live list on vLLM's fast path, a snapshot on its slow one."""
-        return self.ids[:] if self._copies_ids else self.ids
+        return self._ids[:] if self._copies_ids else self._ids
 
     def num_output_tokens(self):
-        return len(self.ids)
+        return len(self._ids)
 
     def update(self, new_token_ids, bint stop_terminated):
         """Take an engine update. Returns the stop string that fired, or None."""
         cdef list ids = new_token_ids if PyList_CheckExact(new_token_ids) else list(new_token_ids)
         # With include_stop_str_in_output, vLLM takes the stop token for text like any other.
-        cdef bint hides_last = stop_terminated and not self._shows_stop and len(ids) > 0
-        if not self._stopped_after:
-            self._decode(ids[:-1] if hides_last else ids)
-        if not self._stopped_after:
-            self.ids.extend(ids)
-            return None
-        self.ids.extend(ids[:self._stopped_after])
-        self._stopped_after = 0
-        return self._core.stop_reason
+        cdef list shown = ids[:-1] if stop_terminated and not self._shows_stop else ids
+        cdef Py_ssize_t taken
+        if not self._has_stops:
+            self._decode(shown if all_are_ints(shown) else list(filter(is_integer, shown)))
+        else:
+            taken = self._scan(shown)
+            if self._core.finished:
+                self._ids.extend(ids[:taken])
+                return self._core.stop_reason
+        self._ids.extend(ids)
+        return None
 
     def get_next_output_text(self, bint finished, bint delta):
-        cdef str text
         # With streaming input, `finished` ends a chunk, and the next may complete a character.
         if finished and not self._resumable:
-            self._add_text(self._core.update(self._group, "length"))
-        if delta:
-            return self.take_text()
-        text = "".join(self._chunks)
-        self._chunks[:] = (text,)
-        return text
-
-    cdef bint advance(self, list ids) except -1:
-        """Takes an update in mid-stream. If a stop string fires, it returns False, and leaves it
-        to `update`, called with the same ids, to report that."""
-        self._decode(ids)
-        if not self._stopped_after:
-            self.ids.extend(ids)
-        return not self._stopped_after
-
-    cdef str take_text(self):
-        """A request that takes deltas never asks for the whole text, so none is kept."""
+            self._chunks.append(self._update(self._group, "length"))
         cdef str text = "".join(self._chunks)
-        self._chunks.clear()
+        del self._chunks[:]
+        if not delta:  # a request that takes deltas never asks for the whole text
+            self._chunks.append(text)
         return text
 
     cdef int _decode(self, list ids) except -1:
-        cdef Py_ssize_t taken
-        if self._has_stops:
-            taken = self._scan(ids)
-            self._stopped_after = taken if has_finished(self._core) else 0
-            return 0
-        if not all_are_ints(ids):
-            ids = [id for id in ids if PyIndex_Check(id)]
-        return self._add_text(self._core.update(ids))
-
-    cdef int _add_text(self, str text) except -1:
+        text = self._update(ids)
         if text:
             self._chunks.append(text)
         return 0
 
     cdef Py_ssize_t _scan(self, list ids) except -1:
         """Decode ids until a stop string fires. Returns how many that took."""
-        cdef Py_ssize_t taken, before = tokens_consumed(self._core)
+        cdef Py_ssize_t taken, before
         if not self._group and all_are_ints(ids) and self._each_ends_whole(ids):
-            self._add_text(self._core.update(ids))
-            return tokens_consumed(self._core) - before
+            before = self._core.num_tokens
+            self._decode(ids)
+            return self._core.num_tokens - before
         for taken, id in enumerate(ids, 1):
             if not PyIndex_Check(id):
                 continue
@@ -146,7 +136,7 @@ cdef class RequestDetokenizer:
                 self._vocab.decode(self._group, self._skips_special)
             ):
                 self._hand_over_group()
-                if has_finished(self._core):
+                if self._core.finished:
                     return taken
         return len(ids)
 
@@ -157,9 +147,63 @@ cdef class RequestDetokenizer:
         return True
 
     cdef int _hand_over_group(self) except -1:
-        if tokens_consumed(self._core) + len(self._group) > self._min_tokens:
+        if self._min_tokens and self._core.num_tokens + len(self._group) > self._min_tokens:
             # vLLM counts a group's text as its last id's, so none of it is within min_tokens.
-            lift_min_tokens(self._core)
-        self._add_text(self._core.update(self._group))
+            self._core._lift_min_tokens()
+        self._decode(self._group)
         self._group = []
         return 0
+
+
+def is_integer(id):
+    return PyIndex_Check(id)
+
+
+@cython.final
+cdef class LogprobDecoder:
+    """Takes the tokenizer's place in one request's `LogprobsProcessor`.
+
+    vLLM still corrects the strings that end in U+FFFD by its own rule, through `decode`.
+    """
+
+    cdef list _strings
+    cdef object _vocab  # None if only the tokenizer knows how it decodes
+    cdef object _tokenizer
+
+    def __cinit__(self, list strings not None, vocab, tokenizer):
+        self._strings = strings
+        self._vocab = vocab
+        self._tokenizer = tokenizer
+
+    def strings(self, list ids not None):
+        """Each id's string. An unknown id's is empty."""
+        cdef list strings = []
+        for id in ids:
+            strings.append(self._string(id))
+        return strings
+
+    def final_strings(self, list rows not None):
+        """The `strings` of all rows in one list, or None if vLLM has to correct any."""
+        cdef list strings = []
+        for row in rows:
+            for id in <list?>row:
+                string = self._string(id)
+                if ends_with_mark(string):
+                    return None
+                strings.append(string)
+        return strings
+
+    def decode(self, list ids not None):
+        """What the tokenizer's `decode` gives, passing over unknown ids."""
+        if self._vocab is not None:
+            return self._vocab.decode(ids, False)
+        try:
+            return self._tokenizer.decode(list(filter(self._is_known, ids)))
+        except Exception:  # a hole in the vocabulary; raising would end every request
+            return ""
+
+    def _is_known(self, id):
+        return 0 <= id < len(self._strings)
+
+    cdef inline str _string(self, id):
+        return self._strings[id] if 0 <= id < len(self._strings) else ""

@@ -1,0 +1,70 @@
+"""Gives vLLM's parsers each id together with its text.
+
+Text that could become a stop string is held back, but its ids are not. A parser that finds its
+markers by their ids, such as `deepseek_r1`, would then lose that text or put it in the wrong field.
+"""
+
+import collections
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from detok import Detokenizer
+from detok.integrations._common._hooks import Patch
+from detok.integrations.vllm._tables import tables_for
+
+
+def patches() -> list[Patch]:
+    from vllm.parser.abstract_parser import DelegatingParser
+
+    stock = DelegatingParser.parse_delta
+
+    @functools.wraps(stock)
+    def parse_delta(
+        self: Any, delta_text: str, delta_token_ids: list[int], request: Any, *args: Any, **kw: Any
+    ) -> Any:
+        if not request.stop:
+            return stock(self, delta_text, delta_token_ids, request, *args, **kw)
+        if not hasattr(self, "_detok_steps"):
+            prompt_ids = args[0] if args else kw.get("prompt_token_ids")
+            self._detok_steps = _HeldSteps(self.model_tokenizer, prompt_ids, request)
+        steps = self._detok_steps.release(delta_text, delta_token_ids, kw["finished"])
+        deltas = [
+            stock(self, text, ids, request, *args, **{**kw, "finished": is_last})
+            for text, ids, is_last in steps
+        ]
+        return functools.reduce(_joined, deltas, None)
+
+    return [(DelegatingParser, "parse_delta", parse_delta)]
+
+
+class _HeldSteps:
+    """Replays the engine's steps as they would have been with no stop string."""
+
+    def __init__(self, tokenizer: Any, prompt_ids: list[int] | None, request: Any) -> None:
+        self._steps: collections.deque[tuple[int, list[int]]] = collections.deque()
+        self._text = ""
+        self._decoder: Detokenizer | None = None
+        if (tables := tables_for(tokenizer)) is not None and tables.vocab is not None:
+            skips = tables.always_skips_special or request.skip_special_tokens is not False
+            self._decoder = Detokenizer(tables.vocab, prompt_ids, skip_special_tokens=skips)
+
+    def release(self, text: str, ids: list[int], ends: bool) -> Iterator[tuple[str, Any, bool]]:
+        """Each step whose text has all come, and whether it is the last."""
+        self._steps.append((len(self._decoder.update(ids) if self._decoder else text), ids))
+        self._text += text
+        while self._steps and (ends or self._steps[0][0] <= len(self._text)):
+            length, ids = self._steps.popleft()
+            if not self._steps:
+                length = len(self._text)
+            text, self._text = self._text[:length], self._text[length:]
+            yield text, ids, ends and not self._steps
+
+
+def _joined(first: Any, second: Any) -> Any:
+    if first is None or second is None:
+        return second if first is None else first
+    for name in ("reasoning", "content", "tool_calls"):
+        if more := getattr(second, name):
+            setattr(first, name, (getattr(first, name) or more[:0]) + more)
+    return first

@@ -1,0 +1,193 @@
+"""vLLM's real output path and HTTP stack with no model: the caller says what each step sampled.
+
+Everything is called by the names of its arguments, so that a release may add or drop one.
+"""
+
+import asyncio
+import contextlib
+import http.client
+import inspect
+import socket
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from typing import Any
+
+
+def call(function: Any, **known: Any) -> Any:
+    """Passes those of `known` that the function takes, and None for what else it requires."""
+    names = [
+        name
+        for name, each in inspect.signature(function).parameters.items()
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        and (name in known or each.default is each.empty)
+    ]
+    return function(**{name: known.get(name) for name in names})
+
+
+def new_processor(tokenizer: Any, stats: bool = True, **options: Any) -> Any:
+    from vllm.v1.engine.output_processor import OutputProcessor
+
+    return call(
+        OutputProcessor, tokenizer=tokenizer, log_stats=stats, collect_stats=stats, **options
+    )
+
+
+def new_request(name: str, prompt_ids: list[int] | None, params: Any, **fields: Any) -> Any:
+    from vllm.v1.engine import EngineCoreRequest
+
+    return call(
+        EngineCoreRequest,
+        request_id=name,
+        prompt_token_ids=prompt_ids and [*prompt_ids],
+        sampling_params=params,
+        arrival_time=0.0,
+        **{"external_req_id": name, **fields},
+    )
+
+
+def step_of(outputs: Sequence[tuple[Any, Any]]) -> dict[str, Any]:
+    """The arguments of `process_outputs` for outputs, each with its `LogprobsLists` or None."""
+    import numpy as np
+    from vllm.v1.outputs import LogprobsLists
+
+    step: dict[str, Any] = {"engine_core_outputs": [output for output, _ in outputs]}
+    scored = [(output, lists) for output, lists in outputs if lists is not None]
+    if scored and hasattr(scored[0][0], "new_logprobs"):
+        for output, lists in scored:
+            output.new_logprobs = lists
+    elif scored:  # a request's rows are found by its place among the outputs
+        counts = [0 if lists is None else len(lists[0]) for _, lists in outputs]
+        arrays = map(np.concatenate, zip(*(lists[:3] for _, lists in scored), strict=True))
+        step["packed_logprobs"] = LogprobsLists(*arrays, np.cumsum([0, *counts]).tolist())
+    return step
+
+
+def process(processor: Any, outputs: Sequence[tuple[Any, Any]], *args: Any, **kwargs: Any) -> Any:
+    step = step_of(outputs)
+    return processor.process_outputs(step.pop("engine_core_outputs"), *args, **step, **kwargs)
+
+
+def stream_of(
+    route: str,
+    tokenizer: Any,
+    outputs: Callable[[Any], Any],
+    server: dict[str, Any],
+    **options: Any,
+) -> AsyncGenerator[str, None]:
+    """A streamed response on "chat", "completions" or "messages", to `outputs(request)`.
+
+    `server` has the serving object's attributes. Any other is None, so its option is off.
+    """
+    from vllm.entrypoints.generate.base.protocol import RequestResponseMetadata
+    from vllm.entrypoints.openai.chat_completion import protocol as chat_protocol
+    from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
+
+    messages = [{"role": "assistant", "content": "Hello"}]
+    if route == "completions":
+        from vllm.entrypoints.openai.completion import protocol, serving
+
+        owner = serving.OpenAIServingCompletion
+        generator = namer = owner.completion_stream_generator
+        request = protocol.CompletionRequest(prompt="Hello", stream=True, **options)
+        results = serving.merge_async_iterators(outputs(request))
+    else:
+        owner, namer = OpenAIServingChat, OpenAIServingChat.chat_completion_stream_generator
+        if route == "messages":
+            from vllm.entrypoints.anthropic.serving import AnthropicServingMessages
+
+            owner = AnthropicServingMessages
+            options["stream_options"] = {"include_usage": True, "continuous_usage_stats": True}
+        generator = owner.chat_completion_stream_generator
+        request = chat_protocol.ChatCompletionRequest(messages=messages, stream=True, **options)
+        results = outputs(request)
+
+    def named(**arguments: Any) -> Any:
+        return generator(arguments.pop("self"), **arguments)
+
+    named.__signature__ = inspect.signature(namer)  # type: ignore[attr-defined]
+    events: AsyncGenerator[str, None] = call(
+        named,
+        self=_with_options_off(owner, {"response_role": "assistant", **server}),
+        request=request,
+        result_generator=results,
+        request_id=request.request_id,
+        request_metadata=RequestResponseMetadata(request_id=request.request_id),
+        model_name="model",
+        conversation=messages,
+        tokenizer=tokenizer,
+        engine_inputs=[{"type": "token"}],
+        num_prompts=1,
+        created_time=0,
+    )
+    return events
+
+
+def _with_options_off(owner: Any, attributes: dict[str, Any]) -> Any:
+    """A serving object's constructor needs an engine, but its generators only read its options."""
+
+    def missing(self: Any, name: str) -> None:
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+    serving: Any = object.__new__(type(owner.__name__, (owner,), {"__getattr__": missing}))
+    vars(serving).update(attributes)
+    return serving
+
+
+def parsers(tokenizer: Any, reasoning: str | None, tools: str | None) -> dict[str, Any]:
+    """The attributes of a server that runs with these parsers."""
+    from vllm.parser import ParserManager
+
+    names = {"reasoning_parser_name": reasoning, "tool_parser_name": tools}
+    return {
+        "parser_cls": ParserManager.get_parser(
+            **names, enable_auto_tools=True, tokenizer=tokenizer
+        ),
+        "enable_auto_tools": True,
+        "_include_reasoning_tokens_details": reasoning is not None,
+    }
+
+
+@contextlib.asynccontextmanager
+async def served(
+    events: AsyncGenerator[str, None], middleware: Sequence[Any] = ()
+) -> AsyncIterator[tuple[Any, socket.socket]]:
+    """Sends events through FastAPI and uvicorn. Yields uvicorn's protocol and the client's end."""
+    from fastapi import FastAPI
+    from starlette.responses import StreamingResponse
+    from uvicorn import Config
+    from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+    from uvicorn.server import ServerState
+
+    unsent = [events]
+    del events  # a response that is dropped must be the last to hold them
+
+    async def respond(request: Any) -> Any:
+        return StreamingResponse(unsent.pop(), media_type="text/event-stream")
+
+    app = FastAPI(middleware=middleware, openapi_url=None)
+    app.add_route("/", respond)
+    protocol = HttpToolsProtocol(Config(app, log_config=None, ws="none"), ServerState(), {})
+    protocol.access_log = False
+    ours, theirs = socket.socketpair()
+    with theirs:
+        transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
+            lambda: protocol, ours
+        )
+        try:
+            theirs.sendall(b"GET / HTTP/1.1\r\nHost: trial\r\n\r\n")
+            yield protocol, theirs
+        finally:
+            transport.abort()
+
+
+def read_events(connection: socket.socket) -> list[str]:
+    """It blocks until the response ends."""
+    with contextlib.closing(http.client.HTTPResponse(connection)) as response:
+        response.begin()
+        return response.read().decode().split("\n\n")[:-1]
+
+
+async def settle() -> None:
+    """Lets the other tasks do what they can."""
+    for _ in range(8):
+        await asyncio.sleep(0)
