@@ -11,8 +11,9 @@
 #define DETOK_HAS_GIL 1
 #endif
 
+/* Without the empty asm, GCC drops each call of a function that does nothing but prefetch. */
 #if defined(__GNUC__)
-#define DETOK_PREFETCH(address) __builtin_prefetch(address)
+#define DETOK_PREFETCH(address) do { __builtin_prefetch(address); __asm__ volatile(""); } while (0)
 #else
 #define DETOK_PREFETCH(address) ((void)0)
 #endif

@@ -138,6 +138,20 @@ cdef inline int64_t read_item(const char* item, ItemFormat format) noexcept:
     return <int64_t>((value ^ sign_bit) - sign_bit)
 
 
+cdef Py_ssize_t copy_small(
+    int32_t* values, const char* items, Py_ssize_t count, Py_ssize_t stride, ItemFormat format
+) noexcept:
+    """Copies items up to the first that is negative or too big. Returns how many."""
+    cdef Py_ssize_t index
+    cdef int64_t value
+    for index in range(count):
+        value = read_item(items + index * stride, format)
+        if <uint64_t>value > INT32_MAX:
+            return index
+        values[index] = <int32_t>value
+    return count
+
+
 cdef int learn_array(object ids, const Py_buffer* view) except -1:
     global array_type, int32_dtype, int64_dtype
     cdef Array* array = <Array*><PyObject*>ids
@@ -160,20 +174,14 @@ cdef int learn_array(object ids, const Py_buffer* view) except -1:
 cdef int read_small_array(object ids, int32_t* values) noexcept:
     """What `small_ints` does for a list, for a 1-D numpy array of int32 or int64."""
     cdef Array* array = <Array*><PyObject*>ids
-    cdef int index
-    cdef int64_t value
     if type(ids) is not array_type or array.dimensions != 1 or array.shape[0] > INLINE_IDS:
         return -1
     cdef bint wide = array.dtype == <PyObject*>int64_dtype
     if not wide and array.dtype != <PyObject*>int32_dtype:
         return -1
     cdef ItemFormat format = ItemFormat(8 if wide else 4, True, PY_LITTLE_ENDIAN)
-    for index in range(array.shape[0]):
-        value = read_item(array.data + index * array.strides[0], format)
-        if not 0 <= value <= INT32_MAX:
-            return -1
-        values[index] = <int32_t>value
-    return <int>array.shape[0]
+    count = copy_small(values, array.data, array.shape[0], array.strides[0], format)
+    return <int>count if count == array.shape[0] else -1
 
 
 @cython.final
@@ -252,6 +260,7 @@ cdef class IdBatch:
         cdef ItemFormat format = ItemFormat(0, False, PY_LITTLE_ENDIAN)
         cdef Py_ssize_t row, rows, first, index, total, count, stride, row_stride
         cdef int64_t value
+        cdef int32_t* values
         try:
             PyObject_GetBuffer(ids, &view, PyBUF_RECORDS_RO)
         except (BufferError, ValueError) as error:
@@ -278,10 +287,11 @@ cdef class IdBatch:
             for row in range(rows if count else 0):
                 first = self._grow(count)
                 item = <const char*>view.buf + row * row_stride + (total - count) * stride
-                for index in range(count):
+                values = self.values + first
+                for index in range(copy_small(values, item, count, stride, format), count):
                     value = read_item(item + index * stride, format)
                     if -<int64_t>format.is_signed <= value <= INT32_MAX:
-                        self.values[first + index] = <int32_t>value
+                        values[index] = <int32_t>value
                     elif format.is_signed:
                         self._store(first + index, value)
                     else:

@@ -136,6 +136,7 @@ cdef class Slots:
     cdef Py_ssize_t overflow_bytes
     cdef dict special_texts
     cdef dict first_forms
+    cdef bint treats_start_apart  # whether any token is different as the first of a text
 
     def __cinit__(self, spec):
         pieces = tuple(spec.pieces)
@@ -152,6 +153,7 @@ cdef class Slots:
             self._named(id, "character-ending").meta |= ENDS_CHARACTER
         for id in spec.keeps_start:
             self._named(id, "start-keeping").meta |= KEEPS_START
+        self.treats_start_apart = bool(spec.first_forms or spec.keeps_start)
 
     def __dealloc__(self):
         PyMem_Free(self.block)

@@ -1,6 +1,7 @@
 # The cache of whole tokens' strs, which lets the usual step allocate nothing.
 #
-# An id has one place in it. A cached string that was used survives three misses on its place.
+# An id has one place in it. A cached string survives a few misses on its place, and more if it was
+# used, so rare tokens seldom push common ones out.
 #
 # Relies on buffers/filters.pyx and slots.pyx.
 
@@ -15,12 +16,14 @@ cdef extern from "cpython.h":
 
 cdef enum:
     CACHED_STRS = 8192  # a power of two
-    FULL_CREDIT = 3
+    FIRST_CREDIT = 3
+    FULL_CREDIT = 7
     LONGEST_CACHED_BYTES = 20  # which keeps a full cache under 1 MiB
 
 cdef struct CachedStr:
     int32_t id  # -1 while empty
     uint8_t credit  # how many more misses it survives
+    uint8_t length  # of the str, which need not be fetched for that
     uint8_t last_group  # half of its signature
     PyObject* text
 
@@ -36,7 +39,7 @@ cdef inline StrCache* cache_new() except NULL:
     if cache == NULL:
         raise MemoryError()
     for index in range(CACHED_STRS):
-        cache.entries[index] = CachedStr(-1, 0, 0, NULL)
+        cache.entries[index] = CachedStr(-1, 0, 0, 0, NULL)
     for index in range(256):
         cache.group_by_byte[index] = group_of(index)
     return cache
@@ -76,6 +79,6 @@ cdef inline int cache_offer(StrCache* cache, int32_t id, str text, Piece piece) 
         signature = signature_of(piece.data, piece.length, cache.group_by_byte)
         Py_INCREF(text)
         Py_XDECREF(cached.text)
-        cached[0] = CachedStr(id, 0, signature.last_group, <PyObject*>text)
+        cached[0] = CachedStr(id, FIRST_CREDIT, len(text), signature.last_group, <PyObject*>text)
         cache.groups[id & (CACHED_STRS - 1)] = signature.groups
     return 0

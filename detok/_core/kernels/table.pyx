@@ -11,11 +11,19 @@ from detok._record import pack
 from detok._spec import TableSpec
 
 from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, uint32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy, strlen
+
+cdef extern from "cpython.h":
+    void prefetch "DETOK_PREFETCH"(const void* address) noexcept nogil
 
 cdef enum:
     TYPICAL_TOKEN_BYTES = 4
+
+
+cdef inline void prefetch_slot(PyObject* table, int32_t id) noexcept:
+    if <uint32_t>id < (<Table>table).size:
+        prefetch(&(<Table>table).slots[id])
 
 
 cdef inline str plain_text(PyObject* table, int32_t id):

@@ -20,6 +20,9 @@ cdef inline bint run_gather(
 ) noexcept:
     """False if there is no id, one needs care, or the run is full."""
     cdef Copied copied
+    cdef Py_ssize_t index
+    for index in range(1, count):
+        prefetch_slot(table, ids[index])
     copied.end = run.bytes
     cdef Py_ssize_t taken = copy_slots(
         (<Table>table).slots, (<Table>table).size, ids, count, &copied, run.bytes + RUN_BYTES

@@ -19,6 +19,7 @@ cdef struct Graph:
     Pairs* pairs
     uint32_t dense
     uint32_t width
+    bint is_ascii  # whether all its patterns are
     uint8_t classes[256]  # 0 for a byte that is in no pattern
     Starts starts
 

@@ -142,11 +142,13 @@ cdef class Automaton:
         cdef Py_ssize_t pattern, index, width = 1
         cdef Py_ssize_t most_nodes = total + 2  # one more tells where the last one's children end
         cdef const uint8_t* text
+        graph.is_ascii = True
         for pattern in range(len(self.patterns)):
             text = texts[pattern]
             for index in range(self.lengths[pattern]):
                 if not graph.classes[text[index]]:
                     graph.classes[text[index]] = width  # UTF-8 uses 243 values
+                    graph.is_ascii &= text[index] < 0x80
                     width += 1
         cdef Py_ssize_t cells = min(FREE_CELLS + CELLS_PER_BYTE * total, <Py_ssize_t>MOST_CELLS)
         graph.width, graph.dense = width, min(most_nodes, cython.cdiv(cells, width))

@@ -9,12 +9,26 @@ from detok._describe import describe
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.object cimport PyObject
+from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF
 from cpython.sequence cimport PySequence_Fast_ITEMS
 
 cdef enum:
-    ROWS_AHEAD = 8  # a large batch is not in the processor's cache
+    ROWS_AHEAD = 12  # a large batch is not in the processor's cache
+
+
+cdef PyTypeObject* checked_request(object request, Py_ssize_t index) except NULL:
+    if not isinstance(request, Request):
+        raise TypeError(f"requests[{index}] must be a Detokenizer, not {describe(request)}")
+    return Py_TYPE(request)
+
+
+cdef inline void look_ahead(PyObject** requests, Rows batch, Py_ssize_t index) noexcept:
+    cdef Py_ssize_t near = batch.rows[index + ROWS_AHEAD].start
+    cdef Py_ssize_t far = batch.rows[index + 2 * ROWS_AHEAD].start
+    prefetch_request(<Request>requests[index + ROWS_AHEAD])
+    if far < batch.ids.count:
+        prefetch_tokens(<Request>requests[index], batch.ids.values[near], batch.ids.values[far])
 
 
 cdef inline object feed_row(
@@ -45,13 +59,9 @@ def update_batch(requests, ids, offsets=None, *, parts=False):
     cdef Rows batch = Rows.__new__(Rows, ids, offsets)
     cdef Py_ssize_t index, reached = 0, count = len(owned)
     cdef Call* call
+    cdef PyTypeObject* known_type = NULL
     if batch.count != count:
         raise ValueError(f"there are {count} requests but {batch.count} rows of ids")
-    for index in range(count):
-        if not isinstance(<object>each[index], Request):
-            raise TypeError(
-                f"requests[{index}] must be a Detokenizer, not {describe(<object>each[index])}"
-            )
     cdef list deltas = PyList_New(count), ended = []
     result = deltas, ended
     cdef Call* calls = <Call*>PyMem_Malloc(count * sizeof(Call))
@@ -59,13 +69,10 @@ def update_batch(requests, ids, offsets=None, *, parts=False):
         raise MemoryError()
     try:
         for index in range(count):
+            if Py_TYPE(<object>each[index]) != known_type:
+                known_type = checked_request(<object>each[index], index)
             if index + 2 * ROWS_AHEAD < count:
-                prefetch_request(<Request>each[index + 2 * ROWS_AHEAD])
-                if batch.rows[index + ROWS_AHEAD].start < batch.ids.count:
-                    prefetch_token(
-                        <Request>each[index + ROWS_AHEAD],
-                        batch.ids.values[batch.rows[index + ROWS_AHEAD].start],
-                    )
+                look_ahead(each, batch, index)
             with cython.critical_section(<Request>each[index]):
                 call = call_among(<Request>each[index], calls, index)  # it may stand here twice
                 if call == NULL:

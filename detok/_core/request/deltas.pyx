@@ -82,7 +82,7 @@ cdef class Deltas:
 
     cpdef make(self, update):
         cdef FewIds few
-        cdef IdBatch batch
+        cdef IdBatch batch  # owns the ids until the call ends
         cdef Update fed
         ids, reason, logprobs = update, None, None
         if type(ids) is not list and type(ids) is not int and isinstance(ids, self.update_class):

@@ -36,8 +36,8 @@ cdef class Request:
     cdef Stream _stream
 
     # One whole transaction each. `take` is for the writers: see its docstring.
-    cdef str _content_of(self, object ids, object finish_reason)
-    cdef list _parts_of(self, object ids, object finish_reason)
+    cdef object _content_of(self, object ids, object finish_reason)
+    cdef object _parts_of(self, object ids, object finish_reason)
     cdef object take(self, object ids, object finish_reason)
     cdef str open_part(self)
     cdef object open_number(self)

@@ -8,34 +8,6 @@ from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdint cimport int32_t
 
-cdef enum:
-    AS_CONTENT, AS_PARTS, AS_CHUNK
-
-
-cdef inline object transact(Request request, object ids, object finish_reason, int form):
-    cdef FewIds few
-    cdef IdBatch batch = None
-    cdef Update update
-    cdef Call call
-    cdef bint done = False
-    read_few(ids, &few)
-    update = update_of(few.values, few.count, finish_reason)
-    with cython.critical_section(request):
-        begin(request, &call)
-        try:
-            if few.count < 0 and not request._at.finish:
-                batch = batch_of(ids)
-                update = update_of_batch(batch, finish_reason)
-            result = feed(request, &call, &update)
-            if form == AS_CONTENT:
-                result = content_in(request, &call, result)
-            elif form == AS_PARTS:
-                result = parts_in(request, result)
-            done = True
-        finally:
-            end(request, &call, done)
-    return result
-
 
 cdef Markers markers_for(Vocab vocab, prompt, sections, start_in, stop_in, format, tools):
     """The marker stage of a new request, or None if it needs none."""
@@ -48,6 +20,13 @@ cdef Markers markers_for(Vocab vocab, prompt, sections, start_in, stop_in, forma
     if sections is None and start_in is None and type(stop_in) is str and stop_in == CONTENT_NAME:
         return None
     return sections_for(vocab, prompt, sections, start_in, stop_in)
+
+
+cdef inline void skip_start(Stream* stream) noexcept:
+    """Lets the first update take the shortcut, if no token is different at the start of a text."""
+    if stream.table != NULL and not (<Table>stream.table).owner.treats_start_apart:
+        if not stream.state.ring.size:
+            ring_replace(&stream.state.ring, 0)
 
 
 cdef int adopt(
@@ -116,11 +95,11 @@ cdef class Request:
     def __dealloc__(self):
         stream_close(&self._stream)
 
-    cdef str _content_of(self, object ids, object finish_reason):
-        return <str>transact(self, ids, finish_reason, AS_CONTENT)
+    cdef object _content_of(self, object ids, object finish_reason):
+        return transact(self, ids, finish_reason, AS_CONTENT)
 
-    cdef list _parts_of(self, object ids, object finish_reason):
-        return <list>transact(self, ids, finish_reason, AS_PARTS)
+    cdef object _parts_of(self, object ids, object finish_reason):
+        return transact(self, ids, finish_reason, AS_PARTS)
 
     cdef object take(self, object ids, object finish_reason):
         """An update's chunk (see transaction.pyx). A `str` is of `open_part` and `open_number`."""
@@ -170,6 +149,7 @@ cdef class Request:
             if resume is not None:
                 options = options_of(skip, kept, stops, fewest, markers)
                 stop_reason = read_request(resume, source, options, &stream, stops, markers, &at)
+            skip_start(&stream)
             with cython.critical_section(self):
                 claim(self, &call)  # what is replaced may have a finalizer
                 self._at, self._stop_reason = at, stop_reason

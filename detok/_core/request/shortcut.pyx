@@ -5,11 +5,10 @@
 #
 # Relies on kernels/table_run.pyx, stream.pyx and matching/.
 
+from cpython.object cimport PyObject
+from cpython.unicode cimport PyUnicode_GET_LENGTH
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy
-
-cdef extern from "cpython.h":
-    void prefetch "DETOK_PREFETCH"(const void* address) noexcept
 
 cdef struct Step:
     # What `look` found, for `accept`.
@@ -46,68 +45,104 @@ cdef void open_shortcut(Request request) noexcept:
 
 cdef inline str look(Request request, const int32_t* ids, Py_ssize_t count, Step* step):
     """The text of an update, or None if it is not of the usual kind."""
-    if not 0 < count < request._gate.until - request._at.num_tokens:
-        return None
-    if count != 1 or ids[0] < 0 or (request._gate.is_guarded and not is_harmless(request, ids[0])):
-        return look_closely(request, ids, count, step)
-    text = plain_text(request._gate.table, ids[0])
-    if text is not None:
-        step[0] = Step(1, len(text), 0, 0, 0)
-    return text
+    cdef PyObject* cached = glance(request, ids[0], step) if count == 1 else NULL
+    return look_closely(request, ids, count, step) if cached == NULL else <str>cached
+
+
+cdef inline PyObject* glance(Request request, int32_t id, Step* step) noexcept:
+    """The commonest update of all: one token whose str is cached. Borrowed, or NULL."""
+    if request._at.num_tokens + 1 >= request._gate.until or id < 0:
+        return NULL
+    cdef CachedStr* cached = cache_place((<Table>request._gate.table).cache, id)
+    prefetch_slot(request._gate.table, id)  # in case it is not cached
+    if cached.id != id or (request._gate.is_guarded and not is_harmless(request, id)):
+        return NULL
+    cached.credit = FULL_CREDIT
+    step[0] = Step(1, cached.length, 0, 0, 0)
+    return cached.text
 
 
 cdef inline bint is_harmless(Request request, int32_t id) noexcept:
-    """Whether the filters prove, with no scan, that a token starts no stop and no marker."""
+    """Whether the filters prove, with no scan, that a cached token starts no stop and no marker."""
     cdef const Guards* guards = &request._guards
-    cdef StrCache* cache = (<Table>request._gate.table).cache
     if request._at.stops.node or (guards.watch.bits and watches(&guards.watch, id)):
         return False
-    return not guards.starts.firsts or (
-        cache_place(cache, id).id == id
-        and not may_begin(&guards.starts, cached_signature(cache, id))
+    return not guards.starts.firsts or not may_begin(
+        &guards.starts, cached_signature((<Table>request._gate.table).cache, id)
     )
 
 
 cdef str look_closely(Request request, const int32_t* ids, Py_ssize_t count, Step* step):
-    cdef const Guards* guards = &request._guards
-    cdef Text* text = &request._stream.text
-    cdef Py_ssize_t index, held = 0, waiting = 0
-    cdef Scan found = Scan(0, -1, 0)
+    cdef PyObject* table = request._gate.table
     cdef Run run
-    if not run_gather(&run, request._gate.table, ids, count):
+    if not 0 < count < request._gate.until - request._at.num_tokens:
         return None
-    if request._gate.is_guarded:
-        for index in range(count if guards.watch.bits else 0):
-            if watches(&guards.watch, ids[index]):
-                return None
-        if guards.needs_care != NULL and scan(guards.needs_care, 0, run.bytes, 0, run.length).node:
-            return None
-        if guards.stops != NULL:
-            found = scan(guards.stops, request._at.stops.node, run.bytes, 0, run.length)
-            held = hold_at(guards.stops, found.node) if guards.holds_back else 0
-            waiting = request._at.stops.searched
-            if found.match >= 0 or held > waiting + run.length:
-                return None
-    if held or waiting:
+    step.node = step.added = 0
+    if count == 1 and not request._gate.is_guarded and ids[0] >= 0:
+        text = make_plain_text(table, ids[0])
+    elif not run_gather(&run, table, ids, count):
+        return None
+    elif request._gate.is_guarded and not passes_guards(request, ids, count, &run, step):
+        return None
+    elif step.added:
+        return look_with_held(request, count, &run, step)
+    else:
+        text = plain_text(table, ids[0]) if count == 1 else run_text(&run)
+    if text is not None:
+        step.count, step.characters = count, PyUnicode_GET_LENGTH(text)
+    return text
+
+
+cdef inline bint passes_guards(
+    Request request, const int32_t* ids, Py_ssize_t count, const Run* run, Step* step
+) noexcept:
+    """Whether the run ends no stop and touches no marker. Notes what a stop makes it hold."""
+    cdef const Guards* guards = &request._guards
+    cdef Py_ssize_t index, waiting = request._at.stops.searched
+    for index in range(count if guards.watch.bits else 0):
+        if watches(&guards.watch, ids[index]):
+            return False
+    if guards.needs_care != NULL and scan(guards.needs_care, 0, run.bytes, 0, run.length).node:
+        return False
+    if guards.stops == NULL:
+        return True
+    cdef Scan found = scan(guards.stops, request._at.stops.node, run.bytes, 0, run.length)
+    step.node, step.held = found.node, hold_at(guards.stops, found.node) * guards.holds_back
+    step.added = run.length if step.held or waiting else 0
+    return found.match < 0 and step.held <= waiting + run.length
+
+
+cdef inline str look_with_held(Request request, Py_ssize_t count, const Run* run, Step* step):
+    """The run joins the text that is held, past its end, where it is not yet part of it."""
+    cdef Text* text = &request._stream.text
+    cdef Py_ssize_t due = text_length(text) + run.length - step.held
+    if run.length <= SLOT_BYTES:
+        memcpy(text_reserve(text, SLOT_BYTES), run.bytes, SLOT_BYTES)  # a fixed size copies fastest
+    else:
         memcpy(text_reserve(text, run.length), run.bytes, run.length)
-        due = text_slice(text, 0, waiting + run.length - held)
-        step[0] = Step(count, count_characters(run.bytes, run.length), found.node, run.length, held)
-        return due
-    due = plain_text(request._gate.table, ids[0]) if count == 1 else run_text(&run)
-    step[0] = Step(count, len(due), found.node, 0, 0)
-    return due
+    if due and run.is_ascii and request._guards.stops.is_ascii:
+        sent = str_from_ascii(text_bytes(text), due)
+    else:
+        sent = text_slice(text, 0, due)
+    step.count = count
+    step.characters = run.length if run.is_ascii else count_characters(run.bytes, run.length)
+    return sent
 
 
 cdef inline void accept(Request request, const Step* step) noexcept:
     """The table kernel only checks whether the ring is empty, so the ids need not be stored."""
-    cdef Text* text = &request._stream.text
     request._at.num_tokens += step.count
     request._at.characters += step.characters
     request._at.stops.node = step.node
     if step.added:
-        text.end += step.added
-        text_drop(text, text_length(text) - step.held)
-        request._at.stops.searched = step.held
+        accept_held(request, step)
+
+
+cdef void accept_held(Request request, const Step* step) noexcept:
+    cdef Text* text = &request._stream.text
+    text.end += step.added
+    text_drop(text, text_length(text) - step.held)
+    request._at.stops.searched = step.held
 
 
 cdef inline void prefetch_request(Request request) noexcept:
@@ -115,7 +150,11 @@ cdef inline void prefetch_request(Request request) noexcept:
     prefetch(&request._at.stops.searched)
 
 
-cdef inline void prefetch_token(Request request, int32_t id) noexcept:
-    if request._gate.until and 0 <= id < (<Table>request._gate.table).size:
-        prefetch(cache_place((<Table>request._gate.table).cache, id))
-        prefetch(&(<Table>request._gate.table).slots[id])
+cdef inline void prefetch_tokens(Request request, int32_t near, int32_t far) noexcept:
+    """For the ids of two later rows, which are likely to have this request's vocabulary."""
+    cdef CachedStr* cached
+    if request._gate.until:
+        prefetch(cache_place((<Table>request._gate.table).cache, far))
+        cached = cache_place((<Table>request._gate.table).cache, near)
+        prefetch(cached.text)
+        prefetch_slot(request._gate.table, near if cached.id != near else 0)

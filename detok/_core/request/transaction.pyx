@@ -36,6 +36,9 @@ cdef struct Call:
     Saved* saved  # NULL while the request has not changed
     Step step  # a usual update that is still to be accepted, unless its count is 0
 
+cdef enum:
+    AS_CONTENT, AS_PARTS, AS_CHUNK
+
 cdef object END_OF_CALL = TOOL_END
 
 
@@ -73,10 +76,10 @@ cdef inline object feed(Request request, Call* call, const Update* update):
         text = look(request, update.ids, update.count, &call.step)
         if text is not None:
             return text
-    return feed_any(request, call, update)
+    return feed_loop(request, call, update)
 
 
-cdef object feed_any(Request request, Call* call, const Update* update):
+cdef object feed_loop(Request request, Call* call, const Update* update):
     if request._at.finish:
         return ""
     reason = <object>update.reason
@@ -115,17 +118,23 @@ cdef int save(Request request, Call* call) except -1:
 
 cdef inline void end(Request request, Call* call, bint keep) noexcept:
     if call.saved != NULL:
-        if keep:
-            commit(request, call.saved)
-        else:
-            roll_back(request, call.saved)
-        Py_DECREF(<object>call.saved.markers)
-        PyMem_Free(call.saved)
-        request._oversize = None
-        open_shortcut(request)
+        end_saved(request, call.saved, keep)
     elif keep and call.step.count:
         accept(request, &call.step)
     request._call = NULL
+
+
+cdef void end_saved(Request request, Saved* saved, bint keep) noexcept:
+    if keep:
+        commit(request, saved)
+    else:
+        roll_back(request, saved)
+    if request._markers is not None:
+        request._markers.drop_used()
+    Py_DECREF(<object>saved.markers)
+    PyMem_Free(saved)
+    request._oversize = None
+    open_shortcut(request)
 
 
 cdef void commit(Request request, Saved* saved) noexcept:
@@ -133,15 +142,11 @@ cdef void commit(Request request, Saved* saved) noexcept:
     cdef Py_ssize_t taken = text_length(&request._stream.text) if at.finish else at.sent
     at.sent, at.stops.searched = 0, max(at.stops.searched - taken, 0)
     stream_commit(&request._stream, &saved.stream, taken)
-    if request._markers is not None:
-        request._markers.drop_used()
 
 
 cdef void roll_back(Request request, Saved* saved) noexcept:
     request._at, request._markers = saved.at, <Markers>saved.markers
     stream_restore(&request._stream, &saved.stream)
-    if request._markers is not None:
-        request._markers.drop_used()
 
 
 cdef inline Output output_of(Request request) noexcept:
@@ -158,6 +163,10 @@ cdef inline Py_ssize_t tokens_fed(Request request, const Call* call) noexcept:
 cdef inline str content_in(Request request, const Call* call, object chunk):
     if call.saved == NULL:
         return <str>chunk if request._gate.is_content else ""
+    return content_in_any(request, chunk)
+
+
+cdef str content_in_any(Request request, object chunk):
     if type(chunk) is str:
         return <str>chunk if request.open_part() == CONTENT_NAME else ""
     texts = []
@@ -186,3 +195,41 @@ cdef list without_notes(list chunk, bint is_reply):
             repeats |= bool(parts) and parts[-1][0] == section and parts[-1][1] == number
             parts.append(part)
     return joined(parts) if repeats else parts
+
+
+# A whole transaction, for a call that has one update.
+
+cdef inline object transact(Request request, object ids, object finish_reason, int form):
+    cdef FewIds few
+    cdef Step step
+    read_few(ids, &few)
+    with cython.critical_section(request):
+        # Making a str runs no other code, so that needs no claim. Making a list may.
+        if finish_reason is None and request._call == NULL and form != AS_PARTS:
+            text = look(request, few.values, few.count, &step)
+            if text is not None:
+                accept(request, &step)
+                return text if request._gate.is_content or form == AS_CHUNK else ""
+        return transact_claimed(request, ids, &few, finish_reason, form)
+
+
+cdef object transact_claimed(Request request, ids, const FewIds* few, finish_reason, int form):
+    cdef Update update = update_of(few.values, few.count, finish_reason)
+    cdef IdBatch batch = None
+    cdef Call call
+    cdef bint done = False
+    begin(request, &call)
+    try:
+        if few.count < 0 and not request._at.finish:
+            batch = batch_of(ids)
+            update = update_of_batch(batch, finish_reason)
+        if form == AS_PARTS:
+            result = parts_in(request, feed(request, &call, &update))
+        else:
+            result = feed_loop(request, &call, &update)  # the shortcut was tried
+        if form == AS_CONTENT:
+            result = content_in(request, &call, result)
+        done = True
+    finally:
+        end(request, &call, done)
+    return result
