@@ -53,19 +53,19 @@ class ChatEvents(Events):
 
     def message(self) -> dict[str, Any]:
         """What the deltas of the history add up to."""
-        texts: dict[str, list[str]] = {"content": []}
+        texts: dict[str, list[bytes]] = {"content": []}
         calls = []
         for section, call, text, _ in self.history:
             if call is None:
-                texts.setdefault(section, []).append(text)
+                texts.setdefault(section, []).append(text[1:-1])
             else:
                 calls.append(_tool_call(*call, text))
         message: dict[str, Any] = {"role": "assistant"}
-        message.update((field, "".join(pieces)) for field, pieces in texts.items())
+        message.update((field, b'"%b"' % b"".join(pieces)) for field, pieces in texts.items())
         if calls:
-            message.update(content=message["content"] or None, tool_calls=calls)
+            message.update(content=message["content"] if texts["content"] else None, tool_calls=calls)
         return message
 
 
-def _tool_call(id: str, name: str, arguments: str) -> dict[str, Any]:
+def _tool_call(id: str, name: str, arguments: str | bytes) -> dict[str, Any]:
     return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}

@@ -11,17 +11,19 @@ cdef class Events:
     keeps no other state that changes, so `_save` has it all.
 
     `count` is how many parts have closed. `history`, if it is kept, has for each of them its
-    section, its call's id and name or None, its text, and whether it is whole.
+    section, its call's id and name or None, its text as JSON, and whether it is whole.
     """
 
     def __cinit__(self):
+        self.out = JsonWriter.__new__(JsonWriter)
         self.head = self.tail = self.ending = b""
         self.sequence = -1
 
     def __init__(self, JsonWriter out not None, call_id=None, bint keeps_history=False):
         """`call_id(number)` names a call that the model gave no id."""
         self.out, self.call_id = out, call_id
-        self.history = [] if keeps_history else None
+        if keeps_history:
+            self.history, self._kept = [], JsonWriter.__new__(JsonWriter)
 
     def open_text(self, section, number):
         """A protocol starts some text here."""
@@ -41,11 +43,19 @@ cdef class Events:
 
     def event(self, str type not None, **fields):
         """Writes an event that has a name."""
-        fields = {"type": type, **fields}
+        cdef JsonWriter out = self.out
         if self.sequence >= 0:
             fields["sequence_number"] = self.sequence
             self.sequence += 1
-        self.out.raw(b"event: %b\ndata: %b\n\n" % (type.encode(), dumps(fields)))
+        cdef bytes name = type.encode()
+        out.literal(b"event: ")
+        out.raw(name)
+        out.literal(b'\ndata: {"type":"')
+        out.raw(name)
+        out.literal(b'",')
+        out._members(fields)
+        out._end_list(c"}")
+        out.literal(b"\n\n")
 
     def whole_call(self, number, name, arguments):
         self.begin_call(number, name)
@@ -93,15 +103,17 @@ cdef class Events:
         if self.section is None:
             return 0
         if self.history is not None:
-            self.history.append((self.section, self.call, "".join(self._pieces or ()), is_whole))
+            text = b'"%b"' % PyBytes_FromStringAndSize(<char*>self._kept.data, self._kept.length)
+            self.history.append((self.section, self.call, text, is_whole))
+            self._kept = JsonWriter.__new__(JsonWriter)
         self.close_part()
-        self.section, self.call, self._pieces = None, None, None
+        self.section, self.call = None, None
         self.count += 1
         return 0
 
     cpdef int reopen(self) except -1:
         """Takes `ending` off the last event, so that more fields can follow."""
-        if self.out is None or self.out.length < len(self.ending):
+        if self.out.length < len(self.ending):
             raise ValueError("there is no event to add to")
         self.out.length -= len(self.ending)
         return 0
@@ -110,36 +122,31 @@ cdef class Events:
         return number == self._number and section == self.section
 
     cdef inline int _delta(self, str text) except -1:
-        """If this raises, only `out` has changed."""
-        cdef JsonWriter out = self.out
-        if out is None:
-            raise RuntimeError("this writer's __init__ has not run")
-        out.raw(self.head)
-        out.string(text)
-        out.raw(self.tail)
+        """If this raises, nothing has changed."""
+        cdef Py_ssize_t around = len(self.head) + len(self.tail) + len(self.ending) + LONGEST_NUMBER
+        cdef uint8_t* start = write_bytes(self.out._reserve(around + room_for(text)), self.head)
+        cdef uint8_t* end = write_string(start, text)
+        if self._kept is not None:
+            self._kept.put(start + 1, end - start - 2)
+        end = write_bytes(end, self.tail)
         if self.sequence >= 0:
-            out.integer(self.sequence)
-        out.raw(self.ending)
-        if self._pieces is not None:
-            self._pieces.append(text)
-        elif self.history is not None:
-            self._pieces = [text]
+            end = write_digits(end, self.sequence)
+        self.out.length = write_bytes(end, self.ending) - self.out.data
         self.sequence += self.sequence >= 0
         return 0
 
     cdef tuple _save(self):
         return (
             self.head, self.tail, self.sequence, self.section, self._number, self.call,
-            self._own_id, self.count, self._pieces, len(self._pieces or ()),
+            self._own_id, self.count, self._kept, 0 if self._kept is None else self._kept.length,
         )
 
     cdef int _restore(self, tuple saved) except -1:
         (
             self.head, self.tail, self.sequence, self.section, self._number, self.call,
-            self._own_id, self.count, self._pieces, pieces,
+            self._own_id, self.count, self._kept, kept_length,
         ) = saved
-        if self._pieces is not None:
-            del self._pieces[pieces:]
         if self.history is not None:
+            self._kept.length = kept_length
             del self.history[self.count:]
         return 0

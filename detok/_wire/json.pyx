@@ -3,17 +3,23 @@
 # Text stays text. Beside what JSON must escape, so are the characters that some readers take for
 # the end of a line (U+0085, U+2028, U+2029) and lone surrogates, which UTF-8 cannot hold.
 
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from cpython.unicode cimport PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_KIND, PyUnicode_READ
+from cpython.unicode cimport (
+    PyUnicode_DATA,
+    PyUnicode_DecodeUTF8,
+    PyUnicode_GET_LENGTH,
+    PyUnicode_KIND,
+    PyUnicode_READ,
+)
 from libc.math cimport fabs, isfinite, signbit
 from libc.stdint cimport uint32_t
 from libc.string cimport strlen
 
 cdef enum:
     LONGEST_ESCAPE = 6
-    CHARACTERS_AT_ONCE = 1024  # so that a long text does not reserve six times its size
+    LONGEST_UNMEASURED = 1024  # a longer text is measured, so as not to reserve six times its size
     LARGEST_KEPT_BUFFER = 16384
 
 cdef const char* HEX_DIGITS = b"0123456789abcdef"
@@ -45,19 +51,8 @@ cdef class JsonWriter:
 
     cpdef int string(self, str text) except -1:
         """Writes the text in quotes."""
-        cdef Py_ssize_t index, start = 0, end, length = len(text)
-        cdef int kind = PyUnicode_KIND(text)
-        cdef void* characters = PyUnicode_DATA(text)
-        cdef uint8_t* out
-        self.literal(b'"')
-        while start < length:
-            end = min(length, start + CHARACTERS_AT_ONCE)
-            out = self._reserve(LONGEST_ESCAPE * (end - start))
-            for index in range(start, end):
-                out = write_in_string(out, PyUnicode_READ(kind, characters, index))
-            self.length = out - self.data
-            start = end
-        return self.literal(b'"')
+        self.length = write_string(self._reserve(room_for(text)), text) - self.data
+        return 0
 
     cpdef int integer(self, int64_t value) except -1:
         cdef uint8_t* out = self._reserve(LONGEST_NUMBER)
@@ -86,11 +81,7 @@ cdef class JsonWriter:
             return self.string(value if type(value) is str else str.__str__(value))
         if isinstance(value, dict):
             self.literal(b"{")
-            for key, item in (<dict>value).items():
-                self.string(key)
-                self.literal(b":")
-                self.value(item)
-                self.literal(b",")
+            self._members(<dict>value)
             return self._end_list(c"}")
         if isinstance(value, (list, tuple)):
             self.literal(b"[")
@@ -103,7 +94,7 @@ cdef class JsonWriter:
         if isinstance(value, bool):
             return self.literal(b"true") if value else self.literal(b"false")
         if isinstance(value, int):
-            return self.raw(b"%d" % value) if value >> 62 else self.integer(value)
+            return self.integer(value) if -1 < value < 1 << 30 else self.raw(b"%d" % value)
         return self.number(value) if isinstance(value, float) else self.raw(value)
 
     cpdef bytes take(self):
@@ -123,13 +114,24 @@ cdef class JsonWriter:
         return 0
 
     cdef inline int literal(self, const char* json) except -1:
-        return self.put(json, strlen(json))
+        memcpy(self._reserve(strlen(json)), json, strlen(json))  # the compiler knows the length
+        self.length += strlen(json)
+        return 0
 
     cdef inline uint8_t* _reserve(self, Py_ssize_t extra) except NULL:
         """Makes room for `extra` bytes, and returns where they go."""
         if extra >= self._capacity - self.length:
             self._grow(extra)
         return self.data + self.length
+
+    cdef int _members(self, dict members) except -1:
+        """Writes each key and its value, with a comma after it."""
+        for key, item in members.items():
+            self.string(key)
+            self.literal(b":")
+            self.value(item)
+            self.literal(b",")
+        return 0
 
     cdef int _end_list(self, char bracket) except -1:
         """Closes an array or an object, each of whose items was written with a comma after it."""
@@ -153,6 +155,43 @@ cdef class JsonWriter:
             PyMem_Free(self.data)
             self.data = NULL
             self._capacity = 0
+
+
+cdef inline Py_ssize_t room_for(str text) except -1:
+    """Enough bytes for `write_string`."""
+    return 2 + (LONGEST_ESCAPE * len(text) if len(text) <= LONGEST_UNMEASURED else measured(text))
+
+
+cdef Py_ssize_t measured(str text) noexcept:
+    cdef uint8_t scratch[LONGEST_ESCAPE]
+    cdef Py_ssize_t size = 0
+    cdef Py_UCS4 code
+    for code in text:
+        size += write_in_string(scratch, code) - scratch
+    return size
+
+
+# Each of these writes at `out`, where there must be room, and returns the new end.
+
+cdef inline uint8_t* write_bytes(uint8_t* out, bytes json) noexcept:
+    memcpy(out, PyBytes_AS_STRING(json), PyBytes_GET_SIZE(json))
+    return out + PyBytes_GET_SIZE(json)
+
+
+cdef inline uint8_t* write_string(uint8_t* out, str text) noexcept:
+    cdef Py_ssize_t index, length = PyUnicode_GET_LENGTH(text)
+    cdef int kind = PyUnicode_KIND(text)
+    cdef void* characters = PyUnicode_DATA(text)
+    out[0] = c'"'
+    out += 1
+    if kind == 1:
+        for index in range(length):
+            out = write_in_string(out, (<uint8_t*>characters)[index])
+    else:
+        for index in range(length):
+            out = write_in_string(out, PyUnicode_READ(kind, characters, index))
+    out[0] = c'"'
+    return out + 1
 
 
 cdef inline uint8_t* write_in_string(uint8_t* out, uint32_t code) noexcept:

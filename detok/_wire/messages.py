@@ -1,5 +1,6 @@
 """Anthropic's Messages: a content block for each part."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -54,7 +55,7 @@ class MessagesEvents(Events):
         for section, call, text, is_whole in self.history:
             if call is not None:
                 # A whole call's arguments are a JSON object, and go in as the model wrote them.
-                arguments = text.encode(errors="backslashreplace") if is_whole else b"{}"
+                arguments = json.loads(text).encode(errors="backslashreplace") if is_whole else b"{}"
                 blocks.append(_tool_use(*call, arguments))
             elif section == "reasoning":
                 blocks.append({"type": "thinking", "thinking": text, "signature": self._signature})

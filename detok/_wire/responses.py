@@ -62,7 +62,7 @@ class ResponsesEvents(Events):
         return self._item(index, section, call, text, "completed" if is_whole else "incomplete")
 
     def _item(
-        self, index: int, section: str, call: tuple[str, str] | None, text: str | None, status: str
+        self, index: int, section: str, call: tuple[str, str] | None, text: bytes | None, status: str
     ) -> dict[str, Any]:
         item = {"id": self._id(index, section), "status": status}
         if call is not None:
@@ -74,7 +74,7 @@ class ResponsesEvents(Events):
         return dict(item, type="message", role="assistant", content=content)
 
 
-def _content(section: str, text: str) -> dict[str, Any]:
+def _content(section: str, text: str | bytes) -> dict[str, Any]:
     if section == "reasoning":
         return {"type": "reasoning_text", "text": text}
     return {"type": "output_text", "text": text, "annotations": [], "logprobs": []}

@@ -27,8 +27,6 @@ cdef class Choice:
         self.request, self.events, self._calls = request, events, calls
         if request._vocab is None:
             raise TypeError("request must be a detok.Detokenizer whose __init__ has run")
-        if events.out is None:
-            raise RuntimeError("this writer's __init__ has not run")
         self._call_so_far = None if calls is None else calls.start
         self._has_format = request._format is not None
         # A request that ended before it moved here has had its last events.
@@ -64,20 +62,25 @@ cdef class Choice:
 
     cdef inline int _write(self, Stream stream) except -1:
         """Writes all that was taken, or nothing."""
-        cdef JsonWriter out = self.events.out
-        cdef Py_ssize_t start = out.length
-        cdef bint ends = has_finished(self.request)
         cdef bint has_logprobs = self._rows is not None and stream._streams and self._entries.length
+        if has_logprobs or has_finished(self.request) or self._saved is not None:
+            self._write_or_undo(stream, has_logprobs)
+        elif not self._continues():
+            self._write_or_undo(stream, False)
+        elif <str>self._taken:
+            self.events._delta(<str>self._taken)
+        self._taken = None
+        return 0
+
+    cdef int _write_or_undo(self, Stream stream, bint has_logprobs) except -1:
+        cdef Py_ssize_t start = self.events.out.length
+        cdef bint ends = has_finished(self.request)
         try:
-            if self._saved is None and not (ends or has_logprobs) and self._continues():
-                if <str>self._taken:
-                    self.events._delta(<str>self._taken)
-            else:
-                self._write_slowly(stream, ends, has_logprobs)
+            self._write_slowly(stream, ends, has_logprobs)
         except BaseException:
-            out.length = start
+            self.events.out.length = start
             raise
-        self._taken, self._saved, self._has_ended = None, None, ends
+        self._saved, self._has_ended = None, ends
         return 0
 
     cdef inline bint _continues(self) except -1:
@@ -167,10 +170,14 @@ cdef class Stream:
 cdef class StreamOfChoices(Stream):
     def update(self, ids, finish_reason=None, logprobs=None, choice=0):
         """Takes one engine update of one choice and returns its events, which may be none."""
-        cdef Py_ssize_t index = PyNumber_AsSsize_t(choice, IndexError)
+        cdef Py_ssize_t index = small_int(<PyObject*>choice)
+        if index < 0:
+            index = PyNumber_AsSsize_t(choice, IndexError)
         return run_update(self, index, ids, finish_reason, logprobs)
 
 
+@cython.boundscheck(False)
+@cython.wraparound(False)
 cdef inline bytes run_update(Stream stream, Py_ssize_t index, ids, finish_reason, logprobs):
     cdef Choice choice
     with cython.critical_section(stream):

@@ -22,6 +22,7 @@ cdef class JsonWriter:
     cdef void clear(self) noexcept
     cdef uint8_t* _reserve(self, Py_ssize_t extra) except NULL
     cdef int _grow(self, Py_ssize_t extra) except -1
+    cdef int _members(self, dict members) except -1
     cdef int _end_list(self, char bracket) except -1
 
 
@@ -86,7 +87,7 @@ cdef class Events:
     cdef readonly Py_ssize_t count
     cdef readonly list history
     cdef Py_ssize_t _number
-    cdef list _pieces
+    cdef JsonWriter _kept  # with a history, the open part's text as it was written
     cdef str _own_id
 
     cpdef int part(self, str section, Py_ssize_t number, str text) except -1

@@ -6,7 +6,7 @@ from typing_extensions import disjoint_base
 from detok._types import IdArray, IdRows, Ids
 from detok._wire.sections import SectionCalls
 
-_Closed: TypeAlias = tuple[str, tuple[str, str] | None, str, bool]
+_Closed: TypeAlias = tuple[str, tuple[str, str] | None, bytes, bool]
 
 def dumps(value: object) -> bytes: ...
 

@@ -34,7 +34,7 @@ class ChatStream(StreamOfChoices):
         prompt_tokens: SupportsIndex = 0,
         stream: bool = True,
     ) -> None:
-        requests: list[Any] = list(request) if isinstance(request, list | tuple) else [request]
+        requests: list[Any] = list(request) if isinstance(request, (list, tuple)) else [request]
         if parse_tool_call is not None and not callable(parse_tool_call):
             raise TypeError(f"parse_tool_call must be a function, not {describe(parse_tool_call)}")
         calls = [_calls_of(each, parse_tool_call or parse_json_call, stream) for each in requests]
