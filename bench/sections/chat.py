@@ -26,6 +26,7 @@ from workload import Sample, shared_tokenizer
 
 ALTERNATIVES = 5
 HEAD = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "m"}
+LONG = "Long replies"  # of 32 requests' ids each
 TEMPLATE = "orjson on the text alone"
 PROTOCOLS = {
     "Chat": ("openai", "ChatStream"),
@@ -55,24 +56,27 @@ class Entry(Alternative):
 
 
 def run(setting: Setting) -> Iterator[Table]:
-    table = Table("Writers", "", ["Work", "detok, ns", *ENCODERS, TEMPLATE])
-    rows = {}
+    table = Table("Writers", "", ["Work", "ns", f"{LONG}, ns", *ENCODERS, TEMPLATE])
+    rows, mixed = {}, (setting.mixed,)
+    long = (setting.mixed.joined(max(1, setting.request_count // 32)),)
     for protocol, in_call in itertools.product(PROTOCOLS, (False, True)):
-        work = (setting.mixed,), (protocol, in_call)
+        work = protocol, in_call
+        libraries = [name for name in ENCODERS if name != "json" or work == ("Chat", False)]
         rows[f"{protocol}, {'an argument' if in_call else 'text'}"] = {
-            TABLE: Job(TABLE, _written, *work),
-            **{name: Job(TABLE, _encoded, work[0], (*work[1], name)) for name in ENCODERS},
-            TEMPLATE: Job(TABLE, _in_template, *work),
+            TABLE: Job(TABLE, _written, mixed, work),
+            LONG: Job(TABLE, _written, long, work),
+            **{name: Job(TABLE, _encoded, mixed, (*work, name)) for name in libraries},
+            TEMPLATE: Job(TABLE, _in_template, mixed, work),
         }
     sample = (setting.mixed.part(10),)
     rows[f"Chat, top-{ALTERNATIVES} logprobs"] = {
         TABLE: Job(TABLE, _written_with_logprobs, sample),
         **{name: Job(TABLE, _encoded_with_logprobs, sample, (name,)) for name in ENCODERS},
     }
-    for work, row in setting.race(table.title, rows).items():
-        own = row[TABLE]
-        leads = [times(row[name].ns / own.ns) if name in row else "" for name in table.columns[2:]]
-        table.rows.append([work, nanoseconds(own), *leads])
+    for title, row in setting.race(table.title, rows).items():
+        own, in_long = row[TABLE], nanoseconds(row[LONG]) if LONG in row else ""
+        leads = [times(row[name].ns / own.ns) if name in row else "" for name in table.columns[3:]]
+        table.rows.append([title, nanoseconds(own), in_long, *leads])
     yield table
 
 

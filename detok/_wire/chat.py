@@ -11,7 +11,7 @@ def ending_with(finish_reason: str | None) -> bytes:
     return b',"finish_reason":%b}]}\n\n' % dumps(finish_reason)
 
 
-_USUAL_ENDING = ending_with(None)
+USUAL_ENDING = ending_with(None)
 
 
 class ChatEvents(Events):
@@ -21,7 +21,7 @@ class ChatEvents(Events):
         self,
         out: JsonWriter,
         start: bytes,
-        ending: bytes = _USUAL_ENDING,
+        ending: bytes = USUAL_ENDING,
         call_id: Callable[[int], str] | None = None,
         keeps_history: bool = False,
     ) -> None:
@@ -63,7 +63,9 @@ class ChatEvents(Events):
         message: dict[str, Any] = {"role": "assistant"}
         message.update((field, b'"%b"' % b"".join(pieces)) for field, pieces in texts.items())
         if calls:
-            message.update(content=message["content"] if texts["content"] else None, tool_calls=calls)
+            message.update(
+                content=message["content"] if texts["content"] else None, tool_calls=calls
+            )
         return message
 
 

@@ -55,7 +55,9 @@ class MessagesEvents(Events):
         for section, call, text, is_whole in self.history:
             if call is not None:
                 # A whole call's arguments are a JSON object, and go in as the model wrote them.
-                arguments = json.loads(text).encode(errors="backslashreplace") if is_whole else b"{}"
+                arguments = (
+                    json.loads(text).encode(errors="backslashreplace") if is_whole else b"{}"
+                )
                 blocks.append(_tool_use(*call, arguments))
             elif section == "reasoning":
                 blocks.append({"type": "thinking", "thinking": text, "signature": self._signature})

@@ -62,7 +62,12 @@ class ResponsesEvents(Events):
         return self._item(index, section, call, text, "completed" if is_whole else "incomplete")
 
     def _item(
-        self, index: int, section: str, call: tuple[str, str] | None, text: bytes | None, status: str
+        self,
+        index: int,
+        section: str,
+        call: tuple[str, str] | None,
+        text: bytes | None,
+        status: str,
     ) -> dict[str, Any]:
         item = {"id": self._id(index, section), "status": status}
         if call is not None:

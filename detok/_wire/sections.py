@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from detok._describe import describe
+from detok._wire.writers import own_sections
 
 TOOL_CALL = "tool_call"
 MAX_CALL_BYTES = 2**20
@@ -153,6 +154,19 @@ class SectionCalls:
             describe(call),
         )
         return None
+
+
+def calls_of_new(request: Any, writer: str) -> SectionCalls | None:
+    """Checks the request of a protocol whose events count from the start, and have fixed kinds."""
+    sections = own_sections(request)
+    if request.num_tokens:
+        raise ValueError(f"a {writer} cannot go on from a request that has consumed ids")
+    if others := sections - {"content", "reasoning", TOOL_CALL}:
+        raise ValueError(
+            f"a {writer} has no place for the section {min(others)!r}: "
+            'it knows "content", "reasoning" and "tool_call"'
+        )
+    return SectionCalls(parse_object_call, 0) if TOOL_CALL in sections else None
 
 
 def _text(kept: bytes | bytearray) -> str:

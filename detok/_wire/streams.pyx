@@ -1,4 +1,4 @@
-# Drives requests, and hands out their events. Relies on Logprobs and Events.
+# Drives requests, and hands out their events. Relies on Logprobs, Events and the options.
 #
 # An update writes its logprobs, moves the request, and writes an event for each part. What the
 # request gave stays in its Choice until it is written, and the events stay in the buffer until they
@@ -6,7 +6,7 @@
 
 from cpython.number cimport PyNumber_AsSsize_t
 
-from detok._core cimport Request, batch_of
+from detok._core cimport batch_of
 
 
 @cython.final
@@ -25,8 +25,6 @@ cdef class Choice:
 
     def __cinit__(self, Request request not None, Events events not None, calls):
         self.request, self.events, self._calls = request, events, calls
-        if request._vocab is None:
-            raise TypeError("request must be a detok.Detokenizer whose __init__ has run")
         self._call_so_far = None if calls is None else calls.start
         self._has_format = request._format is not None
         # A request that ended before it moved here has had its last events.
@@ -85,9 +83,12 @@ cdef class Choice:
 
     cdef inline bint _continues(self) except -1:
         """Whether all that was taken is more of the open part, as it usually is."""
-        return type(self._taken) is str and (
-            not <str>self._taken
-            or self.events._is_open(self.request.open_part(), self.request.open_number())
+        if type(self._taken) is not str:
+            return False
+        if self.request._markers is None and self.events.section is not None:
+            return True  # it has only content
+        return not <str>self._taken or self.events._is_open(
+            self.request.open_part(), self.request.open_number()
         )
 
     cdef int _write_slowly(self, Stream stream, bint ends, bint has_logprobs) except -1:

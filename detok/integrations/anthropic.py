@@ -3,10 +3,18 @@
 from typing import Any, SupportsIndex
 
 from detok._detokenizer import Detokenizer
-from detok._wire import options
 from detok._wire.calls import call_ids, ends_in_calls, made_id
 from detok._wire.messages import MessagesEvents
-from detok._wire.writers import Choice, JsonWriter, Stream, dumps
+from detok._wire.sections import calls_of_new
+from detok._wire.writers import (
+    Choice,
+    JsonWriter,
+    Stream,
+    checked_count,
+    checked_text,
+    dumps,
+    id_or_random,
+)
 
 __all__ = ["MessagesStream"]
 
@@ -23,13 +31,13 @@ class MessagesStream(Stream):
         prompt_tokens: SupportsIndex = 0,
         stream: bool = True,
     ) -> None:
-        calls = options.calls_of_new(request, "MessagesStream")
-        self._prompt_tokens = options.checked_count(prompt_tokens, "prompt_tokens")
+        calls = calls_of_new(request, "MessagesStream")
+        self._prompt_tokens = checked_count(prompt_tokens, "prompt_tokens")
         self._message: dict[str, Any] = {
-            "id": options.checked_id(id, "msg_"),
+            "id": id_or_random(id, "msg_"),
             "type": "message",
             "role": "assistant",
-            "model": options.checked_text(model, "model"),
+            "model": checked_text(model, "model"),
             "content": [],
             "stop_reason": None,
             "stop_sequence": None,

@@ -6,16 +6,26 @@ from typing import Any, SupportsIndex
 
 from detok._describe import describe
 from detok._detokenizer import Detokenizer
-from detok._wire import options
 from detok._wire.calls import call_ids, ends_in_calls, made_id
-from detok._wire.chat import ChatEvents, ending_with
+from detok._wire.chat import USUAL_ENDING, ChatEvents, ending_with
 from detok._wire.responses import ResponsesEvents
-from detok._wire.sections import TOOL_CALL, Parser, SectionCalls, parse_json_call
-from detok._wire.writers import Choice, JsonWriter, Stream, StreamOfChoices, dumps
+from detok._wire.sections import TOOL_CALL, Parser, SectionCalls, calls_of_new, parse_json_call
+from detok._wire.writers import (
+    Choice,
+    JsonWriter,
+    Stream,
+    StreamOfChoices,
+    checked_count,
+    checked_text,
+    dumps,
+    id_or_random,
+    own_sections,
+)
 
 __all__ = ["ChatStream", "ResponsesStream"]
 
 _FIELDS_THAT_HOLD_NO_TEXT = frozenset(["role", "tool_calls", "function_call", "audio"])
+_ROLE = b'{"role":"assistant","content":""}' + USUAL_ENDING
 _CHUNK = b'data: {"id":%b,"object":"chat.completion.chunk","created":%d,"model":%b,"choices":['
 
 
@@ -37,32 +47,31 @@ class ChatStream(StreamOfChoices):
         requests: list[Any] = list(request) if isinstance(request, (list, tuple)) else [request]
         if parse_tool_call is not None and not callable(parse_tool_call):
             raise TypeError(f"parse_tool_call must be a function, not {describe(parse_tool_call)}")
-        calls = [_calls_of(each, parse_tool_call or parse_json_call, stream) for each in requests]
+        self._id = id_or_random(id, "chatcmpl-")
+        self._model = checked_text(model, "model")
+        self._created = int(time.time()) if created is None else checked_count(created, "created")
+        self._index = checked_count(index, "index")
+        self._prompt_tokens = checked_count(prompt_tokens, "prompt_tokens")
+        self._chunk = _CHUNK % (dumps(self._id), self._created, dumps(self._model))
+        out, choices, has_moved = JsonWriter(), [], False
+        for number, each in enumerate(requests, self._index):
+            calls = _calls_of(each, parse_tool_call or parse_json_call, stream)
+            start = b'%b{"index":%d,"delta":' % (self._chunk, number)
+            call_id = call_ids("call_", start + b"{", each._format)
+            events = ChatEvents(out, start, USUAL_ENDING, call_id, not stream)
+            out.raw(start + _ROLE)
+            has_moved |= each.num_tokens > 0
+            choices.append(Choice(each, events, calls))
+        if has_moved:
+            out.take()  # all roles went out with the first ids
         if not requests or len(set(requests)) < len(requests):
             raise ValueError("a ChatStream needs a request of its own for each choice")
-        self._id = options.checked_id(id, "chatcmpl-")
-        self._model = options.checked_text(model, "model")
-        self._created = options.checked_count(
-            int(time.time()) if created is None else created, "created"
-        )
-        self._index = options.checked_count(index, "index")
-        self._prompt_tokens = options.checked_count(prompt_tokens, "prompt_tokens")
-        self._chunk = _CHUNK % (dumps(self._id), self._created, dumps(self._model))
-        out, choices = JsonWriter(), []
-        has_moved = any(each.num_tokens for each in requests)
-        for number, each in enumerate(requests):
-            start = b'%b{"index":%d,"delta":' % (self._chunk, self._index + number)
-            call_id = call_ids("call_", start + b"{", each._format)
-            events = ChatEvents(out, start, call_id=call_id, keeps_history=not stream)
-            if not has_moved:
-                events.delta(b'{"role":"assistant","content":""}')
-            choices.append(Choice(each, events, calls[number]))
         super().__init__(choices, stream)
 
     def usage(self, prompt_tokens: SupportsIndex | None = None) -> bytes:
         """The event that counts the tokens so far, of all choices."""
         prompt = self._prompt_tokens if prompt_tokens is None else prompt_tokens
-        usage = self._usage(options.checked_count(prompt, "prompt_tokens"))
+        usage = self._usage(checked_count(prompt, "prompt_tokens"))
         return b'%b],"usage":%b}\n\n' % (self._chunk, dumps(usage))
 
     def _usage(self, prompt: int) -> dict[str, Any]:
@@ -102,7 +111,7 @@ class ChatStream(StreamOfChoices):
 
 def _calls_of(request: Any, parse: Parser, stream: bool) -> SectionCalls | None:
     """Also checks that a `ChatStream` can take the request."""
-    sections = options.own_sections(request)
+    sections = own_sections(request)
     if taken := sections & _FIELDS_THAT_HOLD_NO_TEXT:
         raise ValueError(f"a section cannot be named {min(taken)!r}: that field holds no text")
     if request.num_tokens and not stream:
@@ -134,13 +143,13 @@ class ResponsesStream(Stream):
         prompt_tokens: SupportsIndex = 0,
         stream: bool = True,
     ) -> None:
-        calls = options.calls_of_new(request, "ResponsesStream")
-        self._prompt_tokens = options.checked_count(prompt_tokens, "prompt_tokens")
+        calls = calls_of_new(request, "ResponsesStream")
+        self._prompt_tokens = checked_count(prompt_tokens, "prompt_tokens")
         self._response = {
-            "id": options.checked_id(id, "resp_"),
+            "id": id_or_random(id, "resp_"),
             "object": "response",
             "created_at": int(time.time()),
-            "model": options.checked_text(model, "model"),
+            "model": checked_text(model, "model"),
             "status": "in_progress",
             "error": None,
             "incomplete_details": None,

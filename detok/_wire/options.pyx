@@ -1,0 +1,35 @@
+# Checks of what the public writers are given. They are compiled because every reply pays for them.
+
+import os
+
+from cpython.number cimport PyIndex_Check, PyNumber_Index
+
+from detok._core cimport Request
+
+
+def checked_text(value, name):
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a str, not {describe(value)}")
+    return value
+
+
+def id_or_random(id, prefix):
+    return prefix + os.urandom(12).hex() if id is None else checked_text(id, "id")
+
+
+def checked_count(value, name):
+    if not PyIndex_Check(value):
+        raise TypeError(f"{name} must be an integer, not {describe(value)}")
+    count = PyNumber_Index(value)
+    if count < 0:
+        raise ValueError(f"{name} must not be negative, and is {describe(value)}")
+    return count
+
+
+def own_sections(request):
+    """Checks the request, and gives the names in its `sections`."""
+    if not isinstance(request, Request) or (<Request>request)._vocab is None:
+        raise TypeError(f"request must be a detok.Detokenizer, not {describe(request)}")
+    if (<Request>request)._markers is None or request._format is not None:
+        return set()
+    return set(request.section_tokens)
