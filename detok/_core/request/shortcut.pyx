@@ -77,7 +77,7 @@ cdef str look_closely(Request request, const int32_t* ids, Py_ssize_t count, Ste
     cdef Run run
     if not 0 < count < request._gate.until - request._at.num_tokens:
         return None
-    step.node = step.added = 0
+    step.node = step.added = step.held = 0
     if count == 1 and not request._gate.is_guarded and ids[0] >= 0:
         text = make_plain_text(table, ids[0])
     elif not run_gather(&run, table, ids, count):
