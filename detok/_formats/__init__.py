@@ -44,15 +44,18 @@ def format_named(format: object, of_vocab: str | None) -> str:
     return FORMATS[FORMATS.index(name)]
 
 
-def recognise(template: str | None, model_type: str | None, tokens: Container[str]) -> str | None:
-    """The format that a chat template writes. With none, that of the tokens or the model type."""
+def recognise(
+    template: str | None, model_type: str | tuple[str, ...] | None, tokens: Container[str]
+) -> str | None:
+    """The format that a chat template writes. With none, that of the tokens or a model type."""
+    types = model_type if isinstance(model_type, tuple) else (model_type,)
     families: list[tuple[str | None, Signs]] = [(None, signs) for signs in _UNREAD]
     families += [(name, family_of(name).signs) for name in FORMATS]
     for name, signs in sorted(families, key=lambda family: family[1].rank):
         if template:
             if any(all(text in template for text in texts) for texts in signs.templates):
                 return name
-        elif model_type in signs.model_types or (
+        elif any(kind in signs.model_types for kind in types) or (
             signs.tokens and all(token in tokens for token in signs.tokens)
         ):
             return name

@@ -29,8 +29,8 @@ class HeaderReader:
         self._type = re.compile(rb"\s*[\w./-]+")
         self._json = re.compile(rb"\s*json")
         self._body = re.compile(rb"\s*" + exactly(family.body))
-        self._ends = pattern_of(family.body), pattern_of(family.end)
-        self._words = [family.role, *channels, family.recipient]
+        texts = [family.start, family.channel, family.constrain, family.body]
+        self._texts = [*map(pattern_of, [*texts, family.role, family.recipient, *channels])]
         self._family = family
 
     def __call__(self, tape: bytes, is_all: bool, is_cut: bool) -> tuple[int, bool, str] | None:
@@ -38,8 +38,6 @@ class HeaderReader:
 
         None if more of the tape is needed, and a length of 0 if it is no header.
         """
-        if not is_all and not any(end in tape for end in self._ends):
-            return None
         found: dict[str, bytes] = {}
         start = _end(self._role, tape, 0)
         length = self._read_pieces(tape, start, found)
@@ -47,24 +45,25 @@ class HeaderReader:
         end = self._read_pieces(tape, _end(self._type, tape, length), with_type)
         if body := self._body.match(tape, end):
             length, found = body.end(), with_type
+        elif not is_all and self._may_go_on(tape[end:]):
+            return None
         elif length == start or not (
             tape[start:].lstrip()[:1] in (TOKEN, b"<") or "channel" in found
         ):
             return 0, False, ""
-        elif is_cut and self._is_start_of_word(tape[length:]):
+        elif is_cut and self._may_go_on(tape[end if "recipient" in found else length :]):
+            if tape.endswith(found.get("recipient", b"")):
+                found.pop("recipient", None)  # it may be the start of a longer name
             length = len(tape)
         else:  # the body's token never came
             length = _end(self._json, tape, length) if "recipient" in found else length
             length += tape.startswith(b" ", length)
+        family = self._family
         recipient = found.get("recipient", b"").decode("utf-8", "replace")
-        is_to_another = recipient not in ("", self._family.role, "user")
-        is_reasoning = is_to_another or found.get("channel") == self._words[1].encode()
-        prefix = self._family.functions
-        return (
-            length,
-            is_reasoning,
-            recipient[len(prefix) :] if recipient.startswith(prefix) else "",
-        )
+        is_to_another = recipient not in ("", family.role, "user")
+        is_reasoning = is_to_another or found.get("channel") == family.reasoning_channel.encode()
+        is_call = recipient.startswith(family.functions)
+        return length, is_reasoning, recipient.removeprefix(family.functions) if is_call else ""
 
     def _read_pieces(self, tape: bytes, at: int, found: dict[str, bytes]) -> int:
         while piece := self._piece.match(tape, at):
@@ -74,8 +73,8 @@ class HeaderReader:
                     found.setdefault(name, value)
         return at
 
-    def _is_start_of_word(self, rest: bytes) -> bool:
-        return any(word.encode().startswith(rest.strip()) for word in self._words)
+    def _may_go_on(self, rest: bytes) -> bool:
+        return any(text.startswith(rest.lstrip()) for text in self._texts)
 
 
 def _end(pattern: re.Pattern[bytes], tape: bytes, at: int) -> int:

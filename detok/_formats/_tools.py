@@ -8,6 +8,7 @@ from detok._describe import describe
 from detok._formats._values import Kind, kind_of
 
 _MOST_STEPS = 1000  # schemas that one question may visit; a cycle ends here too
+_ITEMS_IN_A_STEP = 32
 _DEEPEST = 64
 _TYPES = {
     "string": Kind.STRING,
@@ -89,9 +90,13 @@ class _Walk:
 
     def __init__(self, root: Any) -> None:
         self._root, self._steps = root, 0
+        self._seen: set[int] = set()
 
     def properties(self, schema: Any, depth: int) -> Iterator[Mapping[str, Any]]:
         self._step(depth)
+        if id(schema) in self._seen:
+            return
+        self._seen.add(id(schema))
         yield schema.get("properties") or {}
         if "$ref" in schema:
             yield from self.properties(self._referred(schema["$ref"]), depth + 1)
@@ -105,10 +110,11 @@ class _Walk:
             return Kind.ANY if schema else 0
         kinds: int = Kind.ANY
         if "type" in schema:
-            types = schema["type"]
-            kinds &= _union(_TYPES[name] for name in ([types] if isinstance(types, str) else types))
+            types = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
+            kinds &= _union(map(_TYPES.__getitem__, self._counted(types)))
         if "enum" in schema or "const" in schema:
-            kinds &= _union(map(kind_of, schema["enum"] if "enum" in schema else [schema["const"]]))
+            values = schema["enum"] if "enum" in schema else [schema["const"]]
+            kinds &= _union(map(kind_of, self._counted(values)))
         if "$ref" in schema:
             kinds &= self.kinds(self._referred(schema["$ref"]), depth + 1)
         for each in schema.get("allOf", ()):
@@ -118,13 +124,18 @@ class _Walk:
                 kinds &= _union(self.kinds(each, depth + 1) for each in schema[word])
         return kinds | Kind.NULL if schema.get("nullable") is True else kinds
 
-    def _step(self, depth: int) -> None:
-        self._steps += 1
+    def _step(self, depth: int, count: int = 1) -> None:
+        self._steps += count
         if self._steps > _MOST_STEPS or depth > _DEEPEST:
             raise RecursionError
 
+    def _counted(self, items: Any) -> Any:
+        """A long list or text costs steps too, since references can lead to it many times."""
+        self._step(0, len(items) // _ITEMS_IN_A_STEP)
+        return items
+
     def _referred(self, reference: str) -> Any:
-        start, *path = reference.split("/")
+        start, *path = self._counted(reference).split("/")
         if start != "#":
             raise LookupError(reference)
         found = self._root

@@ -36,7 +36,7 @@ cdef bint read_member(Reply reply, int finish) except -1:
                 return False
             if at.has_name and finish > STOP:
                 reply.read = reply.end
-        return end_envelope(reply, closed)
+        return end_envelope(reply, closed, finish)
     key = text_of_span(reply, found.name)
     cdef bint is_arguments = key == "arguments" or key == "parameters"
     cdef bint is_ours = key == "name" or key == "id" or key == "type"
@@ -96,7 +96,7 @@ cdef bint skip_member(Reply reply, int finish) except -1:
     if outcome != VALUE_ENDED or not fits:
         if at.has_name and finish <= STOP:
             reply.read = max(at.value, reply.start)
-        return end_envelope(reply, NO)
+        return end_envelope(reply, NO, finish)
     if at.is_stray and not at.is_draft:
         member = text_of_span(reply, Span(at.value, reply.read))
         reply.stray = f"{reply.stray}, {member}" if reply.stray else member
@@ -106,7 +106,7 @@ cdef bint skip_member(Reply reply, int finish) except -1:
     return True
 
 
-cdef bint end_envelope(Reply reply, Py_ssize_t closed) except -1:
+cdef bint end_envelope(Reply reply, Py_ssize_t closed, int finish) except -1:
     """There is no further member. `closed` is where the closing brace ends, if there is one."""
     cdef Reading* at = &reply.at
     if not at.has_name:
@@ -117,8 +117,8 @@ cdef bint end_envelope(Reply reply, Py_ssize_t closed) except -1:
     if at.wants_arguments:
         close_call(reply, closed >= 0)
     use_up(reply, reply.read)
-    if reply.stray:
+    if reply.stray and finish <= STOP:  # nothing of a call that is cut becomes content
         begin_content(reply)
         send(reply, reply.stray.encode("utf-8", "surrogatepass"))
-        reply.stray = ""
+    reply.stray = ""
     return rewind(reply, reply.read)

@@ -18,9 +18,10 @@ cdef bint read_head(Reply reply, int finish) except -1:
     if (opened == WAIT or start == WAIT) and not finish:
         return False
     at.has_opener = opened >= 0 or (at.is_wrapped and reply.state.section == IN_CALL)
+    cdef bint is_opened_by_prompt = at.has_opener and not (reply.calls or at.is_draft)
     for head in grammar.heads if start >= 0 else ():
         # Any word is a name, so that counts only straight after an opener.
-        if head[0] is NAME_FIELD and opened < 0 and (reply.calls or not at.has_opener):
+        if head[0] is NAME_FIELD and opened < 0 and not is_opened_by_prompt:
             continue
         after = match_tag(reply, head, start, &found)
         if after >= 0 and head[-1] is ENVELOPE_FIELD:
@@ -36,7 +37,7 @@ cdef bint read_head(Reply reply, int finish) except -1:
             if at.has_opener and reply.name in reply.tools:
                 open_call(reply, reply.end)
                 return close_call(reply, False)
-            continue
+            break
         after = checked_head(reply, head, after, finish)
         if after == WAIT:
             return False

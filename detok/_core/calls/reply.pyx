@@ -47,6 +47,7 @@ cdef struct Reading:
     Py_ssize_t opened_at  # one more than `num_tokens` when the possible call opened, or 0
     int phase
     int kinds  # the types that the tagged value may have
+    bint has_text  # more than white space has followed the last marker
     bint is_draft
     bint has_opener  # the call had its opener, so its name need not be one of the tools
     bint is_wrapped  # and that opener also serves the calls that follow
@@ -147,7 +148,7 @@ cdef class Reply(Markers):
         if not Markers.lets_text_pass(self, needs_care) or at.is_draft:
             return False
         if at.phase == IN_TEXT:
-            return self.state.after_text < 0
+            return at.has_text and self.state.after_text < 0
         needs_care[0] = &self.grammar.in_string.graph
         if at.phase == IN_JSON:
             return at.json.in_string or at.in_raw_string
@@ -261,11 +262,14 @@ cdef bint read_text(Reply reply, int finish) except -1:
                 visible -= 1  # newlines before a marker are markup
             visible = reply.start if visible == at.clear else visible
         send_tape(reply, reply.start, visible, AS_IT_IS)
+        at.has_text |= skip_space(data, reply.start, visible) < visible
         reply.start = visible
     at.clear = begins
     if match < 0:
         return False
     target = reply.state.targets[match]
+    if target == reply.grammar.reasoning_state == reply.state.index and at.has_text:
+        return True  # reasoning quotes its own opener
     if target >= 0:
         return enter_state(reply, target)
     return begins < at.quiet or try_call(reply, begins)
@@ -293,7 +297,7 @@ cdef bint enter_state(Reply reply, Py_ssize_t index) except -1:
     cdef MarkerState state = reply.table.states[index]
     if reply.at.is_draft and state.section == IN_REASONING:
         return reject(reply, reply.at.clear)
-    reply.state = state
+    reply.state, reply.at.has_text = state, False
     use_up(reply, reply.read)
     if not reply.at.is_draft:
         reply.let_out()

@@ -16,7 +16,7 @@ cdef list write_reply(Reply reply):
     fields = [reply.state.index, reply.section, data[:reply.end], read, min(at.clear, read)]
     fields += [at.mark, at.body, at.value, at.quiet, at.draft, at.opened_at, at.phase, at.kinds]
     fields += [at.is_draft, at.has_opener, at.is_wrapped, at.has_name, at.in_envelope]
-    fields += [at.wants_arguments, at.has_arguments, at.in_raw_string, at.is_stray]
+    fields += [at.wants_arguments, at.has_arguments, at.in_raw_string, at.is_stray, at.has_text]
     fields += [json.depth, json.expects, json.in_string, json.is_malformed]
     fields += [json.is_object[:(min(json.depth, DEEPEST) + 7) // 8]]
     fields += [reply.name or "", reply.call_id or "", hex(reply.given), reply.stray]
@@ -51,6 +51,7 @@ cdef int read_reply(Reply reply, object record, Py_ssize_t num_tokens) except -1
     at.has_name, at.in_envelope = record.number(1), record.number(1)
     at.wants_arguments, at.has_arguments = record.number(1), record.number(1)
     at.in_raw_string, at.is_stray = record.number(1), record.number(1)
+    at.has_text = record.number(1)
     json.depth, json.expects = record.number(), record.number(NO_MORE)
     json.in_string, json.is_malformed = record.number(1), record.number(1)
     for index, byte in enumerate(record.data()[:DEEPEST // 8]):
