@@ -331,15 +331,16 @@ def texts(bits):
 def typed_values(strings):
     """Pairs of a value and a schema that it fits."""
     numbers = st.floats(allow_nan=False, allow_infinity=False)
+    integers = st.integers(-(2**53), 2**53)  # some libraries make floats of larger ones
     anything = st.recursive(
-        st.one_of(st.none(), st.booleans(), st.integers(), numbers, strings),
+        st.one_of(st.none(), st.booleans(), integers, numbers, strings),
         lambda inner: (
             st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3)
         ),
         max_leaves=4,
     )
     kinds = {
-        "integer": st.integers(),
+        "integer": integers,
         "number": numbers,
         "boolean": st.booleans(),
         "array": st.lists(anything, max_size=3),

@@ -1,0 +1,35 @@
+"""Outputs that drift from their format, in every grouping and on every kind of vocabulary."""
+
+import json
+from pathlib import Path
+
+import pytest
+from both_kernels import KERNELS
+from formats.model_output import stand_in, tool
+from formats.outcomes import copied, read_ids, stream
+
+CASES = json.loads((Path(__file__).parents[1] / "data/format-cases.json").read_bytes())
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("tokens", ["special", "added", "absent"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['kind']}-{case['format']}")
+def test_case(case, tokens, kernel):
+    vocab, encode = stand_in(case["format"], tokens, kernel)
+    prompt, ids, finish = encode(case["prompt"]), encode(case["output"]), case["finish"]
+    tools = [tool(name, schema["properties"]) for name, schema in case["tools"].items()]
+    options = {"format": case["format"], "tools": tools}
+
+    message = read_ids(vocab, ids, prompt, "length", **options)
+    assert message.finish_reason == finish
+    assert (message.reasoning, message.content) == (case["reasoning"], case["content"])
+    assert [
+        [call.name, json.loads(call.arguments) if call.whole else None]
+        for call in message.tool_calls
+    ] == case["calls"]
+
+    whole = stream(vocab, prompt, [ids], finish, options)
+    assert stream(vocab, prompt, [[id] for id in ids], finish, options, copied) == whole
+    for size in range(2, len(ids), 1 if kernel == "table" else 7):
+        groups = [ids[at : at + size] for at in range(0, len(ids), size)]
+        assert stream(vocab, prompt, groups, finish, options) == whole
