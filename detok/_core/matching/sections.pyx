@@ -10,7 +10,6 @@ from libc.stdint cimport int32_t
 
 
 @cython.final
-@cython.no_gc
 cdef class Sections(Markers):
     # For each symbol on the tape: where it ends, its size, and the text that its token showed.
     cdef tuple tokens
