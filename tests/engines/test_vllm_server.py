@@ -1,20 +1,33 @@
-"""Whole servers with parsers, stock beside two detok frontends, on each release that is tested."""
+"""Whole servers with parsers: stock, detok with vLLM's parsers, and detok with its own."""
 
+import json
 import re
-from importlib.metadata import version
 
 import openai
 import pytest
 import real_tokenizers as real
-from vllm_client import CHAT, COMPLETIONS, body, chunks_of, client, folded, post, wait_until
+from vllm_client import (
+    CHAT,
+    COMPLETIONS,
+    MESSAGES,
+    RESPONSES,
+    body,
+    chunks_of,
+    folded,
+    message_of,
+    post,
+    wait_until,
+)
 from vllm_replay import script
-from vllm_replay.server import END, PARSERS, TOOLS, serving, write_model
+from vllm_replay.server import CALL, DETOK_PARSER, END, PARSERS, TOOLS, serving, write_model
 
-CALL = '<tool_call>\n{"name": "weather", "arguments": {"city": "%s"}}\n</tool_call>'
 THOUGHT, ANSWER = 'Hm, that is "odd".\nSo?', "One\u2028 two 🦜\n\ndata: [DONE]\n\n three stop four"
-REPLY = f"<think>{THOUGHT}</think>{ANSWER}{CALL % 'Zürich'}\n{CALL % '東京'}{END}"
+ONE_CALL = f"{THOUGHT}\n</think>{CALL % 'Zürich'}{END}"
+REPLY = f"{THOUGHT}\n</think>\n\n{ANSWER}\n\n{CALL % 'Zürich'}\n{CALL % '東京'}{END}"
 USAGE = {"include_usage": True}
-BEFORE_0_35 = tuple(map(int, version("vllm").split(".")[:2])) < (0, 35)
+FUNCTION = TOOLS[0]["function"]
+MESSAGES_TOOLS = [{"name": FUNCTION["name"], "input_schema": FUNCTION["parameters"]}]
+NO_LANE = {"X-Wrap": "1"}
 
 
 @pytest.fixture(scope="module")
@@ -29,19 +42,32 @@ def ids(model):
 
 
 @pytest.fixture(scope="module")
-def servers(model):
-    both = [*PARSERS, "--enable-request-id-headers", "--middleware=vllm_replay.watch.DirectWrites"]
-    options = {"stock": both, "detok": [*both, "--api-server-count=2"]}
-    with serving(model[0], options) as started:
+def all_servers(model):
+    common = ["--enable-request-id-headers", "--middleware=vllm_replay.watch.Watch"]
+    with serving(
+        model[0],
+        ("stock", [*PARSERS, *common]),
+        ("detok", [*PARSERS, *common]),
+        ("detok", [*DETOK_PARSER, *common, "--api-server-count=2"]),
+    ) as started:
         yield started
 
 
-def test_each_frontend_says_in_one_line_what_is_on(servers):
-    stock, ours = servers
-    assert "detok " not in stock.log
-    lines = [line for line in ours.log.splitlines() if "] detok " in line]
+@pytest.fixture
+def servers(all_servers):
+    return all_servers[:2]
+
+
+@pytest.fixture
+def own(all_servers):
+    return all_servers[2]
+
+
+def test_each_frontend_says_in_one_line_what_is_on(servers, own):
+    assert "detok " not in servers[0].log
+    lines = [line for line in own.log.splitlines() if "] detok " in line]
     assert len(lines) == 2
-    assert all("for output text, logprob strings" in line for line in lines)
+    assert all("detok is on" in line and "left to stock" not in line for line in lines)
 
 
 @pytest.mark.parametrize("group", [1, 3])
@@ -57,82 +83,142 @@ def test_each_frontend_says_in_one_line_what_is_on(servers):
     ],
     ids=str,
 )
-def test_reasoning_and_tool_calls(servers, ids, options, group):
-    request = body(CHAT, ids, group, tools=TOOLS, **options)
+def test_reasoning_and_tool_calls(servers, model, options, group):
+    """The text has no split character, since the parser counts those differently."""
+    ids = model[1].encode(re.sub("[^\0-~]", "x", REPLY)).ids
+    request = body(CHAT, ids, group, 0.01, tools=TOOLS, **options)
     stock, ours = (folded(post(server, CHAT, request)) for server in servers)
     assert ours == stock
 
 
-@pytest.mark.parametrize("group", [1, 3])
-def test_one_call_where_parallel_calls_are_off(servers, model, group):
-    ids = model[1].encode(REPLY.replace(f"\n{CALL % '東京'}", "")).ids
-    request = body(CHAT, ids, group, tools=TOOLS, parallel_tool_calls=False)
-    stock, ours = (folded(post(server, CHAT, request)) for server in servers)
+def test_messages(servers, ids):
+    request = body(MESSAGES, ids, tools=MESSAGES_TOOLS)
+    stock, ours = (message_of(post(server, MESSAGES, request)) for server in servers)
     assert ours == stock
-    assert ours[0][0]["delta"]["tool_calls"][0]["function"]["arguments"] == '{"city": "Zürich"}'
-    assert ours[0][0]["finish_reason"] == "tool_calls"
+    assert ours["stop_reason"] == "tool_use"
 
 
-@pytest.mark.parametrize("group", [1, 3])
-def test_two_calls_where_parallel_calls_are_off(servers, ids, group):
-    """vLLM forbids the second with a grammar. A model would obey it, but a replay cannot."""
-    request = body(CHAT, ids, group, tools=TOOLS, parallel_tool_calls=False)
-    rejections = [server.log.count("grammar rejected") for server in servers]
-    stock, ours = (post(server, CHAT, request) for server in servers)
-    assert chunks_of(ours)[-1] == chunks_of(stock)[-1]
-    assert chunks_of(ours)[-1]["error"]["code"] == 500
-    for server, before in zip(servers, rejections, strict=True):
-        assert server.log.count("grammar rejected") == before + 1
-
-
-@pytest.mark.parametrize("path", [CHAT, COMPLETIONS])
-def test_events_go_straight_to_the_socket(servers, ids, path):
+@pytest.mark.parametrize("path", [CHAT, COMPLETIONS, MESSAGES])
+def test_events_go_straight_to_the_socket(all_servers, ids, path):
     """The headers are those of a browser with tracing on."""
     headers = {"X-Watch": path, "Origin": "null", "traceparent": f"00-{1:032x}-{1:016x}-01"}
     line = re.compile(rf"direct writes for {path}: (\d+)\.")
-    for server in servers:
-        with client(server, headers=headers) as session:
-            session.post(path, json=body(path, ids, step_seconds=0.02)).raise_for_status()
-    wait_until(lambda: all(line.search(server.log) for server in servers))
-    stock, ours = (int(line.search(server.log)[1]) for server in servers)
-    assert (stock, ours > 0) == (0, not BEFORE_0_35)
-
-
-def test_completions(servers, ids):
-    request = body(COMPLETIONS, ids, stop=[" stop"], logprobs=2, stream_options=USAGE)
-    stock, ours = (folded(post(server, COMPLETIONS, request)) for server in servers)
-    assert ours == stock
-    assert ours[0][0]["text"].endswith(" three")
-
-
-def test_the_official_client_reads_it_all(servers, ids):
-    fields = script(ids, step_seconds=0.004)
-    with openai.OpenAI(
-        base_url=f"{servers[1].url}/v1",
-        api_key="none",
-        http_client=openai.DefaultHttpxClient(trust_env=False),
-    ) as api:
-        stream = api.chat.completions.create(
-            model=fields.pop("model"),
-            messages=[{"role": "user", "content": "Hello"}],
-            tools=TOOLS,
-            stream=True,
-            extra_body=fields,
-        )
-        choices = [chunk.choices[0] for chunk in stream]
-    deltas = [choice.delta for choice in choices]
-    assert "".join(getattr(delta, "reasoning", None) or "" for delta in deltas) == THOUGHT
-    assert "".join(delta.content or "" for delta in deltas).strip() == ANSWER
-    calls = [call.function for delta in deltas for call in delta.tool_calls or ()]
-    assert "".join(call.arguments or "" for call in calls) == '{"city": "Zürich"}{"city": "東京"}'
-    assert choices[-1].finish_reason == "tool_calls"
+    for server in all_servers:
+        post(server, path, body(path, ids[:20], step_seconds=0.02), headers=headers)
+    wait_until(lambda: all(line.search(server.log) for server in all_servers))
+    assert [line.search(server.log)[1] != "0" for server in all_servers] == [False, True, True]
 
 
 def test_a_response_that_is_not_streamed(servers, ids):
     request = body(CHAT, ids, step_seconds=0, stream=False, logprobs=True, top_logprobs=2)
-    answers = []
-    for server in servers:
-        with client(server) as session:
-            answer = session.post(CHAT, json=request).json()
-        answers.append((answer["choices"], answer["usage"]))
-    assert answers[1] == answers[0]
+    stock, ours = (json.loads(post(server, CHAT, request)) for server in servers)
+    assert (ours["choices"], ours["usage"]) == (stock["choices"], stock["usage"])
+
+
+# detok as the parser.
+
+
+def chat_says(response):
+    """The reasoning, the content, each call's arguments, and the finish reason."""
+    if response.startswith("{"):
+        [choice] = json.loads(response)["choices"]
+        message, calls = choice["message"], choice["message"].get("tool_calls") or []
+    else:
+        choice = folded(response)[0][0]
+        message, calls = choice["delta"], choice["delta"].get("tool_calls", {}).values()
+    texts = [message.get(name) or "" for name in ("reasoning", "content")]
+    return *texts, [call["function"]["arguments"] for call in calls], choice["finish_reason"]
+
+
+def each_way(server, path, request):
+    """Streamed with the fast lane, streamed without it, and whole."""
+    yield post(server, path, request)
+    yield post(server, path, request, headers=NO_LANE)
+    yield post(server, path, request | {"stream": False})
+
+
+CITIES = ['{"city": "Zürich"}', '{"city": "東京"}']
+
+
+@pytest.mark.parametrize("group", [1, 5])
+def test_detoks_parser_gives_one_answer_on_every_route(own, ids, group):
+    for response in each_way(own, CHAT, body(CHAT, ids, group, tools=TOOLS)):
+        assert chat_says(response) == (THOUGHT, ANSWER, CITIES, "tool_calls")
+    for response in each_way(own, MESSAGES, body(MESSAGES, ids, group, tools=MESSAGES_TOOLS)):
+        message = message_of(response)
+        thinking, text, *calls = message["content"]
+        assert (thinking["thinking"], text["text"]) == (THOUGHT, ANSWER)
+        assert [call["input"] for call in calls] == [*map(json.loads, CITIES)]
+        assert (message["stop_reason"], message["usage"]["output_tokens"]) == ("tool_use", len(ids))
+    request = script(ids, group) | {"input": "Hello", "tools": [{"type": "function", **FUNCTION}]}
+    for response in each_way(own, RESPONSES, request | {"stream": True}):
+        last = json.loads(response.rpartition("\ndata: ")[2])
+        reasoning, text, *calls = last.get("response", last)["output"]
+        assert (reasoning["content"][0]["text"], text["content"][0]["text"]) == (THOUGHT, ANSWER)
+        assert [call["arguments"] for call in calls] == CITIES
+
+
+@pytest.mark.parametrize("reason", ["max_tokens", "stop_sequence"])
+def test_a_cut_call_has_no_input_in_messages(own, model, reason):
+    ids = model[1].encode(ONE_CALL.partition("rich")[0] if reason == "max_tokens" else ONE_CALL).ids
+    ending = {"stop_sequences": ["rich"]}
+    for response in each_way(own, MESSAGES, body(MESSAGES, ids, tools=MESSAGES_TOOLS, **ending)):
+        message = message_of(response)
+        assert (message["content"][-1]["name"], message["content"][-1]["input"]) == ("weather", {})
+        assert message["stop_reason"] == reason
+
+
+@pytest.mark.parametrize(
+    ("reply", "options"),
+    [
+        (ONE_CALL, {"tools": TOOLS, "tool_choice": "required"}),
+        (ONE_CALL, {"tools": TOOLS, "tool_choice": {"type": "function", "function": FUNCTION}}),
+        (ONE_CALL, {"tools": TOOLS, "parallel_tool_calls": False}),
+        (REPLY, {"tools": TOOLS, "tool_choice": "none"}),
+        (f'{THOUGHT}</think>{{"a": 1}}{END}', {"response_format": {"type": "json_object"}}),
+        (f"Hm</think>One{END} two", {"ignore_eos": True}),
+    ],
+    ids=["required", "named", "one call", "none", "JSON", "ignore_eos"],
+)
+def test_options_work_as_with_vllms_parsers(servers, own, model, reply, options):
+    def words(response):
+        reasoning, content, *rest = chat_says(response)
+        return reasoning.split(), content.split(), *rest
+
+    request = body(CHAT, model[1].encode(reply).ids, **options)
+    expected = words(post(servers[0], CHAT, request))
+    assert [*map(words, each_way(own, CHAT, request))] == [expected] * 3
+
+
+@pytest.mark.parametrize(
+    ("reply", "options"),
+    [
+        (REPLY, {"tools": TOOLS, "parallel_tool_calls": False}),
+        (f"Hm</think>Words{END}", {"response_format": {"type": "json_object"}}),
+    ],
+    ids=["a second call", "no JSON"],
+)
+def test_the_grammar_is_in_force(all_servers, model, reply, options):
+    """A model would obey it, but a replay cannot."""
+    for server in all_servers:
+        before = server.log.count("grammar rejected")
+        response = post(server, CHAT, body(CHAT, model[1].encode(reply).ids, **options))
+        assert chunks_of(response)[-1]["error"]["code"] == 500
+        assert server.log.count("grammar rejected") == before + 1
+
+
+def test_the_official_client_reads_it_all(own, ids):
+    fields = script(ids, step_seconds=0.004)
+    with openai.OpenAI(
+        base_url=f"{own.url}/v1",
+        api_key="none",
+        http_client=openai.DefaultHttpxClient(trust_env=False),
+    ) as api, api.chat.completions.stream(
+        model=fields.pop("model"),
+        messages=[{"role": "user", "content": "Hello"}],
+        extra_body=fields | {"tools": TOOLS},
+    ) as stream:
+        [choice] = stream.get_final_completion().choices
+    assert (choice.message.reasoning, choice.message.content) == (THOUGHT, ANSWER)
+    assert [call.function.arguments for call in choice.message.tool_calls] == CITIES
+    assert choice.finish_reason == "tool_calls"

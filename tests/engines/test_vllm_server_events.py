@@ -1,4 +1,4 @@
-"""Relayed events over HTTP, stock beside detok: every option, and clients that misbehave."""
+"""Events over HTTP, stock beside detok: every option, and clients that misbehave."""
 
 import asyncio
 import contextlib
@@ -12,10 +12,12 @@ import real_tokenizers as real
 from vllm_client import (
     CHAT,
     COMPLETIONS,
+    MESSAGES,
     body,
     chunks_of,
     client,
     folded,
+    message_of,
     metrics,
     post,
     running,
@@ -44,8 +46,8 @@ def ids(model):
 
 @pytest.fixture(scope="module")
 def servers(model):
-    options = dict.fromkeys(["stock", "detok"], ("--enable-request-id-headers",))
-    with serving(model[0], options) as started:
+    options = ["--enable-request-id-headers", "--enable-prompt-tokens-details"]
+    with serving(model[0], ("stock", options), ("detok", options)) as started:
         yield started
 
 
@@ -55,7 +57,7 @@ def with_logprobs(path, top):
 
 def test_all_is_on(servers):
     [line] = [line for line in servers[1].log.splitlines() if "] detok " in line]
-    assert line.endswith("chat events, completion events, socket writes")
+    assert line.endswith("Messages events, the fast lane, lane logprobs")
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -95,6 +97,14 @@ def test_a_client_gets_what_stock_gives(servers, ids, path, options):
         options |= with_logprobs(path, options.pop("top"))
     stock, ours = (folded(post(server, path, body(path, ids, **options))) for server in servers)
     assert ours == stock
+
+
+@pytest.mark.parametrize("options", [{}, {"stop_sequences": [" stop"]}, {"max_tokens": 9}], ids=str)
+def test_a_client_of_messages_gets_what_stock_gives(servers, ids, options):
+    request = body(MESSAGES, ids, **options)
+    stock, ours = (message_of(post(server, MESSAGES, request)) for server in servers)
+    assert ours == stock
+    assert ours["content"][0]["text"].startswith("One")
 
 
 def test_several_prompts(servers, ids):
@@ -158,6 +168,20 @@ def test_a_client_that_stops_reading_costs_no_more_than_in_stock(servers, ids):
             responses.append(folded(response.read().decode()))
     assert growth[1] <= growth[0]
     assert responses[1] == responses[0]
+
+
+@pytest.mark.parametrize("path", [*PATHS, MESSAGES])
+def test_a_client_that_pipelines_and_vanishes_aborts_its_request(servers, ids, path):
+    request = json.dumps(body(path, ids[:-1] * 1000, step_seconds=0.02)).encode()
+    head = f"POST {path} HTTP/1.1\r\nHost: test\r\nContent-Type: application/json\r\n"
+    with socket.create_connection(("127.0.0.1", servers[1].port), 60) as connection:
+        connection.sendall(f"{head}Content-Length: {len(request)}\r\n\r\n".encode() + request)
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost: test\r\n\r\n")
+        received = b""
+        while received.count(b"data: ") < 10:
+            received += connection.recv(65536)
+    wait_until(lambda: not running(servers[1]), 10)
+    assert "already running" not in servers[1].log
 
 
 def test_20000_requests_leave_no_growth(servers, ids):

@@ -1,5 +1,6 @@
 """Talks to replaying servers, and folds a response into what does not depend on timing."""
 
+import contextlib
 import json
 import re
 import time
@@ -8,6 +9,7 @@ import httpx
 from vllm_replay import script
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
+MESSAGES, RESPONSES = "/v1/messages", "/v1/responses"
 # Slow enough that most steps get an event of their own. No test depends on that.
 STEP_SECONDS = 0.004
 
@@ -18,12 +20,12 @@ def client(server, **options):
 
 def body(path, ids, group=1, step_seconds=STEP_SECONDS, **options):
     asked = {"messages": [{"role": "user", "content": "Hello"}]}
-    asked = asked if path == CHAT else {"prompt": "Hello"}
+    asked = {"prompt": "Hello"} if path == COMPLETIONS else asked
     return {**asked, **script(ids, group, step_seconds), "stream": True, **options}
 
 
-def post(server, path, body):
-    with client(server) as session:
+def post(server, path, body, **options):
+    with client(server, **options) as session:
         response = session.post(path, json=body)
     assert response.status_code == 200, response.text
     return response.text
@@ -65,6 +67,29 @@ def _join(joined, fields):
             joined[name] = joined.get(name, value[:0]) + value
         elif value is not None:
             joined[name] = value
+
+
+def message_of(response):
+    """The Messages body that a response is or adds up to, without what is random in it."""
+    if response.startswith("{"):
+        message = json.loads(response)
+    else:
+        start, *events, _ = map(json.loads, re.findall(r"^data: (.*)$", response, re.MULTILINE))
+        message = start["message"]
+        for event in events:
+            if event["type"] == "content_block_start":
+                message["content"].append(event["content_block"])
+            elif event["type"] == "content_block_delta":
+                _join(message["content"][event["index"]], event["delta"] | {"type": None})
+            elif event["type"] == "message_delta":
+                message |= event["delta"] | {"usage": event["usage"]}
+    for block in message["content"]:
+        block |= {name: True for name in ("id", "signature") if block.get(name)}
+        with contextlib.suppress(KeyError, ValueError):  # a cut call keeps its empty input
+            block["input"] = json.loads(block.pop("partial_json"))
+    return {
+        name: message.get(name) for name in ("content", "stop_reason", "stop_sequence", "usage")
+    }
 
 
 def metrics(server):

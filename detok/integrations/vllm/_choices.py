@@ -111,7 +111,7 @@ class _OpenAIChoice(Choice):
                 self._fields["finish_reason"] = self._deltas.finish_reason
             events.ending = self._start_and_ending()[1]
         if type(delta) is tuple:
-            events.text(*delta)
+            events.part(*delta)
         elif delta is not None or finish_reason or self._has_ids or self.logprobs is not None:
             assert isinstance(events, ChatEvents)
             events.delta(as_fields(delta))
