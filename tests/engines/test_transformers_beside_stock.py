@@ -90,6 +90,13 @@ def test_a_python_tokenizer_gets_its_decode_option(spaces):
     assert "<new>" in text
 
 
+def test_a_python_tokenizer_with_a_decode_option_keeps_its_format():
+    tokenizer = transformers.ByT5Tokenizer(extra_ids=0, chat_template='<tool_call> "arguments"')
+    ids = torch.tensor(tokenizer.encode("Q<think>a</think>b", add_special_tokens=False))
+    options = {"format": "auto", "skip_prompt": True, "spaces_between_special_tokens": False}
+    assert replayed(ours, tokenizer, ids, **options) == "ab"
+
+
 def test_an_option_of_whispers_decode():
     tokenizer = tokenizer_named(real.WHISPER)
     ids = torch.tensor(tokenizer.encode("<|0.00|> Hi there<|1.00|>", add_special_tokens=False))

@@ -4,6 +4,7 @@ import collections
 import copy
 import functools
 import itertools
+import json
 
 import pytest
 import real_tokenizers as real
@@ -245,9 +246,7 @@ def test_an_ordinary_token_that_is_also_the_padding_is_text(stream, tokenizer, o
 def test_each_piece_names_its_section(stream):
     outputs = ["<think>Hm. Two.</think>\n\nYes. No", "<|im_start|>f]a<|im_start|>g]<think>b"]
     pieces, _ = stream(dictate(["Hi", "Hi"], outputs), sections=THINK, stop=".")
-    texts = collections.defaultdict(str)
-    for piece in filter(None, pieces):
-        texts[piece.row, piece.section, piece.number] += piece
+    texts = texts_by_part(pieces)
     texts[1, "reasoning", 0] = texts[1, "reasoning", 0].rstrip("!")
     assert texts == {
         (0, "reasoning", 0): "Hm. Two.",
@@ -282,6 +281,76 @@ def test_printed_sections_start_a_line_with_their_name(tokenizer, capsys):
         "[0] [reasoning] Hm",
         "[0] [content] Yes",
     ]
+
+
+def tide(port: str, days: int):
+    """High tide.
+
+    Args:
+        port: Where.
+        days: From now.
+    """
+
+
+TIDE = "<tool_call>\n<function=tide>\n<parameter=port>\nBrest. Or so\n</parameter>\n"
+DAYS = "<parameter=days>\n2\n</parameter>\n</function>\n</tool_call>"
+
+
+def texts_by_part(pieces):
+    texts = collections.defaultdict(str)
+    for piece in filter(None, pieces):
+        texts[piece.row, piece.section, piece.number] += piece
+    return texts
+
+
+def test_a_format_gives_each_calls_name_and_arguments(stream):
+    outputs = [f"Hm.</think>Ok.{TIDE}{DAYS}{TIDE}{DAYS}{END}", f"So.</think>No.{END}"]
+    pieces, _ = stream(dictate(["Hi<think>"] * 2, outputs), format="qwen3_xml", tools=[tide])
+    texts = texts_by_part(pieces)
+    for number in (0, 1):
+        assert texts.pop((0, "tool_name", number)) == "tide"
+        arguments = texts.pop((0, "tool_arguments", number))
+        assert json.loads(arguments) == {"port": "Brest. Or so", "days": 2}
+    assert texts == {
+        (0, "reasoning", 0): "Hm.",
+        (0, "content", 0): "Ok.",
+        (1, "reasoning", 0): "So.",
+        (1, "content", 0): "No.",
+    }
+    assert [piece.section for piece in pieces].count("tool_arguments") > 8
+    assert [reason for _, reason, _ in endings(pieces)] == ["stop", "stop"]
+
+
+@pytest.mark.parametrize("cut_by", ["length", "stop"])
+def test_a_call_that_generate_cuts_stays_open(tokenizer, cut_by):
+    arguments = dictate(["Hi"], [TIDE.partition(" Or")[0] if cut_by == "length" else TIDE])
+    if cut_by == "stop":
+        arguments |= {"stop_strings": ".", "tokenizer": tokenizer}
+    pieces, _ = run("streamer.generate", arguments, format="qwen3_xml", tools=[tide])
+    assert texts_by_part(pieces)[0, "tool_arguments", 0].endswith('"Brest.')
+    assert endings(pieces) == [(0, cut_by, None)]
+
+
+def test_a_formats_end_token_ends_generate(stream):
+    arguments = {**dictate(["Hi"], [f"a{END} b c"]), "eos_token_id": None}
+    pieces, [ids] = stream(arguments, format="hermes")
+    assert ("".join(pieces), len(ids)) == ("a", 2)
+
+
+def test_the_format_follows_the_tokenizers_template(tokenizer):
+    tokenizer = copy.deepcopy(tokenizer)
+    with pytest.raises(ValueError, match="qwen3_xml"):
+        TextStreamer(tokenizer, format="auto")
+    tokenizer.chat_template = TIDE
+    arguments, options = dictate(["Hi"], [TIDE + DAYS]), {"format": "auto", "tools": [tide]}
+    pieces, _ = run("streamer.generate", arguments, tokenizer=tokenizer, **options)
+    assert pieces[0] == "tide"
+
+
+def test_an_ordinary_last_token_shows_when_it_ends_the_row(tokenizer):
+    arguments = {**dictate(["Hi"], ["It is 42 or so"]), "eos_token_id": tokenizer.encode("2")}
+    pieces, _ = run("streamer.generate", arguments, skip_special_tokens=True)
+    assert ("".join(pieces), endings(pieces)) == ("It is 42", [(0, "stop", None)])
 
 
 def test_other_stopping_criteria_still_count(tokenizer):

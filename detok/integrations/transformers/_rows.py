@@ -17,13 +17,13 @@ class RowText(str):
     row: int = 0
     section: str = "content"
     number: int = 0
-    """Counts the occurrences of a section in its row, from 0."""
+    """Counts the occurrences of a section in its row, or its tool calls, from 0."""
 
     finish_reason: str | None = None
     """"stop" after a stop or an end token, "abort" after `cancel`, else "length"."""
 
     stop_reason: str | int | None = None
-    """The streamer's stop string that ended the row."""
+    """The streamer's stop string, or the id of its format's end token, that ended the row."""
 
 
 class Row:
@@ -48,7 +48,7 @@ class Row:
         pads = {settings.pad_id} if settings.is_guess else set()
         self._signs_of_end = self._end_ids | pads if settings.pad_is_special else self._end_ids
         self._padding = self._end_ids | pads if self._may_be_padded else self._signs_of_end
-        self._looks_ended = False
+        self._looks_ended = self._is_closed = False
         self._held: list[int] = []
 
     def start(self) -> list[RowText]:
@@ -80,7 +80,7 @@ class Row:
 
     def close(self) -> None:
         """Another criterion has ended the row, so the ids that follow are padding."""
-        self.finished = self._looks_ended = True
+        self.finished = self._is_closed = True
 
     def finish(
         self, reason: str, prompt: str = "", parts: Iterable[detok.Part] = ()
@@ -92,9 +92,10 @@ class Row:
         request = self._request
         if self._echo is not None:
             prompt += self._echo.flush()
+        # Another criterion may end a row inside a tool call, which must then stay open.
         rest = request.update_parts((), "stop" if self._looks_ended else reason)
         pieces = self._pieces(prompt, [*parts, *rest]) or [self._piece("", request.section)]
-        pieces[-1].finish_reason = request.finish_reason
+        pieces[-1].finish_reason = "stop" if self._is_closed else request.finish_reason
         pieces[-1].stop_reason = request.stop_reason
         return pieces
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from transformers import StoppingCriteriaList
 from transformers.generation.streamers import BaseStreamer
+from transformers.utils import get_json_schema
 
 import detok
 from detok.integrations.transformers._call import Call
@@ -26,7 +27,7 @@ _turn_lock = threading.Lock()  # not in the streamer, which can be copied and pi
 class TextStreamer(BaseStreamer):  # type: ignore[misc]
     """Prints the text of `generate` as it comes, or passes each `RowText` to `on_text`.
 
-    `tokenizer` is anything that `detok.load` takes. The stop and section options are
+    `tokenizer` is anything that `detok.load` takes. The stop, section and format options are
     `detok.Detokenizer`'s, and any other goes to the tokenizer's `decode`.
     One streamer serves one `generate` call at a time.
     """
@@ -46,6 +47,8 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         sections: Mapping[str, tuple[str | int, str | int | None]] | None = None,
         start_in: str | None = None,
         stop_in: str | Iterable[str] = "content",
+        format: str | None = None,
+        tools: Iterable[Any] | None = None,
         **decode_kwargs: Any,
     ) -> None:
         self.tokenizer = tokenizer
@@ -53,8 +56,10 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         self._on_text = on_text
         self._skip_special_tokens = skip_special_tokens
         stop = stop if stop is None or isinstance(stop, str) else tuple(stop)
-        self._has_stops = bool(stop)
-        by_kind = bool(skip_special_tokens or stop or sections)
+        if tools is not None and not isinstance(tools, Mapping):  # as a chat template takes them
+            tools = [get_json_schema(tool) if callable(tool) else tool for tool in tools]
+        self._has_stops = bool(stop or format)
+        by_kind = bool(skip_special_tokens or stop or sections or format)
         self._vocab = vocab_for(tokenizer, clean_up_tokenization_spaces, decode_kwargs, by_kind)
         self._new_request = functools.partial(
             detok.Detokenizer,
@@ -67,6 +72,8 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
             sections=sections,
             start_in=start_in,
             stop_in=stop_in if isinstance(stop_in, str) else tuple(stop_in),
+            format=format,
+            tools=tools,
         )
         self._new_request()  # a bad option is refused here, not in generate's thread
         self._printer = Printer(rows=1)

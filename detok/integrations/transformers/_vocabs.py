@@ -65,7 +65,8 @@ def vocab_for(
         return vocab
     decode = functools.partial(source.decode, clean_up_tokenization_spaces=clean_up, **options)
     decode([0])  # an option that it refuses is refused here
-    return detok.load(SimpleNamespace(decode=decode, vocab_size=len(vocab)))
+    template = tokenizer.chat_template
+    return detok.load(SimpleNamespace(decode=decode, vocab_size=len(vocab), chat_template=template))
 
 
 @functools.cache
@@ -101,7 +102,7 @@ def _reference(source: Any, key: tuple[int, bool | None]) -> Callable[[], Any]:
 
 def _state(tokenizer: Any, backend: Any, size: int) -> object:
     """What a program changes in a tokenizer after loading it, read without its vocabulary."""
-    named = getattr(tokenizer, "all_special_tokens", None)
+    named = [getattr(tokenizer, name, None) for name in ("all_special_tokens", "chat_template")]
     if not isinstance(backend, Tokenizer):
         return named, isinstance(tokenizer, Sized) and len(tokenizer), _added(backend)
     try:
