@@ -1,16 +1,17 @@
-"""Measures SGLang's scheduler output, detokenizer and logprob strings, stock and with detok."""
+"""Measures a whole SGLang server over HTTP, and its tool parser, stock and with detok.
+
+The model is replayed, so no GPU is needed. The two servers take turns.
+"""
 
 import argparse
-import contextlib
-import gc
-import pickle
+import asyncio
+import itertools
+import json
 import platform
-import random
-import subprocess
+import shutil
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,158 +19,191 @@ from typing import Any
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "engines_sglang"))
 
+import aiohttp
 import numpy as np
-import sglang_driver as driver
-
-# isort: split
-from sglang.srt.utils.common import TypeBasedDispatcher
+import psutil
+import sglang_on_cpu  # noqa: F401
+from sglang_replay import script, write_config
+from sglang_session import Server, isolated
 
 import corpus
 import workload
-from detok.integrations.sglang._vocabs import vocab_for
 from report import Figure, Table, times, with_tables
-from workload import REQUEST_IDS, STOPS
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/engines/sglang.md"
-BATCH = 64
-TOP = 5
-# Stands in for the scheduler and the HTTP process, so that their CPU time is not counted. It
-# waits for each answer, as a forward pass would. None ends the manager's loop.
-PEER = """
-import pickle, sys, zmq
-context = zmq.Context()
-push, pull = context.socket(zmq.PUSH), context.socket(zmq.PULL)
-push.connect(sys.argv[1])
-pull.bind(sys.argv[2])
-for message in pickle.load(sys.stdin.buffer):
-    push.send(message)
-    pull.recv()
-push.send_pyobj(None)
-push.close()
-context.destroy()
-"""
+PROCESSES = ("HTTP", "Detokenizer", "Scheduler")
+PARSERS = {"Stock": ("qwen3", "qwen3_coder"), "detok": ("detok", "detok")}
+STREAMS = 64
+STEP_SECONDS = 0.025  # slow enough that stock keeps up
+END = "<|im_end|>"
+SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}}
+TOOLS = [{"type": "function", "function": {"name": "write", "parameters": SCHEMA}}]
+CALL = (
+    "<tool_call>\n<function=write>\n<parameter=text>\n{}\n</parameter>\n</function>\n</tool_call>"
+)
+JSON_CALL = '<tool_call>\n{"name": "write", "arguments": {}}\n</tool_call>'
+MOST_STOCK_KB = 8  # its time grows with the square
+TEMPLATE = (
+    "{% if tools %}{{ tools | tojson }} Call one like this: " + CALL + "{% endif %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "<|im_start|>assistant\n<think>\n"
+)
 
-Rows = list[list[int]]
-Run = Callable[[], object]
-"""The work that is timed. What it returns must be the same on both sides."""
+Body = dict[str, Any]
 
 
-class Bench:
-    """Each method prepares one run, on the side that is turned on."""
+def cases(encoder: Any, rows: list[list[int]], pause: float) -> dict[str, list[Body]]:
+    """The requests of each case. A reply's last id is the end token."""
 
-    def __init__(self, folder: Path) -> None:
-        self.manager, self.ports = driver.new_manager(folder)
-        self.tokenizer = self.manager.tokenizer
+    def body(index: int, ids: list[int], **fields: Any) -> Body:
+        messages = [{"role": "user", "content": encoder.decode(rows[index - 1])[:200]}]
+        replayed = script([*ids, encoder.token_to_id(END)], pause)
+        replayed["max_tokens"] += 1
+        return {"model": "m", "messages": messages, "stream": True, **replayed, **fields}
 
-    def scheduler(
-        self, rows: Rows, size: int, sent: list[bytes] | None = None, **options: Any
-    ) -> Run:
-        messages = [] if sent is None else sent
-        streamer = driver.new_streamer(lambda message: messages.append(pickle.dumps(message)))
-        options["max_new_tokens"] = REQUEST_IDS
-        reqs = [
-            driver.new_req(self.tokenizer, str(index), rows[index - 1], **options)
-            for index in range(len(rows))
-        ]
-        steps = [[row[at : at + size] for row in rows] for at in range(0, REQUEST_IDS, size)]
+    def turn(ids: list[int]) -> list[int]:
+        spans = (ids[:60], ids[60:75], ids[-200:])
+        reasoning, content, text = (encoder.decode(span).strip("\ufffd \n") for span in spans)
+        reply = f"{reasoning}\n</think>\n\n{content}\n\n{CALL.format(text)}"
+        return encoder.encode(reply, add_special_tokens=False).ids
 
-        def run() -> object:
-            for step in steps:
-                for req, ids in zip(reqs, step, strict=True):
-                    req.output_ids.extend(ids)
-                    req.update_finish_state(size)
-                streamer.stream_output(reqs, False)
-            return [(req.finished_len, req.finished_reason.to_json()) for req in reqs]
-
-        return run
-
-    def handler(self, rows: Rows, size: int) -> Run:
-        batches = list(map(pickle.loads, self._messages(rows, size)))
-        handle = self._fresh_manager().handle_batch_token_id_out
-
-        def run() -> object:
-            texts = [handle(batch).output_strs for batch in batches]
-            return list(map("".join, zip(*texts, strict=True)))
-
-        return run
-
-    def process(self, rows: Rows, size: int) -> Run:
-        manager = self._fresh_manager()
-        addresses = (self.ports.detokenizer_ipc_name, self.ports.tokenizer_ipc_name)
-        peer = subprocess.Popen([sys.executable, "-c", PEER, *addresses], stdin=subprocess.PIPE)
-        with peer.stdin:
-            pickle.dump(self._messages(rows, size), peer.stdin)
-
-        def run() -> object:
-            with contextlib.suppress(_Done):
-                manager.event_loop()
-            return peer.wait()
-
-        return run
-
-    def logprobs(self, rows: Rows, size: int) -> Run:
-        """The rivals of each id are ids from the same text."""
-        seeded, pool = random.Random(0), [id for row in rows for id in row]
-        tops = [[id, *seeded.choices(pool, k=TOP - 1)] for id in pool]
-        entries = driver.http_manager(self.tokenizer).detokenize_logprob_tokens
-        values = [-0.25] * TOP
-        return lambda: [entries(values, top, True) for top in tops]
-
-    def _messages(self, rows: Rows, size: int) -> list[bytes]:
-        sent: list[bytes] = []
-        self.scheduler(rows, size, sent)()
-        return sent
-
-    def _fresh_manager(self) -> Any:
-        manager = driver.copy_of(self.manager)
-        manager._request_dispatcher += TypeBasedDispatcher([(type(None), _end_loop)])
-        return manager
+    chats = [body(index, ids, separate_reasoning=False) for index, ids in enumerate(rows)]
+    turns = [body(index, turn(ids), tools=TOOLS) for index, ids in enumerate(rows)]
+    return {
+        "Chat": chats,
+        "Chat, 4 stop strings": [each | {"stop": workload.STOPS} for each in chats],
+        "An agent's turn": turns,
+        "An agent's turn, not streamed": [each | {"stream": False} for each in turns],
+    }
 
 
-class _Done(Exception):
-    pass
+def start_servers(model: Path, options: list[str], **settings: str) -> list[Server]:
+    """Stock, then detok."""
+    servers = []
+    for side, (reasoning, tools) in enumerate(PARSERS.values()):
+        parsers = [f"--reasoning-parser={reasoning}", f"--tool-call-parser={tools}"]
+        settings["DETOK_SGLANG"] = str(side)
+        servers.append(Server(model, 30000 + 100 * side, [*parsers, *options], **settings))
+    for server in servers:
+        server.wait_until_ready()
+    return servers
 
 
-def _end_loop(message: None) -> None:
-    raise _Done
+def session(model: Path, bodies_by_case: dict[str, list[Body]], rounds: int) -> Table:
+    options = ["--load-format=dummy", "--max-total-tokens=131072"]
+    return race_servers(start_servers(model, options, OMP_NUM_THREADS="1"), bodies_by_case, rounds)
 
 
-def cases(bench: Bench) -> Iterator[tuple[str, Callable[..., Run], int, int]]:
-    """Each case's name, its method, the batch, and the ids of a request in a step."""
-    stops, regex = partial(bench.scheduler, stop=list(STOPS)), r"Q\d+:"
-    yield "Scheduler, 4 stop strings", stops, BATCH, 1
-    yield "Scheduler, 4 stop strings", stops, BATCH, 4
-    yield "Scheduler, 4 stop strings, not streamed", partial(stops, stream=False), BATCH, 1
-    yield "Scheduler, a stop regex", partial(bench.scheduler, stop_regex=regex), BATCH, 1
-    yield "Scheduler, no stops", bench.scheduler, BATCH, 1
-    yield "Scheduler, no stops, not streamed", partial(bench.scheduler, stream=False), BATCH, 1
-    yield "Detokenizer, `handle_batch_token_id_out`", bench.handler, BATCH, 1
-    yield "Detokenizer, `handle_batch_token_id_out`", bench.handler, BATCH, 4
-    yield "Detokenizer, the whole process", bench.process, BATCH, 1
-    yield "Detokenizer, the whole process", bench.process, 1, 1
-    yield f"Strings of top-{TOP} logprobs", bench.logprobs, BATCH, 1
+def race_servers(
+    servers: list[Server], bodies_by_case: dict[str, list[Body]], rounds: int
+) -> Table:
+    if "detok is on" not in servers[1].log or "to stock" in servers[1].log:
+        raise SystemExit(f"detok is not all on:\n{servers[1].log[-4000:]}")
+    table = Table(
+        "A whole SGLang server",
+        "CPU µs of each process for each token.",
+        ("Case", "Server", *PROCESSES, "All three", "Stock over detok", "Events a reply"),
+    )
+    for name, bodies in bodies_by_case.items():
+        tokens = sum(len(body["custom_params"]["script"]) for body in bodies)
+        spent, replies = np.zeros((2, len(PROCESSES), rounds)), {}
+        for server in servers:  # to warm up
+            asyncio.run(_post_all(server, [body | {"max_tokens": 4} for body in bodies]))
+        for round in range(rounds):
+            for side in (0, 1) if round % 2 else (1, 0):
+                before = _cpu_microseconds(servers[side])
+                replies[side] = asyncio.run(_post_all(servers[side], bodies))
+                spent[side, :, round] = (_cpu_microseconds(servers[side]) - before) / tokens
+        if [*map(_message, replies[0])] != [*map(_message, replies[1])]:
+            raise SystemExit(f"detok and stock SGLang give different replies in: {name}")
+        totals = spent.sum(axis=1)
+        for side, label in enumerate(PARSERS):
+            figures = [Figure(each, "{:.1f}") for each in (*spent[side], totals[side])]
+            ratio = times(totals[0] / totals[1]) if side else ""
+            events = Figure(np.mean([*map(len, replies[side])]))
+            table.rows.append(["" if side else name, label, *figures, ratio, events])
+    return table
 
 
-def check(name: str, prepare: Callable[[int], Run], size: int) -> None:
-    """Stock gets one id in a step, because with more it can repeat Chinese characters."""
-    expected = prepare(1)()
-    with driver.side(plugin=True):
-        if prepare(size)() != expected:
-            raise SystemExit(f"detok and stock SGLang give different results in: {name}")
+def _cpu_microseconds(server: Server) -> np.ndarray:
+    """Of all the threads of each process, in the kernel too. This is how Linux names its clock."""
+    children = {p.cmdline()[0]: p.pid for p in psutil.Process(server.process.pid).children()}
+    pids = (server.process.pid, children["sglang::detokenizer"], children["sglang::scheduler"])
+    return np.array([time.clock_gettime(~pid << 3 | 2) * 1e6 for pid in pids])
 
 
-def race(prepare: Callable[[], Run], rounds: int) -> np.ndarray:
-    """CPU ns of stock and of detok in each round. They take turns to go first."""
-    spent = np.zeros((2, rounds))
-    for round in range(rounds):
-        for side in (0, 1) if round % 2 else (1, 0):
-            with driver.side(side):
-                run = prepare()
-                gc.collect()
-                start = time.process_time_ns()
-                run()
-                spent[side, round] = time.process_time_ns() - start
-    return spent
+async def _post_all(server: Server, bodies: list[Body]) -> list[list[bytes]]:
+    """The events of each reply."""
+
+    async def post(body: Body) -> list[bytes]:
+        async with client.post(f"{server.url}/v1/chat/completions", json=body) as response:
+            reply = await response.read()
+            if response.status != 200 or b'data: {"error"' in reply:
+                raise SystemExit(f"a request failed: {reply[-500:]!r}\n{server.log[-4000:]}")
+            return reply.removesuffix(b"data: [DONE]\n\n").strip().split(b"\n\n")
+
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client:
+        return await asyncio.gather(*map(post, bodies))
+
+
+def _message(events: list[bytes]) -> list[Any]:
+    """Without the white space around markers, which only stock sends."""
+    choices = [json.loads(event.removeprefix(b"data: "))["choices"][0] for event in events]
+    deltas = [choice.get("delta") or choice.get("message") or {} for choice in choices]
+    texts = ["".join(d.get(key) or "" for d in deltas) for key in ("reasoning_content", "content")]
+    calls = [call for delta in deltas for call in delta.get("tool_calls") or ()]
+    arguments = "".join(call["function"]["arguments"] for call in calls)
+    return [*map(str.strip, texts), json.loads(arguments or "{}"), choices[-1]["finish_reason"]]
+
+
+def race_parsers(folder: Path, text: str, sizes: list[int], rounds: int) -> Table:
+    """SGLang's `qwen` and ours on one call of Qwen's JSON format, one token at a time."""
+    from sglang.srt.entrypoints.openai.protocol import Tool
+    from sglang.srt.function_call.function_call_parser import FunctionCallParser
+    from sglang.srt.hf_transformers import get_tokenizer
+
+    from detok.integrations.sglang._hooks import install
+
+    install()
+    tokenizer, tools = get_tokenizer(str(folder)), [Tool(**TOOLS[0])]
+    tokenizer.chat_template = JSON_CALL
+
+    def run(name: str, pieces: list[str], expected: Body) -> float:
+        start = time.process_time_ns()
+        parser, arguments = FunctionCallParser(tools, name, tokenizer), []
+        for piece in pieces:
+            for _, calls in parser.parse_stream_segments(piece, finished=not piece):
+                arguments += [call.parameters for call in calls]
+        spent = time.process_time_ns() - start
+        if json.loads("".join(arguments)) != expected:
+            raise SystemExit(f"the parser {name} gives the wrong arguments")
+        return spent / 1000 / len(pieces)
+
+    table = Table(
+        "SGLang's tool parser",
+        "CPU µs for each token of a call with one string argument.",
+        ("Argument", "Stock `qwen`, µs", "detok, µs", "Stock over detok"),
+    )
+    for size in sizes:
+        expected = {"text": text[: size * 1000]}
+        ids = tokenizer.encode(JSON_CALL.replace("{}", json.dumps(expected)))
+        pieces = [*tokenizer.batch_decode([[id] for id in ids]), ""]
+        spent = np.full((2, rounds), np.nan)
+        for round in range(rounds):
+            spent[1, round] = run("detok", pieces, expected)
+            if size <= MOST_STOCK_KB:
+                spent[0, round] = run("qwen", pieces, expected)
+        figures = [Figure(each, "{:,.1f}") for each in spent]
+        table.rows.append([f"{size} KB", *figures, Figure(spent[0] / spent[1], "{:,.0f}×")])
+    return table
+
+
+def write_model(folder: Path, tokenizer_file: Path, template: str) -> None:
+    encoder = workload.live_tokenizer(tokenizer_file)
+    shutil.copy(tokenizer_file, folder / "tokenizer.json")
+    config = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": END}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config | {"chat_template": template}))
+    write_config(folder, vocab_size=encoder.get_vocab_size(), eos_token_id=encoder.token_to_id(END))
 
 
 def main() -> None:
@@ -177,43 +211,34 @@ def main() -> None:
     parser.add_argument(
         "--tokenizer",
         default=workload.DEFAULT_TOKENIZER,
-        help="a hub name, a model folder or a tokenizer.json (default: %(default)s)",
+        help=f"a hub name, a model folder or a tokenizer.json, with {END} (default: %(default)s)",
     )
+    parser.add_argument("--chat-template", type=Path, help="Qwen3.5's, in place of a tiny one")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="a smoke test: one small round")
-    mode.add_argument("--publish", action="store_true", help="put the table in docs/")
+    mode.add_argument("--publish", action="store_true", help="put the tables in docs/")
     arguments = parser.parse_args()
-    kinds, most, rounds = (["code"], 8, 1) if arguments.quick else (corpus.KINDS, BATCH, 7)
+    kinds, streams, rounds = (["code"], 4, 1) if arguments.quick else (corpus.KINDS, STREAMS, 3)
     try:
         path = workload.tokenizer_file(arguments.tokenizer)
+        template = arguments.chat_template.read_text() if arguments.chat_template else TEMPLATE
         encoder = workload.live_tokenizer(path)
-        rows = workload.mixed([workload.requests(encoder, kind, most) for kind in kinds]).ids
+        rows = workload.mixed([workload.requests(encoder, kind, streams) for kind in kinds]).ids
     except OSError as error:
         parser.exit(1, f"{parser.prog}: {error}\n")
-    bench = Bench(driver.folder_with(path))
-    if driver.OUTCOME.off or vocab_for(bench.tokenizer) is None:
-        raise SystemExit("detok leaves some of this to stock, for the reason above")
-    gc.collect()
-    gc.freeze()  # as SGLang does after start-up; the collector stays on
-
     libraries = [f"{name} {version(name)}" for name in ("sglang", "transformers", "tokenizers")]
-    table = Table(
-        "Inside SGLang",
-        f"CPU µs for each request and step, with {Path(arguments.tokenizer).name}. "
-        f"Python {platform.python_version()}, {', '.join(libraries)}.",
-        ("Case", "Batch", "Ids in a step", "Stock, µs", "detok, µs", "Stock over detok"),
-    )
-    for name, method, batch, size in cases(bench):
-        some = rows[:batch]
-        check(name, partial(method, some), size)
-        spent = race(partial(method, some, size), rounds)
-        stock, ours = spent / (1000 * len(some) * REQUEST_IDS / size)
-        figures = [Figure(stock, "{:.2f}"), Figure(ours, "{:.2f}"), times(stock / ours)]
-        table.rows.append([name, str(len(some)), str(size), *figures])
-    gc.unfreeze()
-    print(table.markdown())
+    print(f"{path.name}, Python {platform.python_version()}, {', '.join(libraries)}\n")
+    with tempfile.TemporaryDirectory() as folder:
+        write_model(Path(folder), path, template)
+        bodies = cases(encoder, rows, 0 if arguments.quick else STEP_SECONDS)
+        tables = [isolated(session, Path(folder), bodies, rounds)]
+        code = "".join(itertools.islice(corpus.passages("code"), 20))
+        tables.append(
+            race_parsers(Path(folder), code, [2] if arguments.quick else [2, 8, 200], rounds)
+        )
+    print(*(table.markdown() for table in tables), sep="\n")
     if arguments.publish:
-        PAGE.write_text(with_tables(PAGE, [table]), encoding="utf-8")
+        PAGE.write_text(with_tables(PAGE, tables), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -32,8 +32,8 @@ from detok.integrations.sglang._hooks import install
 
 OUTCOME = install()
 _PLUGIN = apply(OUTCOME.stock)  # so it is off until `side` turns it on
-_SCRATCH = tempfile.mkdtemp(prefix="detok-")
-atexit.register(shutil.rmtree, _SCRATCH, ignore_errors=True)
+SCRATCH = tempfile.mkdtemp(prefix="detok-")
+atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)
 
 
 def side(plugin):
@@ -44,7 +44,7 @@ def side(plugin):
 @functools.cache
 def folder_with(tokenizer_file):
     """A model folder for a tokenizer.json. Its first special token is the end token."""
-    folder = Path(tempfile.mkdtemp(dir=_SCRATCH))
+    folder = Path(tempfile.mkdtemp(dir=SCRATCH))
     shutil.copy(tokenizer_file, folder / "tokenizer.json")
     added = json.loads(tokenizer_file.read_bytes())["added_tokens"]
     end = next((token["content"] for token in added if token["special"]), None)
@@ -57,7 +57,7 @@ def new_manager(folder):
     """A detokenizer manager for a model folder's tokenizer, and the addresses of its sockets."""
     arguments = ServerArgs(model_path="dummy", tokenizer_path=str(folder), device="cpu")
     publish(arguments, role="scheduler", ranks=SpawnRanks(world_rank=0, dp_rank=None, gpu_id=0))
-    sockets = tempfile.mkdtemp(dir=_SCRATCH)
+    sockets = tempfile.mkdtemp(dir=SCRATCH)
     ports = SimpleNamespace(
         detokenizer_ipc_name=f"ipc://{sockets}/in", tokenizer_ipc_name=f"ipc://{sockets}/out"
     )

@@ -46,6 +46,7 @@ if __name__ in ("__main__", "__mp_main__"):  # the server, and each process that
     from sglang.srt.layers.rotary_embedding import base
 
     base._is_cpu = True  # or it imports a GPU kernel
+    runpy.run_path(os.path.join(os.path.dirname(__file__), "sglang_replay.py"))["install"]()
 
 if __name__ == "__main__":
     runpy.run_module("sglang.launch_server", run_name="__main__")

@@ -1,17 +1,19 @@
-"""A whole SGLang server with SmolLM2-135M on the CPU, over HTTP: stock beside detok."""
+"""A whole SGLang server with SmolLM2-135M on the CPU, over HTTP: stock beside detok.
+
+The benchmark starts the two servers, and its smallest run is one of the tests.
+"""
 
 import json
-import os
-import subprocess
-import sys
+import runpy
+import urllib.request
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from real_tokenizers import SMOLLM, hub_file
+from sglang_session import isolated
 
-# With process ids of its own too, so that every process of the server ends with the session.
-ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
+BENCHMARK = Path(__file__).parents[2] / "bench/engines/in_sglang.py"
 FILES = ("config.json", "generation_config.json", "tokenizer_config.json", "model.safetensors")
 
 
@@ -23,10 +25,21 @@ def generate(text, most=24, *, body=(), **options):
 def chat(content, **body):
     messages = [{"role": "user", "content": content}]
     fixed = {"model": "m", "messages": messages, "temperature": 0, "max_tokens": 16}
-    return "/v1/chat/completions", fixed | body
+    no_thinking = {"chat_template_kwargs": {"enable_thinking": False}}
+    return "/v1/chat/completions", fixed | no_thinking | body
 
 
 COUNT = "1, 2, 3,"
+PORT = {"type": "object", "properties": {"port": {"enum": ["Brest"]}}, "required": ["port"]}
+TIDE = {"name": "tide", "strict": True, "parameters": PORT | {"additionalProperties": False}}
+FORCED = {
+    "tools": [{"type": "function", "function": TIDE}],
+    "tool_choice": {"type": "function", "function": {"name": "tide"}},
+    "max_tokens": 64,
+}
+# Follows the model's own template, and makes it one of Qwen3.5's format.
+THINKING = """{# <tool_call><function=f><parameter=p> </think> #}\
+{% if tools and enable_thinking is not false %}<think>\n{% endif %}"""
 REQUESTS = {
     "stop": generate(COUNT, stop=[", 6", "never"], body={"stream": True}),
     "kept stop": generate(COUNT, stop=", 6", no_stop_trim=True),
@@ -35,35 +48,54 @@ REQUESTS = {
     "batch": generate([COUNT, "a, b, c,", "10, 20, 30,"], 12, stop=[" 6, 7", " f, g"]),
     "chat": chat("What is the capital of France?", stream=True, logprobs=True, top_logprobs=3),
     "stop across id 50": generate(COUNT, 60, stop=", 18"),
+    "forced call": chat("When is high tide in Brest?", **FORCED),
 }
 
 
-def serve(scratch, switch):
+def ask(server, path, body):
+    """The answer, or the list of its events if it is streamed."""
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(server.url + path, json.dumps(body).encode(), headers)
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(request, timeout=300) as response:
+        if not body.get("stream"):
+            return json.load(response)
+        return [json.loads(line[6:]) for line in response if line.startswith(b"data: {")]
+
+
+def session(model, template):
+    bench = SimpleNamespace(**runpy.run_path(str(BENCHMARK)))
+    options = [f"--chat-template={template}", "--max-total-tokens=2048", "--context-length=1024"]
+    servers = bench.start_servers(model, options, SGLANG_TEST_RETRACT="1")
+    answers = [
+        {name: ask(each, *request) for name, request in REQUESTS.items()} for each in servers
+    ]
+    encoder = bench.workload.live_tokenizer(model / "tokenizer.json")
+    ids = encoder.encode(BENCHMARK.read_text()).ids
+    table = bench.race_servers(servers, bench.cases(encoder, [ids[:80], ids[80:160]], 0), 1)
+    stock, ours = (SimpleNamespace(answers=answers[at], log=servers[at].log) for at in (0, 1))
+    return SimpleNamespace(stock=stock, ours=ours, rows=[[*map(str, row)] for row in table.rows])
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
     model = hub_file(SMOLLM).parent
     for name in FILES:
         hub_file(SMOLLM, name)
-    session = [sys.executable, Path(__file__).with_name("sglang_session.py"), model, scratch]
-    settings = {"DETOK_SGLANG": switch, "HF_HUB_OFFLINE": "1", "SGLANG_TEST_RETRACT": "1"}
-    done = subprocess.run(
-        ISOLATED + session,
-        input=json.dumps(REQUESTS),
-        env=os.environ | settings,
-        capture_output=True,
-        text=True,
-    )
-    log = "".join(path.read_text(errors="replace") for path in scratch.glob("log"))
-    assert done.returncode == 0, f"{done.stderr}\n{log[-5000:]}"
-    return SimpleNamespace(answers=json.loads(done.stdout), log=log)
+    template = tmp_path_factory.mktemp("template") / "chat.jinja"
+    own = json.loads((model / "tokenizer_config.json").read_bytes())["chat_template"]
+    template.write_text(own + THINKING)
+    return isolated(session, model, template)
 
 
-@pytest.fixture(scope="module")
-def stock(tmp_path_factory):
-    return serve(tmp_path_factory.mktemp("stock"), "")
+@pytest.fixture
+def stock(served):
+    return served.stock
 
 
-@pytest.fixture(scope="module")
-def ours(tmp_path_factory):
-    return serve(tmp_path_factory.mktemp("detok"), "1")
+@pytest.fixture
+def ours(served):
+    return served.ours
 
 
 def gist(answer):
@@ -121,3 +153,18 @@ def test_stock_leaks_the_start_of_a_stop_and_detok_does_not(stock, ours):
     text, *rest = gist(ours.answers["stop across id 50"])
     assert text.endswith("16, 17")
     assert gist(stock.answers["stop across id 50"]) == (f"{text},", *rest)
+
+
+def test_a_named_tool_is_called_under_sglangs_grammar(stock, ours):
+    for server in (stock, ours):
+        [choice] = server.answers["forced call"]["choices"]
+        [call] = choice["message"]["tool_calls"]
+        assert (call["function"]["name"], choice["finish_reason"]) == ("tide", "tool_calls")
+        [(key, value)] = json.loads(call["function"]["arguments"]).items()
+        assert (key, value.strip()) == ("port", "Brest")  # the grammar allows white space
+
+
+def test_the_benchmarks_replayed_replies_equal_stocks(served):
+    """The benchmark exits if any reply differs."""
+    assert [row[1] for row in served.rows] == ["Stock", "detok"] * 4
+    assert all(float(row[5]) > 0 for row in served.rows)

@@ -1,4 +1,4 @@
-"""Turns on each hook that agrees with stock, and loads the vocabulary as each process starts.
+"""Turns on each hook that agrees with stock, and registers the parsers.
 
 SGLang's `HookRegistry` is not used: it applies each patch alone and only logs a failure, which
 could leave half of a pair in place.
@@ -30,20 +30,31 @@ HOOKS = (
 @functools.cache
 def install() -> Outcome:
     outcome = turn_on(HOOKS)
+    try:
+        from detok.integrations.sglang import _parsers
+
+        outcome.stock += apply(_parsers.register())
+    except Exception as error:  # the hooks do not depend on the parsers
+        log.left_to_stock("reasoning and tool calls", error)
 
     def load(owner: Any) -> None:
         vocab_for(getattr(owner, "tokenizer", None))
 
-    def load_and_report(owner: Any) -> None:
-        load(owner)
+    def start_serving(manager: Any) -> None:
+        if "detok" in map(manager.config_value, ("reasoning_parser", "tool_call_parser")):
+            from detok.integrations.sglang import _serving
+
+            outcome.stock[:0] = _serving.start(manager)
+        if outcome.on:
+            load(manager)
         if not outcome.off:  # only by now has SGLang set up a log that shows INFO
             log.report(sglang.__version__, outcome)
 
     if outcome.on:
         _after("scheduler", "Scheduler", "init_tokenizer", load, outcome)
         _after("detokenizer_manager", "DetokenizerManager", "init_tokenizer", load, outcome)
-        method = "init_tokenizer_and_processor"
-        _after("tokenizer_manager", "TokenizerManager", method, load_and_report, outcome)
+    method = "init_tokenizer_and_processor"
+    _after("tokenizer_manager", "TokenizerManager", method, start_serving, outcome)
     if multiprocessing.parent_process() is None:  # the other processes would say the same
         if outcome.off:
             log.report(sglang.__version__, outcome)
@@ -55,7 +66,7 @@ def install() -> Outcome:
 def _after(
     module: str, owner: str, method: str, action: Callable[[Any], None], outcome: Outcome
 ) -> None:
-    """Runs `action` after a method, if this process has it. Otherwise the first request loads."""
+    """Runs `action` after a method, if this process has imported its class."""
     with contextlib.suppress(KeyError, AttributeError):
         kind = getattr(sys.modules[f"sglang.srt.managers.{module}"], owner)
         stock = getattr(kind, method)

@@ -15,7 +15,7 @@ class Strings(dict[int, str]):
 
     def __missing__(self, id: int) -> str:
         text = self._vocab.decode((id,), False)
-        if 0 <= id < len(self._vocab):  # or the placeholders of images would add up without end
+        if 0 <= id < len(self._vocab):  # image placeholders are countless, so they are not kept
             self[id] = text
         return text
 

@@ -12,7 +12,7 @@ from detok.integrations._common._hooks import Patch
 from detok.integrations.sglang._vocabs import log, vocab_for
 
 _PROMPT_TAIL = 5  # as much of the prompt as the detokenizer process is given
-# A search takes about 30 times its stops' bytes, and every request waits while it is built.
+# A search needs about 30 bytes for each byte of its stops, and the scheduler waits for its build.
 _MOST_STOP_CHARACTERS = 4096
 
 
@@ -43,7 +43,7 @@ def _detokenizer(req: Any, new: int) -> detok.Detokenizer | None:
             prompt if vocab.decode(prompt, bool(params.skip_special_tokens)) else None,
             skip_special_tokens=False,
             stop=params.stop_strs,
-            # Output that SGLang put in place itself is searched no further back than stock would.
+            # If the request has output already, search only as far back in it as stock does.
             min_tokens=len(req.output_ids) - req._stop_match_tail_len(new),
         )
     except (TypeError, ValueError, MemoryError) as error:
@@ -75,7 +75,7 @@ def string_patches() -> list[Patch]:
                 why = "each stop must be a string"
                 req.finished_reason = FINISH_ABORT(why, HTTPStatus.BAD_REQUEST, "BadRequestError")
                 return True
-            search = req._detok_search = Search(req, new_accepted_len)  # also after a reset or cut
+            search = req._detok_search = Search(req, new_accepted_len)  # or SGLang changed the ids
         request, seen = search.request, search.seen
         search.seen = count
         if request is None:

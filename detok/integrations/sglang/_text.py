@@ -11,7 +11,7 @@ import detok
 from detok.integrations._common._hooks import Patch
 from detok.integrations.sglang._vocabs import log, vocab_for
 
-# Takes a request's place in `update_batch`. It has finished, so it reads nothing.
+# Stands in `update_batch` for a row that must be skipped. A finished request ignores its ids.
 _PASSED_OVER = detok.Detokenizer(detok.Vocab([b""]))
 _PASSED_OVER.finish()
 
@@ -24,7 +24,9 @@ class State:
         skip = bool(header.skip_special_tokens)
         self.request = detok.Detokenizer(vocab, header.prompt_tail_ids, skip_special_tokens=skip)
         self.missed = 0  # ids that the scheduler counts and never sent
-        self.sent: list[str] = []  # a regex is not held back, so its match may begin in here
+        self.sent: list[
+            str
+        ] = []  # a stop regex is not held back, so it may match text already sent
 
 
 def patches() -> list[Patch]:
@@ -39,7 +41,7 @@ def patches() -> list[Patch]:
             kind = type(manager)
             if (kind._update_detokenize_states, kind._decode_batch_token_id_output) == pair:
                 manager._detok_vocab = vocab_for(manager.tokenizer)
-            else:  # one half of the pair cannot read the other's states
+            else:  # stock's method could not read our states, nor ours stock's
                 log.left_to_stock("output text", "another plugin or a subclass hooks it too")
         vocab: detok.Vocab | None = manager._detok_vocab
         return vocab
@@ -112,7 +114,7 @@ def _last_text(manager: Any, state: State, ids: list[int], reason: dict[str, Any
 
 
 def _check_count(batch: Any, row: int, state: State) -> None:
-    """Raises stock's alarm if the scheduler has counted ids that never came."""
+    """Lets stock report it if the scheduler has counted ids that never came."""
     from sglang.srt.managers.incremental_detokenize import DetokenizeState
 
     if batch.beam_search_output is not None and batch.beam_search_output[row] is not None:

@@ -28,8 +28,8 @@ def vocab_for(tokenizer: Any) -> detok.Vocab | None:
 
 
 def _load(tokenizer: Any) -> detok.Vocab:
-    # The live object, because SGLang repairs what it reads. It wraps the `decode` of Mistral's,
-    # which would hide the table.
+    # Load the live tokenizer and not its files, because SGLang repairs it. But unwrap Mistral's:
+    # the wrapper's own `decode` would force the window kernel.
     is_wrapped = getattr(tokenizer, "_mistral_common_patched", False)
     vocab = detok.load(tokenizer.tokenizer if is_wrapped else tokenizer)
     if vocab.kernel != "table":
