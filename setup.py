@@ -14,9 +14,11 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# A module's set-up runs once, and is slow to optimise. Only GCC knows this attribute.
+PLAIN_SET_UP = ['-DCYTHON_SMALL_CODE=__attribute__((optimize("O0")))', "-Wno-unknown-attributes"]
 # CFLAGS replaces Python's own flags, so the optimisation level is always given here.
 UNIX_FLAGS = {
-    "release": ["-O2", "-g0", "-DNDEBUG"],
+    "release": ["-O2", "-g0", "-DNDEBUG", *PLAIN_SET_UP],
     "debug": ["-O0", "-g", "-UNDEBUG"],
     "sanitize": ["-O1", "-g", "-UNDEBUG", "-fno-wrapv", "-fno-omit-frame-pointer", *SANITIZERS],
 }

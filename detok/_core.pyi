@@ -1,9 +1,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, Self, SupportsIndex, final, overload, type_check_only
 
+from typing_extensions import disjoint_base
+
 from detok._parts import Part
 from detok._spec import TableSpec, WindowSpec
 from detok._types import IdRows, Ids
+
+__all__ = ["DecodeStream", "Deltas", "Request", "Vocab", "update_batch"]
 
 @final
 class Vocab:
@@ -67,6 +71,7 @@ class _Progress:
     characters: int
     finish: int
 
+@disjoint_base
 class Request:
     @property
     def finished(self) -> bool: ...

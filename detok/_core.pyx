@@ -1,3 +1,4 @@
+# cython: optimize.unpack_method_calls=False
 """The compiled core: one extension, made of the files of `_core/` in the order of their layers.
 
 An included file may use what the files above it define, and says at its top which it does.
@@ -7,6 +8,8 @@ Cython 3.3 frees its last item twice.
 """
 
 cimport cython
+
+__all__ = ["DecodeStream", "Deltas", "Request", "Vocab", "update_batch"]
 
 # Bytes and ids in C.
 include "_core/buffers/utf8.pyx"
