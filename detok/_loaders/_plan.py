@@ -45,7 +45,7 @@ class Plan:
     chat_template: str | None = None
 
     model_types: tuple[str, ...] = ()
-    """As `model_type` in config.json spells them. The first that has a format counts."""
+    """As `model_type` in config.json spells them."""
 
     decode: Decode | None = None
     """The library's one-shot `decode(ids, skip_special_tokens)`, less the ids it does not know."""
@@ -107,9 +107,7 @@ def _build(spec: TableSpec | WindowSpec, plan: Plan) -> Vocab:
     # Markers name tokens by text, so special ones count as added if the spec does not list them.
     named = spec.special_texts or {}
     added = {id: text for id, text in plan.added.items() if id not in named}
-    texts = set(plan.added.values())
-    formats = (recognise(plan.chat_template, kind, texts) for kind in plan.model_types or [None])
-    format = next(filter(None, formats), None)
+    format = recognise(plan.chat_template, plan.model_types, set(plan.added.values()))
     try:
         return Vocab(replace(spec, added_texts=added, eos_ids=plan.eos_ids, format=format))
     except ValueError as error:

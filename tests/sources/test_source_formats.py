@@ -45,6 +45,10 @@ LAYOUTS = {
     "a file for tools": ({JINJA: HERMES.encode(), TOOL_JINJA: GLM.encode()}, "glm"),
     "a model type": (QWEN, "qwen3_xml"),
     "a type inside": ({"config": {"model_type": "vl", "text_config": QWEN["config"]}}, "qwen3_xml"),
+    "an unread family around a known one": (
+        {"config": {"model_type": "kimi_k3", "text_config": QWEN["config"]}},
+        None,
+    ),
     "a template before the type": (QWEN | in_config(HERMES), "hermes"),
     "a template that matches nothing": (QWEN | in_config(PLAIN), None),
     "an added token": ({"added_tokens": {"<arg_key>": 9}}, "glm"),
