@@ -1,7 +1,7 @@
 # cython: optimize.unpack_method_calls=False
 """The compiled core: one extension, made of the files of `_core/` in the order of their layers.
 
-An included file may use what the files above it define, and says at its top which it does.
+The included files share one namespace. Each says at its top which of the others it relies on.
 
 No list is built with a comprehension or a `[*a, b]` display. When such a list cannot grow,
 Cython 3.3 frees its last item twice.

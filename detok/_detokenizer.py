@@ -93,7 +93,10 @@ class Detokenizer(Request):
     def _advance(
         self, ids: Sequence[int], count: int, reason: str | None, offsets: list[int] | None
     ) -> str | list[Part]:
-        """For each id, decodes it and checks the stops. Then hands out one chunk."""
+        """For each id, decodes it and checks the stops. Then hands out one chunk.
+
+        Compiled, `ids` is a C array and `self._at` a struct.
+        """
         engine_stop = count - 1 if reason == "stop" else count
         count = min(count, self._max_tokens - self._at.num_tokens)
         index = 0

@@ -1,6 +1,7 @@
 """`update_batch` and `decode_batch` give what a loop would, from every form of ids."""
 
 import array
+import gc
 import itertools
 
 import numpy as np
@@ -9,6 +10,7 @@ from both_kernels import END, KERNELS, LONG, SMALL_PIECES, THINK, WORD, BytesDec
 from marked_requests import seeded, some_request, standing, tiny_vocab
 
 import detok
+from detok._spec import WindowSpec
 
 A, B, C = b"abc"
 
@@ -260,3 +262,15 @@ def test_a_numpy_row_gives_what_its_list_does(dtype, length):
     for wrong in (values[:2].reshape(2, 1), values[:2].astype(float), values[:2].astype("M8[s]")):
         with pytest.raises(TypeError):
             new_requests(1)[0].update(wrong)
+
+
+def test_the_collector_may_look_at_the_deltas_before_they_are_all_there():
+    seen = []
+
+    def decode(ids, skip_special_tokens):
+        seen[:] = [len([*each]) for each in gc.get_objects() if type(each) is list]
+        return "a" * len(ids)
+
+    vocab = detok.Vocab(WindowSpec(decode, 2, special_texts={}))
+    requests = [detok.Detokenizer(vocab), detok.Detokenizer(vocab)]
+    assert detok.update_batch(requests, [0, 1]) == (["a", "a"], []) and seen

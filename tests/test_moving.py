@@ -264,3 +264,20 @@ def test_other_mistakes_are_named():
         detok.Detokenizer(tiny_vocab(), [1], resume=data)
     with pytest.raises(TypeError, match="resume"):
         detok.Detokenizer(tiny_vocab(), resume=data.hex())
+
+
+def test_a_request_that_finished_in_a_marker_moves_again():
+    options = {"sections": {"r": ("[A]x", None), "s": ("ab", None)}, "stop": "a"}
+    request = detok.Detokenizer(tiny_vocab(), **options)
+    request.update([id_of("a"), id_of("[A]")])
+    for _ in range(2):
+        request = detok.Detokenizer(tiny_vocab(), resume=request.state(), **options)
+        assert (request.stop_reason, request.num_tokens) == ("a", 2)
+
+
+def test_a_request_that_starts_in_a_call_moves_and_has_stops():
+    vocab = detok.Vocab([bytes([byte]) for byte in range(256)])
+    options = {"format": "hermes", "tools": [{"name": "f"}], "stop": "END"}
+    request = detok.Detokenizer(vocab, b"<tool_call>", **options)
+    for each in (detok.Detokenizer(vocab, resume=request.state(), **options), request):
+        assert (each.update(b"Hi END more"), each.stop_reason) == ("Hi ", "END")

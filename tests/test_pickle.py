@@ -135,6 +135,7 @@ def test_any_damaged_byte_of_the_table_is_noticed():
         {"keeps_start": ["a"]},
         {"added_texts": [["a", "x"]]},
         {"eos_ids": [1.5]},
+        {"format": 5},
     ],
     ids=str,
 )
@@ -166,3 +167,18 @@ def test_the_decode_classes_that_format_1_names_open_whole():
         _decodes.TiktokenDecode("encoding", frozenset([7])),
         _decodes.MistralDecode("tokenizer", "skip", "show"),
     ]
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_stored_vocab_of_format_3_opens_whole(kernel):
+    vocab = pickle.loads((DATA / f"vocab-format-3-{kernel}.pickle").read_bytes())
+    assert (vocab.kernel, vocab.format) == (kernel, "hermes")
+    check_added_and_end_tokens(vocab)
+    assert pickle.loads(pickle.dumps(vocab)).format == "hermes"
+
+
+@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_an_earlier_vocab_has_no_format(kernel, number):
+    path = DATA / f"vocab-format-{number}-{kernel}.pickle"
+    assert pickle.loads(path.read_bytes()).format is None

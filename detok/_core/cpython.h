@@ -57,7 +57,7 @@ static inline int detok_small_ints(PyObject *items, int32_t *values, int most) {
     return signs < 0 ? -1 : (int)count;
 }
 
-/* The start of a numpy array. `_ids.pyx` checks this layout before it relies on it. */
+/* The start of a numpy array. `buffers/ids.pyx` checks this layout before it relies on it. */
 typedef struct {
     PyObject_HEAD
     char *data;

@@ -22,7 +22,7 @@ cdef class IdBatch:
     cdef int add(self, object ids) except -1
     cdef int add_buffer(self, object ids, Py_ssize_t most, int most_dimensions) except -1
     cdef int add_last(self, object ids, Py_ssize_t most) except -1
-    cdef list as_list(self, Py_ssize_t count)
+    cdef list as_list(self)
 
     cdef Py_ssize_t _grow(self, Py_ssize_t count) except -1
     cdef int _add_items(self, object items, Py_ssize_t most) except -1

@@ -199,10 +199,10 @@ cdef class IdBatch:
     cdef int add(self, object ids) except -1:
         return self.add_last(ids, PY_SSIZE_T_MAX)
 
-    cdef list as_list(self, Py_ssize_t count):
+    cdef list as_list(self):
         cdef Py_ssize_t index
         ids = []
-        for index in range(count):
+        for index in range(self.count):
             ids.append(as_int(self.values[index], self.oversize))
         return ids
 

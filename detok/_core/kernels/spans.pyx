@@ -7,9 +7,7 @@
 # Relies on buffers/, cleanup.pyx and table.pyx.
 
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.ref cimport Py_INCREF
 
 cdef extern from "Python.h":
     void PyObject_GC_UnTrack(object container)
@@ -89,15 +87,14 @@ cdef inline str clean_up(str text, str spaced, Span* spans, Py_ssize_t count):
 cdef inline list span_list(const Span* spans, Py_ssize_t count, Py_ssize_t most):
     cdef Py_ssize_t index, last_end = 0
     cdef object end = 0
-    found = PyList_New(count)
+    found = [None] * count
     for index in range(count):
         start = end if spans[index].start == last_end else <object>min(spans[index].start, most)
         last_end = spans[index].end
         end = min(last_end, most)  # a `decode` may take back what a flush would have given
         span = (start, end)
         PyObject_GC_UnTrack(span)  # spares the collector a walk over each
-        Py_INCREF(span)
-        PyList_SET_ITEM(found, index, span)
+        found[index] = span
     return found
 
 

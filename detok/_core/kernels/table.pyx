@@ -220,10 +220,7 @@ cdef class Table(Kernel):
         return <uint32_t>id < self.size and not self.slots[id].meta & HOLE
 
     cdef bytes token_bytes(self, int32_t id):
-        if not self.knows(id):
-            return b""
-        cdef Piece piece = piece_of(&self.slots[id])
-        return (<const char*>piece.data)[:piece.length]
+        return bytes_of(piece_of(&self.slots[id])) if self.knows(id) else b""
 
     cdef str token_text(self, int32_t id):
         if not self.knows(id):

@@ -114,7 +114,7 @@ cdef uint32_t node_after(const Graph* graph, const uint8_t* data, Py_ssize_t len
 @cython.final
 @cython.no_gc
 cdef class Automaton:
-    """Made from patterns that are not empty. Immutable: each request keeps its own node."""
+    """Made from any number of patterns, none empty. Immutable: a request keeps its own node."""
 
     def __cinit__(self, tuple patterns not None):
         cdef Py_ssize_t index, length, total = 0
@@ -225,7 +225,8 @@ cdef class Automaton:
                     node.match = pattern
                 pattern = following
             node[1].first_child = count
-            node.hold = depth if count > first_child else graph.nodes[node.fallback].hold
+            has_children = count > first_child
+            node.hold = depth if has_children or not number else graph.nodes[node.fallback].hold
             number += 1
         PyMem_Free(cursors)
         return 0

@@ -33,7 +33,7 @@ cdef inline const uint8_t* tape_bytes(Markers markers) noexcept:
 
 
 cdef int open_markers(Markers markers, MarkerTable table, Kernel kernel, object prompt) except -1:
-    """Puts a new request where its prompt's end leads. Returns how that end reads."""
+    """Puts a new request where its prompt's end leads. Returns whether that is a marker."""
     cdef MarkerState reader = table.in_prompt
     cdef PromptEnd found = PromptEnd(-1, False)
     cdef IdBatch batch
@@ -148,7 +148,8 @@ cdef class Markers:
             ended, tokens = record.number(), record.number(num_tokens - self.entered_at)
             self.tallies += ((ended, tokens),)
             self.entered_at += tokens
-        return record.expect(self.tallies[0][0] == 0, "its counts do not add up") or 0
+        record.expect(self.tallies[0][0] == 0, "its counts do not add up")
+        return 0
 
     cdef Markers fork(self):
         raise NotImplementedError
@@ -178,7 +179,7 @@ cdef class Markers:
         return b""
 
     cdef void drop_used(self) noexcept:
-        """After a call has succeeded: drops the tape before `start`, and rebases the positions."""
+        """At the end of a call: drops the tape before `start`, and rebases the positions."""
         if self.tape is not None:
             text_cut(&self.tape.text, self.end)
             text_drop(&self.tape.text, self.start)

@@ -108,7 +108,7 @@ cdef class Sections(Markers):
         return fields + [held] + list(sum(self.tallies, ()))
 
     cdef int read_record(self, object record, Py_ssize_t num_tokens) except -1:
-        """`take_back` must follow."""
+        """`take_back` must follow, or `give_up_waiting` if the request has finished."""
         self.state = self.table.states[record.number(len(self.table.states) - 1)]
         self.section, self.drops_newlines = self.state.section, record.number(1)
         begun = self.state.markers.read(record, &self.node)
@@ -121,6 +121,10 @@ cdef class Sections(Markers):
         self.read_tallies(record, num_tokens)
         self.part_name = self.table.sections[self.section]
         self.part_number = self.tallies[self.section][0]
+        return 0
+
+    cdef int give_up_waiting(self) except -1:
+        self.tokens, self.node, self.start = (), 0, self.end
         return 0
 
     cdef int take_back(self, bytes text, object record) except -1:

@@ -17,6 +17,7 @@ from libc.stdint cimport int32_t
 cdef enum:
     # Looking past a partial stop can cost its length, and is done anew after each update.
     LONGEST_LOOKED_PAST = 256
+    MOST_SHARED_TOKENS = 16
 
 cdef Py_ssize_t BYTE_LIMIT = MAX_STOP_BYTES
 cdef Cache STOPS_CACHE = Cache()
@@ -103,7 +104,7 @@ cdef class Stops:
     cdef dict options(self):
         return {
             "stop": () if self.strings is None else self.strings.patterns,
-            "stop_token_ids": list(dict(groupby(self.tokens or ()))),
+            "stop_token_ids": list(dict(groupby(self.tokens or ()))),  # each id once
             "include_stop_str_in_output": self.shows_stop,
             "stop_after": self.after,
         }
@@ -219,7 +220,14 @@ cdef Stops stops_for(stop, stop_token_ids, include_stop_str_in_output, stop_afte
     cdef bint shows_stop = checked_flag(include_stop_str_in_output, "include_stop_str_in_output")
     if tokens is None and not shows_stop and stop_after is None:
         return plain
-    cdef Stops stops = Stops.__new__(Stops)
+    # A server gives the same few end tokens to every request, so those share their rules too.
+    key = None
+    if stop_after is None and len(tokens or ()) <= MOST_SHARED_TOKENS:
+        key = (plain, shows_stop) + tuple(tokens or ())
+    cdef Stops stops = None if key is None else STOPS_CACHE.entries.get(key)
+    if stops is not None:
+        return stops
+    stops = Stops.__new__(Stops)
     stops.strings, stops.tokens, stops.shows_stop = plain.strings, tokens, shows_stop
     for id in tokens or ():
         watch_id(&stops.watch, id)
@@ -231,4 +239,6 @@ cdef Stops stops_for(stop, stop_token_ids, include_stop_str_in_output, stop_afte
             raise TypeError(f"stop_after must be a str or an id, not {describe(stop_after)}")
         stops.after = checked_id(stop_after)
         watch_id(&stops.watch, stops.after)
+    if key is not None and stops.watch.lowest >= 0:  # so no id is huge
+        STOPS_CACHE.add(key, stops, 2048 + (0 if plain is NO_STOPS else plain.strings.bytes_used))
     return stops

@@ -7,10 +7,8 @@
 from detok._describe import describe
 
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF
 from cpython.sequence cimport PySequence_Fast_ITEMS
 
 cdef enum:
@@ -62,7 +60,7 @@ def update_batch(requests, ids, offsets=None, *, parts=False):
     cdef PyTypeObject* known_type = NULL
     if batch.count != count:
         raise ValueError(f"there are {count} requests but {batch.count} rows of ids")
-    cdef list deltas = PyList_New(count), ended = []
+    cdef list deltas = [None] * count, ended = []
     result = deltas, ended
     cdef Call* calls = <Call*>PyMem_Malloc(count * sizeof(Call))
     if calls == NULL:
@@ -80,8 +78,7 @@ def update_batch(requests, ids, offsets=None, *, parts=False):
                     begin(<Request>each[index], call)
                 reached += 1
                 delta = feed_row(<Request>each[index], call, batch, index, as_parts, ended)
-            Py_INCREF(delta)
-            PyList_SET_ITEM(deltas, index, delta)
+            deltas[index] = delta
         PyErr_CheckSignals()
         done = True
     finally:

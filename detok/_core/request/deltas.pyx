@@ -90,7 +90,7 @@ cdef class Deltas:
         read_few(ids, &few)
         if few.count < 0:
             batch = batch_of(ids)
-            fed, token_ids = update_of_batch(batch, reason), batch.as_list(batch.count)
+            fed, token_ids = update_of_batch(batch, reason), batch.as_list()
         else:
             fed = update_of(few.values, few.count, reason)
             token_ids = [ids] if type(ids) is int else ids_as_list(ids, &few)

@@ -124,7 +124,7 @@ cdef class Request:
         kept = None if keep_special is None else source.kept_tokens(keep_special)
         stops = stops_for(stop, stop_token_ids, include_stop_str_in_output, stop_after)
         cdef Py_ssize_t fewest = 0, most = PY_SSIZE_T_MAX
-        if small_int(<PyObject*>min_tokens):
+        if small_int(<PyObject*>min_tokens) != 0:
             fewest = checked_count(min_tokens, "min_tokens")
         if max_tokens is not None:
             most = checked_count(max_tokens, "max_tokens")
@@ -136,7 +136,7 @@ cdef class Request:
         if markers is None and not stop_in:
             stops = stops_for(None, stops.tokens, stops.shows_stop, stops.after)
         cdef Progress at = Progress(0, 0, StopState(0, 0, 0, 0, 0), 0, 0, 0, 0)
-        stops.begin(&at.stops, 0, markers is None or stops_count_in(markers, markers.section))
+        stops.begin(&at.stops, 0, markers is None or stops_count_in(markers, part_section(markers)))
         cdef Stream stream
         cdef Call call
         stop_reason = None
@@ -151,7 +151,7 @@ cdef class Request:
                 stop_reason = read_request(resume, source, options, &stream, stops, markers, &at)
             skip_start(&stream)
             with cython.critical_section(self):
-                claim(self, &call)  # what is replaced may have a finalizer
+                claim(self, &call)  # refuses a finalizer of what is replaced, if that calls back
                 self._at, self._stop_reason = at, stop_reason
                 self._min_tokens, self._max_tokens = fewest, most
                 adopt(self, source, kept, &stream, stops, markers)

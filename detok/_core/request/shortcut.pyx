@@ -1,7 +1,7 @@
 # The usual update: whole tokens that end no stop and touch no marker.
 #
-# `look` makes the update's text and changes nothing; `accept` then moves the request on and
-# cannot fail. So there is nothing to save or roll back. Only transaction.pyx calls these.
+# `try_shortcut` makes the update's text and changes nothing. `accept` then moves the request on,
+# and cannot fail. So there is nothing to save or roll back. Only transaction.pyx calls these two.
 #
 # Relies on kernels/table_run.pyx, stream.pyx and matching/.
 
@@ -11,11 +11,11 @@ from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy
 
 cdef struct Step:
-    # What `look` found, for `accept`.
+    # What `try_shortcut` found, for `accept`.
     uint32_t count
     uint32_t characters
     uint32_t node
-    uint32_t added  # bytes that `look` left past the end of the stream's text
+    uint32_t added  # bytes that `try_shortcut` left past the end of the stream's text
     uint32_t held  # bytes of that text that stay in it
 
 
@@ -43,13 +43,13 @@ cdef void open_shortcut(Request request) noexcept:
     gate.table, gate.until = request._stream.table, request._max_tokens
 
 
-cdef inline str look(Request request, const int32_t* ids, Py_ssize_t count, Step* step):
+cdef inline str try_shortcut(Request request, const int32_t* ids, Py_ssize_t count, Step* step):
     """The text of an update, or None if it is not of the usual kind."""
-    cdef PyObject* cached = glance(request, ids[0], step) if count == 1 else NULL
-    return look_closely(request, ids, count, step) if cached == NULL else <str>cached
+    cdef PyObject* cached = try_cached_token(request, ids[0], step) if count == 1 else NULL
+    return try_whole_tokens(request, ids, count, step) if cached == NULL else <str>cached
 
 
-cdef inline PyObject* glance(Request request, int32_t id, Step* step) noexcept:
+cdef inline PyObject* try_cached_token(Request request, int32_t id, Step* step) noexcept:
     """The commonest update of all: one token whose str is cached. Borrowed, or NULL."""
     if request._at.num_tokens + 1 >= request._gate.until or id < 0:
         return NULL
@@ -72,7 +72,7 @@ cdef inline bint is_harmless(Request request, int32_t id) noexcept:
     )
 
 
-cdef str look_closely(Request request, const int32_t* ids, Py_ssize_t count, Step* step):
+cdef str try_whole_tokens(Request request, const int32_t* ids, Py_ssize_t count, Step* step):
     cdef PyObject* table = request._gate.table
     cdef Run run
     if not 0 < count < request._gate.until - request._at.num_tokens:
@@ -85,7 +85,7 @@ cdef str look_closely(Request request, const int32_t* ids, Py_ssize_t count, Ste
     elif request._gate.is_guarded and not passes_guards(request, ids, count, &run, step):
         return None
     elif step.added:
-        return look_with_held(request, count, &run, step)
+        return join_with_held(request, count, &run, step)
     else:
         text = plain_text(table, ids[0]) if count == 1 else run_text(&run)
     if text is not None:
@@ -112,7 +112,7 @@ cdef inline bint passes_guards(
     return found.match < 0 and step.held <= waiting + run.length
 
 
-cdef inline str look_with_held(Request request, Py_ssize_t count, const Run* run, Step* step):
+cdef inline str join_with_held(Request request, Py_ssize_t count, const Run* run, Step* step):
     """The run joins the text that is held, past its end, where it is not yet part of it."""
     cdef Text* text = &request._stream.text
     cdef Py_ssize_t due = text_length(text) + run.length - step.held
@@ -153,7 +153,7 @@ cdef inline void prefetch_request(Request request) noexcept:
 cdef inline void prefetch_tokens(Request request, int32_t near, int32_t far) noexcept:
     """For the ids of two later rows, which are likely to have this request's vocabulary."""
     cdef CachedStr* cached
-    if request._gate.until:
+    if HAS_GIL and request._gate.until:  # with no GIL, the request is not yet ours to read
         prefetch(cache_place((<Table>request._gate.table).cache, far))
         cached = cache_place((<Table>request._gate.table).cache, near)
         prefetch(cached.text)

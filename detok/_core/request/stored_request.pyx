@@ -59,6 +59,8 @@ cdef object read_request(
             markers.calls = record.number() if format_number > 1 else ended_calls(markers)
         stops.begin(&at.stops, 0, markers is None or stops_count_in(markers, part_section(markers)))
         if at.finish:
+            if type(markers) is Sections:
+                (<Sections>markers).give_up_waiting()
             return read_stop_reason(record, stops, at.finish)
         stops.read(&at.stops, &stream.text, record)
         waiting = text_bytes(&stream.text)[at.stops.searched:text_length(&stream.text)]

@@ -73,7 +73,7 @@ cdef inline Call* call_among(Request request, Call* calls, Py_ssize_t count) noe
 
 cdef inline object feed(Request request, Call* call, const Update* update):
     if update.reason == update.offsets == <PyObject*>None and not call.step.count:
-        text = look(request, update.ids, update.count, &call.step)
+        text = try_shortcut(request, update.ids, update.count, &call.step)
         if text is not None:
             return text
     return feed_loop(request, call, update)
@@ -105,7 +105,8 @@ cdef int save(Request request, Call* call) except -1:
     call.saved, request._markers, request._gate.until = saved, fork, 0
     if fork is not None:
         fork.out = output_of(request)
-    if call.step.count:  # it dropped no text, so that this too can be undone
+    # The request stands twice in a batch. Its first row is accepted here, with no text dropped.
+    if call.step.count:
         request._at.num_tokens += call.step.count
         request._at.characters += call.step.characters
         request._at.stops.node = call.step.node
@@ -206,7 +207,7 @@ cdef inline object transact(Request request, object ids, object finish_reason, i
     with cython.critical_section(request):
         # Making a str runs no other code, so that needs no claim. Making a list may.
         if finish_reason is None and request._call == NULL and form != AS_PARTS:
-            text = look(request, few.values, few.count, &step)
+            text = try_shortcut(request, few.values, few.count, &step)
             if text is not None:
                 accept(request, &step)
                 return text if request._gate.is_content or form == AS_CHUNK else ""
