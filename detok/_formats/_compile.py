@@ -13,6 +13,11 @@ from detok._marker_plan import READER, TOKEN, StatePlan, TablePlan, pattern_of
 from detok._parts import CONTENT, REASONING, TOOL_CALL
 
 SECTIONS = [CONTENT, REASONING, TOOL_CALL]
+# What cannot pass unread in a JSON string: its end, a control character, and the rare escapes.
+IN_JSON_STRING = (
+    *(bytes([byte]) for byte in [*b'"', *range(0x20)]),
+    *(b"\\%c" % byte for byte in range(0x20, 0xFF) if byte not in b"\\/bfnrt"),
+)
 Tags: TypeAlias = tuple[tuple[bytes | Field, ...], ...]
 # For each state's name: its section, the states after text and after a call, and its markers.
 States: TypeAlias = dict[str, tuple[str, str | None, str | None, dict[str, str | None]]]
@@ -43,8 +48,8 @@ class GrammarPlan:
     quotes: Tags = ()
     may_be_marker: bytes = b""
     """For each byte, whether it is white space or starts a tag that may come in a call."""
-    in_string: tuple[bytes, ...] = ()
-    """The bytes that cannot pass unread in a string argument."""
+    in_raw_string: tuple[bytes, ...] = ()
+    """The bytes that cannot pass unread in a string that has no escapes."""
     all_tags: bytes = b""
 
 
@@ -153,7 +158,7 @@ def _states_of_messages(family: Messages) -> States:
         "message": (CONTENT, "content", None, {family.end: "start"}),
         "content": (CONTENT, None, None, {family.end: "start"}),
         "reasoning": (REASONING, None, None, {family.end: "start"}),
-        "calls": (TOOL_CALL, "content", "calls", between),
+        "calls": (TOOL_CALL, "content", "calls", {family.start: None, family.end: "start"}),
         "prompt": (CONTENT, None, None, dict(in_prompt)),
     }
 
@@ -189,4 +194,4 @@ def _add_filters(grammar: GrammarPlan) -> None:
     starts = {*b" \n\t\r", *ends_string, *first_bytes(grammar.next_markers)}
     grammar.may_be_marker = bytes(byte in starts for byte in range(256))
     in_string = {*range(0x20), *b'"\\', *ends_string} - {*TOKEN}
-    grammar.in_string = tuple(bytes([byte]) for byte in sorted(in_string))
+    grammar.in_raw_string = tuple(bytes([byte]) for byte in sorted(in_string))

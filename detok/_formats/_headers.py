@@ -25,8 +25,8 @@ class HeaderReader:
             rb"\s*(?:%b)" % b"|".join([channel, recipient, start, exactly(family.constrain)])
         )
         self._role = re.compile(rb"(?:%b)?" % exactly(family.role))
-        # One other word may stand in a header, which is the type of the message.
-        self._type = re.compile(rb"\s*[\w./-]+")
+        # Two other words may stand in a header, for the type of the message.
+        self._type = re.compile(rb"\s*[\w./?-]+")
         self._json = re.compile(rb"\s*json")
         self._body = re.compile(rb"\s*" + exactly(family.body))
         texts = [family.start, family.channel, family.constrain, family.body]
@@ -41,8 +41,9 @@ class HeaderReader:
         found: dict[str, bytes] = {}
         start = _end(self._role, tape, 0)
         length = self._read_pieces(tape, start, found)
-        with_type = dict(found)
-        end = self._read_pieces(tape, _end(self._type, tape, length), with_type)
+        with_type, end = dict(found), length
+        for _ in range(2):
+            end = self._read_pieces(tape, _end(self._type, tape, end), with_type)
         if body := self._body.match(tape, end):
             length, found = body.end(), with_type
         elif not is_all and self._may_go_on(tape[end:]):
@@ -60,8 +61,7 @@ class HeaderReader:
             length += tape.startswith(b" ", length)
         family = self._family
         recipient = found.get("recipient", b"").decode("utf-8", "replace")
-        is_to_another = recipient not in ("", family.role, "user")
-        is_reasoning = is_to_another or found.get("channel") == family.reasoning_channel.encode()
+        is_reasoning = bool(recipient) or found.get("channel") == family.reasoning_channel.encode()
         is_call = recipient.startswith(family.functions)
         return length, is_reasoning, recipient.removeprefix(family.functions) if is_call else ""
 
@@ -69,7 +69,7 @@ class HeaderReader:
         while piece := self._piece.match(tape, at):
             at = piece.end()
             for name, value in piece.groupdict().items():
-                if value is not None:
+                if value and value not in (self._family.role.encode(), b"user"):  # no recipients
                     found.setdefault(name, value)
         return at
 

@@ -10,6 +10,7 @@ FAMILY = Family(
         openers=["<｜tool▁calls▁begin｜>"],
         heads=[
             ["<｜tool▁call▁begin｜>", "function", "<｜tool▁sep｜>", NAME, "```json"],
+            ["<｜tool▁call▁begin｜>", "function", "<｜tool▁sep｜>", NAME, "```"],
             ["<｜tool▁call▁begin｜>", "function", "<｜tool▁sep｜>", NAME],
             # V3.1 has the same model type, so with no template it is taken for this family.
             ["<｜tool▁call▁begin｜>", NAME, "<｜tool▁sep｜>"],

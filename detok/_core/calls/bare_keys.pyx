@@ -11,16 +11,16 @@ cdef dict PYTHON_WORDS = {b"None": b"null", b"True": b"true", b"False": b"false"
 
 cdef Py_ssize_t translate_piece(Reply reply, Py_ssize_t at, int finish) except? -1:
     """Sends the piece at `at` as JSON, and returns its end. `at` to wait; NO if it is JSON."""
-    cdef Json* json = &reply.at.json
+    cdef Json* json = &reply.now.json
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Captured found
-    if reply.at.in_raw_string:
+    if reply.now.in_raw_string:
         return read_raw_string(reply, at, finish)
     cdef Py_ssize_t after = match_any(reply, reply.grammar.quotes, at)
     if after >= 0:
         json_string(json)
         send(reply, b'"')
-        reply.at.in_raw_string = True
+        reply.now.in_raw_string = True
         return after
     if after == NO and json_expects_key(json) and data[at] not in b'"} \n\t\r':
         after = match_tag(reply, BARE_KEY_TAG, at, &found)
@@ -61,7 +61,7 @@ cdef Py_ssize_t read_raw_string(Reply reply, Py_ssize_t start, int finish) excep
     if after == NO:
         return at
     send(reply, b'"')
-    reply.at.in_raw_string = False
+    reply.now.in_raw_string = False
     return after
 
 

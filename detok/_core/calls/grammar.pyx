@@ -39,7 +39,7 @@ cdef class Grammar:
     cdef tuple quotes
     cdef object name_in_id, read_header
     cdef Py_ssize_t reasoning_state, message_state
-    cdef Automaton reasoning_closer, in_string
+    cdef Automaton reasoning_closer, in_raw_string
 
     def __cinit__(self, plan):
         self.name, self.end_tokens, self.all_tags = plan.name, plan.end_tokens, plan.all_tags
@@ -50,7 +50,7 @@ cdef class Grammar:
         self.pads_values, self.has_ids = plan.pads_values, plan.has_ids
         self.name_in_id, self.read_header = plan.name_in_id, plan.read_header
         self.reasoning_state, self.message_state = plan.reasoning_state, plan.message_state
-        self.in_string = Automaton(plan.in_string)
+        self.in_raw_string = Automaton(plan.in_raw_string)
         if plan.reasoning_closer:
             self.reasoning_closer = Automaton((plan.reasoning_closer,))
 

@@ -7,21 +7,24 @@ from libc.stdint cimport uint8_t
 
 cdef bint read_head(Reply reply, int finish) except -1:
     cdef Grammar grammar = reply.grammar
-    cdef Reading* at = &reply.at
+    cdef Reading* now = &reply.now
     cdef Captured found
     cdef Py_ssize_t after
     cdef tuple head
+    cdef bint is_unfinished = False
     if grammar.read_header is not None:
         return read_header(reply, finish)
-    cdef Py_ssize_t opened = match_any(reply, grammar.openers, at.mark)
-    cdef Py_ssize_t start = at.mark if opened < 0 else next_visible(reply, opened)
+    cdef Py_ssize_t opened = match_any(reply, grammar.openers, now.mark)
+    cdef Py_ssize_t start = now.mark if opened < 0 else next_visible(reply, opened)
     if (opened == WAIT or start == WAIT) and not finish:
         return False
-    at.has_opener = opened >= 0 or (at.is_wrapped and reply.state.section == IN_CALL)
-    cdef bint is_opened_by_prompt = at.has_opener and not (reply.calls or at.is_draft)
+    now.has_opener = opened >= 0 or (now.is_wrapped and reply.state.section == IN_CALL)
+    cdef bint is_opened_by_prompt = now.has_opener and not (reply.calls or now.is_draft)
     for head in grammar.heads if start >= 0 else ():
         # Any word is a name, so that counts only straight after an opener.
         if head[0] is NAME_FIELD and opened < 0 and not is_opened_by_prompt:
+            continue
+        if is_unfinished and head[-1] is not NAME_FIELD:
             continue
         after = match_tag(reply, head, start, &found)
         if after >= 0 and head[-1] is ENVELOPE_FIELD:
@@ -34,18 +37,19 @@ cdef bint read_head(Reply reply, int finish) except -1:
             return False
         take_name(reply, &found)
         if after == WAIT:  # the output ends in the head, perhaps after the name
-            if at.has_opener and reply.name in reply.tools:
+            if now.has_opener and reply.name in reply.tools:
                 open_call(reply, reply.end)
                 return close_call(reply, False)
-            break
+            is_unfinished = True  # so a shorter head would misread it
+            continue
         after = checked_head(reply, head, after, finish)
         if after == WAIT:
             return False
         if after >= 0:
             open_call(reply, after)
-            at.phase = AT_TAG if grammar.parameters else AT_ARGUMENTS
+            now.phase = AT_TAG if grammar.parameters else AT_ARGUMENTS
             return True
-    return reject(reply, at.mark)
+    return reject(reply, now.mark)
 
 
 cdef Py_ssize_t match_last_name(Reply reply, tuple head, Py_ssize_t at, Captured* found) except? -1:
@@ -75,9 +79,9 @@ cdef Py_ssize_t checked_head(Reply reply, tuple head, Py_ssize_t after, int fini
     cdef Grammar grammar = reply.grammar
     cdef const uint8_t* data = tape_bytes(reply)
     cdef bint is_known = reply.name in reply.tools
-    if not (is_known or reply.at.has_opener):
+    if not (is_known or reply.now.has_opener):
         return NO
-    if reply.at.has_opener and head[-1] is not NAME_FIELD:
+    if reply.now.has_opener and head[-1] is not NAME_FIELD:
         return after
     cdef Py_ssize_t follows, closed, visible = next_visible(reply, after)
     if visible < 0:
@@ -85,7 +89,7 @@ cdef Py_ssize_t checked_head(Reply reply, tuple head, Py_ssize_t after, int fini
     follows = match_any(reply, grammar.parameters, visible)
     if follows >= 0 or data[visible] == b"{":
         return after
-    if is_known or b" " not in data[reply.at.mark:visible]:
+    if is_known or b" " not in data[reply.now.mark:visible]:
         closed = match_any(reply, grammar.next_markers, visible)
         follows = after if closed >= 0 else min(follows, closed)
     if follows == WAIT and finish:
@@ -96,7 +100,7 @@ cdef Py_ssize_t checked_head(Reply reply, tuple head, Py_ssize_t after, int fini
 cdef bint read_header(Reply reply, int finish) except -1:
     """For a format of messages with headers. Its Python tells what a header means."""
     cdef const uint8_t* data = tape_bytes(reply)
-    cdef Py_ssize_t mark = reply.at.mark, end = min(reply.end, mark + LOOKAHEAD)
+    cdef Py_ssize_t mark = reply.now.mark, end = min(reply.end, mark + LOOKAHEAD)
     while mark < end < reply.end and is_continuation(data[end]):
         end -= 1
     header = reply.grammar.read_header(data[mark:end], finish or end < reply.end, finish > STOP)
@@ -106,10 +110,10 @@ cdef bint read_header(Reply reply, int finish) except -1:
     if not length:
         return reject(reply, mark)
     if name and reply.tools:
-        reply.name, reply.at.has_opener = name, True
+        reply.name, reply.now.has_opener = name, True
         open_call(reply, mark + length)
-        reply.at.phase = AT_ARGUMENTS
+        reply.now.phase = AT_ARGUMENTS
         return True
-    reply.read, reply.at.opened_at = mark + length, 0
+    reply.read, reply.now.opened_at = mark + length, 0
     grammar = reply.grammar
     return enter_state(reply, grammar.reasoning_state if is_reasoning else grammar.message_state)

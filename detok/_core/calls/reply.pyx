@@ -1,8 +1,8 @@
 # The marker stage for a format: a model's reply as reasoning, content and calls.
 #
-# The table leads through reasoning and content. At a marker that may open a call it hands the tape
-# to the readers in the files beside this one. Nothing is sent until they have found a name. If they
-# find none, they `reject`, and the same bytes are read again as text.
+# The table leads through reasoning and content (prose.pyx). At a marker that may open a call it
+# hands the tape to the readers, from heads.pyx on. Nothing is sent until they have found a name. If
+# they find none, they `reject`, and the same bytes are read again as text.
 #
 # A call inside reasoning is a draft: it is read in the same way, but sends nothing and stays on the
 # tape. Text after it rejects it. If the turn ends instead, it is read once more, as a call.
@@ -15,7 +15,7 @@
 # Relies on matching/markers.pyx, grammar.pyx and the readers.
 
 from detok._formats import format_named
-from detok._formats._compile import plan_format
+from detok._formats._compile import IN_JSON_STRING, plan_format
 from detok._formats._tools import Tools
 from detok._limits import MAX_WAITING_BYTES
 from detok._parts import TOOL_ARGUMENTS, TOOL_END, TOOL_ID, TOOL_NAME
@@ -28,7 +28,7 @@ cdef enum:
     IN_CONTENT, IN_REASONING, IN_CALL  # the sections
 
 cdef enum:
-    # The phases: which function reads next.
+    # The phases: which function reads next. Stored states have their numbers.
     IN_TEXT, AT_HEAD, AT_MEMBER, IN_OTHER_MEMBER, AT_ARGUMENTS, IN_JSON, IN_QUOTED, AT_TAG, IN_VALUE
 
 cdef enum:
@@ -61,6 +61,7 @@ cdef struct Reading:
 
 cdef Py_ssize_t MOST_WAITING = MAX_WAITING_BYTES
 cdef str ARGUMENTS_NAME = TOOL_ARGUMENTS
+cdef Automaton JSON_STRING_FILTER = Automaton(IN_JSON_STRING)
 cdef object NO_TOOLS = Tools(None)
 
 
@@ -68,7 +69,7 @@ cdef object NO_TOOLS = Tools(None)
 cdef class Reply(Markers):
     cdef Grammar grammar
     cdef object tools
-    cdef Reading at
+    cdef Reading now  # how far the readers have come
     cdef str name, call_id  # of the call, or None
     cdef object given  # a bit for each declared parameter that it has had
     cdef str stray  # members of its envelope that are not of the call
@@ -77,7 +78,7 @@ cdef class Reply(Markers):
 
     cdef Markers fork(self):
         cdef Reply twin = Reply.__new__(Reply)
-        twin.grammar, twin.tools, twin.at = self.grammar, self.tools, self.at
+        twin.grammar, twin.tools, twin.now = self.grammar, self.tools, self.now
         twin.name, twin.call_id = self.name, self.call_id
         twin.given, twin.stray = self.given, self.stray
         twin.is_in_call, twin.has_broken_call = self.is_in_call, self.has_broken_call
@@ -85,11 +86,11 @@ cdef class Reply(Markers):
         return self.copy_into(twin)
 
     cdef bint step(self, int finish) except -1:
-        cdef int phase = self.at.phase
+        cdef int phase = self.now.phase
         cdef bint goes_on
         if self.out.at.fired:
             return self.is_in_call and close_call(self, False)
-        if self.at.is_draft and draft_has_failed(self, finish):
+        if self.now.is_draft and draft_has_failed(self, finish):
             return True
         if phase == IN_TEXT:
             goes_on = read_text(self, finish)
@@ -108,9 +109,9 @@ cdef class Reply(Markers):
         else:
             goes_on = skip_member(self, finish)
         self.let_out()
-        if finish and self.at.is_draft and not goes_on:  # the turn has ended on it
-            self.at.is_draft, self.state = False, self.table.states[0]
-            return rewind(self, self.at.draft)
+        if finish and self.now.is_draft and not goes_on:  # the turn has ended on it
+            self.now.is_draft, self.state = False, self.table.states[0]
+            return rewind(self, self.now.draft)
         return goes_on or self.out.at.fired
 
     cdef bytes symbol_of(self, Kernel kernel, int32_t id):
@@ -144,19 +145,20 @@ cdef class Reply(Markers):
         )
 
     cdef bint lets_text_pass(self, const Graph** needs_care) noexcept:
-        cdef Reading* at = &self.at
-        if not Markers.lets_text_pass(self, needs_care) or at.is_draft:
+        cdef Reading* now = &self.now
+        if not Markers.lets_text_pass(self, needs_care) or now.is_draft:
             return False
-        if at.phase == IN_TEXT:
-            return at.has_text and self.state.after_text < 0
-        needs_care[0] = &self.grammar.in_string.graph
-        if at.phase == IN_JSON:
-            return at.json.in_string or at.in_raw_string
-        return at.phase == IN_VALUE and at.in_raw_string
+        if now.phase == IN_TEXT:
+            return now.has_text and self.state.after_text < 0
+        if now.phase == IN_JSON and now.json.in_string:
+            needs_care[0] = &JSON_STRING_FILTER.graph
+            return True
+        needs_care[0] = &self.grammar.in_raw_string.graph
+        return now.in_raw_string and (now.phase == IN_JSON or now.phase == IN_VALUE)
 
     cdef void drop_used(self) noexcept:
-        cdef Py_ssize_t* position = &self.at.clear
-        while self.start and position <= &self.at.searched:
+        cdef Py_ssize_t* position = &self.now.clear
+        while self.start and position <= &self.now.searched:
             position[0] = max(position[0] - self.start, 0)
             position += 1
         Markers.drop_used(self)
@@ -183,14 +185,14 @@ cdef Reply reply_for(Vocab vocab, prompt, format, tools, start_in, stop_in):
     reply.grammar, reply.given, reply.stray = table.grammar, 0, ""
     reply.drops_newlines = open_markers(reply, table, vocab.impl, prompt)
     if reply.section == IN_CALL:  # the prompt has the opener
-        reply.at.is_wrapped, reply.part_name = True, CONTENT_NAME
+        reply.now.is_wrapped, reply.part_name = True, CONTENT_NAME
     return reply
 
 
 # Sending. A draft sends nothing.
 
 cdef int send(Reply reply, bytes text) except -1:
-    return 0 if reply.at.is_draft else text_append(reply.out.text, text, len(text))
+    return 0 if reply.now.is_draft else text_append(reply.out.text, text, len(text))
 
 
 cdef int send_tape(Reply reply, Py_ssize_t start, Py_ssize_t end, int form) except -1:
@@ -201,7 +203,7 @@ cdef int send_tape(Reply reply, Py_ssize_t start, Py_ssize_t end, int form) exce
     cdef uint8_t* out
     cdef uint8_t byte
     cdef Py_ssize_t stretch
-    end = start if reply.at.is_draft else min(end, reply.end - reply.hidden)
+    end = start if reply.now.is_draft else min(end, reply.end - reply.hidden)
     while start < end:
         stretch = min(end - start, LOOKAHEAD)
         out = text_reserve(reply.out.text, stretch * (1 if form == AS_IT_IS else 6))
@@ -227,101 +229,27 @@ cdef int send_tape(Reply reply, Py_ssize_t start, Py_ssize_t end, int form) exce
 
 cdef inline void use_up(Reply reply, Py_ssize_t position) noexcept:
     """All before `position` is dealt with."""
-    reply.read = reply.at.clear = position
-    if not reply.at.is_draft:
+    reply.read = reply.now.clear = position
+    if not reply.now.is_draft:
         reply.start = position
 
 
 cdef bint rewind(Reply reply, Py_ssize_t position) noexcept:
     """The table reads on from `position`."""
-    reply.read = reply.at.clear = max(position, reply.start)
-    reply.node, reply.at.phase = 0, IN_TEXT
+    reply.read = reply.now.clear = max(position, reply.start)
+    reply.node, reply.now.phase = 0, IN_TEXT
     return True
-
-
-# Reasoning and content.
-
-cdef bint read_text(Reply reply, int finish) except -1:
-    cdef Reading* at = &reply.at
-    cdef const uint8_t* data = tape_bytes(reply)
-    cdef Py_ssize_t begins, visible, target
-    # What is cut off in a call's markup is of that call, and no content.
-    cdef bint is_cut_call = finish > STOP and reply.state.section == IN_CALL
-    cdef int match = reply.scan_markers(finish and not is_cut_call, &begins)
-    begins = max(begins, at.clear)
-    if reply.state.after_text >= 0:
-        visible = skip_space(data, at.clear, begins)
-        if visible < begins or begins - reply.start > MOST_WAITING:
-            return meet_text(reply, visible)
-        if match < 0 and finish and not reply.calls:  # white space is not sent beside a call
-            send_tape(reply, reply.start, begins, AS_IT_IS)
-    else:
-        visible = begins
-        if (match >= 0 or not finish) and begins - reply.start <= MOST_WAITING:
-            while visible > at.clear and data[visible - 1] == b"\n":
-                visible -= 1  # newlines before a marker are markup
-            visible = reply.start if visible == at.clear else visible
-        send_tape(reply, reply.start, visible, AS_IT_IS)
-        at.has_text |= skip_space(data, reply.start, visible) < visible
-        reply.start = visible
-    at.clear = begins
-    if match < 0:
-        return False
-    target = reply.state.targets[match]
-    if target == reply.grammar.reasoning_state == reply.state.index and at.has_text:
-        return True  # reasoning quotes its own opener
-    if target >= 0:
-        return enter_state(reply, target)
-    return begins < at.quiet or try_call(reply, begins)
-
-
-cdef bint meet_text(Reply reply, Py_ssize_t position) except -1:
-    """Text after nothing but markup and white space is a call with no opener, or content."""
-    if reply.grammar.heads and reply.at.quiet <= position < reply.end:
-        return try_call(reply, position)
-    if reply.at.is_draft:
-        return reject(reply, position)
-    return begin_content(reply) and rewind(reply, reply.start)
-
-
-cdef bint begin_content(Reply reply) except -1:
-    if reply.state.after_text >= 0:
-        reply.state = reply.table.states[reply.state.after_text]
-    if reply.section != IN_CONTENT:
-        reply.enter_section(IN_CONTENT, reply.out.at.num_tokens - 1)
-    return True
-
-
-cdef bint enter_state(Reply reply, Py_ssize_t index) except -1:
-    """Goes past the marker that ends at `read`."""
-    cdef MarkerState state = reply.table.states[index]
-    if reply.at.is_draft and state.section == IN_REASONING:
-        return reject(reply, reply.at.clear)
-    reply.state, reply.at.has_text = state, False
-    use_up(reply, reply.read)
-    if not reply.at.is_draft:
-        reply.let_out()
-        if reply.out.at.fired:
-            return True
-        if state.section != reply.section:
-            reply.enter_section(state.section, reply.out.at.num_tokens)
-        if state.section == IN_REASONING:
-            name, number = reply.table.sections[IN_REASONING], reply.tallies[IN_REASONING][0]
-            reply.begin_part(name, number, IN_REASONING)
-        else:
-            reply.begin_part(CONTENT_NAME, 0, IN_CONTENT)
-        reply.drops_newlines = True
-    return rewind(reply, reply.read)
 
 
 # A call's life: tried, and then rejected or opened; and once opened, closed.
 
 cdef bint try_call(Reply reply, Py_ssize_t position) except -1:
-    cdef Reading* at = &reply.at
+    cdef Reading* now = &reply.now
     if reply.state.section == IN_REASONING:
-        at.is_draft, at.draft, at.searched = True, position, position
-    at.phase, at.mark, at.opened_at = AT_HEAD, position, at.opened_at or reply.out.at.num_tokens + 1
-    at.has_name = at.in_envelope = False
+        now.is_draft, now.draft, now.searched = True, position, position
+    now.phase, now.mark = AT_HEAD, position
+    now.opened_at = now.opened_at or reply.out.at.num_tokens + 1
+    now.has_name = now.in_envelope = False
     reply.name = reply.call_id = None
     reply.read = max(reply.read, position)
     return True
@@ -329,13 +257,13 @@ cdef bint try_call(Reply reply, Py_ssize_t position) except -1:
 
 cdef bint reject(Reply reply, Py_ssize_t position) except -1:
     """It was no call. None opens before `position` again, which keeps the time linear."""
-    cdef Reading* at = &reply.at
-    at.quiet, at.opened_at = max(position, at.mark + 1), 0
-    if not at.is_draft:
-        return rewind(reply, at.mark)
-    at.is_draft, reply.state = False, reply.table.states[reply.grammar.reasoning_state]
-    at.wants_arguments, reply.stray = False, ""
-    return rewind(reply, at.draft)
+    cdef Reading* now = &reply.now
+    now.quiet, now.opened_at = max(position, now.mark + 1), 0
+    if not now.is_draft:
+        return rewind(reply, now.mark)
+    now.is_draft, reply.state = False, reply.table.states[reply.grammar.reasoning_state]
+    now.wants_arguments, reply.stray = False, ""
+    return rewind(reply, now.draft)
 
 
 cdef bint draft_has_failed(Reply reply, int finish) except -1:
@@ -343,8 +271,8 @@ cdef bint draft_has_failed(Reply reply, int finish) except -1:
     cdef Automaton closer = reply.grammar.reasoning_closer
     cdef Scan found = Scan(0, -1, reply.end)
     if closer is not None:
-        found = scan(&closer.graph, 0, tape_bytes(reply), reply.at.searched, reply.end)
-        reply.at.searched = found.end - hold_at(&closer.graph, found.node)
+        found = scan(&closer.graph, 0, tape_bytes(reply), reply.now.searched, reply.end)
+        reply.now.searched = found.end - hold_at(&closer.graph, found.node)
     if found.match >= 0 or finish > STOP:
         return reject(reply, found.end)
     return reply.end - reply.start > MOST_WAITING and reject(reply, reply.read)
@@ -352,30 +280,30 @@ cdef bint draft_has_failed(Reply reply, int finish) except -1:
 
 cdef int open_call(Reply reply, Py_ssize_t position) except -1:
     """The call has its name. Its arguments, or its envelope, are read from `position`."""
-    cdef Reading* at = &reply.at
+    cdef Reading* now = &reply.now
     reply.state = reply.table.states[reply.state.after_call]
-    at.is_wrapped = at.has_opener and (at.in_envelope or len(reply.grammar.closers) != 0)
-    at.has_name, at.wants_arguments, at.has_arguments, reply.given = True, True, False, 0
+    now.is_wrapped = now.has_opener and (now.in_envelope or len(reply.grammar.closers) != 0)
+    now.has_name, now.wants_arguments, now.has_arguments, reply.given = True, True, False, 0
     use_up(reply, position)
-    if at.is_draft:
+    if now.is_draft:
         return 0
     if reply.section != IN_CALL:
-        reply.enter_section(IN_CALL, at.opened_at - 1)
+        reply.enter_section(IN_CALL, now.opened_at - 1)
     reply.begin_part(ARGUMENTS_NAME, reply.calls, IN_CALL)
     if reply.call_id is not None:
         reply.add_part(TOOL_ID, reply.calls, reply.call_id)
     reply.add_part(TOOL_NAME, reply.calls, reply.name)
     reply.calls += 1
-    at.opened_at, reply.is_in_call, reply.drops_newlines = 0, True, False
+    now.opened_at, reply.is_in_call, reply.drops_newlines = 0, True, False
     return 0
 
 
 cdef bint close_call(Reply reply, bint is_whole) except -1:
     """The arguments end at `read`. None at all are `{}`, or `{` if the call is not whole."""
-    cdef Reading* at = &reply.at
-    if not at.has_arguments:
+    cdef Reading* now = &reply.now
+    if not now.has_arguments:
         send(reply, b"{}" if is_whole else b"{")
-    at.wants_arguments = False
+    now.wants_arguments = False
     use_up(reply, reply.read)
     if reply.is_in_call:
         reply.let_out()
@@ -385,6 +313,6 @@ cdef bint close_call(Reply reply, bint is_whole) except -1:
         reply.has_broken_call |= not is_whole
         reply.is_in_call, reply.drops_newlines = False, True
     rewind(reply, reply.read)
-    if at.in_envelope:
-        at.phase = AT_MEMBER
+    if now.in_envelope:
+        now.phase = AT_MEMBER
     return True

@@ -8,15 +8,17 @@ from libc.stdint cimport uint8_t
 
 
 cdef list write_reply(Reply reply):
-    cdef Reading* at = &reply.at
-    cdef Json* json = &at.json
+    cdef Reading* now = &reply.now
+    cdef Json* json = &now.json
     cdef const uint8_t* data = <const uint8_t*>b"" if reply.tape is None else tape_bytes(reply)
     # A partial marker is scanned again, so the automaton's node need not be stored.
-    read = at.clear if at.phase == IN_TEXT else reply.read
-    fields = [reply.state.index, reply.section, data[:reply.end], read, min(at.clear, read)]
-    fields += [at.mark, at.body, at.value, at.quiet, at.draft, at.opened_at, at.phase, at.kinds]
-    fields += [at.is_draft, at.has_opener, at.is_wrapped, at.has_name, at.in_envelope]
-    fields += [at.wants_arguments, at.has_arguments, at.in_raw_string, at.is_stray, at.has_text]
+    read = now.clear if now.phase == IN_TEXT else reply.read
+    fields = [reply.state.index, reply.section, data[:reply.end], read, min(now.clear, read)]
+    fields += [now.mark, now.body, now.value, now.quiet, now.draft]
+    fields += [now.opened_at, now.phase, now.kinds]
+    fields += [now.is_draft, now.has_opener, now.is_wrapped, now.has_name, now.in_envelope]
+    fields += [now.wants_arguments, now.has_arguments, now.in_raw_string]
+    fields += [now.is_stray, now.has_text]
     fields += [json.depth, json.expects, json.in_string, json.is_malformed]
     fields += [json.is_object[:(min(json.depth, DEEPEST) + 7) // 8]]
     fields += [reply.name or "", reply.call_id or "", hex(reply.given), reply.stray]
@@ -33,25 +35,25 @@ cdef Py_ssize_t read_position(Reply reply, object record) except -1:
 
 
 cdef int read_reply(Reply reply, object record, Py_ssize_t num_tokens) except -1:
-    cdef Reading* at = &reply.at
-    cdef Json* json = &at.json
+    cdef Reading* now = &reply.now
+    cdef Json* json = &now.json
     reply.state = reply.table.states[record.number(len(reply.table.states) - 1)]
     reply.section, tape = record.number(IN_CALL), record.data()
     for piece in tape.split(b"\xff"):
         piece.decode("utf-8", "surrogatepass")
     reply.append(<char*>tape, len(tape))
-    reply.read, at.clear = read_position(reply, record), read_position(reply, record)
-    record.expect(at.clear <= reply.read, "its positions are out of order")
-    at.mark, at.body = read_position(reply, record), read_position(reply, record)
-    at.value, at.quiet = read_position(reply, record), record.number()
-    at.draft = at.searched = read_position(reply, record)
-    at.opened_at, at.phase = record.number(num_tokens + 1), record.number(IN_VALUE)
-    at.kinds, at.is_draft = record.number(255), record.number(1)
-    at.has_opener, at.is_wrapped = record.number(1), record.number(1)
-    at.has_name, at.in_envelope = record.number(1), record.number(1)
-    at.wants_arguments, at.has_arguments = record.number(1), record.number(1)
-    at.in_raw_string, at.is_stray = record.number(1), record.number(1)
-    at.has_text = record.number(1)
+    reply.read, now.clear = read_position(reply, record), read_position(reply, record)
+    record.expect(now.clear <= reply.read, "its positions are out of order")
+    now.mark, now.body = read_position(reply, record), read_position(reply, record)
+    now.value, now.quiet = read_position(reply, record), record.number()
+    now.draft = now.searched = read_position(reply, record)
+    now.opened_at, now.phase = record.number(num_tokens + 1), record.number(IN_VALUE)
+    now.kinds, now.is_draft = record.number(255), record.number(1)
+    now.has_opener, now.is_wrapped = record.number(1), record.number(1)
+    now.has_name, now.in_envelope = record.number(1), record.number(1)
+    now.wants_arguments, now.has_arguments = record.number(1), record.number(1)
+    now.in_raw_string, now.is_stray = record.number(1), record.number(1)
+    now.has_text = record.number(1)
     json.depth, json.expects = record.number(), record.number(NO_MORE)
     json.in_string, json.is_malformed = record.number(1), record.number(1)
     for index, byte in enumerate(record.data()[:DEEPEST // 8]):
@@ -63,13 +65,14 @@ cdef int read_reply(Reply reply, object record, Py_ssize_t num_tokens) except -1
     section, reply.part_number = record.number(IN_CALL), record.number()
     reply.part_name = ARGUMENTS_NAME if section == IN_CALL else reply.table.sections[section]
     reply.read_tallies(record, num_tokens)
-    return record.expect(is_consistent(reply), "its call is in no state that a call can be in") or 0
+    record.expect(is_consistent(reply), "its call is in no state that a call can be in")
+    return 0
 
 
 cdef bint is_consistent(Reply reply) except -1:
-    cdef Reading* at = &reply.at
-    if at.is_draft and (at.draft > at.mark or reply.is_in_call or reply.grammar.read_header):
+    cdef Reading* now = &reply.now
+    if now.is_draft and (now.draft > now.mark or reply.is_in_call or reply.grammar.read_header):
         return False
-    if at.phase == IN_TEXT:
-        return not (at.is_draft and reply.state.after_text < 0)
-    return reply.state.after_call >= 0 and (at.phase == AT_HEAD or not at.has_name or reply.name)
+    if now.phase == IN_TEXT:
+        return not (now.is_draft and reply.state.after_text < 0)
+    return reply.state.after_call >= 0 and (now.phase == AT_HEAD or not now.has_name or reply.name)

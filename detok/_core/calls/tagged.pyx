@@ -15,7 +15,7 @@ from libc.stdint cimport uint8_t
 cdef bint read_tag(Reply reply, int finish) except -1:
     """Reads what comes between values: the next key, or the call's end."""
     cdef Grammar grammar = reply.grammar
-    cdef Reading* at = &reply.at
+    cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Captured found
     cdef Py_ssize_t which = 0
@@ -33,32 +33,32 @@ cdef bint read_tag(Reply reply, int finish) except -1:
             return False
         if finish > STOP:
             reply.read = reply.end
-    elif data[reply.read] == b"{" and not at.has_arguments:  # the model has slipped into JSON
-        at.phase = AT_ARGUMENTS
+    elif data[reply.read] == b"{" and not now.has_arguments:  # the model has slipped into JSON
+        now.phase = AT_ARGUMENTS
         return True
     return close_arguments(reply, False)
 
 
 cdef bint close_arguments(Reply reply, bint is_whole) except -1:
-    if is_whole and reply.at.has_arguments:
+    if is_whole and reply.now.has_arguments:
         send(reply, b"}")
     return close_call(reply, is_whole)
 
 
 cdef bint open_value(Reply reply, str key, int kinds, Py_ssize_t position) except -1:
     """`kinds` are those that the tag gives, or 0 for the schema's."""
-    cdef Reading* at = &reply.at
+    cdef Reading* now = &reply.now
     key, bit, declared_kinds = reply.tools.parameter(reply.name, key)
     reply.given |= bit
-    send(reply, b", " if at.has_arguments else b"{")
+    send(reply, b", " if now.has_arguments else b"{")
     send(reply, dumps(key, ensure_ascii=False).encode("utf-8", "backslashreplace") + b": ")
     use_up(reply, position)
     # The first newline is markup. It is still read, since it may also be the last.
-    at.value = position + (
+    now.value = position + (
         reply.grammar.pads_values and position < reply.end and tape_bytes(reply)[position] == b"\n"
     )
-    at.phase, at.kinds = IN_VALUE, kinds or declared_kinds
-    at.has_arguments, at.in_raw_string = True, False
+    now.phase, now.kinds = IN_VALUE, kinds or declared_kinds
+    now.has_arguments, now.in_raw_string = True, False
     return True
 
 
@@ -93,7 +93,7 @@ cdef Py_ssize_t value_ends_at(Reply reply, Py_ssize_t at, int finish) except? -1
 
 
 cdef bint read_value(Reply reply, int finish) except -1:
-    cdef Reading* at = &reply.at
+    cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
     cdef const uint8_t* may_be_marker = reply.grammar.may_be_marker
     cdef Py_ssize_t after = NO
@@ -103,21 +103,21 @@ cdef bint read_value(Reply reply, int finish) except -1:
             if after != NO:
                 break
         reply.read += 1
-    if not at.in_raw_string:
-        if reply.read - at.value <= MOST_WAITING:
+    if not now.in_raw_string:
+        if reply.read - now.value <= MOST_WAITING:
             if after >= 0:
-                value = json_of_value(text_of_span(reply, Span(at.value, reply.read)), at.kinds)
+                value = json_of_value(text_of_span(reply, Span(now.value, reply.read)), now.kinds)
                 if value is not None:
                     send(reply, value)
                     return close_value(reply, after)
             elif not finish:
-                start = data[at.value:max(min(reply.read, at.value + 6), at.value)]
-                if may_be_no_string(start, at.kinds):
+                start = data[now.value:max(min(reply.read, now.value + 6), now.value)]
+                if may_be_no_string(start, now.kinds):
                     return False
         send(reply, b'"')
-        at.in_raw_string = True
-    send_tape(reply, at.value, reply.read, ALL_ESCAPED)
-    at.value = max(at.value, reply.read)
+        now.in_raw_string = True
+    send_tape(reply, now.value, reply.read, ALL_ESCAPED)
+    now.value = max(now.value, reply.read)
     use_up(reply, reply.read)
     if after >= 0:
         send(reply, b'"')
@@ -127,5 +127,5 @@ cdef bint read_value(Reply reply, int finish) except -1:
 
 cdef bint close_value(Reply reply, Py_ssize_t after) except -1:
     use_up(reply, after)
-    reply.at.phase = AT_TAG
+    reply.now.phase = AT_TAG
     return True
