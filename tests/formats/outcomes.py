@@ -9,6 +9,7 @@ from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, stand_in, too
 
 import detok
 
+BYTES = detok.Vocab([bytes([byte]) for byte in range(256)])
 STRING = {"type": "string"}
 TOOLS = [
     tool("tide", {"port": STRING, "note": STRING, "days": {"type": "integer"}}),

@@ -10,7 +10,7 @@ import pytest
 from both_kernels import KERNELS, UNKNOWN_IDS
 from formats.any_output import damaged, pieces_of
 from formats.model_output import ENDS, SPELLINGS, stand_in
-from formats.outcomes import TOOLS, read_ids
+from formats.outcomes import THINKING, TOOLS, read_ids
 from hypothesis import settings
 
 import detok
@@ -18,8 +18,8 @@ import detok
 ROUNDS = settings.default.max_examples
 MARKS = "甲乙丙"
 # Markup that may have a mark in it.
-RECIPIENT = re.compile(r"to=[^\s<]*")
-UNFINISHED_MARKUP = '<｜DSML｜ parameter name="port" string="false"'
+ADDRESS = re.compile(r'to=[^\s<]*|\[CALL_ID\]\w*$|"id": "\w*')
+UNFINISHED_MARKUP = ', "arguments"'
 
 
 def some_request(rng, format):
@@ -41,15 +41,28 @@ def test_no_text_is_lost_or_repeated(format):
         output = "".join(pieces)
         for end in ENDS[format]:
             output = output.partition(end)[0]
-        message = read_ids(vocab, encode(output), prompt, finish, False, format=format, tools=TOOLS)
+        ids = encode(output) + encode(ENDS[format][0]) * (finish == "stop")
+        message = read_ids(vocab, ids, prompt, finish, False, format=format, tools=TOOLS)
         sent = message.reasoning + message.content
         sent += "".join(f"{call.name}{call.id}{call.arguments}" for call in message.tool_calls)
-        text = RECIPIENT.sub("", output) if format == "harmony" else output
-        if finish != "stop" and message.tool_calls:
-            text = text[: -len(UNFINISHED_MARKUP)]
+        text = ADDRESS.sub("", output)
+        if finish != "stop" and message.tool_calls:  # the markup of a call that is cut is dropped
+            is_cut = not all(call.whole for call in message.tool_calls)
+            text = "" if is_cut else text[: -len(UNFINISHED_MARKUP)]
         for mark in MARKS:
-            assert mark in sent or mark not in text, (output, finish)
-            assert sent.count(mark) <= 1 + (format == "kimi_k2"), (output, finish)  # in its id too
+            assert mark in sent or mark not in text, repr((output, finish))
+            assert sent.count(mark) <= 1 + (format == "kimi_k2"), repr(
+                (output, finish)
+            )  # in its id too
+        if not message.tool_calls and format != "harmony":
+            assert bare(format, sent) == bare(format, output), repr((output, finish))
+
+
+def bare(format, text):
+    """The text less what may be markup where there is no call."""
+    for marker in THINKING.get(format, ()):
+        text = text.replace(marker.strip(), "")
+    return "".join(text.split())
 
 
 @pytest.mark.parametrize("format", detok.FORMATS)

@@ -7,6 +7,7 @@ from formats.outcomes import (
     THINKING,
     TIDE,
     TOOLS,
+    Broken,
     assert_is,
     calls_text,
     check,
@@ -88,6 +89,11 @@ def test_with_no_tools_a_harmony_recipient_gets_reasoning():
         ("harmony", f"<|channel|>commentary to=functions.tide<|constrain|>json<|message|>{BREST}"),
         ("harmony", f"<|channel|>final to=functions.tide json<|message|>{BREST}<|return|>"),
         ("harmony", f" to=functions.tide<|channel|>analysis<|message|>{BREST}<|end|>"),
+        ("harmony", f"<|channel|>commentary? to=functions.tide json<|message|>{BREST}"),
+        ("harmony", f" to=assistant<|channel|>commentary to=functions.tide<|message|>{BREST}"),
+        ("deepseek_v3", f"<｜tool▁call▁begin｜>function<｜tool▁sep｜>tide\n```\n{BREST}\n```"),
+        ("mistral", f"[TOOL_CALLS]tide{BREST}"),
+        ("glm", f"<tool_call>tide\n{BREST}</tool_call>"),
         ("harmony", f" to=functions.tide<|message|>{BREST}<|call|>"),
         (
             "harmony",
@@ -108,6 +114,7 @@ def test_other_ways_to_write_a_call(format, output):
         ("deepseek_dsml", DSML.format("now") + "\n" + DSML.format("now")),
         ("llama3", '{"name": "now", "parameters": {}}; {"name": "now", "parameters": {}}'),
         ("llama3", '{"name": "now", "parameters": {}}\n{"name": "now", "parameters": {}}'),
+        ("mistral", "[TOOL_CALLS]now[TOOL_CALLS]now"),
         ("mistral", '[TOOL_CALLS][{"name": "now"}][TOOL_CALLS][{"name": "now"}]'),
     ],
 )
@@ -136,6 +143,7 @@ def test_other_ways_to_write_two_calls(format, output):
         ("minimax_m2", 'Write <invoke name="other"></invoke> there.'),
         ("minimax_m2", "Use <minimax:tool_call> and </minimax:tool_call> tags."),
         ("deepseek_dsml", "Use <｜DSML｜tool_calls> and </｜DSML｜tool_calls> tags."),
+        ("deepseek_v3", "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>"),
         ("deepseek_v31", "Use <｜tool▁call▁begin｜> to start a call."),
         ("kimi_k2", "Use <|tool_calls_section_begin|><|tool_call_begin|> to start a call."),
         ("mistral", "Use [TOOL_CALLS] to start a call."),
@@ -158,6 +166,19 @@ def test_a_call_may_follow_an_opener_that_came_to_nothing(spelling):
     opener = call[: call.index("tide")]
     for end in {opener.find(">") + 1, opener.find("]") + 1} - {0}:
         check(spelling, f"a {opener[:end]}, b{call}", TIDE, content=f"a {opener[:end]}, b")
+
+
+def test_text_after_a_harmony_calls_arguments_is_no_header():
+    text = " to=functions.tide<|channel|>commentary<|message|>{}"
+    check("harmony", " to=functions.now<|message|>{}" + text, NOW, content=text)
+
+
+def test_other_members_of_an_envelope_are_content_unless_it_is_cut():
+    output = '<tool_call>{"name": "tide", "why": [1], "arguments": {"days": 2'
+    check("hermes", output + "}}", ("tide", {"days": 2}), content='"why": [1]')
+    check("hermes", output, Broken("tide", '{"days": 2'), finish="length")
+    output = '<tool_call>{"name": "now", "arguments": {}, "why": "a'
+    check("hermes", output, NOW, content='"why": "a', finish="length")
 
 
 @pytest.mark.parametrize("spelling", THINKERS)

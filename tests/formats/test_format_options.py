@@ -127,6 +127,28 @@ def test_a_stop_fires_in_what_turned_out_to_be_content(format, text):
     assert (message.content, message.finish_reason) == (text[:-2], "stop")
 
 
+@pytest.mark.parametrize(
+    ("start", "filler", "stop", "content"),
+    [
+        ("Hi", "\n", "\n\n", "Hi"),
+        ("Hi", "\n", "i\n", "H"),
+        ("Hi", "\n", "\n" * 20, "Hi"),
+        ("", "\n", "\n\n", ""),
+        ("<think></think>\n\n", " \n", "\n ", ""),
+    ],
+)
+def test_a_stop_ends_a_runaway_of_white_space(start, filler, stop, content):
+    message = read("hermes", start + filler * 100, stop=stop, finish="length")
+    assert (message.content, message.finish_reason) == (content, "stop")
+    assert message.id_ranges[-1][2] <= len(start) + max(len(stop), 9)
+
+
+def test_white_space_with_no_stop_in_it_is_still_markup():
+    output = "<think></think>" + "\n" * 20 + calls_text("hermes", NOW)
+    check("hermes", output, NOW, stop="\n\n")
+    check("hermes", "Hi" + "\n" * 20 + calls_text("hermes", NOW), NOW, content="Hi", stop="\nQ:")
+
+
 def test_a_stop_string_does_not_make_a_draft_a_call():
     draft = "Maybe" + calls_text("hermes", NOW)
     check("hermes", f"<think>{draft}#", reasoning=draft, stop="#", stop_in="reasoning")

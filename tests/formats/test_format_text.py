@@ -3,7 +3,9 @@
 import pytest
 from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, stand_in
 from formats.outcomes import (
+    BYTES,
     NOW,
+    SETTINGS,
     THINKING,
     TIDE,
     TOOLS,
@@ -17,7 +19,6 @@ from formats.outcomes import (
 import detok
 
 PAIRED = sorted(THINKING)
-BYTES = detok.Vocab([bytes([byte]) for byte in range(256)])
 FINAL = "<|channel|>final<|message|>"
 
 
@@ -151,6 +152,21 @@ def test_a_repeated_opener_or_closer_is_dropped(format):
 @pytest.mark.parametrize("format", PAIRED)
 def test_reasoning_that_is_never_closed_stays_reasoning(format, finish):
     check(format, THINKING[format][0] + "Hm.", reasoning="Hm.", finish=finish)
+
+
+@pytest.mark.parametrize("tools", [None, TOOLS], ids=["no tools", "tools"])
+@pytest.mark.parametrize("setting", SETTINGS, ids=str)
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_text_comes_out_with_the_id_that_brought_it(spelling, setting, tools):
+    model = SPELLINGS[spelling]
+    vocab, encode = stand_in(model.format, *setting)
+    request = detok.Detokenizer(vocab, encode(model.prompt), format="auto", tools=tools)
+    *starts, _ = model.write(Message("@", "@")).split("@")
+    for start, section in zip(starts, ["reasoning", "content"][-len(starts) :], strict=True):
+        assert request.update_parts(encode(start)) == []
+        for letter in "Say, to=it: {a} ":
+            assert request.update_parts(ord(letter)) == [(section, 0, letter)]
+            assert not request.holds_text
 
 
 def harmony(*messages):

@@ -15,7 +15,7 @@ from formats.any_output import damaged
 from formats.model_output import SPELLINGS, stand_in, tool
 from formats.outcomes import TOOLS, read_ids
 
-HEADER_BYTES = 58  # damage in these is refused before any field is read
+HEADER_BYTES = 62  # damage in these is refused before any field is read
 TYPED = [tool("tide", {"port": {"type": ["string", "null"]}, "list": {"type": "array"}})]
 
 
@@ -36,7 +36,7 @@ def fuzz(data):
     at = below(len(ids) + 1)
     if below(2):
         ids[at:at] = take.ConsumeBytes(40)
-        read_ids(vocab, ids, prompt, finish, **options)
+        read_ids(vocab, ids, prompt, finish, moves=False, **options)
         return
 
     request = detok.Detokenizer(vocab, prompt, **options)
