@@ -132,7 +132,7 @@ def test_a_message_comes_back_on_every_way(name, data):
     ids=["required", "named", "one call", "JSON"],
 )
 def test_the_familys_parser_supplies_the_grammar(name, options):
-    tokenizer, prompt = model(name)
+    tokenizer, _ = model(name)
     family = family_of(tokenizer)
     assert family.format == SPELLINGS[name].format
     theirs = parser_for(tokenizer, family.reasoning_parser, family.tool_parser)

@@ -209,15 +209,18 @@ def test_the_grammar_is_in_force(all_servers, model, reply, options):
 
 def test_the_official_client_reads_it_all(own, ids):
     fields = script(ids, step_seconds=0.004)
-    with openai.OpenAI(
-        base_url=f"{own.url}/v1",
-        api_key="none",
-        http_client=openai.DefaultHttpxClient(trust_env=False),
-    ) as api, api.chat.completions.stream(
-        model=fields.pop("model"),
-        messages=[{"role": "user", "content": "Hello"}],
-        extra_body=fields | {"tools": TOOLS},
-    ) as stream:
+    with (
+        openai.OpenAI(
+            base_url=f"{own.url}/v1",
+            api_key="none",
+            http_client=openai.DefaultHttpxClient(trust_env=False),
+        ) as api,
+        api.chat.completions.stream(
+            model=fields.pop("model"),
+            messages=[{"role": "user", "content": "Hello"}],
+            extra_body=fields | {"tools": TOOLS},
+        ) as stream,
+    ):
         [choice] = stream.get_final_completion().choices
     assert (choice.message.reasoning, choice.message.content) == (THOUGHT, ANSWER)
     assert [call.function.arguments for call in choice.message.tool_calls] == CITIES

@@ -30,6 +30,7 @@ class Choice:
         self.logprobs: Logprobs | None = None
         self._out = out
         self._sent = 0
+        self._plain: Events | None = None  # the writer, if an event has nothing but the text
         self._deltas: Deltas = deltas_for(given)
         self._rows: dict[int, dict[int, Any]] = {}  # vLLM's objects for those that wait, by place
         if (top := top_logprobs(given["request"])) is not None:
@@ -49,7 +50,10 @@ class Choice:
         self.is_due = bool(self.ids or self.text or completion.finish_reason)
 
     def write(self, finish_reason: str | None = None) -> None:
-        if self.is_due:
+        if self._plain is not None and finish_reason is None and self.is_due:
+            self._plain.text("content", 0, self.text)
+            self.text, self._sent, self.is_due = "", len(self.ids), False
+        elif self.is_due:
             ids = self.ids[self._sent :]
             delta = self._deltas.step(self.text, ids, finish_reason)
             self.text, self._sent, self.is_due = "", len(self.ids), False
@@ -96,6 +100,8 @@ class _OpenAIChoice(Choice):
         self._varies = self._has_ids or bool(self._chunk.get("usage"))
         self.has_form = self._fields.get("prompt_token_ids") is None  # only the first has them
         self._open(*self._start_and_ending())
+        is_plain = type(self._deltas) is Deltas and self.logprobs is None and not self._varies
+        self._plain = self._events if is_plain else None
 
     def _start_and_ending(self) -> list[bytes]:
         return (b"data: %b\n\n" % dumps(self._chunk)).split(_CUT)

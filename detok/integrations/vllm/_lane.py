@@ -28,43 +28,33 @@ _due_by_loop: weakref.WeakKeyDictionary[Any, list["Lane"]] = weakref.WeakKeyDict
 
 
 class Lane:
-    """Joins a stream to its connection."""
+    """Joins a stream to its connection. `cycle` is uvicorn's for the response."""
+
+    __slots__ = ("cycle", "due", "flow", "is_due", "queue", "stream", "transport")
 
     def __init__(self, stream: Stream, cycle: Any) -> None:
-        self.stream = stream
+        self.stream, self.cycle = stream, cycle
+        self.flow, self.transport = cycle.flow, cycle.transport
         self.queue: Any = None
-        self._flow, self._transport = cycle.flow, cycle.transport
-        self._due = _due_by_loop.setdefault(asyncio.get_running_loop(), [])
-        self._is_due = False
+        self.due = _due_by_loop.setdefault(asyncio.get_running_loop(), [])
+        self.is_due = False
 
     def take(self, choice: Choice, ids: list[int], detokenizer: Any) -> bool:
         """Takes a step in mid-stream, if its event is the next that the client is to get."""
         if not (self.stream.is_waiting and choice.has_form and ids) or self.queue.output:
             return False
-        if self._flow.write_paused or self._transport.is_closing():
+        if self.flow.write_paused or self.transport.is_closing():
             return False
         choice.text += detokenizer.get_next_output_text(False, True)
         choice.ids += ids
         choice.is_due = True
-        if not self._is_due:
+        if not self.is_due:
             # On the loop's next turn, so that a frontend which is behind merges steps.
-            if not self._due:
-                asyncio.get_running_loop().call_soon(_send_all, self._due)
-            self._due.append(self)
-            self._is_due = True
+            if not self.due:
+                asyncio.get_running_loop().call_soon(_send_all, self.due)
+            self.due.append(self)
+            self.is_due = True
         return True
-
-    def send(self) -> None:
-        self._is_due, stream = False, self.stream
-        if not stream.is_waiting or self.queue.output or self._transport.is_closing():
-            return  # the response's task is about to run, or does at the next step
-        try:
-            for choice in stream.choices:
-                choice.write()
-        except Exception as error:
-            return self.fail(error)
-        if events := stream.out.take():
-            self._transport.write(b"%x\r\n%b\r\n" % (len(events), events))
 
     def fail(self, error: Exception) -> None:
         self.stream.error, self.stream.is_waiting = error, False
@@ -76,8 +66,24 @@ class Lane:
 
 
 def _send_all(due: list[Lane]) -> None:
-    while due:
-        due.pop().send()
+    """It makes every event before it sends any, which is kinder to the processor's caches."""
+    lanes, chunks = due[:], []
+    due.clear()
+    for lane in lanes:
+        lane.is_due, stream = False, lane.stream
+        if not stream.is_waiting or lane.queue.output:
+            continue  # the response's task is about to run, and sends what the lane took
+        try:
+            for choice in stream.choices:
+                choice.write()
+        except Exception as error:
+            lane.fail(error)
+            continue
+        if events := stream.out.take():
+            chunks.append((lane.transport, b"%x\r\n%b\r\n" % (len(events), events)))
+    for transport, chunk in chunks:
+        if not transport.is_closing():
+            transport.write(chunk)
 
 
 def patches() -> list[Patch]:
@@ -104,7 +110,8 @@ def patches() -> list[Patch]:
             return stock_output(self, new_token_ids, pooling_output, finish_reason, *args, **kw)
 
     def new_state(cls: type, *args: Any, **kwargs: Any) -> Any:
-        if not (lanes := _current.get()) or not (lane := lanes[0]).stream.is_waiting:
+        lane = next(iter(_current.get()), None)
+        if lane is None or not (lane.stream.is_waiting and lane.cycle.chunked_encoding):
             return stock_state(cls, *args, **kwargs)
         state = stock_state(StateInLane, *args, **kwargs)
         choice = lane.stream.choices[state.request_index]
@@ -119,7 +126,7 @@ def patches() -> list[Patch]:
         stream = streams.get(events) if inspect.isasyncgen(events) else None
         if stream is None:
             return await stock_respond(self, scope, receive, send)
-        cycle = None if "content-length" in self.headers else _socket.cycle_of(scope, receive)
+        cycle = _socket.cycle_of(scope, receive)
         lanes = [] if cycle is None else [Lane(stream, cycle)]
         token = _current.set(lanes)
         try:
