@@ -21,7 +21,10 @@ from detok._formats import family_of as format_of
 from detok.integrations.vllm._families import family_of
 
 DETOK = ("detok", "detok")
-TOOLS = [tool("tide", {"port": {"type": "string"}}), tool("now", {})]
+TOOLS = [
+    tool("tide", {"port": {"type": "string"}}),
+    {"type": "function", "function": {"name": "now"}},
+]
 TWO_CALLS = Message("Hm.", "Ok.", [("tide", {"port": "Brest"}), ("now", {})], TOOLS)
 NAMED = {"type": "function", "function": {"name": "tide"}}
 
@@ -167,6 +170,12 @@ def test_the_engine_holds_structured_output_back_only_for_a_model_that_reasons(n
     assert reasoner.is_reasoning_end(prompt) != waits
     assert parser_for(tokenizer)(tokenizer).is_reasoning_end(prompt) != waits
     assert reasoner.is_reasoning_end(prompt + encode(tokenizer, "Hm.</think>"))
+
+
+def test_a_template_that_only_shows_past_reasoning_is_of_a_model_that_does_not_reason():
+    past = '<tool_call>{"arguments": {}} <think> {% if add_generation_prompt %}assistant'
+    assert family_of(new_tokenizer(past)).reasoning_parser is None
+    assert family_of(new_tokenizer(past + "<think>")).reasoning_parser == "qwen3"
 
 
 @pytest.mark.parametrize("name", ["qwen3_xml", "hermes"])

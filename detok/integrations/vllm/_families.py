@@ -58,8 +58,8 @@ def _find(tokenizer: Any) -> Family:
     if isinstance(template, dict):
         template = "\n".join(template.values())
     tokens = {*tokenizer.get_added_vocab(), *tokenizer.all_special_tokens}
-    model_type = None if template else _model_type(tokenizer)
-    format = recognise(template or None, model_type, tokens)
+    model_types = () if template else _model_types(tokenizer)
+    format = recognise(template or None, model_types, tokens)
     family = next((each for each in _FAMILIES if each.format == format), None)
     if family is None:
         raise ValueError(
@@ -67,20 +67,20 @@ def _find(tokenizer: Any) -> Family:
             f"of {', '.join(FORMATS)}. Use one of vLLM's parsers"
         )
     if format == "deepseek_dsml":
-        family = next(
-            (
-                each
-                for wrapper, each in _DSML.items()
-                if wrapper in template or model_type == each.tool_parser
-            ),
-            family,
-        )
+        for wrapper, spelling in _DSML.items():
+            if wrapper in template or spelling.tool_parser in model_types:
+                family = spelling
+    if family.reasoning_parser == "qwen3":
+        # Some Qwen models that never reason have a template that shows past reasoning.
+        template = template[template.rfind("add_generation_prompt") + 1 :]
     reasons = family.opener in (template or tokens)
     return family if reasons else replace(family, reasoning_parser=None)
 
 
-def _model_type(tokenizer: Any) -> str | None:
+def _model_types(tokenizer: Any) -> tuple[str, ...]:
     from vllm.transformers_utils.repo_utils import get_hf_file_to_dict
 
     name = getattr(tokenizer, "name_or_path", None)
-    return (get_hf_file_to_dict("config.json", name) or {}).get("model_type") if name else None
+    config = (name and get_hf_file_to_dict("config.json", name)) or {}
+    parts = (config, config.get("text_config") or {})
+    return tuple(part["model_type"] for part in parts if "model_type" in part)

@@ -25,6 +25,7 @@ from detok.integrations.vllm._tables import parser_vocab
 NAME = "detok"
 
 
+@functools.cache
 def register() -> None:
     ReasoningParserManager.register_module(NAME, module=FamilyReasoningParser)
     ToolParserManager.register_module(NAME, module=FamilyToolParser)
@@ -135,7 +136,7 @@ class DetokParser:
             "stop_in": ("content", "reasoning", "tool_call"),
             "stop_token_ids": end_ids if request.ignore_eos else [*end_ids, *self._end_ids],
             "include_stop_str_in_output": request.include_stop_str_in_output,
-            "min_tokens": request.min_tokens or 0,
+            "min_tokens": getattr(request, "min_tokens", None) or 0,
         }
         deltas = FormatDeltas(parser_vocab(self.model_tokenizer), request, options, most_calls)
         deltas.prompt_ids = self._prompt_ids
