@@ -30,7 +30,8 @@ class HeaderReader:
         self._json = re.compile(rb"\s*json")
         self._body = re.compile(rb"\s*" + exactly(family.body))
         texts = [family.start, family.channel, family.constrain, family.body]
-        self._texts = [*map(pattern_of, [*texts, family.role, family.recipient, *channels])]
+        texts += [family.role, family.recipient, *channels]
+        self._starts = {text[:n] for text in map(pattern_of, texts) for n in range(len(text) + 1)}
         self._family = family
 
     def __call__(self, tape: bytes, is_all: bool, is_cut: bool) -> tuple[int, bool, str] | None:
@@ -74,7 +75,7 @@ class HeaderReader:
         return at
 
     def _may_go_on(self, rest: bytes) -> bool:
-        return any(text.startswith(rest.lstrip()) for text in self._texts)
+        return rest.lstrip() in self._starts
 
 
 def _end(pattern: re.Pattern[bytes], tape: bytes, at: int) -> int:

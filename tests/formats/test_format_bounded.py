@@ -8,7 +8,8 @@ import tracemalloc
 
 import pytest
 from formats.model_output import ENDS, SPELLINGS, Message, stand_in, tool
-from formats.outcomes import STRING, TOOLS, calls_text, check, is_object
+from formats.outcomes import STRING, TIDE, TOOLS, calls_text, check, is_object
+from safety.test_out_of_memory import with_one_failure
 
 import detok
 
@@ -232,3 +233,24 @@ def test_a_schema_that_is_deep_or_holds_itself_gives_strings():
     for schema in deep, cyclic, chain["0"]:
         output = calls_text("glm", ("tide", {"a": "b"}))
         check("glm", output, ("tide", {"a": "b"}), tools=with_definitions(schema, chain))
+
+
+@pytest.mark.needs("_testcapi")
+@pytest.mark.parametrize("format", READERS)
+def test_an_update_whose_allocation_fails_can_be_repeated(format):
+    vocab, encode = stand_in(format)
+    model = SPELLINGS[format]
+    ids, prompt = encode(model.write(Message("Hm.", "Ok.", [TIDE]))), encode(model.prompt)
+
+    def prepare():
+        request = detok.Detokenizer(vocab, prompt, format=format, tools=TOOLS)
+        request.update(ids[:3])
+        return lambda: request.update_parts(ids[3:])
+
+    expected, failures = prepare()(), 0
+    for number in range(300):
+        update = prepare()
+        result = with_one_failure(number, update)
+        failures += result is MemoryError
+        assert (update() if result is MemoryError else result) == expected
+    assert failures

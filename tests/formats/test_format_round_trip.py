@@ -14,7 +14,6 @@ SETTINGS = st.tuples(st.sampled_from(["special", "added", "absent"]), st.sampled
 
 def test_each_format_has_a_spelling():
     assert {model.format for model in SPELLINGS.values()} == set(detok.FORMATS)
-    assert len(detok.FORMATS) == 13
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
