@@ -34,6 +34,7 @@ NEWEST = "0.36"  # an older release runs only the cases that have `on_each_relea
 LOGPROBS = {"logprobs": True, "top_logprobs": 5}
 MOST_ROUNDS = 3
 WATCH = "--middleware=vllm_replay.watch.Watch"
+NO_LANE = {"X-Wrap": "1"}  # makes that middleware wrap the response, in stock too
 MESSAGES_TOOLS = [
     {"name": tool["function"]["name"], "input_schema": tool["function"]["parameters"]}
     for tool in TOOLS
@@ -65,8 +66,9 @@ HEADLINES = [
 ]
 CASES = [
     *(replace(case, on_each_release=True) for case in HEADLINES),
+    replace(HEADLINES[0], name="Agent's turn, chat, without the fast lane", headers=NO_LANE),
+    Case("Chat, without the fast lane", headers=NO_LANE),
     Case("Chat, top-5 logprobs", options=LOGPROBS, steps=128, step_ms=50),
-    Case("Chat, without the fast lane", headers={"X-Wrap": "1"}),
     Case("Chat, replies of 16 tokens", steps=16),
     Case("Chat, not streamed", options={"stream": False}, steps=128),
     Case("Completions", COMPLETIONS),

@@ -69,7 +69,7 @@ class Choice:
     @staticmethod
     def amend(event: str, choices: Sequence[Any]) -> bytes:
         """An event of stock's that has no text, as it would be had stock seen every output."""
-        if '"choices":[],' not in event:
+        if '"choices":[]' not in event or '"usage":{' not in event:
             return event.encode()
         chunk = json.loads(event.removeprefix("data: "))
         Choice.counted(chunk["usage"], choices)

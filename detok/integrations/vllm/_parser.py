@@ -20,6 +20,7 @@ from vllm.tool_parsers.utils import iter_response_function_tool_info
 from detok.integrations._common._hooks import Patch, apply
 from detok.integrations.vllm._deltas import FormatDeltas, as_fields, is_json
 from detok.integrations.vllm._families import family_of
+from detok.integrations.vllm._log import log
 from detok.integrations.vllm._tables import parser_vocab
 
 NAME = "detok"
@@ -48,7 +49,10 @@ def register() -> None:
         if (base := stock(**given)) is None:
             return None
         parser_vocab(given["tokenizer"])  # so that no request waits for it
-        _keep_broken_calls_out_of_messages()
+        try:
+            _keep_broken_calls_out_of_messages()
+        except (ImportError, AttributeError) as error:
+            log.left_to_stock("cut calls in whole Messages", error)
         return type("DetokParser", (DetokParser, base), {"_end_ids": set()})
 
     ParserManager.get_parser = staticmethod(get_parser)
