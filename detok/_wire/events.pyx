@@ -48,14 +48,14 @@ cdef class Events:
             fields["sequence_number"] = self.sequence
             self.sequence += 1
         cdef bytes name = type.encode()
-        out.literal(b"event: ")
+        put_literal(out, b"event: ")
         out.raw(name)
-        out.literal(b'\ndata: {"type":"')
+        put_literal(out, b'\ndata: {"type":"')
         out.raw(name)
-        out.literal(b'",')
+        put_literal(out, b'",')
         out._members(fields)
         out._end_list(c"}")
-        out.literal(b"\n\n")
+        put_literal(out, b"\n\n")
 
     def whole_call(self, number, name, arguments):
         self.begin_call(number, name)
@@ -124,10 +124,10 @@ cdef class Events:
     cdef inline int _delta(self, str text) except -1:
         """If this raises, nothing has changed."""
         cdef Py_ssize_t around = len(self.head) + len(self.tail) + len(self.ending) + LONGEST_NUMBER
-        cdef uint8_t* start = write_bytes(self.out._reserve(around + room_for(text)), self.head)
+        cdef uint8_t* start = write_bytes(reserve(self.out, around + room_for(text)), self.head)
         cdef uint8_t* end = write_string(start, text)
         if self._kept is not None:
-            self._kept.put(start + 1, end - start - 2)
+            put(self._kept, start + 1, end - start - 2)
         end = write_bytes(end, self.tail)
         if self.sequence >= 0:
             end = write_digits(end, self.sequence)

@@ -47,15 +47,15 @@ cdef class JsonWriter:
     cpdef int raw(self, bytes json) except -1:
         """Writes bytes that are JSON already."""
         cdef Py_ssize_t length = len(json)
-        return self.put(PyBytes_AS_STRING(json), length)
+        return put(self, PyBytes_AS_STRING(json), length)
 
     cpdef int string(self, str text) except -1:
         """Writes the text in quotes."""
-        self.length = write_string(self._reserve(room_for(text)), text) - self.data
+        self.length = write_string(reserve(self, room_for(text)), text) - self.data
         return 0
 
     cpdef int integer(self, int64_t value) except -1:
-        cdef uint8_t* out = self._reserve(LONGEST_NUMBER)
+        cdef uint8_t* out = reserve(self, LONGEST_NUMBER)
         out[0] = c"-"
         out = write_digits(out + (value < 0), 0 - <uint64_t>value if value < 0 else <uint64_t>value)
         self.length = out - self.data
@@ -65,12 +65,12 @@ cdef class JsonWriter:
         """Writes the fewest digits that read back as the same float."""
         cdef uint8_t* out
         if is_moderate(fabs(value)):
-            out = self._reserve(LONGEST_NUMBER)
+            out = reserve(self, LONGEST_NUMBER)
             out[0] = c"-"
             self.length = write_moderate(out + (value < 0), fabs(value)) - self.data
             return 0
         if value == 0:
-            return self.literal(b"-0.0") if signbit(value) else self.literal(b"0.0")
+            return put_literal(self, b"-0.0") if signbit(value) else put_literal(self, b"0.0")
         if not isfinite(value):
             raise ValueError(f"JSON has no number for {value}")
         return self.raw(repr(value).encode())
@@ -80,19 +80,19 @@ cdef class JsonWriter:
         if isinstance(value, str):
             return self.string(value if type(value) is str else str.__str__(value))
         if isinstance(value, dict):
-            self.literal(b"{")
+            put_literal(self, b"{")
             self._members(<dict>value)
             return self._end_list(c"}")
         if isinstance(value, (list, tuple)):
-            self.literal(b"[")
+            put_literal(self, b"[")
             for item in value:
                 self.value(item)
-                self.literal(b",")
+                put_literal(self, b",")
             return self._end_list(c"]")
         if value is None:
-            return self.literal(b"null")
+            return put_literal(self, b"null")
         if isinstance(value, bool):
-            return self.literal(b"true") if value else self.literal(b"false")
+            return put_literal(self, b"true") if value else put_literal(self, b"false")
         if isinstance(value, int):
             return self.integer(value) if -1 < value < 1 << 30 else self.raw(b"%d" % value)
         return self.number(value) if isinstance(value, float) else self.raw(value)
@@ -108,35 +108,19 @@ cdef class JsonWriter:
         self.clear()
         return taken
 
-    cdef inline int put(self, const void* json, Py_ssize_t length) except -1:
-        memcpy(self._reserve(length), json, length)
-        self.length += length
-        return 0
-
-    cdef inline int literal(self, const char* json) except -1:
-        memcpy(self._reserve(strlen(json)), json, strlen(json))  # the compiler knows the length
-        self.length += strlen(json)
-        return 0
-
-    cdef inline uint8_t* _reserve(self, Py_ssize_t extra) except NULL:
-        """Makes room for `extra` bytes, and returns where they go."""
-        if extra >= self._capacity - self.length:
-            self._grow(extra)
-        return self.data + self.length
-
     cdef int _members(self, dict members) except -1:
         """Writes each key and its value, with a comma after it."""
         for key, item in members.items():
             self.string(key)
-            self.literal(b":")
+            put_literal(self, b":")
             self.value(item)
-            self.literal(b",")
+            put_literal(self, b",")
         return 0
 
     cdef int _end_list(self, char bracket) except -1:
         """Closes an array or an object, each of whose items was written with a comma after it."""
         self.length -= self.data[self.length - 1] == c","
-        return self.put(&bracket, 1)
+        return put(self, &bracket, 1)
 
     cdef int _grow(self, Py_ssize_t extra) except -1:
         if extra > (PY_SSIZE_T_MAX >> 2) - self.length:
@@ -155,6 +139,25 @@ cdef class JsonWriter:
             PyMem_Free(self.data)
             self.data = NULL
             self._capacity = 0
+
+
+# Functions and not methods, so that the C compiler inlines them and knows a literal's length.
+
+cdef inline uint8_t* reserve(JsonWriter out, Py_ssize_t extra) except NULL:
+    """Makes room for `extra` bytes, and returns where they go."""
+    if extra >= out._capacity - out.length:
+        out._grow(extra)
+    return out.data + out.length
+
+
+cdef inline int put(JsonWriter out, const void* json, Py_ssize_t length) except -1:
+    memcpy(reserve(out, length), json, length)
+    out.length += length
+    return 0
+
+
+cdef inline int put_literal(JsonWriter out, const char* json) except -1:
+    return put(out, json, strlen(json))
 
 
 cdef inline Py_ssize_t room_for(str text) except -1:

@@ -50,10 +50,10 @@ cdef class LogprobEntries:
             fragment = slot_of(self, score.id)[0]
         if fragment.id != score.id or not fragment.token_length:
             return self._open_and_keep(out, score)
-        out.literal(b'{"token":')
-        out.put(fragment.data, fragment.token_length)
+        put_literal(out, b'{"token":')
+        put(out, fragment.data, fragment.token_length)
         write_logprob_field(out, score.logprob)
-        out.put(fragment.data + fragment.token_length, fragment.array_length)
+        put(out, fragment.data + fragment.token_length, fragment.array_length)
         return True
 
     cdef bint _open_and_keep(self, JsonWriter out, const Score* score) except -1:
@@ -61,7 +61,7 @@ cdef class LogprobEntries:
         if described is None:
             return False
         token, token_bytes = described
-        out.literal(b'{"token":')
+        put_literal(out, b'{"token":')
         cdef Py_ssize_t token_start = out.length
         out.string(token)
         cdef Py_ssize_t token_length = out.length - token_start
@@ -137,10 +137,10 @@ cdef class Logprobs:
 
     cpdef int write(self, JsonWriter out) except -1:
         """Writes a chat choice's `logprobs` field, with a comma before it, and forgets the rows."""
-        out.literal(b',"logprobs":{"content":[')
+        put_literal(out, b',"logprobs":{"content":[')
         self._write_entries(out, c",")
         out._end_list(c"]")
-        return out.literal(b"}")
+        return put_literal(out, b"}")
 
     cpdef Py_ssize_t write_for_completion(self, JsonWriter out, Py_ssize_t offset) except -1:
         """The same for a completion. It takes the first token's text offset, and gives the next."""
@@ -161,7 +161,7 @@ cdef class Logprobs:
             tokens.append(token)
             rivals.append(best)
             offset, row = offset + len(token), next_row(row)
-        out.literal(b',"logprobs":')
+        put_literal(out, b',"logprobs":')
         out.value(
             dict(text_offset=offsets, token_logprobs=logprobs, tokens=tokens, top_logprobs=rivals)
         )
@@ -223,7 +223,7 @@ cdef class Logprobs:
         """Also lowers `width` to the number of columns that count."""
         if self._top >= 0:
             width[0] = min(width[0], self._top + 1)
-        cdef Row* row = <Row*>self._rows._reserve(sizeof(Row) + width[0] * sizeof(Score))
+        cdef Row* row = <Row*>reserve(self._rows, sizeof(Row) + width[0] * sizeof(Score))
         row.width = 0
         return row
 
@@ -254,13 +254,13 @@ cdef class Logprobs:
         cdef Row* row = <Row*>self._rows.data
         for at in range(self._count):
             self._open_entry(out, scores_of(row), at)
-            out.literal(b',"top_logprobs":[')
+            put_literal(out, b',"top_logprobs":[')
             for column in range(self._top < 0, row.width - (row.width == self._top + 1)):
                 self._open_entry(out, scores_of(row) + column, at)
-                out.literal(b"},")
+                put_literal(out, b"},")
             out._end_list(c"]")
-            out.literal(b"}")
-            out.put(&separator, 1)
+            put_literal(out, b"}")
+            put(out, &separator, 1)
             row = next_row(row)
         self.position += self._count
         return self.keep(0)
@@ -269,7 +269,7 @@ cdef class Logprobs:
         if self._entries._open(out, score):
             return 0
         token = self._token(score.id, row)
-        out.literal(b'{"token":')
+        put_literal(out, b'{"token":')
         out.string(token)
         write_logprob_field(out, score.logprob)
         return write_byte_array(out, token.encode("utf-8", "replace"))
@@ -296,20 +296,20 @@ cdef inline object finite_or_none(double value):
 
 
 cdef inline int write_logprob_field(JsonWriter out, double logprob) except -1:
-    out.literal(b',"logprob":')
+    put_literal(out, b',"logprob":')
     if isfinite(logprob):
         out.number(logprob)
     else:
-        out.literal(b"null")
-    return out.literal(b',"bytes":')
+        put_literal(out, b"null")
+    return put_literal(out, b',"bytes":')
 
 
 cdef int write_byte_array(JsonWriter out, bytes values) except -1:
     cdef uint8_t value
-    out.literal(b"[")
+    put_literal(out, b"[")
     for value in values:
         out.integer(value)
-        out.literal(b",")
+        put_literal(out, b",")
     return out._end_list(c"]")
 
 

@@ -106,9 +106,9 @@ cdef class Choice:
             events.blank()
         if has_logprobs:
             events.reopen()
-            events.out.literal(b',"logprobs":{"content":[')
-            events.out.put(self._entries.data, self._entries.length - 1)
-            events.out.literal(b"]}")
+            put_literal(events.out, b',"logprobs":{"content":[')
+            put(events.out, self._entries.data, self._entries.length - 1)
+            put_literal(events.out, b"]}")
             events.out.raw(events.ending)
         if ends:
             events.close(events.call is None and self.request.finish_reason == "stop")

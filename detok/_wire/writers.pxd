@@ -17,10 +17,7 @@ cdef class JsonWriter:
     cpdef bytes take(self)
     cpdef str take_str(self)
 
-    cdef int put(self, const void* json, Py_ssize_t length) except -1
-    cdef int literal(self, const char* json) except -1
     cdef void clear(self) noexcept
-    cdef uint8_t* _reserve(self, Py_ssize_t extra) except NULL
     cdef int _grow(self, Py_ssize_t extra) except -1
     cdef int _members(self, dict members) except -1
     cdef int _end_list(self, char bracket) except -1
