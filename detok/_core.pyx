@@ -1,4 +1,3 @@
-# cython: optimize.unpack_method_calls=False
 """The compiled core: one extension, made of the files of `_core/` in the order of their layers.
 
 The included files share one namespace. Each says at its top which of the others it relies on.

@@ -15,6 +15,7 @@ from cpython.buffer cimport (
     PyObject_GetBuffer,
 )
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.list cimport PyList_GET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.number cimport PyIndex_Check, PyNumber_Check, PyNumber_Index
@@ -35,6 +36,9 @@ cdef extern from "cpython.h":
         Py_ssize_t* shape
         Py_ssize_t* strides
         PyObject* dtype
+
+cdef enum:
+    LAST_IDS = 8
 
 cdef struct FewIds:
     int count  # -1 if the ids are too many, or are not all small ints
@@ -73,6 +77,29 @@ cdef inline void read_few(object ids, FewIds* few) noexcept:
         few.count = -1 if few.values[0] < 0 else 1
     else:
         few.count = read_small_array(ids, few.values)
+
+
+cdef int read_last(object prompt, FewIds* last) except -1:
+    """The last few ids of a prompt, which may be None."""
+    cdef IdBatch batch
+    cdef Py_ssize_t index, first
+    last.count = 0
+    if type(prompt) is list:
+        with cython.critical_section(prompt):
+            first = max(len(<list>prompt) - LAST_IDS, 0)
+            for index in range(first, len(<list>prompt)):
+                last.values[index - first] = <int32_t>small_int(PyList_GET_ITEM(prompt, index))
+                if last.values[index - first] < 0:
+                    break
+            else:
+                last.count = <int>(len(<list>prompt) - first)
+                return 0
+    if prompt is not None:
+        batch = IdBatch.__new__(IdBatch)
+        batch.add_last(prompt, LAST_IDS)
+        last.count = <int>min(batch.count, LAST_IDS)
+        memcpy(last.values, batch.values + batch.count - last.count, last.count * sizeof(int32_t))
+    return 0
 
 
 cdef inline bint is_oversize(int32_t value) noexcept:

@@ -185,7 +185,7 @@ cdef Reply reply_for(Vocab vocab, prompt, format, tools, start_in, stop_in):
     reply.grammar, reply.given, reply.stray = table.grammar, 0, ""
     reply.drops_newlines = open_markers(reply, table, vocab.impl, prompt)
     if reply.section == IN_CALL:  # the prompt has the opener
-        reply.now.is_wrapped, reply.part_name = True, CONTENT_NAME
+        reply.now.is_wrapped, reply.part_name, reply.part_section = True, CONTENT_NAME, IN_CONTENT
     return reply
 
 

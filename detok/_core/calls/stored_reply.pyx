@@ -23,7 +23,7 @@ cdef list write_reply(Reply reply):
     fields += [json.is_object[:(min(json.depth, DEEPEST) + 7) // 8]]
     fields += [reply.name or "", reply.call_id or "", hex(reply.given), reply.stray]
     fields += [reply.is_in_call, reply.has_broken_call, reply.ignores_end_tokens]
-    fields += [reply.drops_newlines, part_section(reply), reply.part_number]
+    fields += [reply.drops_newlines, reply.part_section, reply.part_number]
     return fields + list(sum(reply.tallies, ()))
 
 
@@ -63,6 +63,7 @@ cdef int read_reply(Reply reply, object record, Py_ssize_t num_tokens) except -1
     reply.is_in_call, reply.has_broken_call = record.number(1), record.number(1)
     reply.ignores_end_tokens, reply.drops_newlines = record.number(1), record.number(1)
     section, reply.part_number = record.number(IN_CALL), record.number()
+    reply.part_section = section
     reply.part_name = ARGUMENTS_NAME if section == IN_CALL else reply.table.sections[section]
     reply.read_tallies(record, num_tokens)
     record.expect(is_consistent(reply), "its call is in no state that a call can be in")

@@ -184,6 +184,7 @@ cdef class Automaton:
         cdef uint32_t child, first_child, number = 0, count = 1, level_end = 0
         cdef Py_ssize_t depth = -1
         cdef uint8_t byte
+        cdef bint has_children
         cdef Node* node
         cdef Cursor* cursor
         memset(spare_row, 0, graph.width * sizeof(uint32_t))

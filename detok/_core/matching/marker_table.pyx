@@ -38,7 +38,8 @@ cdef class MarkerTable:
             state = MarkerState(each, index, vocab.knows_added_tokens())
             self.states += (state,)
             self.bytes_used += 1024 + 2 * state.markers.bytes_used
-        self.sections, self.stop_in = tuple(plan.sections), frozenset(plan.stop_in)
+        self.sections = tuple(plan.sections)
+        self.has_stops = bytes(map(plan.stop_in.__contains__, self.sections))
         self.in_prompt = self.states[plan.in_prompt]
         self.endings = endings_of(self.in_prompt.markers.patterns)
         self.start = None if plan.start is None else self.states[plan.start]

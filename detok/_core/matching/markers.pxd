@@ -24,7 +24,7 @@ cdef class MarkerState:
 cdef class MarkerTable:
     cdef tuple states
     cdef tuple sections  # their names; content is first
-    cdef frozenset stop_in
+    cdef bytes has_stops  # for each section, whether stop strings count in it
     cdef MarkerState in_prompt  # what the prompt's end is read with
     cdef bytes endings  # see `endings_of`
     cdef MarkerState start  # or None, for the prompt to tell
@@ -40,6 +40,7 @@ cdef class Tape:
     cdef Text text
 
 
+@cython.no_gc
 cdef class Markers:
     cdef MarkerTable table
     cdef MarkerState state
@@ -55,6 +56,7 @@ cdef class Markers:
     cdef Py_ssize_t calls
     cdef str part_name  # of the part that the text now belongs to
     cdef object part_number
+    cdef Py_ssize_t part_section  # whose stop strings count in that part
     cdef list section_starts  # for `parse`: each section entered, and the id it starts at
 
     cdef Output out  # these two are set only during a call

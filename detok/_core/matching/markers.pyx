@@ -36,24 +36,27 @@ cdef int open_markers(Markers markers, MarkerTable table, Kernel kernel, object 
     """Puts a new request where its prompt's end leads. Returns whether that is a marker."""
     cdef MarkerState reader = table.in_prompt
     cdef PromptEnd found = PromptEnd(-1, False)
-    cdef IdBatch batch
-    if prompt is not None:
-        batch = IdBatch.__new__(IdBatch)
-        if may_open(kernel, batch, prompt, &reader.watch, table.endings):
-            found = find_prompt_end(kernel, batch, prompt, reader.markers, reader.symbols)
+    cdef FewIds last
+    read_last(prompt, &last)
+    if prompt is not None and (
+        may_end_in_marker(kernel, last.values, last.count, &reader.watch, table.endings)
+    ):
+        found = find_prompt_end(kernel, prompt, reader.markers, reader.symbols)
     markers.table, markers.state = table, table.start
     if table.start is None:
         markers.state = table.states[0 if found.match < 0 else reader.targets[found.match]]
     markers.section, markers.tallies = markers.state.section, table.no_tallies
     markers.part_name, markers.part_number = table.sections[markers.section], 0
-    markers.drops_newlines = found.is_last
+    markers.part_section, markers.drops_newlines = markers.section, found.is_last
     return found.match >= 0
 
 
-cdef inline bint stops_count_in(Markers markers, Py_ssize_t section) except -1:
-    return markers.table.sections[section] in markers.table.stop_in
+cdef inline bint stops_count(Markers markers) noexcept:
+    """Whether stop strings count in the open part. `markers` may be None."""
+    return markers is None or (<char*>markers.table.has_stops)[markers.part_section]
 
 
+@cython.no_gc
 cdef class Markers:
     cdef int take_text(self, Py_ssize_t start) except -1:
         """Takes the stream's text from `start` on, and steps as far as the tape allows."""
@@ -105,7 +108,8 @@ cdef class Markers:
 
     cdef int begin_part(self, str name, object number, Py_ssize_t section) except -1:
         """Ends the open part. Stop strings count in the new one if they do in `section`."""
-        text = end_stretch(&self.out, stops_count_in(self, section))
+        self.part_section = section
+        text = end_stretch(&self.out, stops_count(self))
         if text:
             self.add_part(self.part_name, self.part_number, text)
         self.part_name, self.part_number = name, number
@@ -139,7 +143,7 @@ cdef class Markers:
         twin.drops_newlines, twin.calls = self.drops_newlines, self.calls
         twin.section, twin.entered_at, twin.tallies = self.section, self.entered_at, self.tallies
         twin.part_name, twin.part_number = self.part_name, self.part_number
-        twin.section_starts = self.section_starts
+        twin.part_section, twin.section_starts = self.part_section, self.section_starts
         return twin
 
     cdef int read_tallies(self, object record, Py_ssize_t num_tokens) except -1:

@@ -55,31 +55,29 @@ cdef inline Py_ssize_t before_white_space(const Text* text) except -1:
     return end
 
 
-cdef inline bint may_open(
-    Kernel kernel, IdBatch batch, object prompt, const Watch* tokens, const uint8_t* endings
+cdef inline bint may_end_in_marker(
+    Kernel kernel, const int32_t* ids, Py_ssize_t count, const Watch* tokens, const uint8_t* endings
 ) except -1:
-    """False if the table shows at a glance that the prompt's last byte is none of `endings`."""
-    cdef Py_ssize_t depth = 1
-    cdef int32_t id
+    """False if the table shows at a glance that the last byte of these ids is none of `endings`."""
+    cdef Py_ssize_t index
     cdef Piece piece
-    while type(kernel) is Table and depth < 8 and reach_back(batch, prompt, depth):
-        id = batch.values[batch.count - depth]
-        if watches(tokens, id) or not kernel.knows(id):
+    for index in range(count - 1 if type(kernel) is Table else -1, -1, -1):
+        if watches(tokens, ids[index]) or not kernel.knows(ids[index]):
             break
-        if (<Table>kernel).slots[id].meta & (ROUGH | FIRST_IS_STORED):
+        if (<Table>kernel).slots[ids[index]].meta & (ROUGH | FIRST_IS_STORED):
             break
-        piece = piece_of(&(<Table>kernel).slots[id])
+        piece = piece_of(&(<Table>kernel).slots[ids[index]])
         while piece.length and piece.data[piece.length - 1] in b" \n":
             piece.length -= 1
         if piece.length:
             return endings[piece.data[piece.length - 1]]
-        depth += 1
     return True
 
 
 cdef inline PromptEnd find_prompt_end(
-    Kernel kernel, IdBatch batch, object prompt, Automaton openers, dict symbols
+    Kernel kernel, object prompt, Automaton openers, dict symbols
 ) except *:
+    cdef IdBatch batch = IdBatch.__new__(IdBatch)
     cdef Py_ssize_t index, end, unsure, longest = 0, depth = 6
     cdef PromptEnd opening = PromptEnd(-1, False)
     cdef Scan found

@@ -10,6 +10,7 @@ from libc.stdint cimport int32_t
 
 
 @cython.final
+@cython.no_gc
 cdef class Sections(Markers):
     # For each symbol on the tape: where it ends, its size, and the text that its token showed.
     cdef tuple tokens
@@ -119,7 +120,7 @@ cdef class Sections(Markers):
         for at in range(0, len(numbers), 3):
             self.tokens += ((self.end - numbers[at], numbers[at + 1], numbers[at + 2]),)
         self.read_tallies(record, num_tokens)
-        self.part_name = self.table.sections[self.section]
+        self.part_name, self.part_section = self.table.sections[self.section], self.section
         self.part_number = self.tallies[self.section][0]
         return 0
 

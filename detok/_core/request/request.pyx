@@ -22,11 +22,22 @@ cdef Markers markers_for(Vocab vocab, prompt, sections, start_in, stop_in, forma
     return sections_for(vocab, prompt, sections, start_in, stop_in)
 
 
-cdef inline void skip_start(Stream* stream) noexcept:
-    """Lets the first update take the shortcut, if no token is different at the start of a text."""
-    if stream.table != NULL and not (<Table>stream.table).owner.treats_start_apart:
-        if not stream.state.ring.size:
-            ring_replace(&stream.state.ring, 0)
+cdef int start_stream(Stream* stream, object prompt) except -1:
+    """Nobody sees a request's ring, so it need only say whether the text has begun."""
+    cdef FewIds last
+    cdef int32_t id
+    if stream.table == NULL:
+        return 0 if prompt is None else (<Kernel>stream.kernel).start(&stream.state, prompt)
+    cdef Table table = <Table>stream.table
+    read_last(prompt, &last)
+    id = last.values[last.count - 1] if last.count > 0 else -1
+    if 0 <= id < table.size and not table.slots[id].meta & (NEEDS_CARE | KEEPS_START):
+        ring_replace(&stream.state.ring, id)
+    elif prompt is not None:
+        table.start(&stream.state, prompt)
+    elif not table.owner.treats_start_apart:  # so even the first update can take the shortcut
+        ring_replace(&stream.state.ring, 0)
+    return 0
 
 
 cdef int adopt(
@@ -92,6 +103,9 @@ cdef bint decode_id(Request request, int32_t id, bint is_shown) except -1:
 
 @cython.no_gc_clear
 cdef class Request:
+    def __cinit__(self, *arguments, **options):
+        pass  # without this, Cython repacks the keywords of every call for nothing
+
     def __dealloc__(self):
         stream_close(&self._stream)
 
@@ -136,7 +150,7 @@ cdef class Request:
         if markers is None and not stop_in:
             stops = stops_for(None, stops.tokens, stops.shows_stop, stops.after)
         cdef Progress at = Progress(0, 0, StopState(0, 0, 0, 0, 0), 0, 0, 0, 0)
-        stops.begin(&at.stops, 0, markers is None or stops_count_in(markers, part_section(markers)))
+        stops.begin(&at.stops, 0, stops_count(markers))
         cdef Stream stream
         cdef Call call
         stop_reason = None
@@ -144,12 +158,11 @@ cdef class Request:
         if skip and kept is not None:
             stream.state.kept = <PyObject*>kept
         try:
-            if prompt_ids is not None:
-                source.impl.start(&stream.state, prompt_ids)
-            if resume is not None:
+            if resume is None:
+                start_stream(&stream, prompt_ids)
+            else:
                 options = options_of(skip, kept, stops, fewest, markers)
                 stop_reason = read_request(resume, source, options, &stream, stops, markers, &at)
-            skip_start(&stream)
             with cython.critical_section(self):
                 claim(self, &call)  # refuses a finalizer of what is replaced, if that calls back
                 self._at, self._stop_reason = at, stop_reason

@@ -57,7 +57,7 @@ cdef object read_request(
         if markers is not None:
             markers.read_record(record, at.num_tokens)
             markers.calls = record.number() if format_number > 1 else ended_calls(markers)
-        stops.begin(&at.stops, 0, markers is None or stops_count_in(markers, part_section(markers)))
+        stops.begin(&at.stops, 0, stops_count(markers))
         if at.finish:
             if type(markers) is Sections:
                 (<Sections>markers).give_up_waiting()
@@ -75,13 +75,6 @@ cdef object read_request(
 cdef object ended_calls(Markers markers):
     """Format 1 has no count of calls, so each section of that name that has ended is one."""
     return dict(zip(markers.table.sections, markers.tallies)).get(TOOL_CALL, (0, 0))[0]
-
-
-cdef Py_ssize_t part_section(Markers markers) except -1:
-    """The section whose stop strings count in the open part."""
-    if type(markers) is Reply and (<Reply>markers).part_name == ARGUMENTS_NAME:
-        return IN_CALL
-    return markers.table.sections.index(markers.part_name)
 
 
 cdef object read_stop_reason(object record, Stops stops, int finish):
