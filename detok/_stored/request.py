@@ -63,9 +63,7 @@ def opened(
     at += 8
     stored = {name: data[at + 4 * n : at + 4 * n + 4] for n, name in enumerate(OPTIONS[number])}
     differing = [
-        name
-        for name in OPTIONS[FORMAT]
-        if stored.get(name, _digest(None)) != _digest(options.get(name))
+        name for name in OPTIONS[FORMAT] if stored.get(name, _OF_NONE) != _digest(options.get(name))
     ]
     if differing:
         raise ValueError(
@@ -83,8 +81,11 @@ def _crc(data: bytes) -> bytes:
     return zlib.crc32(data).to_bytes(4, "big")
 
 
+_OF_NONE = _crc(b"null")
+
+
 def _digest(option: object) -> bytes:
-    return _crc(json.dumps(_canonical(option)).encode())
+    return _OF_NONE if option is None else _crc(json.dumps(_canonical(option)).encode())
 
 
 def _canonical(value: object) -> object:

@@ -32,7 +32,7 @@ OPTIONS = [
     {"stop": STOPS, "sections": SECTIONS, "stop_in": ["content", "r"], "min_tokens": 3},
     {"stop": STOPS, "sections": SECTIONS, "start_in": "r", "skip_special_tokens": False},
 ]
-HEADER_BYTES = 58  # damage in these is refused before any field is read
+HEADER_BYTES = 62  # damage in these is refused before any field is read
 
 
 @atheris.instrument_func

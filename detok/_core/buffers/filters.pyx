@@ -32,14 +32,14 @@ cdef inline int watch_id(Watch* watch, object id) except -1:
 
 
 cdef inline uint8_t group_of(uint8_t byte) noexcept:
-    """Small letters, the space and the newline, which most tokens have, are each alone."""
+    """Small letters and the space are each alone, and the control characters are one group."""
     if byte >= 0x80:
         return 60 + (byte & 3) if byte >= 0xC0 else 59
     if 0x61 <= byte <= 0x7A:
         return byte - 0x61
     if 0x41 <= byte <= 0x5A:
         return 26 + (byte & 7)
-    return 34 if byte == 0x20 else 35 if byte == 0x0A else 36 + byte % 23
+    return 34 if byte == 0x20 else 35 if byte < 0x20 else 36 + byte % 23
 
 
 cdef inline Signature signature_of(
