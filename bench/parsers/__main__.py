@@ -109,6 +109,7 @@ def race(path: str, sglang: str | None, sizes: tuple[int, int], rounds: int) -> 
         ]
         titles.append(f"`{format}`, {size // 1000} KB")
         columns.append([*column, times(ns[OURS] / ns[PLAIN]), times(fastest / ns[OURS])])
+    gc.unfreeze()
     if worker:
         ask(worker)
     labels = [OURS, PLAIN, *names, "detok over no format", "Fastest other over detok"]

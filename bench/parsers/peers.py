@@ -17,7 +17,7 @@ os.environ.update(VLLM_NO_USAGE_STATS="1", VLLM_HOST_IP="127.0.0.1", SGLANG_HOST
 PROMPT = "<|im_start|>assistant\n<think>\n\n</think>\n\n"
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}}
 TOOLS = [{"type": "function", "function": {"name": "save", "parameters": SCHEMA}}]
-STRETCHES, STRETCH_IDS = 8, 100
+STRETCHES, STRETCH_IDS = 8, 80
 
 Feed = Callable[[str, list[int]], object]
 Parser = tuple[Feed, Callable[[], Any]]
