@@ -25,6 +25,7 @@ import psutil
 import sglang_on_cpu  # noqa: F401
 from sglang_replay import script, write_config
 from sglang_session import Server, isolated
+from tqdm import tqdm
 
 import corpus
 import workload
@@ -90,7 +91,7 @@ def start_servers(model: Path, options: list[str], **settings: str) -> list[Serv
 
 
 def session(model: Path, bodies_by_case: dict[str, list[Body]], rounds: int) -> Table:
-    options = ["--load-format=dummy", "--max-total-tokens=131072"]
+    options = ["--load-format=dummy", "--max-total-tokens=131072", "--grammar-backend=none"]
     return race_servers(start_servers(model, options, OMP_NUM_THREADS="1"), bodies_by_case, rounds)
 
 
@@ -104,7 +105,7 @@ def race_servers(
         "CPU µs of each process for each token.",
         ("Case", "Server", *PROCESSES, "All three", "Stock over detok", "Events a reply"),
     )
-    for name, bodies in bodies_by_case.items():
+    for name, bodies in tqdm(bodies_by_case.items(), table.title, leave=False, disable=None):
         tokens = sum(len(body["custom_params"]["script"]) for body in bodies)
         spent, replies = np.zeros((2, len(PROCESSES), rounds)), {}
         for server in servers:  # to warm up
