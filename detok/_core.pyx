@@ -1,12 +1,61 @@
 """The compiled core: one extension, made of the files of `_core/` in the order of their layers.
 
-The included files share one namespace. Each says at its top which of the others it relies on.
+The included files share one namespace, with the C imports here. Each says at its top which of the
+others it relies on.
 
 No list is built with a comprehension or a `[*a, b]` display. When such a list cannot grow,
 Cython 3.3 frees its last item twice.
 """
 
+from detok._describe import describe
+
 cimport cython
+from cpython.buffer cimport (
+    PyBUF_RECORDS_RO,
+    PyBuffer_Release,
+    PyObject_CheckBuffer,
+    PyObject_GetBuffer,
+)
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.list cimport PyList_GET_ITEM
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport (
+    PyMem_Calloc,
+    PyMem_Free,
+    PyMem_Malloc,
+    PyMem_RawFree,
+    PyMem_RawMalloc,
+    PyMem_Realloc,
+)
+from cpython.number cimport PyIndex_Check, PyNumber_Check, PyNumber_Index
+from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, Py_XINCREF
+from cpython.sequence cimport PySequence_Check, PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.unicode cimport (
+    Py_UNICODE_ISSPACE,
+    PyUnicode_AsUTF8AndSize,
+    PyUnicode_DATA,
+    PyUnicode_DecodeUTF8,
+    PyUnicode_FromObject,
+    PyUnicode_GET_LENGTH,
+    PyUnicode_KIND,
+    PyUnicode_New,
+    PyUnicode_READ,
+)
+from libc.stdint cimport (
+    INT32_MAX,
+    INT32_MIN,
+    int32_t,
+    int64_t,
+    uint16_t,
+    uint32_t,
+    uint64_t,
+    uint8_t,
+)
+from libc.string cimport memchr, memcmp, memcpy, memmove, memset, strcmp, strlen
 
 __all__ = ["DecodeStream", "Deltas", "Request", "Vocab", "update_batch"]
 

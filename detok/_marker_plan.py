@@ -5,7 +5,7 @@ starts with the byte 0xFF, which no text has.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +29,9 @@ class StatePlan:
 
     after_call: int = -1
     """The state that a call leads to, if one can open here."""
+
+    tags: Collection[bytes] = ()
+    """For a format: every pattern of it, since a reader may need a token that no marker names."""
 
     holds_newlines: bool = False
 

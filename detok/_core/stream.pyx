@@ -5,10 +5,6 @@
 #
 # Relies on kernels/ and vocab.pyx.
 
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.object cimport PyObject
-from libc.stdint cimport int32_t
-
 cdef enum:
     KEEP, TAKE, FLUSH  # what a call does with the text
 

@@ -8,7 +8,6 @@ from hashlib import blake2b
 from itertools import count, islice
 from pickle import UnpicklingError
 
-from detok._describe import describe
 from detok._limits import MAX_TOKEN_ID
 from detok._record import pack
 from detok._spec import TableSpec, WindowSpec

@@ -50,7 +50,6 @@ class GrammarPlan:
     """For each byte, whether it is white space or starts a tag that may come in a call."""
     in_raw_string: tuple[bytes, ...] = ()
     """The bytes that cannot pass unread in a string that has no escapes."""
-    all_tags: bytes = b""
 
 
 class _Speller:
@@ -94,7 +93,7 @@ def plan_format(
         plan = StatePlan(
             SECTIONS.index(section), spell.symbols, index[after_text], index[after_call]
         )
-        plan.holds_newlines = bool(markers)
+        plan.tags, plan.holds_newlines = spell.patterns, bool(markers)
         for marker, target in markers.items():
             plan.add(spell(marker), index[target])
         plans.append(plan)
@@ -111,7 +110,6 @@ def plan_format(
         grammar.heads = grammar.heads if has_tools else ()
     grammar.reasoning_closer = spell(family.reasoning[1]) if family.reasoning else b""
     _add_filters(grammar)
-    grammar.all_tags = b" ".join(spell.patterns)
 
     first = {None: None, CONTENT: 0, REASONING: index["reasoning"], TOOL_CALL: index["calls"]}
     options = {"format": name, "start_in": start_in, "stop_in": stop_in}

@@ -3,8 +3,6 @@
 # Bytes fall into 64 groups. A pattern can begin in a token only if the token has the groups of
 # both its first two bytes, or ends in the group of the first.
 
-from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, uint8_t
-
 
 cdef inline bint watches(const Watch* watch, int32_t id) noexcept:
     return (watch.lowest <= id) & (id <= watch.highest) & (watch.bits >> (id & 63))

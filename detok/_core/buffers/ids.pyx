@@ -6,25 +6,6 @@
 from collections.abc import Mapping
 from itertools import islice
 
-from detok._describe import describe
-
-from cpython.buffer cimport (
-    PyBUF_RECORDS_RO,
-    PyBuffer_Release,
-    PyObject_CheckBuffer,
-    PyObject_GetBuffer,
-)
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.list cimport PyList_GET_ITEM
-from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.mem cimport PyMem_Free, PyMem_Realloc
-from cpython.number cimport PyIndex_Check, PyNumber_Check, PyNumber_Index
-from cpython.object cimport Py_TYPE, PyObject
-from cpython.pyport cimport PY_SSIZE_T_MAX
-from cpython.sequence cimport PySequence_Check, PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
-from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint64_t, uint8_t
-from libc.string cimport memcpy, strcmp
-
 cdef extern from "cpython.h":
     const bint PY_LITTLE_ENDIAN
     int small_ints "detok_small_ints"(PyObject* items, int32_t* values, int most) noexcept

@@ -5,8 +5,6 @@
 #
 # Offsets count from `head`. An empty ring means that the text has not begun.
 
-from libc.stdint cimport int32_t
-
 
 cdef inline int32_t ring_get(const Ring* ring, int offset) noexcept nogil:
     return ring.ids[(ring.head + offset) & (RING_CAPACITY - 1)]

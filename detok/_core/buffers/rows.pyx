@@ -4,13 +4,6 @@
 
 from collections.abc import Mapping, Set
 
-from detok._describe import describe
-
-from cpython.buffer cimport PyObject_CheckBuffer
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.object cimport PyObject
-from cpython.pyport cimport PY_SSIZE_T_MAX
-
 cdef struct Row:
     Py_ssize_t start
     Py_ssize_t end

@@ -6,12 +6,6 @@
 #
 # Relies on utf8.pyx.
 
-from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from cpython.pyport cimport PY_SSIZE_T_MAX
-from cpython.unicode cimport PyUnicode_DATA, PyUnicode_KIND, PyUnicode_New, PyUnicode_READ
-from libc.stdint cimport uint16_t, uint32_t, uint64_t, uint8_t
-from libc.string cimport memcpy, memmove
-
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object string) noexcept
 

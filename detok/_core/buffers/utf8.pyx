@@ -1,8 +1,5 @@
 # UTF-8: where characters end, and what bad bytes become.
 
-from libc.stdint cimport uint32_t, uint64_t, uint8_t
-from libc.string cimport memcpy
-
 cdef enum:
     REPLACEMENT_BYTES = 3  # U+FFFD, the most that one bad byte can grow to
 

@@ -3,8 +3,6 @@
 #
 # Relies on json.pyx and reply.pyx.
 
-from libc.stdint cimport uint8_t
-
 cdef tuple BARE_KEY_TAG = (b"", KEY_FIELD, b":")
 cdef dict PYTHON_WORDS = {b"None": b"null", b"True": b"true", b"False": b"false"}
 

@@ -8,10 +8,6 @@
 
 from detok._formats._family import Field
 
-from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.stdint cimport uint8_t
-from libc.string cimport memcmp
-
 cdef enum:
     NO = -1  # in place of where a match ends
     WAIT = -2  # the tape ends before it shows
@@ -31,7 +27,6 @@ cdef class Grammar:
 
     cdef str name
     cdef frozenset end_tokens
-    cdef bytes all_tags
     cdef tuple openers, heads, closers, next_markers
     cdef bytes may_be_marker
     cdef tuple parameters, kinds, value_closers
@@ -42,7 +37,7 @@ cdef class Grammar:
     cdef Automaton reasoning_closer, in_raw_string
 
     def __cinit__(self, plan):
-        self.name, self.end_tokens, self.all_tags = plan.name, plan.end_tokens, plan.all_tags
+        self.name, self.end_tokens = plan.name, plan.end_tokens
         self.openers, self.heads, self.closers = plan.openers, plan.heads, plan.closers
         self.next_markers, self.may_be_marker = plan.next_markers, plan.may_be_marker
         self.parameters, self.kinds = plan.parameters, plan.kinds

@@ -2,8 +2,6 @@
 #
 # Relies on reply.pyx.
 
-from libc.stdint cimport uint8_t
-
 
 cdef bint read_head(Reply reply, int finish) except -1:
     cdef Grammar grammar = reply.grammar

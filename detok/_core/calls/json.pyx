@@ -2,9 +2,6 @@
 #
 # Malformed JSON is still followed, by its strings and brackets alone.
 
-from libc.stdint cimport uint8_t
-from libc.string cimport memcmp, memset
-
 cdef enum:
     DEEPEST = 512  # nesting past this counts as malformed, since clients cannot parse it
     LOOKAHEAD = 1024  # the longest word, tag or header that is waited for

@@ -4,8 +4,6 @@
 
 from detok._formats._values import object_in_string
 
-from libc.stdint cimport uint8_t
-
 cdef enum:
     NEEDS_MORE, VALUE_ENDED, MARKER_CAME  # why `follow_json` returned
 

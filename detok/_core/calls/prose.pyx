@@ -4,8 +4,6 @@
 #
 # Relies on reply.pyx.
 
-from libc.stdint cimport uint8_t
-
 cdef enum:
     USUAL_SPACE = 8  # no template has more bytes of white space beside a marker
 

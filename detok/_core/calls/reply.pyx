@@ -21,9 +21,6 @@ from detok._limits import MAX_WAITING_BYTES
 from detok._parts import TOOL_ARGUMENTS, TOOL_END, TOOL_ID, TOOL_NAME
 from detok._sections import checked_places
 
-from libc.stdint cimport int32_t, uint8_t
-from libc.string cimport memcpy
-
 cdef enum:
     IN_CONTENT, IN_REASONING, IN_CALL  # the sections
 
@@ -113,16 +110,6 @@ cdef class Reply(Markers):
             self.now.is_draft, self.state = False, self.table.states[0]
             return rewind(self, self.now.draft)
         return goes_on or self.out.at.fired
-
-    cdef bytes symbol_of(self, Kernel kernel, int32_t id):
-        if not watches(&self.state.watch, id):
-            return None
-        symbol = self.state.symbols.get(id)
-        if symbol is None and kernel.special_texts is None:
-            # Only `decode` knows this vocabulary's special tokens, so the tags have their texts.
-            spelling = (kernel.special_text(id) or "").encode("utf-8", "surrogatepass")
-            return spelling if spelling and spelling in self.grammar.all_tags else None
-        return symbol
 
     cdef bint take_token(self, bytes symbol, Py_ssize_t start, bint is_hidden) except -1:
         shown = text_bytes(self.out.text)[start:text_length(self.out.text)]

@@ -4,8 +4,6 @@
 #
 # Relies on reply.pyx.
 
-from libc.stdint cimport uint8_t
-
 
 cdef list write_reply(Reply reply):
     cdef Reading* now = &reply.now

@@ -9,8 +9,6 @@ from json import dumps
 
 from detok._formats._values import json_of_value, may_be_no_string
 
-from libc.stdint cimport uint8_t
-
 
 cdef bint read_tag(Reply reply, int finish) except -1:
     """Reads what comes between values: the next key, or the call's end."""

@@ -5,9 +5,6 @@
 #
 # Relies on buffers/text.pyx and kernel.pxd.
 
-from libc.stdint cimport uint8_t
-from libc.string cimport memcpy, memmove
-
 cdef enum:
     SPACE = 0x20
     MOST_HELD = 32

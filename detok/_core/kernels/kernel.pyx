@@ -5,12 +5,6 @@
 #
 # Relies on buffers/.
 
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF, Py_XDECREF, Py_XINCREF
-from libc.stdint cimport int32_t
-from libc.string cimport memcpy, memset
-
 
 cdef inline void state_init(State* state, Text* text, bint skip_special) noexcept nogil:
     ring_clear(&state.ring)

@@ -2,9 +2,6 @@
 #
 # Relies on buffers/ and table.pyx.
 
-from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport int32_t
-
 cdef enum:
     # With fewer ids, taking the GIL back from a busy thread could cost more than decoding does.
     FEWEST_WITHOUT_GIL = 1 << 14

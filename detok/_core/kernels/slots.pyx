@@ -7,15 +7,8 @@
 
 from sys import getsizeof
 
-from detok._describe import describe
 from detok._limits import MAX_TOKEN_BYTES, MAX_TOKEN_ID
 from detok._record import pack
-
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.stdint cimport int32_t, uint16_t, uint32_t, uint8_t
-from libc.string cimport memcpy, memset
 
 cdef enum:
     SLOT_BYTES = 16

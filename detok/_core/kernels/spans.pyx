@@ -6,9 +6,6 @@
 #
 # Relies on buffers/, cleanup.pyx and table.pyx.
 
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-
 cdef extern from "Python.h":
     void PyObject_GC_UnTrack(object container)
 

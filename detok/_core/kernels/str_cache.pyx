@@ -5,12 +5,6 @@
 #
 # Relies on buffers/filters.pyx and slots.pyx.
 
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF, Py_XDECREF
-from cpython.unicode cimport PyUnicode_KIND
-from libc.stdint cimport int32_t, uint64_t, uint8_t
-
 cdef extern from "cpython.h":
     const bint HAS_GIL "DETOK_HAS_GIL"
 

@@ -10,10 +10,6 @@ from sys import getsizeof
 from detok._record import pack
 from detok._spec import TableSpec
 
-from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, uint8_t, uint32_t
-from libc.string cimport memcpy, strlen
-
 cdef extern from "cpython.h":
     void prefetch "DETOK_PREFETCH"(const void* address) noexcept nogil
 

@@ -2,8 +2,6 @@
 #
 # Relies on buffers/ and slots.pyx.
 
-from libc.stdint cimport int32_t, uint32_t
-
 cdef struct Tail:
     Py_ssize_t depth  # how many ids to decode
     int count  # how many of the last ids with text the ring is to start from

@@ -3,9 +3,6 @@
 #
 # Relies on table.pyx.
 
-from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, uint8_t
-
 cdef enum:
     RUN_BYTES = 512
 

@@ -13,12 +13,8 @@
 #
 # Relies on buffers/, str_cache.pyx, textless_ids.pyx and window_ends.pyx.
 
-from detok._describe import describe
 from detok._limits import MAX_TOKEN_ID
 from detok._spec import sample_contents
-
-from cpython.unicode cimport PyUnicode_FromObject
-from libc.stdint cimport int32_t
 
 cdef enum:
     CHARACTER_IDS = 4  # the most ids that one character can span

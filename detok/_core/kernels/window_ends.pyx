@@ -2,8 +2,6 @@
 #
 # Relies on buffers/ and window.pyx.
 
-from libc.stdint cimport int32_t
-
 
 cdef inline tuple prompt_tail(Window window, const State* state, object prompt):
     """The last ids that have text, from the start of a character, and the blank ids after them."""

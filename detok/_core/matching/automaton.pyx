@@ -8,11 +8,6 @@
 #
 # Relies on buffers/filters.pyx.
 
-from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.stdint cimport int32_t, uint32_t, uint8_t
-from libc.string cimport memchr, memcpy, memmove, memset
-
 cdef enum:
     FREE_CELLS = 256  # rows may take this many cells, and CELLS_PER_BYTE for each byte of pattern
     CELLS_PER_BYTE = 8

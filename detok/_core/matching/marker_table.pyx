@@ -17,7 +17,7 @@ cdef class MarkerState:
         self.index, self.section = index, plan.section
         self.markers = Automaton(tuple(plan.patterns))
         self.targets, self.texts = tuple(plan.targets), tuple(plan.texts)
-        self.symbols = plan.symbols
+        self.tags, self.symbols = tuple(plan.tags or plan.patterns), plan.symbols
         self.after_text, self.after_call = plan.after_text, plan.after_call
         needs_care = plan.needs_care()
         if needs_care:

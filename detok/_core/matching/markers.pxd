@@ -12,6 +12,7 @@ cdef class MarkerState:
     cdef Automaton markers  # those that count here
     cdef tuple targets  # the index of the state that each leads to
     cdef tuple texts  # of each, as the model wrote it
+    cdef tuple tags  # the markers, or all the tags of a format
     cdef dict symbols  # of the tokens that count here, by id
     cdef Watch watch  # the ids that need a closer look
     cdef Automaton needs_care  # finds the text that cannot simply pass; None if all can
@@ -65,6 +66,7 @@ cdef class Markers:
     cdef int take_text(self, Py_ssize_t start) except -1
     cdef int finish(self, int reason) except -1
     cdef int scan_markers(self, int finish, Py_ssize_t* begins) noexcept
+    cdef bytes symbol_of(self, Kernel kernel, int32_t id)
     cdef int append(self, const void* data, Py_ssize_t length) except -1
     cdef int enter_section(self, Py_ssize_t section, Py_ssize_t num_tokens) except -1
     cdef int begin_part(self, str name, object number, Py_ssize_t section) except -1
@@ -77,7 +79,6 @@ cdef class Markers:
     # Each kind of table has its own of these.
     cdef Markers fork(self)
     cdef bint step(self, int finish) except -1
-    cdef bytes symbol_of(self, Kernel kernel, int32_t id)
     cdef bint take_token(self, bytes symbol, Py_ssize_t start, bint is_hidden) except -1
     cdef bint ends_turn(self, Kernel kernel, int32_t id) except -1
     cdef bint lets_text_pass(self, const Graph** needs_care) noexcept

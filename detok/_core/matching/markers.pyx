@@ -13,8 +13,6 @@
 
 from detok._parts import CONTENT
 
-from libc.stdint cimport int32_t, uint8_t
-
 cdef str CONTENT_NAME = CONTENT
 
 
@@ -86,6 +84,19 @@ cdef class Markers:
         else:
             begins[0] = self.read - (0 if finish else hold_at(&markers.graph, self.node))
         return found.match
+
+    cdef bytes symbol_of(self, Kernel kernel, int32_t id):
+        """What goes on the tape for this id in place of its text, or None."""
+        if not watches(&self.state.watch, id):
+            return None
+        symbol = self.state.symbols.get(id)
+        if symbol is None and kernel.special_texts is None:
+            # Only `decode` knows this vocabulary's special tokens, so the tags have their texts.
+            spelling = (kernel.special_text(id) or "").encode("utf-8", "surrogatepass")
+            for tag in self.state.tags if spelling else ():
+                if spelling in tag:
+                    return spelling
+        return symbol
 
     cdef int append(self, const void* data, Py_ssize_t length) except -1:
         if self.tape is None:
@@ -160,10 +171,6 @@ cdef class Markers:
 
     cdef bint step(self, int finish) except -1:
         """Reads some of the tape. False once it needs more, or a stop has fired."""
-        raise NotImplementedError
-
-    cdef bytes symbol_of(self, Kernel kernel, int32_t id):
-        """What goes on the tape for this id in place of its text, or None."""
         raise NotImplementedError
 
     cdef bint take_token(self, bytes symbol, Py_ssize_t start, bint is_hidden) except -1:

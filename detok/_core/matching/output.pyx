@@ -7,12 +7,7 @@
 #
 # Relies on buffers/text.pyx and stops.pyx.
 
-from detok._describe import describe
 from detok._parts import Part
-
-from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_SET_ITEM
 
 cdef extern from "cpython.h":
     object allocate "detok_allocate"(PyObject* type, Py_ssize_t items)

@@ -2,9 +2,6 @@
 #
 # Relies on kernels/ and automaton.pyx.
 
-from cpython.unicode cimport Py_UNICODE_ISSPACE
-from libc.stdint cimport int32_t, uint8_t
-
 cdef enum:
     STRAY_BYTES = 9  # the U+FFFD that a cut character gives, where the tail starts inside one
 

@@ -5,9 +5,6 @@
 from detok._parts import TOOL_CALL
 from detok._sections import plan_sections, section_options
 
-from cpython.tuple cimport PyTuple_New
-from libc.stdint cimport int32_t
-
 
 @cython.final
 @cython.no_gc
@@ -62,18 +59,6 @@ cdef class Sections(Markers):
         while self.tokens and self.tokens[0][0] <= self.dropped + until:
             self.tokens = self.tokens[1:]
         return 0
-
-    cdef bytes symbol_of(self, Kernel kernel, int32_t id):
-        if not watches(&self.state.watch, id):
-            return None
-        symbol = self.state.symbols.get(id)
-        if symbol is None and kernel.special_texts is None:
-            # Only `decode` knows this vocabulary's special tokens, so markers have their texts.
-            spelling = (kernel.special_text(id) or "").encode("utf-8", "surrogatepass")
-            for pattern in self.state.markers.patterns if spelling else ():
-                if spelling in pattern:
-                    return spelling
-        return symbol
 
     cdef bint take_token(self, bytes symbol, Py_ssize_t start, bint is_hidden) except -1:
         cdef MarkerState before = self.state

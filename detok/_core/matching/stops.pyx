@@ -7,12 +7,7 @@
 from bisect import bisect_left
 from itertools import groupby
 
-from detok._describe import describe
 from detok._limits import MAX_STOP_BYTES
-
-from cpython.number cimport PyIndex_Check
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_FromObject
-from libc.stdint cimport int32_t
 
 cdef enum:
     # Looking past a partial stop can cost its length, and is done anew after each update.

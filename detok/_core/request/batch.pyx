@@ -4,13 +4,6 @@
 #
 # Relies on buffers/rows.pyx and transaction.pyx.
 
-from detok._describe import describe
-
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
-from cpython.sequence cimport PySequence_Fast_ITEMS
-
 cdef enum:
     ROWS_AHEAD = 12  # a large batch is not in the processor's cache
 

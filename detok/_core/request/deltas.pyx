@@ -7,12 +7,6 @@
 
 from itertools import islice
 
-from detok._describe import describe
-
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF
-
 cdef extern from "cpython.h":
     Py_ssize_t slot_offset "DETOK_SLOT_OFFSET"(PyObject* descriptor)
 

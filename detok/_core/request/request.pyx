@@ -3,11 +3,6 @@
 #
 # Relies on transaction.pyx and stored_request.pyx.
 
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.object cimport PyObject
-from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.stdint cimport int32_t
-
 
 cdef Markers markers_for(Vocab vocab, prompt, sections, start_in, stop_in, format, tools):
     """The marker stage of a new request, or None if it needs none."""

@@ -5,11 +5,6 @@
 #
 # Relies on kernels/table_run.pyx, stream.pyx and matching/.
 
-from cpython.object cimport PyObject
-from cpython.unicode cimport PyUnicode_GET_LENGTH
-from libc.stdint cimport int32_t, uint32_t
-from libc.string cimport memcpy
-
 cdef struct Step:
     # What `try_shortcut` found, for `accept`.
     uint32_t count

@@ -14,12 +14,6 @@
 
 from detok._parts import TOOL_END, joined
 
-from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.object cimport PyObject
-from cpython.ref cimport Py_DECREF, Py_INCREF
-from libc.stdint cimport int32_t
-
 cdef struct Update:
     const int32_t* ids
     Py_ssize_t count
