@@ -38,6 +38,7 @@ class GrammarPlan:
     name_in_id: re.Pattern[str] | None = None
     read_header: HeaderReader | None = None
     closers: Tags = ()
+    last_closers: Tags = ()
     next_markers: Tags = ()
     """Whatever ends the arguments from outside: a closer, or the start of another call."""
     parameters: Tags = ()
@@ -124,7 +125,8 @@ def _states_of_calls(family: Family, calls: Calls, has_tools: bool) -> States:
     )
     # A head that starts like a tag counts anywhere. Any other counts only before all text.
     tags = [head[0] for head in calls.heads if isinstance(head[0], str) and head[0][0] == "<"]
-    opening: dict[str, str | None] = dict.fromkeys([*calls.openers, *tags] if has_tools else [])
+    quoted = ["`" + tag for tag in tags]  # this match wins, and no head starts with it
+    opening: dict[str, str | None] = dict.fromkeys([*calls.openers, *quoted, *tags] * has_tools)
 
     def closing(same: str, last: str) -> dict[str, str | None]:
         return {**dict.fromkeys(calls.closers, same), **dict.fromkeys(calls.last_closers, last)}
@@ -165,7 +167,8 @@ def _add_calls(grammar: GrammarPlan, calls: Calls, spell: _Speller) -> None:
     grammar.openers, grammar.heads = spell.tags(calls.openers), spell.tags(calls.heads)
     grammar.has_ids = any(ID in head for head in calls.heads)
     grammar.name_in_id = None if calls.name_in_id is None else re.compile(calls.name_in_id, re.S)
-    grammar.closers = spell.tags([*calls.closers, *calls.last_closers])
+    grammar.last_closers = spell.tags(calls.last_closers)
+    grammar.closers = spell.tags(calls.closers) + grammar.last_closers
     tags = [head[0] for head in calls.heads if isinstance(head[0], str) and head[0][0] == "<"]
     fences = [text for text in calls.punctuation if len(text) > 1]
     grammar.next_markers = grammar.closers + grammar.openers + spell.tags([*tags, *fences])

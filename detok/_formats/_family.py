@@ -106,6 +106,7 @@ class Messages:
     end: str
     reasoning_channel: str
     content_channels: Sequence[str]
+    """The first is that of the answer."""
     functions: str
     """A recipient that starts with this is a tool."""
 

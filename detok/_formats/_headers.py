@@ -27,6 +27,8 @@ class HeaderReader:
         self._role = re.compile(rb"(?:%b)?" % exactly(family.role))
         # Two other words may stand in a header, for the type of the message.
         self._type = re.compile(rb"\s*[\w./?-]+")
+        final = exactly(family.content_channels[0])
+        self._answer = re.compile(rb"(?:%b)?\s*%b%b ?" % (start, exactly(family.channel), final))
         self._json = re.compile(rb"\s*json")
         self._body = re.compile(rb"\s*" + exactly(family.body))
         texts = [family.start, family.channel, family.constrain, family.body]
@@ -57,6 +59,8 @@ class HeaderReader:
             if tape.endswith(found.get("recipient", b"")):
                 found.pop("recipient", None)  # it may be the start of a longer name
             length = len(tape)
+        elif answer := self._answer.match(tape):  # with no body token, a recipient is its text
+            return answer.end(), False, ""
         else:  # the body's token never came
             length = _end(self._json, tape, length) if "recipient" in found else length
             length += tape.startswith(b" ", length)

@@ -31,7 +31,7 @@ class Tools:
         self._schemas: dict[str, Any] = {}
         self._parameters: dict[str, dict[str, tuple[int, list[Any]]]] = {}
         self._kinds: dict[tuple[str, str], int] = {}
-        for tool in tools or ():
+        for tool in _flattened(tools or ()):
             if not isinstance(tool, Mapping):
                 raise TypeError(f"each of tools must be a dict, not {describe(tool)}")
             function = tool.get("function") or tool.get("custom") or tool
@@ -75,14 +75,22 @@ class Tools:
         return self._parameters.get(name, {})
 
 
+def _flattened(tools: Iterable[Any]) -> Iterator[Any]:
+    """The Responses API can group tools in a namespace."""
+    for tool in tools:
+        is_group = isinstance(tool, Mapping) and tool.get("type") == "namespace"
+        yield from tool.get("tools") or () if is_group else [tool]
+
+
 def _kinds_of(schemas: list[Any], root: Any) -> int:
     try:
-        kinds = _Walk(root).kinds({"anyOf": schemas}, 0)
+        walk = _Walk(root)
+        typed = {walk.kinds(schema, 0) for schema in schemas} - {Kind.ANY}
     except _UNREADABLE:
         return Kind.STRING
-    if kinds == Kind.ANY:  # with no type, `007` and `true` may well be strings
+    if not typed:  # with no type, `007` and `true` may well be strings
         return Kind.STRING | Kind.ARRAY | Kind.OBJECT
-    return kinds or Kind.STRING
+    return _union(typed) or Kind.STRING
 
 
 class _Walk:

@@ -8,8 +8,11 @@ FAMILY = Family(
     reasoning=("<think>", "</think>"),
     calls=Calls(
         openers=["<minimax:tool_call>"],
-        heads=[['<invoke name="', NAME, '">']],
-        arguments=Tagged(keys=[['<parameter name="', KEY, '">']], closers=["</parameter>"]),
+        heads=[['<invoke name="', NAME, '">'], ["<invoke name=", NAME, ">"]],
+        arguments=Tagged(
+            keys=[['<parameter name="', KEY, '">'], ["<parameter name=", KEY, ">"]],
+            closers=["</parameter>"],
+        ),
         closers=["</invoke>"],
         last_closers=["</minimax:tool_call>"],
     ),

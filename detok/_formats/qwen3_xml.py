@@ -1,6 +1,6 @@
 """Qwen3.5 and later, Qwen3-Coder, Nemotron 3 and Step 3.5: each value on lines of its own."""
 
-from detok._formats._family import KEY, NAME, Calls, Family, Signs, Tagged
+from detok._formats._family import ENVELOPE, KEY, NAME, Calls, Family, Signs, Tagged
 
 FAMILY = Family(
     Signs(
@@ -12,7 +12,8 @@ FAMILY = Family(
     reasoning=("<think>", "</think>"),
     calls=Calls(
         openers=["<tool_call>"],
-        heads=[["<function=", NAME, ">"]],
+        # These models sometimes write their forerunners' envelope.
+        heads=[["<function=", NAME, ">"], ["<function=", '"', NAME, '">'], [ENVELOPE]],
         arguments=Tagged(
             keys=[["<parameter=", KEY, ">"]], closers=["</parameter>"], pads_values=True
         ),

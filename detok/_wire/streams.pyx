@@ -215,6 +215,8 @@ cdef void keep_lines(JsonWriter out, Py_ssize_t start, Py_ssize_t count) noexcep
     cdef uint8_t* newline
     while count > 0 and start < out.length:
         newline = <uint8_t*>memchr(out.data + start, c"\n", out.length - start)
+        if newline == NULL:  # an entry was left half written
+            break
         newline[0] = c","
         start, count = newline + 1 - out.data, count - 1
     out.length = start

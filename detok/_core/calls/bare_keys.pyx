@@ -20,12 +20,12 @@ cdef Py_ssize_t translate_piece(Reply reply, Py_ssize_t at, int finish) except? 
         send(reply, b'"')
         reply.now.in_raw_string = True
         return after
-    if after == NO and json_expects_key(json) and data[at] not in b'"} \n\t\r':
+    if after == NO and json_expects_key(json) and data[at] not in b'"{} \n\t\r':
         after = match_tag(reply, BARE_KEY_TAG, at, &found)
         if after >= 0 and b"}" not in data[at:after]:
             json_string(json)
             send(reply, b'"')
-            send_tape(reply, at, found.name.end, ALL_ESCAPED)
+            send_tape(reply, at, at + len(data[at:found.name.end].rstrip()), ALL_ESCAPED)
             send(reply, b'"')
             return after - 1
     if after == WAIT and not finish:

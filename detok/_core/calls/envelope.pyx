@@ -29,6 +29,10 @@ cdef bint read_member(Reply reply, int finish) except -1:
     cdef Captured found
     cdef Py_ssize_t which, closed = match_any(reply, END_TAGS, reply.read)
     cdef Py_ssize_t value = match_which(reply, MEMBER_TAGS, reply.read, &found, &which)
+    key = None if value < 0 else text_of_span(reply, found.name)
+    cdef bint is_arguments = key == "arguments" or key == "parameters"
+    if is_arguments and reply.name is not None and not now.has_name:
+        return name_is_found(reply)
     value = value if value < 0 else next_visible(reply, value)
     if value < 0:
         if closed < 0 and (value == WAIT or closed == WAIT):
@@ -37,11 +41,9 @@ cdef bint read_member(Reply reply, int finish) except -1:
             if now.has_name and finish > STOP:
                 reply.read = reply.end
         return end_envelope(reply, closed, finish)
-    key = text_of_span(reply, found.name)
-    cdef bint is_arguments = key == "arguments" or key == "parameters"
     cdef bint is_ours = key == "name" or key == "id" or key == "type"
     if not now.has_name:
-        if reply.name is not None and (is_arguments or (now.has_opener and key != "id")):
+        if reply.name is not None and now.has_opener and key != "id":
             return name_is_found(reply)
         if not (now.has_opener or is_arguments or is_ours):
             return reject(reply, reply.read)
@@ -115,7 +117,7 @@ cdef bint end_envelope(Reply reply, Py_ssize_t closed, int finish) except -1:
         return reject(reply, reply.read)
     reply.read, now.in_envelope = max(closed, reply.read), False
     if now.wants_arguments:
-        close_call(reply, closed >= 0)
+        close_call(reply, closed >= 0 and not reply.stray)  # those may be its arguments
     use_up(reply, reply.read)
     if reply.stray and not (finish > STOP and reply.has_broken_call):  # a cut call gives no content
         begin_content(reply)

@@ -27,7 +27,7 @@ cdef class Grammar:
 
     cdef str name
     cdef frozenset end_tokens
-    cdef tuple openers, heads, closers, next_markers
+    cdef tuple openers, heads, closers, last_closers, next_markers
     cdef bytes may_be_marker
     cdef tuple parameters, kinds, value_closers
     cdef bint pads_values, has_ids
@@ -39,6 +39,7 @@ cdef class Grammar:
     def __cinit__(self, plan):
         self.name, self.end_tokens = plan.name, plan.end_tokens
         self.openers, self.heads, self.closers = plan.openers, plan.heads, plan.closers
+        self.last_closers = plan.last_closers
         self.next_markers, self.may_be_marker = plan.next_markers, plan.may_be_marker
         self.parameters, self.kinds = plan.parameters, plan.kinds
         self.value_closers, self.quotes = plan.value_closers, plan.quotes

@@ -26,6 +26,9 @@ cdef bint read_head(Reply reply, int finish) except -1:
             continue
         after = match_tag(reply, head, start, &found)
         if after >= 0 and head[-1] is ENVELOPE_FIELD:
+            # With no closers, an earlier call's opener does not reach an object that stands alone.
+            if opened < 0 and len(head) == 1 and not (is_opened_by_prompt or grammar.closers):
+                now.has_opener = False
             return start_envelope(reply, after + 1)
         if after == WAIT and finish == STOP and head[-1] is NAME_FIELD:
             after = match_last_name(reply, head, start, &found)

@@ -20,8 +20,10 @@ cdef bint read_text(Reply reply, int finish) except -1:
         visible = skip_space(data, now.clear, begins)
         if visible < begins or (match < 0 and waits_too_long(reply, begins)):
             return meet_text(reply, visible)
-        if match < 0 and finish and not reply.calls:  # white space is not sent beside a call
+        # White space is not sent beside a call.
+        if match < 0 and finish and not (reply.calls or now.is_draft):
             send_tape(reply, reply.start, begins, AS_IT_IS)
+            reply.start = begins
     else:
         visible = begins
         if match >= 0 or not finish:

@@ -80,7 +80,7 @@ cdef Py_ssize_t value_ends_at(Reply reply, Py_ssize_t at, int finish) except? -1
         after = min(follows, marker)
     elif starts_line:  # with no closer, the next tag ends it
         follows = match_which(reply, grammar.parameters, at + 1, &found, &which)
-        marker = match_any(reply, grammar.closers, at + 1)
+        marker = call_ends_at(reply, at + 1, finish)
         if marker >= 0:
             return at + 1
         if follows >= 0:
@@ -88,6 +88,16 @@ cdef Py_ssize_t value_ends_at(Reply reply, Py_ssize_t at, int finish) except? -1
             return at + 1 if bit and not bit & reply.given else NO
         after = min(after, follows, marker)
     return NO if finish else after
+
+
+cdef Py_ssize_t call_ends_at(Reply reply, Py_ssize_t at, int finish) noexcept:
+    """Whether a call's closer is at `at`. A value may have one too, so markup must follow."""
+    cdef Py_ssize_t follows, after = match_any(reply, reply.grammar.closers, at)
+    if after < 0 or match_any(reply, reply.grammar.last_closers, at) >= 0:
+        return after
+    follows = next_visible(reply, after)
+    follows = follows if follows < 0 else match_any(reply, reply.grammar.next_markers, follows)
+    return after if follows >= 0 or (follows == WAIT and finish) else follows
 
 
 cdef bint read_value(Reply reply, int finish) except -1:

@@ -236,6 +236,9 @@ cdef class Request:
         self._at.finish = STOP
         if self._stops.shows_stop:  # the token wins over a stop string in its own text
             self._at.stops.counts = False
+            if self._markers is not None and self._markers.ends_turn(self._vocab.impl, id):
+                flush_text(self)
+                self._markers.finish(STOP)  # the turn ends before that text, which is of no call
         decode_id(self, id, self._stops.shows_stop)
         return self._end("stop", as_int(id, self._oversize))
 
