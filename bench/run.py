@@ -21,6 +21,7 @@ from workers import WorkerError
 SECTIONS = "speed batch calls chat threads coalescing window hostile setup memory"
 PEER_OPTIONS = {name.replace(" ", "-"): name for name in PEERS}
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "benchmarks.md"
+NOT_ON_THE_PAGE = ("Many stop strings", "Making a request", "Setting stops up", "Loading")
 
 
 def positive(text: str) -> int:
@@ -103,7 +104,8 @@ def report(setting: Setting, options: argparse.Namespace) -> None:
     if options.json:
         print(document)
     if options.publish:
-        PAGE.write_text(with_tables(PAGE, tables), encoding="utf-8")
+        published = [table for table in tables if table.title not in NOT_ON_THE_PAGE]
+        PAGE.write_text(with_tables(PAGE, published), encoding="utf-8")
         for chart in setting.charts:
             shutil.copy(chart, PAGE.parent)
     print(f"The results are in {setting.output}", file=sys.stderr)

@@ -19,7 +19,7 @@ cdef struct Guards:
 
 @cython.no_gc_clear
 cdef class Request:
-    # The usual update touches only the first 64 bytes of these.
+    # The usual update touches only the first three of these, which lie together.
     cdef void* _call  # the transaction that has claimed it, or NULL
     cdef Gate _gate
     cdef Progress _at
