@@ -37,6 +37,8 @@ def checked_places(
     start_in: object, stop_in: Any, names: Sequence[object] = (CONTENT, REASONING, TOOL_CALL)
 ) -> tuple[str | None, tuple[str, ...]]:
     """`start_in` and `stop_in`, each of which must be among the sections' names."""
+    if start_in is None and stop_in is CONTENT:
+        return None, (CONTENT,)
     if isinstance(stop_in, str):
         stop_in = [stop_in]
     elif not isinstance(stop_in, Iterable):
