@@ -28,7 +28,6 @@ from detok.integrations.vllm._trial_server import new_processor, new_request, st
 from report import Figure, Table, times
 from workload import REQUEST_IDS, STOPS, Requests
 
-PAGE = "engines/vllm.md"
 TOP = 5
 CASES = {"Plain": {}, "4 stop strings": {"stop": list(STOPS)}, "Top-5 logprobs": {"logprobs": TOP}}
 

@@ -32,7 +32,7 @@ CHAT, COMPLETIONS, MESSAGES = "/v1/chat/completions", "/v1/completions", "/v1/me
 PAGE = "engines/vllm.md"
 NEWEST = "0.36"  # an older release runs only the cases that have `on_each_release`
 LOGPROBS = {"logprobs": True, "top_logprobs": 5}
-MOST_ROUNDS = 3
+MOST_ROUNDS = 2
 WATCH = "--middleware=vllm_replay.watch.Watch"
 NO_LANE = {"X-Wrap": "1"}  # makes that middleware wrap the response, in stock too
 MESSAGES_TOOLS = [
