@@ -81,9 +81,11 @@ lint: .venv/has-lint .venv/built
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/cython-lint $$(find detok bench -name '*.pyx' -o -name '*.pxd')
+	# A list comprehension in Cython 3.3 can free an item twice: see detok/_core.pyx.
+	grep -rl '__Pyx_ListComp_AppendAndDecref(' build/cython; test $$? = 1
 	.venv/bin/mypy
 	.venv/bin/stubtest --mypy-config-file pyproject.toml --allowlist tests/stubtest-allowlist.txt \
-		$(subst /,.,$(basename $(filter %.pyx,$(SOURCES))))
+		$(subst /,.,$(basename $(filter %.pyi,$(SOURCES))))
 
 bench: .venv-bench/has-peers .venv-bench/installed
 	.venv-bench/bin/python bench/run.py $(ARGS)

@@ -297,3 +297,25 @@ def test_a_model_with_no_known_format_is_refused_with_the_list_of_them():
 def test_it_cannot_go_with_another_parser():
     with pytest.raises(ValueError, match="cannot go with 'hermes'"):
         parser_for(model("hermes")[0], tools="hermes")
+
+
+@pytest.mark.parametrize("name", ["qwen3_xml", "glm", "minimax_m2"])
+def test_a_stop_is_not_matched_in_json_that_the_model_never_wrote(name):
+    said = answer(name, SPELLINGS[name].write(TWO_CALLS), tools=TOOLS, stop=["}", '": '])
+    assert as_message(said) == TWO_CALLS
+
+
+@pytest.mark.parametrize("group", [1, 8, 20])
+def test_a_call_keeps_its_end_when_reasoning_follows_in_the_same_step(group):
+    call = '<tool_call>\n{"name": "tide", "arguments": {"port": "Brest"}}\n</tool_call>'
+    said = answer("hermes", call + "<think>r</think><|im_end|>", group=group, tools=TOOLS)
+    assert said[2] == [("tide", '{"port": "Brest"}')]
+
+
+@pytest.mark.parametrize("arguments", ["[1]", '{"port": NaN}'])
+def test_arguments_that_are_no_object_do_not_end_in_tool_use(arguments):
+    tokenizer, prompt = model("hermes")
+    call = f'<tool_call>\n{{"name": "tide", "arguments": {arguments}}}\n</tool_call><|im_end|>'
+    ids, frontend = encode(tokenizer, call), Frontend(DETOK, tokenizer)
+    events = replayed(frontend, "messages", ids, FinishReason.STOP, 1, prompt=prompt, tools=TOOLS)
+    assert messages_says(events)[2:] == ([("tide", arguments)], "end_turn")

@@ -9,7 +9,7 @@ from detok._wire.chat import ChatEvents
 from detok._wire.completions import CompletionEvents
 from detok._wire.messages import MessagesEvents
 from detok._wire.writers import Events, JsonWriter, LogprobEntries, Logprobs, dumps
-from detok.integrations.vllm._deltas import Delta, Deltas, as_fields, deltas_for, is_json
+from detok.integrations.vllm._deltas import Delta, Deltas, as_fields, deltas_for, is_object
 from detok.integrations.vllm._options import top_logprobs
 
 _CUT = b"\0"  # the writer takes bytes for JSON, and no JSON has this one
@@ -172,9 +172,12 @@ class MessagesChoice(Choice):
         if type(delta) is tuple:
             self._write_text(*delta)
         elif isinstance(delta, dict):
+            calls = [*delta.get("tool_calls", ())]
+            if calls and calls[0].get("id") is None:  # the open call, which reasoning would close
+                self._write_call(calls[0]["index"], None, calls.pop(0).get("function") or {})
             self._write_text("reasoning", 0, delta.get("reasoning"))
             self._write_text("content", 0, delta.get("content"))
-            for call in delta.get("tool_calls", ()):
+            for call in calls:
                 self._write_call(call["index"], call.get("id"), call.get("function") or {})
         if finish_reason is not None:
             self._close_block()
@@ -226,5 +229,5 @@ class MessagesChoice(Choice):
         if not self._arguments or stop_reason not in ("end_turn", "stop_sequence"):
             return False
         if self._deltas.is_detok:
-            return all(is_json("".join(pieces)) for pieces in self._arguments)
-        return stop_reason == "end_turn" or is_json("".join(self._arguments[-1]))
+            return all(is_object("".join(pieces)) for pieces in self._arguments)
+        return stop_reason == "end_turn" or is_object("".join(self._arguments[-1]))

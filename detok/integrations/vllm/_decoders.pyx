@@ -96,7 +96,7 @@ cdef class RequestDetokenizer:
         cdef list shown = ids[:-1] if stop_terminated and not self._shows_stop else ids
         cdef Py_ssize_t taken
         if not self._has_stops:
-            self._decode(shown if all_are_ints(shown) else list(filter(is_integer, shown)))
+            self._decode(shown if all_are_ints(shown) else list(filter(_is_integer, shown)))
         else:
             taken = self._scan(shown)
             if self._core.finished:
@@ -155,7 +155,7 @@ cdef class RequestDetokenizer:
         return 0
 
 
-def is_integer(id):
+def _is_integer(id):
     return PyIndex_Check(id)
 
 

@@ -31,12 +31,12 @@ def as_fields(delta: Delta) -> dict[str, Any]:
     return {section: text}
 
 
-def is_json(text: str) -> bool:
+def is_object(text: str) -> bool:
+    """Whether arguments are what a whole call has: one JSON object."""
     try:
-        json.loads(text)
+        return isinstance(json.loads(text, parse_constant=int), dict)  # `int` refuses NaN
     except (ValueError, RecursionError):
         return False
-    return True
 
 
 class Deltas:

@@ -17,8 +17,9 @@ from vllm.reasoning import ReasoningParser, ReasoningParserManager
 from vllm.tool_parsers import ToolParser, ToolParserManager
 from vllm.tool_parsers.utils import iter_response_function_tool_info
 
+from detok import _formats
 from detok.integrations._common._hooks import Patch, apply
-from detok.integrations.vllm._deltas import FormatDeltas, as_fields, is_json
+from detok.integrations.vllm._deltas import FormatDeltas, as_fields, is_object
 from detok.integrations.vllm._families import family_of
 from detok.integrations.vllm._log import log
 from detok.integrations.vllm._tables import parser_vocab
@@ -131,13 +132,16 @@ class DetokParser:
             # As the family's parser does: the newer kind drops a call, and the older shows it.
             most_calls, tools = 0, tools if self.tool_parser.engine_based_streaming else []
         end_ids = [*(getattr(request, "stop_token_ids", None) or ())]
+        format = family_of(self.model_tokenizer).format
+        # Where detok writes the arguments' JSON, a stop must not match what the model never wrote.
+        is_rewritten = getattr(_formats.family_of(format).calls, "arguments", None) is not None
         options = {
-            "format": family_of(self.model_tokenizer).format,
+            "format": format,
             "tools": tools or None,
             "skip_special_tokens": request.skip_special_tokens is not False,
             # vLLM ends the request, but the last ids still hold the stop string's text.
             "stop": request.stop or (),
-            "stop_in": ("content", "reasoning", "tool_call"),
+            "stop_in": ("content", "reasoning", *([] if is_rewritten else ["tool_call"])),
             "stop_token_ids": end_ids if request.ignore_eos else [*end_ids, *self._end_ids],
             "include_stop_str_in_output": request.include_stop_str_in_output,
             "min_tokens": getattr(request, "min_tokens", None) or 0,
@@ -209,7 +213,7 @@ def _keep_broken_calls_out_of_messages() -> list[Patch]:
         [choice] = response.choices
         is_ours = hasattr(self.parser_cls, "new_deltas")
         calls = [call.function for call in choice.message.tool_calls] if is_ours else []
-        broken = [call for call in calls if not is_json(call.arguments)]
+        broken = [call for call in calls if not is_object(call.arguments)]
         for call in broken:
             call.arguments = "{}"
         message = stock(self, response, *args, **kwargs)
