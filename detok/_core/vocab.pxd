@@ -1,8 +1,12 @@
+from libc.stdint cimport int32_t
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class Vocab:
     cdef Kernel impl
     cdef dict added_texts  # of the added tokens that are not special, by id
+    cdef Watch added  # those, and the special ones
     cdef readonly frozenset eos_ids
     cdef readonly str format
     cdef object serial  # stands for this Vocab in a cache, without keeping it alive
@@ -11,6 +15,7 @@ cdef class Vocab:
     cdef object __weakref__
 
     cdef dict added_ids(self)
+    cdef bint is_added(self, int32_t id) except -1
     cdef bint knows_added_tokens(self) noexcept
     cdef frozenset kept_tokens(self, object keep_special)
     cdef bytes fingerprint(self)

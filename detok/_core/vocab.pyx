@@ -5,7 +5,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from hashlib import blake2b
-from itertools import count, islice
+from itertools import chain, count, islice
 from pickle import UnpicklingError
 
 from detok._limits import MAX_TOKEN_ID
@@ -56,6 +56,8 @@ cdef class Vocab:
             spec = spec_of_pieces(pieces, special_ids)
         self.impl = Window(spec) if isinstance(spec, WindowSpec) else Table(spec)
         self.added_texts = {checked_id(id): str(text) for id, text in spec.added_texts.items()}
+        for id in chain(self.added_texts, self.impl.special_texts or ()):
+            watch_id(&self.added, id)
         self.eos_ids = frozenset({checked_id(id) for id in spec.eos_ids})
         if not isinstance(spec.format, (str, type(None))):
             raise TypeError(f"a format's name must be a str, not {describe(spec.format)}")
@@ -108,6 +110,11 @@ cdef class Vocab:
         if self.ids_by_text is None:
             self.ids_by_text = by_text({**self.added_texts, **(self.impl.special_texts or {})})
         return self.ids_by_text
+
+    cdef bint is_added(self, int32_t id) except -1:
+        if not watches(&self.added, id):
+            return False
+        return id in self.added_texts or id in (self.impl.special_texts or ())
 
     cdef bint knows_added_tokens(self) noexcept:
         """False if all that is known of the tokenizer is its `decode`."""

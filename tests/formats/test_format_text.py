@@ -17,9 +17,11 @@ from formats.outcomes import (
 )
 
 import detok
+from detok._spec import TableSpec
 
 PAIRED = sorted(THINKING)
 FINAL = "<|channel|>final<|message|>"
+WITH_TOKENS = SETTINGS[:2]
 
 
 def answer(format, text):
@@ -128,6 +130,38 @@ def test_the_prompt_or_the_output_opens_reasoning(format):
         check(format, f"{start}Hm.{closer}Ok.", prompt=prompt, reasoning="Hm.", content="Ok.")
     for prompt in f"{opener}\n{closer}\n\n", closer, f"What is {opener} for?\n":
         check(format, "Ok.", prompt=prompt, content="Ok.")
+
+
+@pytest.mark.parametrize("format", PAIRED)
+@pytest.mark.parametrize("thought", ["Wait", "\nFirst,\n\n", " a" * 50_000], ids=len)
+def test_reasoning_that_the_prompt_began_goes_on(format, thought):
+    opener, closer = THINKING[format]
+    draft = SPELLINGS[format].call(0, *TIDE)
+    for header in "", f"Hi{ENDS[format][0]}", f"Hi{ENDS[format][0]}assistant\n":
+        rest = f"\nno {opener} {draft} no."
+        options = {"prompt": header + opener + thought, "settings": WITH_TOKENS}
+        check(format, f"{rest}{closer}Ok.", reasoning=rest, content="Ok.", **options)
+
+
+@pytest.mark.parametrize("format", PAIRED)
+def test_an_opener_further_back_in_the_prompt_opens_nothing(format):
+    opener, closer = THINKING[format]
+    for prompt in f"{opener}Hm.{closer}So", f"{opener}\nWhat is this?{ENDS[format][0]}assistant\n":
+        check(format, "Ok.", prompt=prompt, content="Ok.")
+    check(format, "Ok.", prompt=f"{opener}Hm", content="Ok.", start_in="content")
+
+
+def test_any_added_token_ends_a_turn_that_quotes_an_opener():
+    pieces = [b"<think>", b"?", b"<Assistant>", b"Ok."]
+    vocab = detok.Vocab(TableSpec(pieces, added_texts={0: "<think>", 2: "<Assistant>"}))
+    assert detok.parse(vocab, [3], [0, 1], format="deepseek_v3").reasoning == "Ok."
+    assert detok.parse(vocab, [3], [0, 1, 2], format="deepseek_v3").content == "Ok."
+
+
+@pytest.mark.parametrize(("channel", "section"), [("analysis", "reasoning"), ("final", "content")])
+def test_a_harmony_message_that_the_prompt_began_goes_on(channel, section):
+    prompt = f"<|start|>assistant<|channel|>{channel}<|message|>Wait"
+    check("harmony", ", no.", prompt=prompt, settings=WITH_TOKENS, **{section: ", no."})
 
 
 @pytest.mark.parametrize("format", PAIRED)

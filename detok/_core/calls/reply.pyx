@@ -173,6 +173,9 @@ cdef Reply reply_for(Vocab vocab, prompt, format, tools, start_in, stop_in):
     reply.drops_newlines = open_markers(reply, table, vocab.impl, prompt)
     if reply.section == IN_CALL:  # the prompt has the opener
         reply.now.is_wrapped, reply.part_name, reply.part_section = True, CONTENT_NAME, IN_CONTENT
+    elif table.start is None and not reply.drops_newlines and is_prefilled(reply, vocab, prompt):
+        start_in_state(reply, table.states[reply.grammar.reasoning_state])
+        reply.now.has_text = True
     return reply
 
 

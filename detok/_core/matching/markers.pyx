@@ -40,13 +40,18 @@ cdef int open_markers(Markers markers, MarkerTable table, Kernel kernel, object 
         may_end_in_marker(kernel, last.values, last.count, &reader.watch, table.endings)
     ):
         found = find_prompt_end(kernel, prompt, reader.markers, reader.symbols)
-    markers.table, markers.state = table, table.start
+    markers.table, markers.tallies, markers.drops_newlines = table, table.no_tallies, found.is_last
     if table.start is None:
-        markers.state = table.states[0 if found.match < 0 else reader.targets[found.match]]
-    markers.section, markers.tallies = markers.state.section, table.no_tallies
-    markers.part_name, markers.part_number = table.sections[markers.section], 0
-    markers.part_section, markers.drops_newlines = markers.section, found.is_last
+        start_in_state(markers, table.states[0 if found.match < 0 else reader.targets[found.match]])
+    else:
+        start_in_state(markers, table.start)
     return found.match >= 0
+
+
+cdef inline int start_in_state(Markers markers, MarkerState state) except -1:
+    markers.state, markers.section, markers.part_section = state, state.section, state.section
+    markers.part_name, markers.part_number = markers.table.sections[state.section], 0
+    return 0
 
 
 cdef inline bint stops_count(Markers markers) noexcept:
