@@ -80,6 +80,7 @@ def flat(data):
         '{"prompt_token_ids": [7], "outputs": [{"index": 0, "token_ids": [15496, 995, 0]}]}',
         '{"token_ids": [15496, 995, 0], "choices": [{"text": "a"}, {"text": "b"}]}',
         ': ping - 12:00\n\nevent: message\ndata:{"token_ids": [15496, 995, 0]}\n\ndata: [DONE]\n',
+        '{"id": 1, "token_ids": [15496]}\n{"id": 2, "token_ids": [995, 0]}',
         # SGLang's chunks, with all the ids so far and with only the new ones.
         'data: {"output_ids": [15496], "meta_info": {"completion_tokens": 1}}\n'
         'data: {"output_ids": [15496, 995, 0], "meta_info": {"completion_tokens": 3}}',
@@ -97,6 +98,23 @@ def test_a_pasted_form_gives_the_ids(text):
     ("text", "line", "cause"),
     [
         *[(f"1\n2 {word} 3", 2, f"{word!r} is not a token id") for word in NOT_IDS.split()],
+        (
+            '{"output_ids": [1], "meta_info": {"id": "a", "completion_tokens": 1}}\n'
+            '{"output_ids": [2, 3], "meta_info": {"id": "b", "completion_tokens": 2}}',
+            2,
+            '"id" changes from "a" to "b"',
+        ),
+        (
+            '{"output_ids": [1], "meta_info": {"id": "a", "finish_reason": {"type": "stop"}}}\n2',
+            2,
+            'goes on after the "finish_reason"',
+        ),
+        (
+            'data: {"id": "a", "choices": [{"token_ids": [1]}]}\n'
+            'data: {"id": "b", "choices": [{"token_ids": [2]}]}',
+            2,
+            '"id" changes from "a" to "b"',
+        ),
         ("1\u202f000", 1, "not a token id"),
         ("12\ufeff34", 1, "not a token id"),
         ("1,000", 1, "leading zero"),
@@ -160,7 +178,7 @@ def test_a_pasted_form_gives_the_ids(text):
         ('{"prompt_token_ids": [1], "output": {"token_ids": [2]}}', 1, "looks like the prompt"),
         ('{"input_ids": [1], "completion_ids": [2]}', 1, 'prompt of "completion_ids"'),
         ('{"prompt_token_ids": [1.5], "token_ids": [2]}', 1, '1.5 in "prompt_token_ids"'),
-        ('data: {"error": {"message": "overloaded"}}', 1, '["error"]'),
+        ('data: {"error": {"message": "overloaded"}}', 1, 'an error: {"message": "overloaded"}'),
         ('data: {"token_ids": [1 2]}', 1, "column 24"),
         ("data: 1 2", 1, "'data:' is not a token id"),
         (": 1", 1, "':' is not a token id"),

@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _read_tools(path: Path) -> list[Any]:
     with naming(f"--tools {path}"), TokenizerFile.open(path) as file:
         match file.json:
-            case {"tools": list(tools)} | list(tools):
+            case {"tools": list(tools)} | {"functions": list(tools)} | list(tools):
                 return tools
             case {"function": _} | {"name": _}:
                 return [file.json]

@@ -13,7 +13,6 @@ _FINISH_REASONS = {
     **dict.fromkeys(["tool_calls", "function_call"], "stop"),
     "content_filter": "abort",
 }
-_SEQUENCE_KEYS = ("request_id", "index")
 _OTHER_OUTPUT_KEY = re.compile(r'"(token|(?:output|completion|response|generated)\w*)_ids": \[')
 
 Fields = dict[str, Any]
@@ -28,8 +27,9 @@ class JsonUpdates:
 
     def read(self, fields: Fields) -> tuple[list[int], str | None, list[int]]:
         """The new ids, the finish reason, and the prompt's ids."""
-        fields = _with_choice(fields)
-        for name in _SEQUENCE_KEYS:
+        is_reply = "choices" in fields or "meta_info" in fields  # elsewhere "id" may count lines
+        fields = _with_choice(_with_meta_info(fields))
+        for name in ("request_id", "index", "id") if is_reply else ("request_id", "index"):
             if name in fields and self._sequence.setdefault(name, fields[name]) != fields[name]:
                 change = f"from {_show(self._sequence[name])} to {_show(fields[name])}"
                 raise ValueError(f'"{name}" changes {change}; decode one sequence at a time')
@@ -41,6 +41,16 @@ class JsonUpdates:
         self._count += len(ids)
         has_prompt = key in OUTPUT_KEYS and fields.get(PROMPT_KEY) is not None
         return ids, _finish_reason(fields), _ids(fields, PROMPT_KEY) if has_prompt else []
+
+
+def _with_meta_info(fields: Fields) -> Fields:
+    """SGLang keeps a reply's id and finish reason there."""
+    match fields:
+        case {"meta_info": {"id": id, "finish_reason": {"type": reason}}}:
+            return {"id": id, "finish_reason": reason} | fields
+        case {"meta_info": {"id": id}}:
+            return {"id": id} | fields
+    return fields
 
 
 def _with_choice(fields: Fields) -> Fields:
@@ -63,6 +73,8 @@ def _with_choice(fields: Fields) -> Fields:
 
 def _key_of_ids(fields: Fields) -> str | None:
     key = next((key for key in ID_KEYS if key in fields), None)
+    if key is None and fields.get("error"):
+        raise ValueError(f"the server sent an error: {json.dumps(fields['error'])[:300]}")
     if key is None and list(fields) != ["finish_reason"]:
         keys = _show(list(fields))
         raise ValueError(f'the object has no "token_ids", "output_ids" or "input_ids", but {keys}')
