@@ -41,9 +41,6 @@ cdef class JsonWriter:
     def __dealloc__(self):
         PyMem_Free(self.data)
 
-    def __len__(self):
-        return self.length
-
     cpdef int raw(self, bytes json) except -1:
         """Writes bytes that are JSON already."""
         cdef Py_ssize_t length = len(json)

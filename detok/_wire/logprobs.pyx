@@ -106,18 +106,12 @@ cdef class Logprobs:
         self._entries, self._top, self._in_context = entries, top, in_context
         self._rows = JsonWriter.__new__(JsonWriter)  # as a plain buffer
 
-    def __len__(self):
-        return self._count
-
-    cpdef int add(self, ids, values, Py_ssize_t first=0, Py_ssize_t count=-1) except -1:
-        """Adds `count` rows of two tables from `first` on, or all. If it raises, it adds none."""
+    cpdef int add(self, ids, values) except -1:
+        """Adds the rows of two tables. If it raises, it adds none."""
         cdef Py_ssize_t before = self._count
         try:
-            if self._add_arrays(ids, values, first, count) < 0:
-                rows = slice(first, None if count < 0 else first + count)
-                self._add_lists(items_of(ids)[rows], items_of(values)[rows])
-            if count >= 0 and self._count - before != count:
-                raise ValueError(f"logprobs have no {count} rows from row {first} on")
+            if not self._add_arrays(ids, values):
+                self._add_lists(items_of(ids), items_of(values))
         except BaseException:
             self.keep(before)
             raise
@@ -171,28 +165,28 @@ cdef class Logprobs:
 
     # Reading.
 
-    cdef Py_ssize_t _add_arrays(self, ids, values, Py_ssize_t first, Py_ssize_t count) except -2:
-        """The number of rows added, or -1 unless both are arrays of usual types and one shape."""
+    cdef bint _add_arrays(self, ids, values) except -1:
+        """False, with nothing added, unless both are arrays of usual types and one shape."""
         cdef Py_buffer id_view, value_view
         cdef Py_ssize_t at, column, width, end
         cdef Row* row
         if not borrow(ids, &id_view, b"ilq"):
-            return -1
+            return False
         if not borrow(values, &value_view, b"fd"):
             PyBuffer_Release(&id_view)
-            return -1
+            return False
         try:
             end, width = id_view.shape[0], id_view.shape[1]
-            if first < 0 or end != value_view.shape[0] or width != value_view.shape[1]:
-                return -1
-            for at in range(first, end if count < 0 else min(end, first + count)):
+            if end != value_view.shape[0] or width != value_view.shape[1]:
+                return False
+            for at in range(end):
                 row = self._new_row(&width)
                 for column in range(width):
                     self._add_score(
                         row, id_at(&id_view, at, column), value_at(&value_view, at, column)
                     )
                 self._end_row(row)
-            return self._count
+            return True
         finally:
             PyBuffer_Release(&id_view)
             PyBuffer_Release(&value_view)

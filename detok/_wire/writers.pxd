@@ -59,12 +59,12 @@ cdef class Logprobs:
     cdef Py_ssize_t _top, _count
     cdef JsonWriter _rows
 
-    cpdef int add(self, ids, values, Py_ssize_t first=*, Py_ssize_t count=*) except -1
+    cpdef int add(self, ids, values) except -1
     cpdef int keep(self, Py_ssize_t count) except -1
     cpdef int write(self, JsonWriter out) except -1
     cpdef Py_ssize_t write_for_completion(self, JsonWriter out, Py_ssize_t offset) except -1
 
-    cdef Py_ssize_t _add_arrays(self, ids, values, Py_ssize_t first, Py_ssize_t count) except -2
+    cdef bint _add_arrays(self, ids, values) except -1
     cdef int _add_lists(self, tuple id_rows, tuple value_rows) except -1
     cdef Row* _new_row(self, Py_ssize_t* width) except NULL
     cdef void _add_score(self, Row* row, int64_t id, double logprob) noexcept

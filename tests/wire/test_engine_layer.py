@@ -9,8 +9,8 @@ from detok._wire.chat import ChatEvents
 from detok._wire.writers import JsonWriter, LogprobEntries, Logprobs
 
 TOKENS = ["a", "b", "a", None]
-IDS = [[9, 9, 9, 9], [1, 1, 0, 2], [3, 0, 2, 1]]
-VALUES = [[0.0] * 4, [-1.0, -1.0, -1e6, -4.0], [-5.0, -3.0, -2.0, -4.0]]
+IDS = [[1, 1, 0, 2], [3, 0, 2, 1]]
+VALUES = [[-1.0, -1.0, -1e6, -4.0], [-5.0, -3.0, -2.0, -4.0]]
 
 
 def unaligned(table):
@@ -22,7 +22,7 @@ def rows_of(form):
     entries = LogprobEntries(lambda id: TOKENS[id] and (TOKENS[id], TOKENS[id].encode()))
     rows = Logprobs(entries, 2, lambda id, position: f"{id}@{position}")
     rows.position = 5
-    rows.add(form(IDS), form(VALUES), 1, 2)
+    rows.add(form(IDS), form(VALUES))
     return rows
 
 
@@ -38,7 +38,8 @@ def test_chat_logprobs_count_an_id_once(form):
         [(each["token"], each["logprob"]) for each in (entry, *entry["top_logprobs"])]
         for entry in logprobs_in(out)["content"]
     ] == [[("b", -1), ("b", -1), ("a", -9999)], [("3@6", -5), ("3@6", -5), ("a", -3)]]
-    assert (len(rows), rows.position) == (0, 7)
+    rows.write(out)
+    assert (logprobs_in(out)["content"], rows.position) == ([], 7)
 
 
 def test_completion_logprobs_keep_the_best_of_equal_texts():
@@ -64,12 +65,12 @@ def test_what_is_no_number_is_null_and_a_short_row_is_whole():
     assert logprobs_in(out)["top_logprobs"] == [{"a": None, "b": -9999}]
 
 
-@pytest.mark.parametrize("form", [list, np.array])
-def test_rows_that_are_not_there_add_nothing(form):
-    rows = rows_of(form)
-    with pytest.raises(ValueError, match="no 2 rows from row 2"):
-        rows.add(form(IDS), form(VALUES), 2, 2)
-    assert len(rows) == 2
+def test_a_bad_row_adds_none_of_those_before_it():
+    rows, out = rows_of(list), JsonWriter()
+    with pytest.raises(ValueError, match="4 ids and 0 values"):
+        rows.add(IDS, [VALUES[0], []])
+    rows.write(out)
+    assert len(logprobs_in(out)["content"]) == 2
 
 
 def test_an_engine_gives_the_envelope_and_adds_to_the_last_event():
