@@ -7,7 +7,7 @@ its name is the format's. `_family.py` says what that data means.
 import functools
 import importlib
 import pkgutil
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 from detok._describe import describe
 from detok._formats._family import Family, Signs
@@ -44,11 +44,8 @@ def format_named(format: object, of_vocab: str | None) -> str:
     return FORMATS[FORMATS.index(name)]
 
 
-def recognise(
-    template: str | None, model_type: str | tuple[str, ...] | None, tokens: Container[str]
-) -> str | None:
+def recognise(template: str | None, types: Collection[str], tokens: Container[str]) -> str | None:
     """The format that a chat template writes. With none, that of the tokens or a model type."""
-    types = model_type if isinstance(model_type, tuple) else (model_type,)
     families: list[tuple[str | None, Signs]] = [(None, signs) for signs in _UNREAD]
     families += [(name, family_of(name).signs) for name in FORMATS]
     for name, signs in sorted(families, key=lambda family: family[1].rank):

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from detok._formats import family_of
 from detok._formats._family import ID, BareKeys, Calls, Family, Field, Messages, Tag, Tagged
 from detok._formats._headers import HeaderReader
+from detok._formats._prefill import prefill_pattern
 from detok._formats._values import Kind
 from detok._marker_plan import READER, TOKEN, StatePlan, TablePlan, pattern_of
 from detok._parts import CONTENT, REASONING, TOOL_CALL
@@ -31,6 +32,10 @@ class GrammarPlan:
     end_tokens: frozenset[int | str]
     reasoning_state: int
     message_state: int
+    state_of_part: dict[str, int]
+    prefill: re.Pattern[bytes]
+    tokens_in_turn: frozenset[int] = frozenset()
+    """The tokens that the markers name, but for those that stand between turns."""
     reasoning_closer: bytes = b""
     openers: Tags = ()
     heads: Tags = ()
@@ -102,14 +107,23 @@ def plan_format(
     end_ids = [id for token in family.end_tokens for id in added.get(token, ())]
     spell.symbols.update(dict.fromkeys(end_ids))
     end_tokens: frozenset[int | str] = frozenset([*family.end_tokens, *end_ids])
-    grammar = GrammarPlan(name, end_tokens, index["reasoning"], index.get("message", 0))
+    grammar = GrammarPlan(
+        name,
+        end_tokens,
+        reasoning_state=index["reasoning"],
+        message_state=index.get("message", 0),
+        state_of_part={part: index[part] for part in (CONTENT, REASONING)},
+        prefill=prefill_pattern(family, spell),
+    )
     if isinstance(family.calls, Messages):
+        end_ids += added.get(family.calls.start, ())
         grammar.read_header = HeaderReader(family.calls, spell)
         grammar.next_markers = grammar.closers = spell.tags([family.calls.end])
     else:
         _add_calls(grammar, family.calls, spell)
         grammar.heads = grammar.heads if has_tools else ()
     grammar.reasoning_closer = spell(family.reasoning[1]) if family.reasoning else b""
+    grammar.tokens_in_turn = frozenset(spell.symbols).difference(end_ids)
     _add_filters(grammar)
 
     first = {None: None, CONTENT: 0, REASONING: index["reasoning"], TOOL_CALL: index["calls"]}
@@ -191,8 +205,9 @@ def _add_filters(grammar: GrammarPlan) -> None:
     def first_bytes(tags: Tags) -> set[int]:
         return {tag[0][0] for tag in tags if isinstance(tag[0], bytes)}
 
-    ends_string = first_bytes(grammar.value_closers + grammar.quotes)
-    starts = {*b" \n\t\r", *ends_string, *first_bytes(grammar.next_markers)}
+    in_value = grammar.parameters and grammar.parameters + grammar.value_closers + grammar.openers
+    tag_starts = first_bytes(in_value + grammar.quotes)
+    starts = {*b" \n\t\r", *tag_starts, *first_bytes(grammar.next_markers)}
     grammar.may_be_marker = bytes(byte in starts for byte in range(256))
-    in_string = {*range(0x20), *b'"\\', *ends_string} - {*TOKEN}
+    in_string = {*range(0x20), *b'"\\', *tag_starts} - {*TOKEN}
     grammar.in_raw_string = tuple(bytes([byte]) for byte in sorted(in_string))

@@ -19,6 +19,7 @@ _TYPES = {
     "array": Kind.ARRAY,
     "object": Kind.OBJECT,
 }
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI, Anthropic, MCP
 _UNREADABLE = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
@@ -30,15 +31,14 @@ class Tools:
             raise TypeError(f"tools must be a list of tools, not {describe(tools)}")
         self._schemas: dict[str, Any] = {}
         self._parameters: dict[str, dict[str, tuple[int, list[Any]]]] = {}
-        self._kinds: dict[tuple[str, str], int] = {}
+        self._kinds: dict[tuple[str, str | None], int] = {}
         for tool in _flattened(tools or ()):
             if not isinstance(tool, Mapping):
                 raise TypeError(f"each of tools must be a dict, not {describe(tool)}")
             function = tool.get("function") or tool.get("custom") or tool
             name = function.get("name") if isinstance(function, Mapping) else None
             if isinstance(name, str) and name:
-                schema = function.get("parameters")
-                self._schemas[name] = function.get("input_schema") if schema is None else schema
+                self._schemas[name] = next(filter(None, map(function.get, _SCHEMA_KEYS)), None)
             elif tool.get("type") in (None, "function"):  # a built-in tool has only a type
                 raise ValueError(f"a tool needs a name, and {describe(tool)} has none")
 
@@ -54,13 +54,20 @@ class Tools:
     def parameter(self, name: str, key: str) -> tuple[str, int, int]:
         """The key as declared, a bit that only it has (0 if it is not declared), and its kinds."""
         declared = self._declared(name)
-        key = key if key in declared else key.strip()
-        if key not in declared:
-            return key, 0, Kind.STRING
-        index, schemas = declared[key]
+        spellings = (key, key.strip(), key.strip().strip('"'))
+        key = next(filter(declared.__contains__, spellings), key.strip())
+        if key in declared:
+            index, schemas = declared[key]
+            return key, 1 << index, self._kinds_for(name, key, schemas)
+        match self._schemas.get(name):
+            case {"additionalProperties": {**others}} if others:
+                return key, 0, self._kinds_for(name, None, [others])
+        return key, 0, Kind.STRING
+
+    def _kinds_for(self, name: str, key: str | None, schemas: list[Any]) -> int:
         if (name, key) not in self._kinds:
             self._kinds[name, key] = _kinds_of(schemas, self._schemas[name])
-        return key, 1 << index, self._kinds[name, key]
+        return self._kinds[name, key]
 
     def _declared(self, name: str) -> dict[str, tuple[int, list[Any]]]:
         if name in self._schemas and name not in self._parameters:
@@ -89,7 +96,7 @@ def _kinds_of(schemas: list[Any], root: Any) -> int:
     except _UNREADABLE:
         return Kind.STRING
     if not typed:  # with no type, `007` and `true` may well be strings
-        return Kind.STRING | Kind.ARRAY | Kind.OBJECT
+        return Kind.STRING | Kind.ARRAY | Kind.OBJECT | walk.named
     return _union(typed) or Kind.STRING
 
 
@@ -99,6 +106,7 @@ class _Walk:
     def __init__(self, root: Any) -> None:
         self._root, self._steps = root, 0
         self._seen: set[int] = set()
+        self.named = 0  # every type that it has met, such as the null of `Optional[Any]`
 
     def properties(self, schema: Any, depth: int) -> Iterator[Mapping[str, Any]]:
         self._step(depth)
@@ -120,6 +128,7 @@ class _Walk:
         if "type" in schema:
             types = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
             kinds &= _union(map(_TYPES.__getitem__, self._counted(types)))
+            self.named |= kinds
         if "enum" in schema or "const" in schema:
             values = schema["enum"] if "enum" in schema else [schema["const"]]
             kinds &= _union(map(kind_of, self._counted(values)))

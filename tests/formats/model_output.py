@@ -279,13 +279,13 @@ WORDS += [b"parameter", b"function", b"name", b"=port", b" tide", b"\xe6\xbd", b
 
 
 @functools.cache
-def stand_in(format, tokens="special", kernel="table"):
+def stand_in(format, tokens="special", kernel="table", *others):
     """A `Vocab` of that format, and a function that encodes text for it.
 
     The family's `tokens` are "special", "added" or "absent", but its end tokens are always
-    special. An id below 256 is that byte.
+    special. `others` are tokens of no format. An id below 256 is that byte.
     """
-    names = ENDS[format] + ([] if tokens == "absent" else TOKENS[format])
+    names = ENDS[format] + ([] if tokens == "absent" else TOKENS[format]) + list(others)
     pieces = [bytes([byte]) for byte in range(256)] + [name.encode() for name in names]
     pieces += [] if tokens == "absent" else WORDS
     texts = dict(enumerate(names, 256))

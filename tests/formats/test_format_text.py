@@ -133,7 +133,7 @@ def test_the_prompt_or_the_output_opens_reasoning(format):
 
 
 @pytest.mark.parametrize("format", PAIRED)
-@pytest.mark.parametrize("thought", ["Wait", "\nFirst,\n\n", " a" * 50_000], ids=len)
+@pytest.mark.parametrize("thought", ["Wait", "\nFirst,\n\n", " a" * 500], ids=len)
 def test_reasoning_that_the_prompt_began_goes_on(format, thought):
     opener, closer = THINKING[format]
     draft = SPELLINGS[format].call(0, *TIDE)
@@ -144,11 +144,35 @@ def test_reasoning_that_the_prompt_began_goes_on(format, thought):
 
 
 @pytest.mark.parametrize("format", PAIRED)
+def test_reasoning_that_the_prompt_began_may_quote_markers(format):
+    opener, closer = THINKING[format]
+    prompt = f"{opener}{closer}\n{opener}Use {opener} or {SPELLINGS[format].call(0, *TIDE)} or"
+    options = {"prompt": prompt, "settings": WITH_TOKENS}
+    check(format, f" not.{closer}Ok.", reasoning=" not.", content="Ok.", **options)
+
+
+@pytest.mark.parametrize("format", PAIRED)
+def test_content_that_the_prompt_began_goes_on(format):
+    opener, closer = THINKING[format]
+    output = f"{opener}a{closer}b"
+    for content in "The tag is ", f"It opens with {opener}", f"Like so:\n{opener}\nmy":
+        for thought in f"{opener}\n{closer}\n\n", closer:
+            check(format, output, prompt=thought + content, content=output, settings=WITH_TOKENS)
+    check(format, "Ok.", prompt=f"Q: what is\n{opener}\nfor?\nA:", content="Ok.")
+
+
+@pytest.mark.parametrize("format", PAIRED)
 def test_an_opener_further_back_in_the_prompt_opens_nothing(format):
     opener, closer = THINKING[format]
     for prompt in f"{opener}Hm.{closer}So", f"{opener}\nWhat is this?{ENDS[format][0]}assistant\n":
         check(format, "Ok.", prompt=prompt, content="Ok.")
     check(format, "Ok.", prompt=f"{opener}Hm", content="Ok.", start_in="content")
+
+
+def test_the_prompt_may_have_a_very_long_thought():
+    vocab, encode = stand_in("hermes")
+    prompt = encode("<think>") + [ord("a")] * 130_000
+    assert detok.parse(vocab, b"b", prompt).reasoning == "b"
 
 
 def test_any_added_token_ends_a_turn_that_quotes_an_opener():
@@ -160,8 +184,9 @@ def test_any_added_token_ends_a_turn_that_quotes_an_opener():
 
 @pytest.mark.parametrize(("channel", "section"), [("analysis", "reasoning"), ("final", "content")])
 def test_a_harmony_message_that_the_prompt_began_goes_on(channel, section):
-    prompt = f"<|start|>assistant<|channel|>{channel}<|message|>Wait"
-    check("harmony", ", no.", prompt=prompt, settings=WITH_TOKENS, **{section: ", no."})
+    prompt = f"<|start|>user<|message|>Hi<|end|><|start|>assistant<|channel|>{channel}<|message|>So"
+    output = " to=functions.now<|message|>{}"
+    check("harmony", output, prompt=prompt, settings=WITH_TOKENS, **{section: output})
 
 
 @pytest.mark.parametrize("format", PAIRED)

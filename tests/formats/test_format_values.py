@@ -1,8 +1,10 @@
 """Rule 7: a tagged value's type, and where the value ends."""
 
+import re
+
 import pytest
-from formats.model_output import ENDS, SPELLINGS, TOKENS, stand_in, tool
-from formats.outcomes import NOW, STRING, TOOLS, calls_text, check
+from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, stand_in, tool
+from formats.outcomes import NOW, STRING, TOOLS, assert_is, calls_text, check, read_ids
 
 import detok
 
@@ -65,6 +67,7 @@ VALUES = [
     ({"anyOf": [STRING, INTEGER]}, "two", "two"),
     ({"anyOf": [STRING, ARRAY]}, '["a"]', ["a"]),
     # A string that may be null.
+    *[({"anyOf": [{}, NULL]}, *pair) for pair in [("null", None), ("2", "2"), ("[1]", [1])]],
     *[({"type": ["string", "null"]}, text, None) for text in ["null", "None"]],
     *[
         ({"anyOf": [STRING, NULL]}, text, text)
@@ -103,6 +106,9 @@ def test_the_schema_gives_the_type(schema, text, value):
         ({"anyOf": [{"properties": {"b": STRING}}, {"properties": {"a": INTEGER}}]}, 2),
         ({"properties": {"b": INTEGER, "a": {"$ref": "#/properties/b"}}}, 2),
         ({"properties": {"b": {"anyOf": [INTEGER]}, "a": {"$ref": "#/properties/b/anyOf/0"}}}, 2),
+        ({"additionalProperties": INTEGER}, 2),
+        ({"properties": {"a": STRING}, "additionalProperties": INTEGER}, "2"),
+        ({"additionalProperties": True}, "2"),
         *[(odd, "2") for odd in [None, 7, [], {}, {"properties": ["a"]}, {"$ref": "#"}]],
     ],
     ids=repr,
@@ -117,6 +123,17 @@ def test_what_is_not_declared_is_a_string(spelling):
     calls = ("tide", {"deck": "2", 'a "b"\\': "[]"}), ("other", {"days": "2"})
     calls = calls[spelling == "minimax_m2" :]  # its keys cannot hold a quote
     check(spelling, calls_text(spelling, *calls), *calls)
+
+
+def test_a_tool_may_be_listed_as_mcp_does():
+    tools = [{"name": "tide", "inputSchema": {"properties": {"days": INTEGER}}}]
+    call = ("tide", {"days": 2})
+    check("qwen3_xml", calls_text("qwen3_xml", call), call, tools=tools)
+
+
+def test_a_declared_key_may_be_in_quotes():
+    output = calls_text("qwen3_xml", ("tide", {'"days"': 2, '"deck"': "a"}))
+    check("qwen3_xml", output, ("tide", {"days": 2, '"deck"': "a"}))
 
 
 def test_deepseek_says_itself_which_values_are_strings():
@@ -166,6 +183,29 @@ def test_a_string_may_quote_the_tags(spelling):
 
 
 @pytest.mark.parametrize("spelling", TAGGED)
+def test_a_string_may_hold_whole_elements_of_the_format(spelling):
+    note, closer, _ = tags_of(spelling)
+    tags = re.findall("<[^<>]*>", calls_text(spelling, NOW))
+    example = f"{tags[0]}\n{{}}\n{tags[-1]}"
+    elements = "\n".join(note.replace("note", key) + "1" + closer for key in "abc")
+    for text in example, f"Like so:\n{example}\nmore", f"{example}\n{example}\n", elements:
+        call = ("tide", {"port": text, "deck": "a", "days": 2})
+        check(spelling, calls_text(spelling, call, NOW), call, NOW)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("kernel", ["table", "window"])
+def test_a_special_token_in_a_string_is_not_skipped(spelling, kernel):
+    model = SPELLINGS[spelling]
+    vocab, encode = stand_in(model.format, "special", kernel, "<pad>")
+    call = ("tide", {"port": '<pad>"<pad>\n<pad>', "note": "<pad>", "days": 2})
+    ids = encode(model.write(Message(calls=[call])))
+    ids[-2:-2] = encode("<pad>")  # outside a string
+    message = read_ids(vocab, ids, encode(model.prompt), format="auto", tools=TOOLS)
+    assert_is(message, Message(calls=[call]))
+
+
+@pytest.mark.parametrize("spelling", TAGGED)
 def test_where_the_closer_is_missing_the_next_tag_on_a_new_line_ends_the_value(spelling):
     _, closer, _ = tags_of(spelling)
     call = ("tide", {"port": "Brest", "days": 2, "note": "a\nb"})
@@ -204,3 +244,9 @@ def test_a_string_that_may_be_null_streams_once_it_cannot_be():
     assert request.update_parts(b"ull") == [] and request.holds_text
     assert request.update_parts(b"s")[0].text.endswith('"nulls')
     assert request.update_parts(b"!") == [("tool_arguments", 0, "!")]
+
+
+@pytest.mark.parametrize("value", ["jest", 2, -1, True, None, [1], {"a:b": {}}])
+def test_a_bare_key_may_have_colons(value):
+    call = ("tide", dict.fromkeys(["test:unit", "http://a.b/c", "a::b", "潮:汐"], value))
+    check("gemma4", calls_text("gemma4", call), call)

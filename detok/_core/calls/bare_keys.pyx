@@ -22,10 +22,11 @@ cdef Py_ssize_t translate_piece(Reply reply, Py_ssize_t at, int finish) except? 
         return after
     if after == NO and json_expects_key(json) and data[at] not in b'"{} \n\t\r':
         after = match_tag(reply, BARE_KEY_TAG, at, &found)
+        after = after if after < 0 else after_last_colon(reply, after, at + LOOKAHEAD, finish)
         if after >= 0 and b"}" not in data[at:after]:
             json_string(json)
             send(reply, b'"')
-            send_tape(reply, at, at + len(data[at:found.name.end].rstrip()), ALL_ESCAPED)
+            send_tape(reply, at, at + len(data[at:after - 1].rstrip()), ALL_ESCAPED)
             send(reply, b'"')
             return after - 1
     if after == WAIT and not finish:
@@ -37,6 +38,20 @@ cdef Py_ssize_t translate_piece(Reply reply, Py_ssize_t at, int finish) except? 
     json_value(json)
     send(reply, word)
     return after
+
+
+cdef Py_ssize_t after_last_colon(
+    Reply reply, Py_ssize_t after, Py_ssize_t limit, int finish
+) noexcept:
+    """A key may have colons, as `test:unit` does. No value is a word that a colon ends."""
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef Py_ssize_t at
+    for at in range(after, min(limit, reply.end)):
+        if data[at] == b":":
+            after = at + 1
+        elif not is_in_name(data[at]) or (at == after and (is_digit(data[at]) or data[at] == b"-")):
+            return after
+    return after if finish or limit <= reply.end else WAIT
 
 
 cdef Py_ssize_t read_raw_string(Reply reply, Py_ssize_t start, int finish) except -1:

@@ -26,13 +26,14 @@ cdef class Grammar:
     """The fields of `_formats/_compile.py`'s `GrammarPlan`, where C can reach them."""
 
     cdef str name
-    cdef frozenset end_tokens
+    cdef frozenset end_tokens, tokens_in_turn
     cdef tuple openers, heads, closers, last_closers, next_markers
     cdef bytes may_be_marker
     cdef tuple parameters, kinds, value_closers
     cdef bint pads_values, has_ids
     cdef tuple quotes
-    cdef object name_in_id, read_header
+    cdef object name_in_id, read_header, prefill
+    cdef dict state_of_part
     cdef Py_ssize_t reasoning_state, message_state
     cdef Automaton reasoning_closer, in_raw_string
 
@@ -46,6 +47,8 @@ cdef class Grammar:
         self.pads_values, self.has_ids = plan.pads_values, plan.has_ids
         self.name_in_id, self.read_header = plan.name_in_id, plan.read_header
         self.reasoning_state, self.message_state = plan.reasoning_state, plan.message_state
+        self.prefill, self.state_of_part = plan.prefill, plan.state_of_part
+        self.tokens_in_turn = plan.tokens_in_turn
         self.in_raw_string = Automaton(plan.in_raw_string)
         if plan.reasoning_closer:
             self.reasoning_closer = Automaton((plan.reasoning_closer,))

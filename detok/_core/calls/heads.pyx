@@ -19,7 +19,7 @@ cdef bint read_head(Reply reply, int finish) except -1:
     now.has_opener = opened >= 0 or (now.is_wrapped and reply.state.section == IN_CALL)
     cdef bint is_opened_by_prompt = now.has_opener and not (reply.calls or now.is_draft)
     for head in grammar.heads if start >= 0 else ():
-        # Any word is a name, so that counts only straight after an opener.
+        # Any word looks like a bare name, so such a head needs an opener straight before it.
         if head[0] is NAME_FIELD and opened < 0 and not is_opened_by_prompt:
             continue
         if is_unfinished and head[-1] is not NAME_FIELD:

@@ -1,50 +1,45 @@
-# A prompt that has begun the reply: it opens reasoning, and goes on with some of its text.
+# A prompt that has begun the reply, and so ends inside its reasoning or its content.
 #
-# A turn's header has an added token, so only the prompt's last one can be such an opener. A
-# vocabulary that spells the opener out cannot tell it from a user's words.
+# A turn's header has an added token that is no marker of the format. The ids after the last such
+# token are the reply so far, and `_formats/_prefill.py` reads them.
 #
 # Relies on matching/prompt_end.pyx and reply.pyx.
 
 cdef enum:
     LONGEST_PREFILL = 1 << 17  # in ids
-    OPENER_IDS = 16  # an opener reaches no further than this on either side of its token
 
 
-cdef Py_ssize_t depth_of_last_added(Vocab vocab, IdBatch batch, object prompt) except -1:
-    """How far from the prompt's end its last added token is, from 1; or 0."""
-    cdef Py_ssize_t depth = 1
-    while depth <= LONGEST_PREFILL and reach_back(batch, prompt, depth):
-        if vocab.is_added(batch.values[batch.count - depth]):
-            return depth
-        depth += 1
+cdef Py_ssize_t turn_length(Grammar grammar, Vocab vocab, IdBatch batch, prompt) except -1:
+    """How many ids the prompt's last turn has. 0 if it has no marker, or is past the limit."""
+    cdef Py_ssize_t length
+    cdef bint has_marker = False
+    cdef int32_t id
+    for length in range(LONGEST_PREFILL):
+        if not reach_back(batch, prompt, length + 1):
+            return length * has_marker
+        id = batch.values[batch.count - 1 - length]
+        if vocab.is_added(id):
+            if id not in grammar.tokens_in_turn:
+                return length * has_marker
+            has_marker = True
     return 0
 
 
-cdef bint begins_line(Vocab vocab, IdBatch batch, Py_ssize_t at) except -1:
-    """An opener in the middle of a line is only quoted."""
-    if at == 0 or vocab.is_added(batch.values[at - 1]):
-        return True
-    return vocab.impl.token_text(batch.values[at - 1]).endswith("\n")
-
-
-cdef bint is_prefilled(Reply reply, Vocab vocab, object prompt) except -1:
-    """Whether the prompt leaves reasoning open, with some text after its opener."""
-    cdef MarkerState reader = reply.table.in_prompt
-    if prompt is None or not reader.symbols:
-        return False
+cdef int follow_prefill(Reply reply, Vocab vocab, object prompt) except -1:
+    """Starts the reply in the part whose text the prompt has begun, if there is one."""
     cdef IdBatch batch = IdBatch.__new__(IdBatch)
-    cdef Py_ssize_t at, end, depth = depth_of_last_added(vocab, batch, prompt)
-    if not depth or reader.symbols.get(batch.values[batch.count - depth]) is None:
-        return False
-    reach_back(batch, prompt, depth + OPENER_IDS)
-    at = batch.count - depth
-    if reply.grammar.read_header is None and not begins_line(vocab, batch, at):
-        return False
-    ids = []
-    for end in range(max(at - OPENER_IDS, 0), min(at + OPENER_IDS, batch.count - 1)):
-        ids.append(batch.values[end])
-        if end >= at:
-            match = find_prompt_end(vocab.impl, ids, reader.markers, reader.symbols).match
-            if match >= 0:
-                return reader.targets[match] == reply.grammar.reasoning_state
-    return False
+    cdef Py_ssize_t length = turn_length(reply.grammar, vocab, batch, prompt)
+    cdef const int32_t* turn = batch.values + batch.count - length
+    cdef Text text
+    if not length:
+        return 0
+    text_init(&text)
+    try:
+        write_keys(vocab.impl, &text, turn, length, reply.state.symbols)
+        part = reply.grammar.prefill.match(text.data[:text.end]).lastgroup
+    finally:
+        text_clear(&text)
+    if part is not None:
+        start_in_state(reply, reply.table.states[reply.grammar.state_of_part[part]])
+        reply.now.has_text, reply.drops_newlines = True, False
+    return 0

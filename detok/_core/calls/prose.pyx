@@ -12,7 +12,7 @@ cdef bint read_text(Reply reply, int finish) except -1:
     cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Py_ssize_t begins, visible, target
-    # What is cut off in a call's markup is of that call, and no content.
+    # If the output is cut inside a call's closing markers, their start must not become content.
     cdef bint is_cut_call = finish > STOP and reply.state.section == IN_CALL
     cdef int match = reply.scan_markers(finish and not is_cut_call, &begins)
     begins = max(begins, now.clear)

@@ -53,6 +53,8 @@ cdef struct Reading:
     bint wants_arguments  # the call is open
     bint has_arguments  # some were sent
     bint in_raw_string  # the value is a string with no escapes, and streams
+    bint spells_opener  # the tagged value has a call's opener in its text
+    bint spells_key  # and a key's tag, with no closer after it yet
     bint is_stray  # the member is not of the call
     Json json
 
@@ -131,6 +133,17 @@ cdef class Reply(Markers):
             kernel.token_text(id).strip() in self.grammar.end_tokens
         )
 
+    cdef bint is_in_string(self) except -1:
+        cdef Grammar grammar = self.grammar
+        cdef int phase = self.now.phase
+        if phase == AT_TAG:  # a key's tag waits for its value's first byte
+            return self.read < self.end and match_any(self, grammar.parameters, self.read) >= 0
+        if phase != IN_VALUE and not (phase == IN_JSON and self.now.in_raw_string):
+            return phase in (IN_JSON, IN_QUOTED, IN_OTHER_MEMBER) and self.now.json.in_string
+        # A closer waits for what follows it.
+        cdef Py_ssize_t at = next_visible(self, self.read) if self.read < self.end else NO
+        return at < 0 or match_any(self, grammar.value_closers or grammar.quotes, at) < 0
+
     cdef bint lets_text_pass(self, const Graph** needs_care) noexcept:
         cdef Reading* now = &self.now
         if not Markers.lets_text_pass(self, needs_care) or now.is_draft:
@@ -173,9 +186,8 @@ cdef Reply reply_for(Vocab vocab, prompt, format, tools, start_in, stop_in):
     reply.drops_newlines = open_markers(reply, table, vocab.impl, prompt)
     if reply.section == IN_CALL:  # the prompt has the opener
         reply.now.is_wrapped, reply.part_name, reply.part_section = True, CONTENT_NAME, IN_CONTENT
-    elif table.start is None and not reply.drops_newlines and is_prefilled(reply, vocab, prompt):
-        start_in_state(reply, table.states[reply.grammar.reasoning_state])
-        reply.now.has_text = True
+    elif table.start is None and prompt is not None and reply.grammar.tokens_in_turn:
+        follow_prefill(reply, vocab, prompt)
     return reply
 
 

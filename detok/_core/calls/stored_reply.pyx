@@ -16,7 +16,7 @@ cdef list write_reply(Reply reply):
     fields += [now.opened_at, now.phase, now.kinds]
     fields += [now.is_draft, now.has_opener, now.is_wrapped, now.has_name, now.in_envelope]
     fields += [now.wants_arguments, now.has_arguments, now.in_raw_string]
-    fields += [now.is_stray, now.has_text]
+    fields += [now.is_stray, now.has_text, now.spells_opener, now.spells_key]
     fields += [json.depth, json.expects, json.in_string, json.is_malformed]
     fields += [json.is_object[:(min(json.depth, DEEPEST) + 7) // 8]]
     fields += [reply.name or "", reply.call_id or "", hex(reply.given), reply.stray]
@@ -51,7 +51,8 @@ cdef int read_reply(Reply reply, object record, Py_ssize_t num_tokens) except -1
     now.has_name, now.in_envelope = record.number(1), record.number(1)
     now.wants_arguments, now.has_arguments = record.number(1), record.number(1)
     now.in_raw_string, now.is_stray = record.number(1), record.number(1)
-    now.has_text = record.number(1)
+    now.has_text, now.spells_opener = record.number(1), record.number(1)
+    now.spells_key = record.number(1)
     json.depth, json.expects = record.number(), record.number(NO_MORE)
     json.in_string, json.is_malformed = record.number(1), record.number(1)
     for index, byte in enumerate(record.data()[:DEEPEST // 8]):

@@ -56,8 +56,15 @@ cdef bint open_value(Reply reply, str key, int kinds, Py_ssize_t position) excep
         reply.grammar.pads_values and position < reply.end and tape_bytes(reply)[position] == b"\n"
     )
     now.phase, now.kinds = IN_VALUE, kinds or declared_kinds
-    now.has_arguments, now.in_raw_string = True, False
+    now.has_arguments = True
+    now.in_raw_string = now.spells_opener = now.spells_key = False
     return True
+
+
+cdef bint is_new_key(Reply reply, Span key) except -1:
+    """Whether the tool declares it, and the call has not had it yet."""
+    bit = reply.tools.parameter(reply.name, text_of_span(reply, key))[1]
+    return bit and not bit & reply.given
 
 
 cdef Py_ssize_t value_ends_at(Reply reply, Py_ssize_t at, int finish) except? -1:
@@ -73,7 +80,9 @@ cdef Py_ssize_t value_ends_at(Reply reply, Py_ssize_t at, int finish) except? -1
         at = next_visible(reply, after)
         if at < 0:
             return after if at == WAIT and finish else at
-        follows = match_any(reply, grammar.parameters, at)
+        follows = match_which(reply, grammar.parameters, at, &found, &which)
+        if follows >= 0 and reply.now.spells_key and reply.given:  # it may close the value's own
+            return after if is_new_key(reply, found.name) else NO
         marker = match_any(reply, grammar.next_markers, at)
         if max(follows, marker) >= 0 or (finish > STOP and min(follows, marker) == WAIT):
             return after
@@ -84,8 +93,7 @@ cdef Py_ssize_t value_ends_at(Reply reply, Py_ssize_t at, int finish) except? -1
         if marker >= 0:
             return at + 1
         if follows >= 0:
-            bit = reply.tools.parameter(reply.name, text_of_span(reply, found.name))[1]
-            return at + 1 if bit and not bit & reply.given else NO
+            return at + 1 if is_new_key(reply, found.name) else NO
         after = min(after, follows, marker)
     return NO if finish else after
 
@@ -93,11 +101,28 @@ cdef Py_ssize_t value_ends_at(Reply reply, Py_ssize_t at, int finish) except? -1
 cdef Py_ssize_t call_ends_at(Reply reply, Py_ssize_t at, int finish) noexcept:
     """Whether a call's closer is at `at`. A value may have one too, so markup must follow."""
     cdef Py_ssize_t follows, after = match_any(reply, reply.grammar.closers, at)
-    if after < 0 or match_any(reply, reply.grammar.last_closers, at) >= 0:
+    if after < 0:
         return after
     follows = next_visible(reply, after)
+    if match_any(reply, reply.grammar.last_closers, at) >= 0:
+        # If the value has an opener, this closes that one, unless the turn ends here.
+        if not reply.now.spells_opener or (follows == WAIT and finish == STOP):
+            return after
+        return min(follows, NO)
     follows = follows if follows < 0 else match_any(reply, reply.grammar.next_markers, follows)
     return after if follows >= 0 or (follows == WAIT and finish) else follows
+
+
+cdef Py_ssize_t note_spelled_tag(Reply reply, Py_ssize_t at, int finish) noexcept:
+    """Notes a tag at `at` that is part of the value's text. NO, or WAIT if that cannot be told."""
+    cdef Py_ssize_t opener = match_any(reply, reply.grammar.openers, at)
+    cdef Py_ssize_t key = match_any(reply, reply.grammar.parameters, at)
+    if not finish and (opener == WAIT or key == WAIT):
+        return WAIT
+    reply.now.spells_opener |= opener >= 0
+    if key >= 0 or match_any(reply, reply.grammar.value_closers, at) >= 0:
+        reply.now.spells_key = key >= 0
+    return NO
 
 
 cdef bint read_value(Reply reply, int finish) except -1:
@@ -108,6 +133,8 @@ cdef bint read_value(Reply reply, int finish) except -1:
     while reply.read < reply.end:
         if may_be_marker[data[reply.read]] and data[reply.read] not in b" \t\r":
             after = value_ends_at(reply, reply.read, finish)
+            if after == NO:
+                after = note_spelled_tag(reply, reply.read, finish)
             if after != NO:
                 break
         reply.read += 1

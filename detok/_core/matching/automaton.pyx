@@ -187,7 +187,7 @@ cdef class Automaton:
         for pattern in range(live):
             cursors[pattern].next, cursors[pattern].length = pattern - 1, self.lengths[pattern]
             going_on[pattern] = pattern
-        graph.nodes[0] = Node(1, 0, live - 1, -1)  # until a node's turn, `hold` starts its list
+        graph.nodes[0] = Node(1, 0, live - 1, -1)  # until built, `hold` is its first pattern
 
         while number < count:
             if number == level_end:

@@ -81,6 +81,7 @@ cdef class Markers:
     cdef bint step(self, int finish) except -1
     cdef bint take_token(self, bytes symbol, Py_ssize_t start, bint is_hidden) except -1
     cdef bint ends_turn(self, Kernel kernel, int32_t id) except -1
+    cdef bint is_in_string(self) except -1
     cdef bint lets_text_pass(self, const Graph** needs_care) noexcept
     cdef bytes waiting(self)
     cdef void drop_used(self) noexcept

@@ -185,6 +185,10 @@ cdef class Markers:
     cdef bint ends_turn(self, Kernel kernel, int32_t id) except -1:
         return False
 
+    cdef bint is_in_string(self) except -1:
+        """Whether the next text would be inside a string of a call's arguments."""
+        return False
+
     cdef bint lets_text_pass(self, const Graph** needs_care) noexcept:
         """Whether text goes out as it is, if `needs_care` finds nothing in it or is set to NULL."""
         needs_care[0] = NULL if self.state.needs_care is None else &self.state.needs_care.graph

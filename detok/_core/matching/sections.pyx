@@ -114,7 +114,7 @@ cdef class Sections(Markers):
         return 0
 
     cdef int take_back(self, bytes text, object record) except -1:
-        """Gives each token of a record its share of `text`, which the whole tape stands for."""
+        """On resuming: finds each waiting token's text in `text`, the stored text of the tape."""
         tape = tape_bytes(self)[:self.end]
         tokens, pieces, at, taken = (), [], 0, 0
         for after, size, length in self.tokens:

@@ -18,7 +18,7 @@ cdef Markers markers_for(Vocab vocab, prompt, sections, start_in, stop_in, forma
 
 
 cdef int start_stream(Stream* stream, object prompt) except -1:
-    """Nobody sees a request's ring, so it need only say whether the text has begun."""
+    """On the table kernel, the ring only has to show whether the text has begun."""
     cdef FewIds last
     cdef int32_t id
     if stream.table == NULL:
@@ -70,6 +70,19 @@ cdef inline int flush_text(Request request) except -1:
     return pass_text(request, start)
 
 
+cdef bint spell_out(Request request, str special) except -1:
+    """A tool must get all of its string, so a special token there is never skipped."""
+    cdef Text* text = &request._stream.text
+    if special is None:
+        return False
+    flush_text(request)
+    cdef Py_ssize_t start = text_length(text)
+    if not request._at.fired:
+        text_append_str(text, special, 0)
+        pass_text(request, start)
+    return True
+
+
 cdef bint decode_id(Request request, int32_t id, bint is_shown) except -1:
     """Passes one id through the stages. True if it may be a special token that was skipped."""
     cdef Stream* stream = &request._stream
@@ -87,6 +100,8 @@ cdef bint decode_id(Request request, int32_t id, bint is_shown) except -1:
         stream.state.unknown_ids += not kernel.knows(id)
     if symbol is None:
         pass_text(request, start)
+        if skipped and markers is not None and not request._at.fired and markers.is_in_string():
+            return not spell_out(request, kernel.special_text(id))
     else:
         stream_flush(stream)
         request._at.characters += count_characters(
@@ -159,7 +174,7 @@ cdef class Request:
                 options = options_of(skip, kept, stops, fewest, markers)
                 stop_reason = read_request(resume, source, options, &stream, stops, markers, &at)
             with cython.critical_section(self):
-                claim(self, &call)  # refuses a finalizer of what is replaced, if that calls back
+                claim(self, &call)  # dropping the old fields can run code that calls this request
                 self._at, self._stop_reason = at, stop_reason
                 self._min_tokens, self._max_tokens = fewest, most
                 adopt(self, source, kept, &stream, stops, markers)

@@ -108,7 +108,7 @@ cdef inline bint passes_guards(
 
 
 cdef inline str join_with_held(Request request, Py_ssize_t count, const Run* run, Step* step):
-    """The run joins the text that is held, past its end, where it is not yet part of it."""
+    """Copies the run after the held text, and returns what is due. `accept` then keeps it."""
     cdef Text* text = &request._stream.text
     cdef Py_ssize_t due = text_length(text) + run.length - step.held
     if run.length <= SLOT_BYTES:

@@ -129,7 +129,7 @@ class DetokParser:
         tools = _tools_of(request) if self.tool_parser is not None else []
         most_calls = 1 if request.parallel_tool_calls is False else math.inf
         if request.tool_choice in ("none", None) and tools:
-            # As the family's parser does: the newer kind drops a call, and the older shows it.
+            # As in vLLM: an engine-based parser drops the call, and any other shows it as text.
             most_calls, tools = 0, tools if self.tool_parser.engine_based_streaming else []
         end_ids = [*(getattr(request, "stop_token_ids", None) or ())]
         format = family_of(self.model_tokenizer).format
