@@ -72,6 +72,10 @@ class ParsedDeltas(Deltas):
         message, self.finish_reason = step.delta, step.finish_reason
         if message is None:
             return None
+        if message.model_fields_set == {"tool_calls"} and len(message.tool_calls) == 1:
+            [call] = message.tool_calls
+            if _has_only_arguments(call):
+                return "tool_arguments", call.index, call.function.arguments
         fields = {name: getattr(message, name) for name in message.model_fields_set}
         if not fields.get("tool_calls"):
             fields.pop("tool_calls", None)
@@ -83,6 +87,12 @@ class ParsedDeltas(Deltas):
 
     def reasoning_tokens(self, ids: list[int]) -> int:
         return int(self._parser.count_reasoning_tokens(tuple(ids))) if ids else 0
+
+
+def _has_only_arguments(call: Any) -> bool:
+    if call.model_fields_set != {"index", "function"} or call.function is None:
+        return False
+    return bool(call.function.model_fields_set == {"arguments"} and call.function.arguments)
 
 
 class FormatDeltas(Deltas):
