@@ -43,6 +43,15 @@ HOSTILE = {
 }
 
 
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
+    """Keeps the collector from walking what the tests before these have imported and cached."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 @contextlib.contextmanager
 def traced():
     """Yields a function that gives the bytes allocated, and not freed, since the start."""

@@ -70,17 +70,17 @@ def test_threads_that_share_a_stream_get_an_error_or_some_order(kernel, kind):
     updates = [WORD, [LONG], [*"🦉".encode(), LONG] * 10]
 
     def work(number):
-        accepted, received = "", ""
+        accepted, received = [], []
         for turn in range(1500 if kernel == "table" else 200):
             ids = updates[(turn + number) % len(updates)]
             try:
                 copy.copy(stream).flush()
-                received += call(ids)
+                received.append(call(ids))
             except RuntimeError as error:
                 assert "another call" in str(error)
             else:
-                accepted += vocab.decode(ids)
-        return accepted, received
+                accepted.append(vocab.decode(ids))
+        return "".join(accepted), "".join(received)
 
     accepted, received = map("".join, zip(*together(work), strict=True))
     assert accepted
