@@ -123,7 +123,7 @@ cdef class Events:
 
     cdef inline int _delta(self, str text) except -1:
         """If this raises, nothing has changed."""
-        cdef Py_ssize_t around = len(self.head) + len(self.tail) + len(self.ending) + LONGEST_NUMBER
+        cdef Py_ssize_t around = len(self.head) + len(self.tail) + len(self.ending) + NUMBER_ROOM
         cdef uint8_t* start = write_bytes(reserve(self.out, around + room_for(text)), self.head)
         cdef uint8_t* end = write_string(start, text)
         if self._kept is not None:

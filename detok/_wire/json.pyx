@@ -52,7 +52,7 @@ cdef class JsonWriter:
         return 0
 
     cpdef int integer(self, int64_t value) except -1:
-        cdef uint8_t* out = reserve(self, LONGEST_NUMBER)
+        cdef uint8_t* out = reserve(self, NUMBER_ROOM)
         out[0] = c"-"
         out = write_digits(out + (value < 0), 0 - <uint64_t>value if value < 0 else <uint64_t>value)
         self.length = out - self.data
@@ -62,7 +62,7 @@ cdef class JsonWriter:
         """Writes the fewest digits that read back as the same float."""
         cdef uint8_t* out
         if is_moderate(fabs(value)):
-            out = reserve(self, LONGEST_NUMBER)
+            out = reserve(self, NUMBER_ROOM)
             out[0] = c"-"
             self.length = write_moderate(out + (value < 0), fabs(value)) - self.data
             return 0

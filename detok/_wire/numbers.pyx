@@ -1,18 +1,20 @@
 # Numbers as decimal digits. Each function writes at `out`, and returns the new end.
+#
+# A copy of a fixed size is the fastest, so a function may also write past that end.
 
 cimport cython
-from libc.math cimport floor
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 cdef enum:
-    LONGEST_NUMBER = 32
+    MOST_DIGITS = 20
+    NUMBER_ROOM = 48  # what a number needs at `out`, with all that is written past its end
 
 
 @cython.cdivision(True)
 cdef inline uint8_t* write_digits(uint8_t* out, uint64_t value) noexcept:
-    cdef uint8_t digits[20]
-    cdef int start = 20, pair
+    cdef uint8_t digits[2 * MOST_DIGITS]
+    cdef int start = MOST_DIGITS, pair
     while value >= 100:
         pair = <int>(value % 100)
         value //= 100
@@ -23,8 +25,8 @@ cdef inline uint8_t* write_digits(uint8_t* out, uint64_t value) noexcept:
         out[0] = <uint8_t>(c"0" + value // 10)
         out += 1
     out[0] = <uint8_t>(c"0" + value % 10)
-    memcpy(out + 1, digits + start, 20 - start)
-    return out + 21 - start
+    memcpy(out + 1, digits + start, MOST_DIGITS)
+    return out + 1 + MOST_DIGITS - start
 
 
 cdef inline bint is_moderate(double magnitude) noexcept:
@@ -44,7 +46,7 @@ cdef inline uint8_t* write_moderate(uint8_t* out, double magnitude) noexcept:
     cdef uint64_t leading_one = (<uint64_t>1) << 52
     cdef uint64_t mantissa = bits & (leading_one - 1) | leading_one
     cdef int power_of_two = <int>(bits >> 52) - 1023
-    cdef int places = 17 - <int>floor(power_of_two * 0.30102999566398120)  # log10(2)
+    cdef int places = 17 - (power_of_two * 78913 >> 18)  # times log10(2), rounded down
     cdef int bit, shift = 54 - power_of_two - places
     for bit in range(5):
         if places >> bit & 1:
@@ -76,7 +78,7 @@ cdef inline uint64_t scaled(uint64_t left, uint64_t right, int shift) noexcept:
 
 cdef inline uint8_t* write_with_point(uint8_t* out, uint64_t value, int places) noexcept:
     """Writes `value` over ten to the power of `places`, in a form that reads back as a float."""
-    cdef uint8_t digits[20]
+    cdef uint8_t digits[NUMBER_ROOM]
     cdef int count = <int>(write_digits(digits, value) - digits)
     cdef int whole = count - places
     if places <= 0:
@@ -85,14 +87,13 @@ cdef inline uint8_t* write_with_point(uint8_t* out, uint64_t value, int places) 
         out[whole] = c"."
         return out + whole + 2
     if whole > 0:
-        memcpy(out, digits, whole)
+        memcpy(out, digits, MOST_DIGITS)
         out[whole] = c"."
-        memcpy(out + whole + 1, digits + whole, places)
+        memcpy(out + whole + 1, digits + whole, MOST_DIGITS)
         return out + count + 1
     if whole > -5:
-        memset(out, c"0", 2 - whole)
-        out[1] = c"."
-        memcpy(out + 2 - whole, digits, count)
+        memcpy(out, b"0.0000", 6)
+        memcpy(out + 2 - whole, digits, MOST_DIGITS)
         return out + 2 + places
     out[0] = digits[0]
     out[1] = c"."
