@@ -173,6 +173,13 @@ def test_text_after_a_harmony_calls_arguments_is_no_header():
     check("harmony", " to=functions.now<|message|>{}" + text, NOW, content=text)
 
 
+def test_a_second_name_in_an_envelope_is_content_unless_it_is_the_same():
+    output = '<tool_call>{"name": "now", "arguments": {}, "name": %s}</tool_call>'
+    check("hermes", output % '"now"', NOW)
+    check("hermes", output % '"tide"', NOW, content='"name": "tide"')
+    check("hermes", output % "7", NOW, content='"name": 7')
+
+
 def test_other_members_of_an_envelope_are_content_unless_it_is_cut():
     output = '<tool_call>{"name": "tide", "why": [1], "arguments": {"days": 2'
     check("hermes", output + "}}", ("tide", {"days": 2}), content='"why": [1]')

@@ -26,8 +26,8 @@ cdef bint start_envelope(Reply reply, Py_ssize_t position) except -1:
 
 cdef bint read_member(Reply reply, int finish) except -1:
     cdef Reading* now = &reply.now
-    cdef Captured found
-    cdef Py_ssize_t which, closed = match_any(reply, END_TAGS, reply.read)
+    cdef Captured found, name
+    cdef Py_ssize_t which, after, closed = match_any(reply, END_TAGS, reply.read)
     cdef Py_ssize_t value = match_which(reply, MEMBER_TAGS, reply.read, &found, &which)
     key = None if value < 0 else text_of_span(reply, found.name)
     cdef bint is_arguments = key == "arguments" or key == "parameters"
@@ -53,6 +53,11 @@ cdef bint read_member(Reply reply, int finish) except -1:
         use_up(reply, value)
         now.phase = AT_ARGUMENTS
         return True
+    elif key == "name":  # another name than the call's is text that must not be lost
+        after = match_tag(reply, STRING_TAG, value, &name)
+        if after == WAIT and not finish:
+            return False
+        is_ours = after >= 0 and name_in_string(text_of_span(reply, name.name)) == reply.name
     json_start(&now.json)
     now.value = found.name.start - 1
     now.phase, now.is_stray, reply.read = IN_OTHER_MEMBER, now.has_name and not is_ours, value
