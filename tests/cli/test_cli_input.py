@@ -5,9 +5,9 @@ import json
 import tracemalloc
 
 import pytest
+from counted_memory import clear_caches
 from hypothesis import given
 from hypothesis import strategies as st
-from interpreter_caches import clear_caches
 
 from detok._cli._decode._lines import split_lines
 from detok._cli._decode._updates import parse_updates

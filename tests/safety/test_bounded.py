@@ -24,7 +24,7 @@ from both_kernels import (
     BytesDecoder,
     small_vocab,
 )
-from interpreter_caches import clear_caches
+from counted_memory import clear_caches, traced
 from real_tokenizers import DecodeOnly
 
 import detok
@@ -50,24 +50,6 @@ def quick_collections():
     gc.freeze()
     yield
     gc.unfreeze()
-
-
-@contextlib.contextmanager
-def traced():
-    """Yields a function that gives the bytes allocated, and not freed, since the start."""
-
-    def in_use():
-        gc.collect()
-        # Without the GIL, the collector allocates for itself.
-        own = tracemalloc.Filter(False, __file__, in_use.__code__.co_firstlineno + 1)
-        return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([own]).traces)
-
-    gc.collect()
-    tracemalloc.start()
-    try:
-        yield in_use
-    finally:
-        tracemalloc.stop()
 
 
 def live_blocks():

@@ -1,7 +1,6 @@
 """A ChatStream under errors, re-entry, threads and long streams."""
 
 import gc
-import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 from both_kernels import BytesDecoder
 from chunks import PIECES, SECTIONS, calls_of, encode, entries_of, finish_of, message_of, opened
-from interpreter_caches import clear_caches
+from counted_memory import traced
 
 import detok
 from detok.integrations.openai import ChatStream
@@ -166,14 +165,8 @@ def test_threads_that_share_a_stream_lose_no_update():
 def test_a_stream_keeps_nothing_that_it_has_sent():
     _, chat = opened(parse=as_name, sections=SECTIONS)
     chat.update(IDS, None, LOGPROBS)
-    tracemalloc.start()
-    try:
+    with traced() as in_use:
         for _ in range(500):
             chat.update(IDS, None, LOGPROBS)
         chat.update([97] * 5000, None, ([[97]] * 5000, [[0.0]] * 5000))
-        clear_caches()
-        gc.collect()
-        kept, _ = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert kept < 32 * 2**10
+        assert in_use() < 32 * 2**10

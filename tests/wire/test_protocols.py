@@ -1,18 +1,16 @@
 """The three writers with a format: streamed equals whole, and each way to end."""
 
-import gc
 import json
 import re
-import tracemalloc
 
 import pytest
 from both_kernels import groupings
 from chunks import AWKWARD, SECTIONS, vocab_of
 from chunks import encode as encode_sections
+from counted_memory import traced
 from formats.model_output import SPELLINGS, Message, messages, stand_in, tool
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from interpreter_caches import clear_caches
 from replies import BODY_OF, CALLED, CUT, ENDED, WRITERS, Reply, reply_of, written
 
 import detok
@@ -221,16 +219,10 @@ def test_a_failed_allocation_loses_nothing(protocol, stream):
 def test_a_streamed_reply_keeps_no_history(protocol):
     writer, ids = WRITERS[protocol](hermes()), encode("Some text. " + CALL)
     writer.update(ids)
-    tracemalloc.start()
-    try:
+    with traced() as in_use:
         for _ in range(500):
             writer.update(ids)
         writer.update(encode('<tool_call>{"name": "say", "arguments": {"text": "'))
         for _ in range(500):
             writer.update([97] * 200)
-        clear_caches()
-        gc.collect()
-        kept, _ = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert kept < 32 * 2**10
+        assert in_use() < 32 * 2**10
