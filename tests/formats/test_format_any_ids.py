@@ -18,7 +18,7 @@ import detok
 ROUNDS = settings.default.max_examples
 MARKS = "甲乙丙"
 # Markup that may have a mark in it.
-ADDRESS = re.compile(r'to=[^\s<]*|\[CALL_ID\]\w*$|"id": "\w*')
+ADDRESS = re.compile(r'to=[^\s<]*|\[CALL_ID\]\w*$|"id": "[^"]*')
 UNFINISHED_MARKUP = ', "arguments"'
 
 

@@ -180,6 +180,13 @@ def test_a_second_name_in_an_envelope_is_content_unless_it_is_the_same():
     check("hermes", output % "7", NOW, content='"name": 7')
 
 
+def test_an_id_is_markup_unless_it_cannot_be_one():
+    output = '<tool_call>{"name": "now", "arguments": {}, "id": %s}</tool_call>'
+    for id in ('"a"', "7", "null"):
+        check("hermes", output % id, NOW)
+    check("hermes", output % '["Go on"]', NOW, content='"id": ["Go on"]')
+
+
 def test_other_members_of_an_envelope_are_content_unless_it_is_cut():
     output = '<tool_call>{"name": "tide", "why": [1], "arguments": {"days": 2'
     check("hermes", output + "}}", ("tide", {"days": 2}), content='"why": [1]')

@@ -58,6 +58,8 @@ cdef bint read_member(Reply reply, int finish) except -1:
         if after == WAIT and not finish:
             return False
         is_ours = after >= 0 and name_in_string(text_of_span(reply, name.name)) == reply.name
+    elif tape_bytes(reply)[value] not in b'"0123456789n':  # no id or type begins like that
+        is_ours = False
     json_start(&now.json)
     now.value = found.name.start - 1
     now.phase, now.is_stray, reply.read = IN_OTHER_MEMBER, now.has_name and not is_ours, value
