@@ -12,7 +12,8 @@ SOURCES := setup.py pyproject.toml $(shell find detok -name '*.py' -o -name '*.p
 	-o -name '*.pxd' -o -name '*.pyi' -o -name '*.h')
 COMPILED := setup.py pyproject.toml $(filter %.pyx %.pxd %.h,$(SOURCES)) \
 	$(filter $(SOURCES),$(patsubst %.pxd,%.py,$(filter %.pxd,$(SOURCES))))
-SANITIZED := PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
+SANITIZED := PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:$(ASAN_OPTIONS)
 
 .PHONY: demo build test test-engines test-sanitize fuzz lint bench bench-engines clean
 .PHONY: bench-free-threaded bench-docs bench-parsers test-older-vllm test-newest-vllm

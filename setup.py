@@ -20,7 +20,7 @@ PLAIN_SET_UP = ['-DCYTHON_SMALL_CODE=__attribute__((optimize("O0")))', "-Wno-unk
 UNIX_FLAGS = {
     "release": ["-O2", "-g0", "-DNDEBUG", *PLAIN_SET_UP],
     "debug": ["-O0", "-g", "-UNDEBUG"],
-    "sanitize": ["-O1", "-g", "-UNDEBUG", "-fno-wrapv", "-fno-omit-frame-pointer", *SANITIZERS],
+    "sanitize": ["-O1", "-g1", "-UNDEBUG", "-fno-wrapv", "-fno-omit-frame-pointer", *SANITIZERS],
 }
 # Cython adds 0 to a null array of arguments, which only clang objects to.
 FUZZER = ["-fsanitize=fuzzer-no-link", "-fno-sanitize=pointer-overflow"]

@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
+settings.register_profile("brief", settings.get_profile("quick"), max_examples=32)
 settings.register_profile("deep", settings.get_profile("quick"), max_examples=5000)
 settings.load_profile("quick")
 
