@@ -119,7 +119,8 @@ def test_a_stop_that_overlaps_the_marker_does_not_count(make):
 
 def test_the_marker_may_be_the_stop_itself(make):
     assert make(stop="--", stop_after="--").update(ids("a---b--c")) == "a---b"
-    assert make(stop="<end>", stop_after="<end>").update([END, WORD, END, WORD]) == " word"
+    for marker in ("<end>", END):
+        assert make(stop="<end>", stop_after=marker).update([END, WORD, END, WORD]) == " word"
 
 
 def test_stop_tokens_do_not_wait_for_the_marker(make):

@@ -260,12 +260,12 @@ cdef class Request:
     cdef int _decode_and_search(self, int32_t id) except -1:
         cdef StopState* state = &self._at.stops
         cdef bint skipped = decode_id(self, id, True)
-        if watches(&self._stops.watch, id):
-            self._stops.meet_token(state, as_int(id, self._oversize))
         if skipped and id != state.harmless_special and searching(self._stops, state) != NULL:
             text = (<Kernel>self._stream.kernel).special_text(id)
             if self._stops.meet_special(state, id, text, self._at.may_fire):
                 self._end("stop", text)
+        if watches(&self._stops.watch, id):  # last, since stops count only after their marker
+            self._stops.meet_token(state, as_int(id, self._oversize))
         return 0
 
     cdef int _end(self, str reason, object stop_reason) except -1:
