@@ -60,13 +60,13 @@ test-sglang: .venv-sglang/has-sglang .venv-sglang/installed
 test-mlx: .venv-mlx/has-mlx .venv-mlx/installed
 	.venv-mlx/bin/python -Im pytest tests/engines_mlx $(ARGS)
 
-# The loaders, the command and the client libraries are Python, and five times slower here.
+# The loaders, the command and other people's libraries are Python, and five times slower here.
 .venv-sanitize/installed: export DETOK_BUILD = sanitize
 test-sanitize: .venv-sanitize/has-test .venv-sanitize/installed
 	$(SANITIZED) \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	.venv-sanitize/bin/python -Pm pytest --capture=sys -m "not memory_cap" \
-		--ignore tests/sources --ignore tests/cli \
+		--ignore tests/sources --ignore tests/cli --ignore tests/formats/test_format_makers.py \
 		--without transformers,openai,anthropic,pydantic_ai $(ARGS)
 
 .venv-fuzz/installed: export DETOK_BUILD = fuzz
