@@ -29,36 +29,36 @@ test: .venv/has-test .venv/built
 	.venv/bin/python -m pytest $(ARGS)
 
 test-engines: .venv-engines/has-engines .venv-engines/installed
-	.venv-engines/bin/python -Im pytest tests/engines --ignore-glob='*/test_transformers_*' $(ARGS)
+	.venv-engines/bin/python -Im pytest tests/engines/vllm tests/engines/torch $(ARGS)
 
 # Each release lies in a folder ahead of the environment's own, whose pytest plugins may not fit it.
 test-streamers: .venv-engines/has-engines .venv-engines/installed .venv-engines/has-transformers
 	for release in oldest newest; do \
 		PYTHONPATH=.venv-engines/transformers-$$release PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
-		.venv-engines/bin/python -Pm pytest tests/engines/test_transformers_*.py $(ARGS) || exit; \
+		.venv-engines/bin/python -Pm pytest tests/engines/transformers $(ARGS) || exit; \
 	done
 
 # The trials and a short comparison with stock. Each release lies in a folder of its own.
 test-older-vllm: .venv-engines/has-older-vllm .venv-engines/installed
 	for release in $(OLDER_VLLM); do \
 		PYTHONPATH=$(CURDIR)/.venv-engines/vllm-$$release .venv-engines/bin/python -Pm pytest \
-		$(patsubst %,tests/engines/test_vllm_%.py,plugin differences events parser) $(ARGS) || exit; \
+		$(patsubst %,tests/engines/vllm/test_vllm_%.py,plugin differences events parser) $(ARGS) || exit; \
 	done
 
 # Whichever release is the newest today, with the libraries that it asks for.
 test-newest-vllm: .venv-newest-vllm/created
 	.venv-newest-vllm/bin/python -m pip install -q --upgrade --no-deps vllm
-	.venv-newest-vllm/bin/python -I tests/engines/vllm_requirements.py > .venv-newest-vllm/needs.txt
+	.venv-newest-vllm/bin/python -I tests/engines/vllm/vllm_requirements.py > .venv-newest-vllm/needs.txt
 	.venv-newest-vllm/bin/python -m pip install -q --upgrade -r .venv-newest-vllm/needs.txt \
 		httpx fastokens --group test-core
 	$(MAKE) .venv-newest-vllm/installed
-	.venv-newest-vllm/bin/python -Im pytest tests/engines/test_vllm_*.py $(ARGS)
+	.venv-newest-vllm/bin/python -Im pytest tests/engines/vllm $(ARGS)
 
 test-sglang: .venv-sglang/has-sglang .venv-sglang/installed
-	.venv-sglang/bin/python -Im pytest tests/engines_sglang $(ARGS)
+	.venv-sglang/bin/python -Im pytest tests/engines/sglang $(ARGS)
 
 test-mlx: .venv-mlx/has-mlx .venv-mlx/installed
-	.venv-mlx/bin/python -Im pytest tests/engines_mlx $(ARGS)
+	.venv-mlx/bin/python -Im pytest tests/engines/mlx $(ARGS)
 
 # The loaders, the command and other people's libraries are Python, and five times slower here.
 .venv-sanitize/installed: export DETOK_BUILD = sanitize
@@ -160,7 +160,7 @@ clean:
 	touch $@
 
 # vLLM's own requirements would bring the GPU packages, which a replayed model does not use.
-%/has-engines: tests/engines/requirements.txt %/created
+%/has-engines: tests/engines/vllm/requirements.txt %/created
 	$*/bin/python -m pip install -q torch==2.13.0 -r $< --group test-core
 	$*/bin/python -m pip install -q --no-deps vllm==0.36.0
 	touch $@
@@ -172,11 +172,11 @@ clean:
 	done
 	touch $@
 
-%/has-sglang: tests/engines_sglang/requirements.txt %/created
+%/has-sglang: tests/engines/sglang/requirements.txt %/created
 	$*/bin/python -m pip install -q torch==2.13.0 -r $< --group test-core
 	$*/bin/python -m pip install -q --no-deps sglang==1.0.1
 	touch $@
 
-%/has-mlx: tests/engines_mlx/requirements.txt %/created
+%/has-mlx: tests/engines/mlx/requirements.txt %/created
 	$*/bin/python -m pip install -q -r $< --group test-core
 	touch $@

@@ -1,4 +1,4 @@
-"""The calling loops that several sections time.
+"""The calling loops that several suites time.
 
 A loop is a function `(run, contender, sample, *arguments)`. What it does inside `with run:` is
 timed. It returns the text that it decoded, which is checked, or None if it decodes nothing.

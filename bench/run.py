@@ -18,7 +18,7 @@ from report import Table, with_tables
 from setting import Setting, name_of
 from workers import WorkerError
 
-SECTIONS = "speed batch calls chat threads coalescing window hostile setup memory"
+SUITES = "speed batch calls chat threads coalescing window hostile setup memory"
 PEER_OPTIONS = {name.replace(" ", "-"): name for name in PEERS}
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "benchmarks.md"
 NOT_ON_THE_PAGE = ("Many stop strings", "Making a request", "Setting stops up", "Loading")
@@ -39,8 +39,8 @@ def parse_arguments() -> argparse.Namespace:
         default=workload.DEFAULT_TOKENIZER,
         help="a tokenizer.json, a model folder or a hub name (default: %(default)s)",
     )
-    add("--second", metavar="TOKENIZER", help="one more, for one table of the speed section")
-    add("--only", nargs="+", action="extend", choices=SECTIONS.split(), help="only these sections")
+    add("--second", metavar="TOKENIZER", help="one more, for one table of the speed suite")
+    add("--only", nargs="+", action="extend", choices=SUITES.split(), help="only these suites")
     add("--rows", default="", metavar="REGEX", help="only the rows whose name has a match")
     add("--peers", nargs="*", choices=PEER_OPTIONS, help="default: all, or none with --against")
     add("--against", type=Path, metavar="BUILD", help="a wheel or built checkout to time beside")
@@ -73,12 +73,12 @@ def make_setting(options: argparse.Namespace) -> Setting:
     )
 
 
-def measure(setting: Setting, sections: list[str]) -> Iterator[Table]:
-    for section in sections:
+def measure(setting: Setting, suites: list[str]) -> Iterator[Table]:
+    for suite in suites:
         start = time.monotonic()
-        yield from importlib.import_module(f"sections.{section}").run(setting)
-        setting.close()  # the next section would inherit scattered heaps, and unequal ones
-        print(f"[{section} took {time.monotonic() - start:.0f} s]", file=sys.stderr)
+        yield from importlib.import_module(f"suites.{suite}").run(setting)
+        setting.close()  # the next suite would inherit scattered heaps, and unequal ones
+        print(f"[{suite} took {time.monotonic() - start:.0f} s]", file=sys.stderr)
     if setting.other_build:
         yield setting.against_other_build()
 
@@ -86,7 +86,7 @@ def measure(setting: Setting, sections: list[str]) -> Iterator[Table]:
 def report(setting: Setting, options: argparse.Namespace) -> None:
     setting.output.mkdir(parents=True, exist_ok=True)
     tables = []
-    for table in measure(setting, list(dict.fromkeys(options.only or SECTIONS.split()))):
+    for table in measure(setting, list(dict.fromkeys(options.only or SUITES.split()))):
         if table.rows:
             tables.append(table)
             if not options.json:

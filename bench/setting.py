@@ -1,4 +1,4 @@
-"""What the sections of one run share: the workload, the workers, and the rows that are wanted."""
+"""What the suites of one run share: the workload, the workers, and the rows that are wanted."""
 
 import functools
 import os

@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
-sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "engines_sglang"))
 
 import aiohttp
 import numpy as np

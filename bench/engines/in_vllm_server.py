@@ -7,7 +7,6 @@ import asyncio
 import json
 import os
 import re
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -19,13 +18,11 @@ from typing import Any
 import aiohttp
 import numpy as np
 from tqdm import tqdm
+from vllm_replay import script
+from vllm_replay.server import CALL, DETOK_PARSER, END, PARSERS, TOOLS, Server, serving, write_model
 
 from report import Figure, Table, times
 from workload import STOPS, Requests
-
-sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "engines"))
-from vllm_replay import script
-from vllm_replay.server import CALL, DETOK_PARSER, END, PARSERS, TOOLS, Server, serving, write_model
 
 FRONTENDS = {"stock": "Stock", "detok": "detok", "rust": "Rust frontend"}
 CHAT, COMPLETIONS, MESSAGES = "/v1/chat/completions", "/v1/completions", "/v1/messages"

@@ -1,4 +1,4 @@
-"""GGUF files. tests/llama_cpp compares real vocabularies with llama.cpp's own library."""
+"""GGUF files. tests/sources/llama_cpp compares real vocabularies with llama.cpp's own library."""
 
 import struct
 import tracemalloc
@@ -105,7 +105,7 @@ def test_end_tokens_are_those_of_llama_cpp(tmp_path, case):
 
 
 def test_minimaxs_end_token(tmp_path):
-    """Only newer releases of llama.cpp know it, so it is no case of tests/llama_cpp."""
+    """Only newer releases of llama.cpp know it, so it is no case of tests/sources/llama_cpp."""
     assert detok.load(write_gguf(tmp_path / "a.gguf", "gpt2", ["a", "[e~["])).eos_ids == {1}
 
 

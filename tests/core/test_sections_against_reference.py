@@ -20,7 +20,7 @@ from section_reference import Request, joined
 import detok
 
 # Written by a language model, from the rules.
-CASES = json.loads((Path(__file__).parent / "data" / "section-cases.json").read_text("utf-8"))
+CASES = json.loads((Path(__file__).parents[1] / "data" / "section-cases.json").read_text("utf-8"))
 COMPARED = ["finish_reason", "stop_reason", "num_tokens", "section", "section_tokens", "holds_text"]
 
 

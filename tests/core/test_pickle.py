@@ -17,7 +17,7 @@ from detok._loaders import _decodes
 from detok._spec import TableSpec, WindowSpec
 
 # Each was written by the first release with its format. These files never change.
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 TABLE_PICKLE = (DATA / "vocab-format-1-table.pickle").read_bytes()
 STATES = json.loads((DATA / "states-format-1.json").read_text("utf-8"))
 

@@ -13,8 +13,8 @@ import psutil
 import detok
 from contenders import KERNELS, NEW, PEERS, TABLE, vocab
 from report import Figure, Table
-from sections.setup import random_stops
 from setting import Setting
+from suites.setup import random_stops
 from workers import Worker
 from workload import STOPS, Sample, shared_tokenizer, split
 

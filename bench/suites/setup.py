@@ -14,8 +14,8 @@ from comparisons import pairs
 from contenders import KERNELS, NEW, OLD, TABLE, vocab
 from loops import Run
 from report import Figure, Table
-from sections.calls import sections_of
 from setting import Setting
+from suites.calls import sections_of
 from timing import Job
 from workload import STOPS, Sample
 

@@ -25,6 +25,6 @@ assert [each.logprobs for each in ours.outputs] == [each.logprobs for each in st
 
 def test_every_hook_is_on_and_the_text_is_detoks():
     here = Path(__file__).parent
-    script = f"import sys; sys.path += {[str(here), str(here.parent)]}\n{SCRIPT}"
+    script = f"import sys; sys.path += {[str(here), str(here.parents[1])]}\n{SCRIPT}"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]

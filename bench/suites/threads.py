@@ -12,8 +12,8 @@ import loops
 from contenders import TABLE
 from loops import Run
 from report import Table, times
-from sections.batch import update_batch
 from setting import Setting, nanoseconds
+from suites.batch import update_batch
 from timing import Job
 from workers import CORES, use_cores
 from workload import Sample

@@ -16,7 +16,7 @@ CASES = [
         marks=[NEEDS_MISTRAL] if case["tokenizer"] == LLAMA_STYLE else [],
     )
     for number, case in enumerate(
-        json.loads((Path(__file__).parent / "data" / "cases.json").read_bytes())
+        json.loads((Path(__file__).parents[1] / "data" / "cases.json").read_bytes())
     )
 ]
 GROUPINGS = {

@@ -13,7 +13,7 @@ import pytest
 from real_tokenizers import SMOLLM, hub_file
 from sglang_session import isolated
 
-BENCHMARK = Path(__file__).parents[2] / "bench/engines/in_sglang.py"
+BENCHMARK = Path(__file__).parents[3] / "bench/engines/in_sglang.py"
 FILES = ("config.json", "generation_config.json", "tokenizer_config.json", "model.safetensors")
 
 

@@ -22,7 +22,7 @@ from detok.integrations import anthropic, mlx, openai
 
 MODULES = (detok, anthropic, mlx, openai)
 EXPORTS = {name: getattr(module, name) for module in MODULES for name in module.__all__}
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 SIGNATURES = {
     "load": "source, *, revision=None, subfolder=None, special_tokens=None",
     "update_batch": "requests, ids, offsets=None, *, parts=False",
@@ -206,7 +206,9 @@ def test_the_vllm_plugin_keeps_its_name():
 
 @pytest.mark.parametrize("protocol", [2, 3, 4, 5])
 def test_events_pickled_by_the_first_release_open_whole(protocol):
-    by_protocol = pickle.loads((Path(__file__).parent / "data/events-format-1.pickle").read_bytes())
+    by_protocol = pickle.loads(
+        (Path(__file__).parents[1] / "data/events-format-1.pickle").read_bytes()
+    )
     events = [
         EngineUpdate([1, 2]),
         EngineUpdate([3, 4], "stop", [-0.5, -1.5]),

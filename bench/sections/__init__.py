@@ -1,1 +1,0 @@
-"""One module per section. Each has `run(setting)`, which yields its tables."""

@@ -1,0 +1,1 @@
+"""One module per suite. Each has `run(setting)`, which yields its tables."""
