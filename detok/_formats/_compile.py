@@ -9,7 +9,7 @@ from detok._formats import family_of
 from detok._formats._family import ID, BareKeys, Calls, Family, Field, Messages, Tag, Tagged
 from detok._formats._headers import HeaderReader
 from detok._formats._prefill import prefill_pattern
-from detok._formats._values import Kind
+from detok._formats._schema import Kind
 from detok._marker_plan import READER, TOKEN, StatePlan, TablePlan, pattern_of
 from detok._parts import CONTENT, REASONING, TOOL_CALL
 

@@ -4,24 +4,8 @@ import json
 import re
 from typing import Any, NoReturn
 
+from detok._formats._schema import Kind, kind_of
 
-class Kind:
-    """Bits, for a set of JSON types. Stored states have them."""
-
-    STRING, NULL, BOOLEAN, INTEGER, NUMBER, ARRAY, OBJECT = (1 << bit for bit in range(7))
-    ANY = 127
-    ANY_JSON = 128  # the tag says that the value is JSON, so a string too has its quotes
-
-
-_KINDS: dict[type, int] = {
-    str: Kind.STRING,
-    type(None): Kind.NULL,
-    bool: Kind.BOOLEAN,
-    int: Kind.INTEGER,
-    float: Kind.INTEGER | Kind.NUMBER,
-    list: Kind.ARRAY,
-    dict: Kind.OBJECT,
-}
 _STARTS = {
     Kind.NULL: re.compile(rb"(n(ul?l?)?|N(on?e?)?)\Z"),
     Kind.BOOLEAN: re.compile(rb"([tT](ru?e?)?|[fF](al?s?e?)?)\Z"),
@@ -35,10 +19,6 @@ _PYTHON_PIECE = re.compile(
 )
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null", "(": "[", ")": "]", ",": ""}
 _PYTHON_ESCAPE = re.compile(r'\\(?:x[\da-fA-F]{2}|U[\da-fA-F]{8}|.)|["\x00-\x1f]', re.S)
-
-
-def kind_of(value: object) -> int:
-    return _KINDS[type(value)]
 
 
 def may_be_no_string(start: bytes, kinds: int) -> bool:

@@ -1,0 +1,209 @@
+"""What a tool's JSON Schema says about the types of its arguments.
+
+A stranger writes the schema. Each question takes a bounded number of steps and never raises:
+a keyword that cannot be read says nothing, and the others still hold.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+
+from detok._formats._patterns import UNREADABLE, Steps, is_found
+
+
+class Kind:
+    """Bits, for a set of JSON types. Stored states have them."""
+
+    STRING, NULL, BOOLEAN, INTEGER, NUMBER, ARRAY, OBJECT = (1 << bit for bit in range(7))
+    ANY = 127
+    ANY_JSON = 128  # the tag says that the value is JSON, so a string too has its quotes
+
+
+_TYPES = {
+    name: kind
+    for kind, names in {
+        Kind.STRING: ("string", "str"),
+        Kind.NULL: ("null", "nonetype"),
+        Kind.BOOLEAN: ("boolean", "bool"),
+        Kind.INTEGER: ("integer", "int"),
+        Kind.INTEGER | Kind.NUMBER: ("number", "float"),
+        Kind.ARRAY: ("array", "list"),
+        Kind.OBJECT: ("object", "dict"),
+    }.items()
+    for name in names
+}
+_BRANCHING = frozenset(["$ref", "allOf", "anyOf", "oneOf"])
+_NARROWING = _BRANCHING | {"enum", "const", "nullable"}
+_MAPPING = (dict, Mapping)  # a dict is much quicker to check for
+
+
+def kind_of(value: object) -> int:
+    return _TYPES[type(value).__name__.lower()]
+
+
+class Schema:
+    """All that is declared about one value. `nodes` are its schemas, which lie within `root`."""
+
+    __slots__ = ("_children", "_keys", "_kinds", "_nodes", "_parts", "_root")
+
+    def __init__(self, nodes: list[Any], root: Any) -> None:
+        self._nodes, self._root, self._kinds = nodes, root, 0
+        self._parts: list[Mapping[str, Any]] | None = None
+        self._keys: dict[str, int] | None = None
+        self._children: dict[object, Schema] = {}
+
+    @property
+    def kinds(self) -> int:
+        """The `Kind`s that the value may have."""
+        if not self._kinds:
+            self._kinds = _plain_kinds(self._nodes) or _Walk(self._root).kinds_of(self._nodes)
+        return self._kinds
+
+    @property
+    def keys(self) -> dict[str, int]:
+        """The index of each declared property. Stored states have a bit for each index."""
+        if self._keys is None:
+            keys: dict[str, int] = {}
+            for properties in self._objects("properties"):
+                for key in properties:
+                    keys.setdefault(key, len(keys))
+            self._keys = keys
+        return self._keys
+
+    @property
+    def required(self) -> frozenset[str]:
+        """The keys that every alternative asks for."""
+        parts = _Walk(self._root).parts(self._nodes[:1], ("allOf",), 0)
+        lists = [keys for part in parts if isinstance(keys := part.get("required"), list | tuple)]
+        return frozenset(key for keys in lists for key in keys if isinstance(key, str))
+
+    def member(self, key: str) -> "Schema":
+        if key in self._children:
+            return self._children[key]
+        if key in self.keys:
+            return self._child(key, [it[key] for it in self._objects("properties") if key in it])
+        nodes, steps = [], Steps()
+        for patterns in self._objects("patternProperties"):
+            with suppress(*UNREADABLE):
+                nodes += [patterns[each] for each in patterns if is_found(each, key, steps)]
+        nodes = nodes or [*filter(None, self._objects("additionalProperties"))]
+        # Not kept by its key, since a model can make up any number of keys.
+        return self._child(id(nodes[0]), nodes[:1]) if nodes else UNDECLARED
+
+    def item(self) -> "Schema":
+        """Of each item of a list."""
+        return self._children.get(None) or self._child(None, self._objects("items"))
+
+    def _child(self, name: object, nodes: list[Any]) -> "Schema":
+        return self._children.setdefault(name, Schema(nodes, self._root))
+
+    def _objects(self, word: str) -> list[Any]:
+        """The values of a keyword, through references and alternatives."""
+        if self._parts is None:
+            first = self._nodes[0] if len(self._nodes) == 1 else None
+            if type(first) is dict and _BRANCHING.isdisjoint(first):
+                self._parts = self._nodes
+            else:
+                self._parts = _Walk(self._root).parts(self._nodes, ("allOf", "anyOf", "oneOf"), 0)
+        return [part[word] for part in self._parts if isinstance(part.get(word), _MAPPING)]
+
+
+UNDECLARED = Schema([], None)
+
+
+def _plain_kinds(nodes: list[Any]) -> int:
+    """The usual schema names one type, and needs no walk. 0 for any other."""
+    if len(nodes) == 1 and type(node := nodes[0]) is dict and _NARROWING.isdisjoint(node):
+        return _TYPES.get(node["type"], 0) if type(node.get("type")) is str else 0
+    return 0
+
+
+class _Walk(Steps):
+    """One question's way through references and alternatives."""
+
+    def __init__(self, root: Any) -> None:
+        self._root = root
+        self._seen: set[int] = set()
+        self._named = 0  # every type that it has met, such as the null of `Optional[Any]`
+        self._untyped = Kind.STRING | Kind.ARRAY | Kind.OBJECT  # `007` may well be a string
+
+    def parts(self, nodes: Any, words: tuple[str, ...], depth: int) -> list[Mapping[str, Any]]:
+        """The nodes, each followed by those that its `$ref` and its `words` lead to."""
+        parts = []
+        with suppress(*UNREADABLE):
+            for node in nodes:
+                self.take(1, depth)
+                if isinstance(node, _MAPPING) and id(node) not in self._seen:
+                    self._seen.add(id(node))
+                    parts.append(node)
+                    for word in filter(node.__contains__, ("$ref", *words)):
+                        with suppress(*UNREADABLE):
+                            parts += self.parts(self._branches(node, word), words, depth + 1)
+        return parts
+
+    def kinds_of(self, nodes: list[Any]) -> int:
+        typed: set[int] = set()
+        with suppress(*UNREADABLE):
+            typed.update(self._kinds(node, 0) for node in nodes)
+        if typed == {Kind.ANY}:
+            return self._untyped | self._named
+        return _union(typed - {Kind.ANY}) or Kind.STRING
+
+    def _kinds(self, node: Any, depth: int) -> int:
+        self.take(1, depth)
+        if not isinstance(node, _MAPPING):
+            return 0 if node is False else Kind.ANY if node is True else self._unread()
+        kinds: int = Kind.ANY
+        for word in ("type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"):
+            try:
+                kinds &= self._allowed(node, word, depth) if word in node else Kind.ANY
+            except UNREADABLE:
+                self._unread()
+        return kinds | Kind.NULL if node.get("nullable") is True else kinds
+
+    def _allowed(self, node: Mapping[str, Any], word: str, depth: int) -> int:
+        """The kinds that one keyword allows."""
+        branches = self._branches(node, word)
+        if word == "type":
+            named = [_TYPES.get((name or "null")[:9].lower(), 0) for name in branches]
+            self._named |= _union(named)
+            return _union(named) if all(named) else self._unread()
+        if word in ("enum", "const"):
+            return _union(map(kind_of, branches))
+        if word == "allOf":
+            return Kind.ANY ^ _union(Kind.ANY ^ self._kinds(each, depth + 1) for each in branches)
+        return _union(self._kinds(each, depth + 1) for each in branches)
+
+    def _unread(self) -> int:
+        """What is not understood allows anything, but alone it gives a string."""
+        self._untyped = Kind.STRING
+        return Kind.ANY
+
+    def _branches(self, node: Mapping[str, Any], word: str) -> Any:
+        value = node[word]
+        if word == "const" or (word == "type" and isinstance(value, str)):
+            return [value]
+        self.take(len(value) // 32)  # references can lead to a long list or text many times
+        if word == "$ref":
+            return [self._referred(value)]
+        if not value or isinstance(value, (str, Mapping)):
+            raise ValueError(f"{word} must be a list")
+        return value
+
+    def _referred(self, reference: str) -> Any:
+        start, *path = reference.split("/")
+        if start != "#":
+            raise LookupError(reference)
+        found = self._root
+        for name in path:
+            name = unquote(name).replace("~1", "/").replace("~0", "~")
+            found = found[int(name) if isinstance(found, list) else name]
+        return found
+
+
+def _union(kinds: Any) -> int:
+    union = 0
+    for each in kinds:
+        union |= each
+    return union
