@@ -37,12 +37,10 @@ class StatePlan:
 
     patterns: list[bytes] = field(default_factory=list)
     targets: list[int] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
 
-    def add(self, pattern: bytes, target: int, text: str = "") -> None:
+    def add(self, pattern: bytes, target: int) -> None:
         self.patterns.append(pattern)
         self.targets.append(target)
-        self.texts.append(text)
 
     def needs_care(self) -> tuple[bytes, ...]:
         """What a token's text must not have, or begin, for it to pass unread."""

@@ -6,7 +6,8 @@ from typing import Any
 
 from detok._core import Vocab
 from detok._detokenizer import Detokenizer
-from detok._parts import CONTENT, REASONING, TOOL_ARGUMENTS, TOOL_END, TOOL_ID, TOOL_NAME
+from detok._parts import CONTENT, REASONING, TOOL_ARGUMENTS, TOOL_ID, TOOL_NAME, CallEnd
+from detok._sections import check_fit_in_message
 from detok._types import Ids
 
 
@@ -46,15 +47,17 @@ def parse(
     if options.get("sections") is None:
         options.setdefault("format", getattr(vocab, "format", None))
     request = Detokenizer(vocab, prompt_ids, **options)
+    if request._format is None:
+        check_fit_in_message(request.section_tokens, "parse")
     starts = request._note_section_starts()
     texts: dict[str, list[str]] = defaultdict(list)
     calls = []
-    for section, _, text in request._update_marked(ids, finish_reason or "length"):
-        if section == TOOL_END and request._format:
+    for part in request._update_marked(ids, finish_reason or "length"):
+        if isinstance(part, CallEnd):
             name, arguments, id = ("".join(texts.pop(key, ())) for key in _OF_A_CALL)
-            calls.append(ToolCall(name, arguments, id or None, text == "whole"))
+            calls.append(ToolCall(name, arguments, id or None, part.problem is None))
         else:
-            texts[section].append(text)
+            texts[part.section].append(part.text)
     reasoning, content = "".join(texts[REASONING]), "".join(texts[CONTENT])
     ranges = _id_ranges(starts, request.num_tokens)
     return Message(reasoning, content, calls, request.finish_reason or finish_reason, ranges)

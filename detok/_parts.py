@@ -1,4 +1,4 @@
-"""`Part`, and the names that a part's section can have."""
+"""`Part` and `CallEnd`, and the names that a part's section can have."""
 
 import operator
 from itertools import groupby
@@ -8,11 +8,10 @@ CONTENT = "content"
 REASONING = "reasoning"
 TOOL_CALL = "tool_call"
 
-# With a format, a call is these parts in this order. Only the writers and `parse` see the last.
+# With a format, a call is these parts in this order, and then a `CallEnd`.
 TOOL_ID = "tool_id"
 TOOL_NAME = "tool_name"
 TOOL_ARGUMENTS = "tool_arguments"
-TOOL_END = "tool_end"
 
 
 class Part(NamedTuple):
@@ -24,6 +23,13 @@ class Part(NamedTuple):
 
 
 Part.__module__ = "detok"  # the name that pickles keep
+
+
+class CallEnd(NamedTuple):
+    """Follows a call's last part. Only detok's own readers get it: `update_parts` leaves it out."""
+
+    number: int
+    problem: str | None  # why the call must not run, or None if it is whole
 
 
 def joined(parts: list[Part]) -> list[Part]:

@@ -49,6 +49,15 @@ def checked_places(
     return start, tuple(sorted(stop_names))
 
 
+def check_fit_in_message(sections: Iterable[str], reader: str) -> None:
+    """For a reader that has a place only for content, reasoning and a format's calls."""
+    if others := set(sections) - {CONTENT, REASONING}:
+        raise ValueError(
+            f"{reader} has no place for the section {min(others)!r}. For tool calls, describe "
+            "them in a detok.Format and pass it as format=. Read other sections with update_parts"
+        )
+
+
 def plan_sections(
     options: tuple[Any, ...],
     added: Mapping[str, Sequence[int]],
@@ -64,9 +73,9 @@ def plan_sections(
             return _symbol(added[token][0])
 
         if isinstance(marker, str):
-            state.add(pattern_of(marker, added, symbol_of), target, marker)
-        elif (text := text_of(marker)) is not None:
-            state.add(state.symbols.setdefault(marker, _symbol(marker)) or b"", target, text)
+            state.add(pattern_of(marker, added, symbol_of), target)
+        elif text_of(marker) is not None:
+            state.add(state.symbols.setdefault(marker, _symbol(marker)) or b"", target)
         else:
             raise ValueError(f"the marker {describe(marker)} is no id of this vocabulary")
 

@@ -29,6 +29,4 @@ def ends_in_calls(request: Any) -> bool:
     """Whether a finished request's client should run its calls."""
     if request.finish_reason != "stop" or not request._calls:
         return False
-    if request._format is None:
-        return True  # a section is only sent as a call once it has parsed
     return bool(request._calls_are_whole) and not isinstance(request.stop_reason, str)

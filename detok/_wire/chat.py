@@ -45,12 +45,6 @@ class ChatEvents(Events):
         self.head = self._start + b'{"tool_calls":[{"index":%d,"function":{"arguments":' % number
         self.tail = b"}}]}"
 
-    def whole_call(self, number: int, name: str, arguments: str) -> None:
-        if self.history is not None:
-            return super().whole_call(number, name, arguments)
-        call = _tool_call(self.call_id(number), name, arguments)
-        self.delta({"tool_calls": [{"index": number, **call}]})
-
     def message(self) -> dict[str, Any]:
         """What the deltas of the history add up to."""
         texts: dict[str, list[bytes]] = {"content": []}

@@ -1,5 +1,7 @@
 # Parts as a protocol's events. Relies on JsonWriter.
 
+from detok._parts import CallEnd
+
 cdef str ARGUMENTS = "tool_arguments"
 
 
@@ -57,19 +59,12 @@ cdef class Events:
         out._end_list(c"}")
         put_literal(out, b"\n\n")
 
-    def whole_call(self, number, name, arguments):
-        self.begin_call(number, name)
-        self.text(ARGUMENTS, number, arguments)
-        self.close()
-
     cpdef int part(self, str section, Py_ssize_t number, str text) except -1:
         """Writes a part of a request that has a format."""
         if section == "tool_id":
             self._own_id = text
         elif section == "tool_name":
             self.begin_call(number, text)
-        elif section == "tool_end":
-            self.close(text == "whole")
         elif section == ARGUMENTS and not self._is_open(section, number):
             self.resume_call(number)
             self.section, self._number = section, number
@@ -79,8 +74,12 @@ cdef class Events:
         return 0
 
     cpdef int write(self, list parts) except -1:
-        for section, number, text in parts:
-            self.part(section, number, text)
+        for part in parts:
+            if type(part) is CallEnd:
+                self.close(part.problem is None)
+            else:
+                section, number, text = part
+                self.part(section, number, text)
         return 0
 
     cpdef int text(self, str section, Py_ssize_t number, str text) except -1:

@@ -2,6 +2,8 @@
 
 import os
 
+from detok._sections import check_fit_in_message
+
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 
 from detok._core cimport Request
@@ -33,3 +35,10 @@ def own_sections(request):
     if (<Request>request)._markers is None or request._format is not None:
         return set()
     return set(request.section_tokens)
+
+
+def check_is_new(request, writer):
+    """Checks the request of a protocol whose events count from the start, and have fixed kinds."""
+    check_fit_in_message(own_sections(request), writer)
+    if request.num_tokens:
+        raise ValueError(f"{writer} cannot go on from a request that has consumed ids")

@@ -12,20 +12,18 @@ from detok._core cimport batch_of
 @cython.final
 @cython.no_gc_clear
 cdef class Choice:
-    """One request on its way to events. `calls` reads its "tool_call" section, if it has one."""
+    """One request on its way to events."""
 
     cdef readonly Request request
     cdef readonly Events events
-    cdef object _calls, _call_so_far
     cdef bint _has_format, _has_ended
     cdef object _taken  # what the request gave and is not yet written, or None
     cdef tuple _saved  # the state of `events` before a try at that, or None
     cdef Logprobs _rows  # None until there are logprobs
     cdef JsonWriter _entries  # their JSON, until an event has carried it
 
-    def __cinit__(self, Request request not None, Events events not None, calls):
-        self.request, self.events, self._calls = request, events, calls
-        self._call_so_far = None if calls is None else calls.start
+    def __cinit__(self, Request request not None, Events events not None):
+        self.request, self.events = request, events
         self._has_format = request._format is not None
         # A request that ended before it moved here has had its last events.
         self._has_ended = has_finished(request) and request._at.num_tokens > 0
@@ -94,12 +92,11 @@ cdef class Choice:
     cdef int _write_slowly(self, Stream stream, bint ends, bint has_logprobs) except -1:
         cdef Events events = self.events
         cdef Py_ssize_t start = events.out.length
-        call_so_far = self._call_so_far
         if self._saved is not None:
             events._restore(self._saved)
         if ends or not self._continues():
             self._saved = events._save()
-            call_so_far = self._write_parts(call_so_far)
+            self._write_parts()
         elif <str>self._taken:
             events._delta(<str>self._taken)
         if (ends or has_logprobs) and events.out.length == start:
@@ -115,24 +112,17 @@ cdef class Choice:
             stream._end(self.request, events)
         if has_logprobs:
             self._entries.clear()
-        self._call_so_far = call_so_far
         return 0
 
-    cdef object _write_parts(self, call_so_far):
+    cdef int _write_parts(self) except -1:
         parts = self._taken
         if type(parts) is str:
             parts = [(self.request.open_part(), self.request.open_number(), parts)] if parts else []
         if self._has_format:
-            self.events.write(parts)
-            return None
-        if self._calls is not None:
-            parts, call_so_far = self._calls.read(parts, call_so_far, self.request)
+            return self.events.write(parts)
         for section, number, text in parts:
-            if type(text) is tuple:
-                self.events.whole_call(number, *text)
-            elif section is not None:  # else it is a marker
-                self.events.text(section, number, text)
-        return call_so_far
+            self.events.text(section, number, text)
+        return 0
 
 
 @cython.no_gc_clear

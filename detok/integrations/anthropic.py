@@ -5,11 +5,11 @@ from typing import Any, SupportsIndex
 from detok._detokenizer import Detokenizer
 from detok._wire.calls import call_ids, ends_in_calls, made_id
 from detok._wire.messages import MessagesEvents
-from detok._wire.sections import calls_of_new
 from detok._wire.writers import (
     Choice,
     JsonWriter,
     Stream,
+    check_is_new,
     checked_count,
     checked_text,
     dumps,
@@ -31,7 +31,7 @@ class MessagesStream(Stream):
         prompt_tokens: SupportsIndex = 0,
         stream: bool = True,
     ) -> None:
-        calls = calls_of_new(request, "MessagesStream")
+        check_is_new(request, "MessagesStream")
         self._prompt_tokens = checked_count(prompt_tokens, "prompt_tokens")
         self._message: dict[str, Any] = {
             "id": id_or_random(id, "msg_"),
@@ -48,7 +48,7 @@ class MessagesStream(Stream):
         signature = made_id("", seed, -1)  # it proves nothing, but clients expect one
         events = MessagesEvents(JsonWriter(), call_id, signature, keeps_history=not stream)
         events.event("message_start", message=self._message)
-        super().__init__([Choice(request, events, calls)], stream)
+        super().__init__([Choice(request, events)], stream)
 
     def _end(self, request: Detokenizer, events: MessagesEvents) -> None:
         events.finish(**self._ending(request))

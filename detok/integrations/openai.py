@@ -4,17 +4,18 @@ import time
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
-from detok._describe import describe
 from detok._detokenizer import Detokenizer
+from detok._parts import TOOL_CALL
+from detok._sections import check_fit_in_message
 from detok._wire.calls import call_ids, ends_in_calls, made_id
 from detok._wire.chat import USUAL_ENDING, ChatEvents, ending_with
 from detok._wire.responses import ResponsesEvents
-from detok._wire.sections import TOOL_CALL, Parser, SectionCalls, calls_of_new, parse_json_call
 from detok._wire.writers import (
     Choice,
     JsonWriter,
     Stream,
     StreamOfChoices,
+    check_is_new,
     checked_count,
     checked_text,
     dumps,
@@ -39,14 +40,11 @@ class ChatStream(StreamOfChoices):
         model: str = "",
         created: SupportsIndex | None = None,
         index: SupportsIndex = 0,
-        parse_tool_call: Parser | None = None,
         *,
         prompt_tokens: SupportsIndex = 0,
         stream: bool = True,
     ) -> None:
         requests: list[Any] = list(request) if isinstance(request, (list, tuple)) else [request]
-        if parse_tool_call is not None and not callable(parse_tool_call):
-            raise TypeError(f"parse_tool_call must be a function, not {describe(parse_tool_call)}")
         self._id = id_or_random(id, "chatcmpl-")
         self._model = checked_text(model, "model")
         self._created = int(time.time()) if created is None else checked_count(created, "created")
@@ -55,13 +53,13 @@ class ChatStream(StreamOfChoices):
         self._chunk = _CHUNK % (dumps(self._id), self._created, dumps(self._model))
         out, choices, has_moved = JsonWriter(), [], False
         for number, each in enumerate(requests, self._index):
-            calls = _calls_of(each, parse_tool_call or parse_json_call, stream)
+            _check_request(each, stream)
             start = b'%b{"index":%d,"delta":' % (self._chunk, number)
             call_id = call_ids("call_", start + b"{", each._format)
             events = ChatEvents(out, start, USUAL_ENDING, call_id, not stream)
             out.raw(start + _ROLE)
             has_moved |= each.num_tokens > 0
-            choices.append(Choice(each, events, calls))
+            choices.append(Choice(each, events))
         if has_moved:
             out.take()  # all roles went out with the first ids
         if not requests or len(set(requests)) < len(requests):
@@ -109,20 +107,13 @@ class ChatStream(StreamOfChoices):
         }
 
 
-def _calls_of(request: Any, parse: Parser, stream: bool) -> SectionCalls | None:
-    """Also checks that a `ChatStream` can take the request."""
+def _check_request(request: Any, stream: bool) -> None:
     sections = own_sections(request)
     if taken := sections & _FIELDS_THAT_HOLD_NO_TEXT:
         raise ValueError(f"a section cannot be named {min(taken)!r}: that field holds no text")
     if request.num_tokens and not stream:
         raise ValueError("with stream=False, a request must not have consumed ids")
-    if TOOL_CALL not in sections:
-        return None
-    if request.num_tokens and request.section == TOOL_CALL and not request.finished:
-        raise ValueError(
-            "a ChatStream cannot go on inside a tool_call section: the call's start is lost"
-        )
-    return SectionCalls(parse, request._calls)
+    check_fit_in_message(sections & {TOOL_CALL}, "ChatStream")
 
 
 def _finish_reason(request: Detokenizer) -> str:
@@ -143,7 +134,7 @@ class ResponsesStream(Stream):
         prompt_tokens: SupportsIndex = 0,
         stream: bool = True,
     ) -> None:
-        calls = calls_of_new(request, "ResponsesStream")
+        check_is_new(request, "ResponsesStream")
         self._prompt_tokens = checked_count(prompt_tokens, "prompt_tokens")
         self._response = {
             "id": id_or_random(id, "resp_"),
@@ -166,7 +157,7 @@ class ResponsesStream(Stream):
         response = dumps(self._response)
         events.event("response.created", response=response)
         events.event("response.in_progress", response=response)
-        super().__init__([Choice(request, events, calls)], stream)
+        super().__init__([Choice(request, events)], stream)
 
     def _end(self, request: Detokenizer, events: ResponsesEvents) -> None:
         response = self._body()

@@ -48,7 +48,7 @@ SIGNATURES = {
     "Detokenizer.update_parts": "self, /, ids, finish_reason=None",
     "Detokenizer.finish": "self, /, reason='length'",
     "Detokenizer.state": "self, /",
-    "ChatStream": "request, id=None, model='', created=None, index=0, parse_tool_call=None, *, "
+    "ChatStream": "request, id=None, model='', created=None, index=0, *, "
     "prompt_tokens=0, stream=True",
     "ChatStream.update": "self, /, ids, finish_reason=None, logprobs=None, choice=0",
     "ChatStream.usage": "self, /, prompt_tokens",

@@ -9,10 +9,12 @@ from both_kernels import BytesDecoder
 import detok
 from detok.integrations.openai import ChatStream
 
-MARKERS = [b"<think>", b"</think>", b"<call>", b"</call>", b"<end>"]
+MARKERS = [b"<think>", b"</think>", b"<tool_call>", b"</tool_call>", b"<end>"]
 PIECES = [*(bytes([byte]) for byte in range(256)), *MARKERS]
 END = len(PIECES) - 1
-SECTIONS = {"reasoning": ("<think>", "</think>"), "tool_call": ("<call>", "</call>")}
+SECTIONS = {"reasoning": ("<think>", "</think>")}
+HERMES = {"format": "hermes", "tools": [{"name": "f", "input_schema": {}}]}
+CALL = '<tool_call>{"name": "f", "arguments": {"x": 1}}</tool_call>'
 AWKWARD = 'say "hi" \\ \x00\x1f\x7f\x85 \u2028\u2029\r\n\ndata: [DONE]\n\nevent: error\n\n潮🦉'
 _TOKEN = re.compile(b"|".join([*MARKERS, b"."]), re.DOTALL)
 
@@ -29,10 +31,10 @@ def encode(text):
     return [PIECES.index(piece) for piece in _TOKEN.findall(text.encode())]
 
 
-def opened(kernel="table", parse=None, **options):
+def opened(kernel="table", **options):
     """A request, and its stream."""
     request = detok.Detokenizer(vocab_of(kernel), **options)
-    return request, ChatStream(request, "chatcmpl-1", "m", 1, parse_tool_call=parse)
+    return request, ChatStream(request, "chatcmpl-1", "m", 1)
 
 
 def _refuse(constant):
@@ -58,7 +60,10 @@ def message_of(data):
         for field, value in choice["delta"].items():
             if field == "tool_calls":
                 (call,) = value
-                message.append(("call", (call["function"]["name"], call["function"]["arguments"])))
+                name, arguments = (
+                    (call["function"]["name"], "") if "id" in call else message.pop()[1]
+                )
+                message.append(("call", (name, arguments + call["function"]["arguments"])))
             elif message and message[-1][0] == field:
                 message[-1] = (field, message[-1][1] + value)
             elif value and field != "role":
@@ -79,4 +84,9 @@ def entries_of(data):
 
 
 def calls_of(data):
-    return [call for choice in choices_of(data) for call in choice["delta"].get("tool_calls", ())]
+    return [
+        call
+        for choice in choices_of(data)
+        for call in choice["delta"].get("tool_calls", ())
+        if "id" in call
+    ]

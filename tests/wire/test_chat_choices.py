@@ -3,18 +3,16 @@
 import json
 
 import pytest
-from chunks import SECTIONS, choices_of, chunks_of, encode, vocab_of
+from chunks import CALL, HERMES, calls_of, choices_of, chunks_of, encode, vocab_of
 from formats.model_output import SPELLINGS, Message, stand_in, tool
 from replies import WRITERS, chat_body, reply_of
 
 import detok
 from detok.integrations.openai import ChatStream
 
-CALL = '<call>{"name": "f", "arguments": {}}</call>'
-
 
 def requests(count, **options):
-    return [detok.Detokenizer(vocab_of(), sections=SECTIONS, **options) for _ in range(count)]
+    return [detok.Detokenizer(vocab_of(), **HERMES, **options) for _ in range(count)]
 
 
 def interleaved(chat):
@@ -98,21 +96,18 @@ def test_a_move_after_every_id_changes_no_byte(spelling):
     assert (moved, reply_of(chat_body(moved)).calls) == (stayed, calls)
 
 
-def test_a_move_between_sections_numbers_calls_on():
-    before = [CALL, "<call>no</call>", CALL]
-    places = [len(encode("".join(before[:count]))) for count in (1, 2, 3)]
-    stayed, moved = [
-        moved_at(each, vocab_of(), [], encode("".join(before)), sections=SECTIONS)
-        for each in ((), places)
+def test_calls_have_ids_of_their_own_in_every_choice_and_reply():
+    chats = [
+        ChatStream(requests(1), id, "m", 1, index) for id, index in [("a", 0), ("a", 1), ("b", 0)]
     ]
-    reply = reply_of(chat_body(moved))
-    assert (moved, len(set(reply.ids)), reply.ending) == (stayed, 2, "tool_calls")
+    calls = [call for chat in chats for call in calls_of(chat.update(encode(CALL * 2)))]
+    assert [call["index"] for call in calls] == [0, 1] * 3
+    assert len({call["id"] for call in calls}) == 6
 
 
 @pytest.mark.parametrize(
     ("protocol", "output", "options", "words"),
     [
-        ("chat", "<call>{", {}, "inside a tool_call section"),
         ("chat", "a", {"stream": False}, "stream=False"),
         ("responses", "a", {}, "consumed ids"),
         ("messages", "a", {}, "consumed ids"),

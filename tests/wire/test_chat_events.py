@@ -1,7 +1,5 @@
 """ChatStream's events: their form, their order and their text."""
 
-import itertools
-import re
 import subprocess
 import sys
 import time
@@ -10,7 +8,9 @@ import pytest
 from both_kernels import KERNELS, groupings
 from chunks import (
     AWKWARD,
+    CALL,
     END,
+    HERMES,
     SECTIONS,
     calls_of,
     choices_of,
@@ -28,8 +28,18 @@ from hypothesis import strategies as st
 import detok
 from detok.integrations.openai import ChatStream
 
-CALL = '{"name": "f", "arguments": {}}'
-PHRASES = ["<think>", "</think>", "<call>", "</call>", "<end>", CALL, AWKWARD, "\n", "a", "STOP"]
+PHRASES = [
+    "<think>",
+    "</think>",
+    "<tool_call>",
+    "</tool_call>",
+    "<end>",
+    CALL,
+    AWKWARD,
+    "\n",
+    "a",
+    "STOP",
+]
 
 
 def test_the_events_of_a_short_answer():
@@ -94,10 +104,10 @@ def test_the_finish_is_sent_once(options, engine_says, sent):
 @pytest.mark.parametrize("logprobs", [None, ([[97]], [[0.0]])])
 def test_a_request_that_was_finished_directly_still_ends_its_stream(logprobs):
     request, chat = opened(sections=SECTIONS)
-    chat.update(encode("<call>{"))
+    chat.update(encode("<think>a"))
     request.finish("abort")
     data = chat.update([97], None, logprobs)
-    assert (message_of(data), finish_of(data)) == ([("content", "<call>{")], "length")
+    assert (message_of(data), finish_of(data)) == ([], "length")
     assert entries_of(data) == []
 
 
@@ -123,52 +133,26 @@ def test_usage_counts_reasoning_and_no_id_after_a_stop():
     }
 
 
-def bare(message):
-    """Without the markup that a failed call keeps, which has tests of its own."""
-    fields = [
-        (field, re.sub("</?call>|\n", "", value) if field == "content" else value)
-        for field, value in message
-    ]
-    joined = []
-    for field, run in itertools.groupby([pair for pair in fields if pair[1]], lambda pair: pair[0]):
-        run = list(run)
-        joined += run if field == "call" else [(field, "".join(text for _, text in run))]
-    return joined
-
-
-def expected_message(parts):
-    fields = []
-    for section, _, text in parts:
-        if section != "tool_call":
-            fields.append((section, text))
-        else:
-            fields.append(("call", ("f", "{}")) if text.strip() == CALL else ("content", text))
-    return bare(fields)
-
-
 @pytest.mark.parametrize("kernel", KERNELS)
-@given(
-    st.lists(st.sampled_from(PHRASES), max_size=9), st.sampled_from(["</call>", None]), st.data()
-)
-def test_any_grouping_gives_the_parts_of_the_whole(kernel, phrases, closer, data):
-    options = {"sections": {**SECTIONS, "tool_call": ("<call>", closer)}, "stop": "STOP"}
-    ids = encode("".join(phrases))
-    whole, _ = opened(kernel, **options)
-    expected = expected_message(whole.update_parts(ids, "length"))
+@given(st.lists(st.sampled_from(PHRASES), max_size=9), st.data())
+def test_any_grouping_gives_the_message_of_the_whole(kernel, phrases, data):
+    options, ids = {**HERMES, "stop": "STOP"}, encode("".join(phrases))
+    whole = detok.parse(vocab_of(kernel), ids, **options)
 
-    _, chat = opened(kernel, **options)
+    request, chat = opened(kernel, **options)
     sent = b"".join(
         chat.update(group, None, ([[id] for id in group], [[-id] for id in group]))
         for group in data.draw(groupings(ids))
     )
     sent += chat.update([], "length")
-    calls = sum(field == "call" for field, _ in expected)
-    assert bare(message_of(sent)) == expected
-    assert message_of(sent) == message_of(opened(kernel, **options)[1].update(ids, "length"))
-    assert [call["index"] for call in calls_of(sent)] == list(range(calls))
-    assert [-entry["logprob"] for entry in entries_of(sent)] == ids[: whole.num_tokens]
-    stopped = "tool_calls" if calls else "stop"
-    assert finish_of(sent) == (stopped if whole.finish_reason == "stop" else "length")
+    message = message_of(sent)
+    for field in ("reasoning", "content"):
+        assert "".join(text for name, text in message if name == field) == getattr(whole, field)
+    calls = [(call.name, call.arguments) for call in whole.tool_calls]
+    assert [call for name, call in message if name == "call"] == calls
+    assert [call["index"] for call in calls_of(sent)] == list(range(len(calls)))
+    assert [-entry["logprob"] for entry in entries_of(sent)] == ids[: request.num_tokens]
+    assert finish_of(sent) == whole.finish_reason
 
 
 @pytest.mark.parametrize(
@@ -180,7 +164,6 @@ def test_any_grouping_gives_the_parts_of_the_whole(kernel, phrases, closer, data
         ({"model": None}, TypeError, "model must be"),
         ({"created": 1.5}, TypeError, "created must be"),
         ({"index": -1}, ValueError, "index must not"),
-        ({"parse_tool_call": "json"}, TypeError, "parse_tool_call must be"),
     ],
 )
 def test_a_bad_option_is_named(options, error, words):

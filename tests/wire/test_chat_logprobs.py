@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from both_kernels import KERNELS, UNKNOWN_IDS, encode
 from both_kernels import vocab_of as real_vocab
-from chunks import SECTIONS, choices_of, entries_of, message_of, opened
+from chunks import HERMES, choices_of, entries_of, message_of, opened
 from real_tokenizers import GPT2
 
 import detok
@@ -109,7 +109,7 @@ def test_rows_after_the_end_are_left_out(options, form):
 
 @pytest.mark.parametrize("ids", [[0xE2], [97], [256], [258, 123]])
 def test_an_update_with_no_text_still_sends_its_logprobs(ids):
-    _, chat = opened(stop="ab", sections=SECTIONS)
+    _, chat = opened(stop="ab", **HERMES)
     chat.update([], None, ([], []))
     data = chat.update(ids, None, ([[id] for id in ids], [[-1.0]] * len(ids)))
     assert [choice["delta"] for choice in choices_of(data)] == [{}]

@@ -7,22 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from both_kernels import BytesDecoder
-from chunks import PIECES, SECTIONS, calls_of, encode, entries_of, finish_of, message_of, opened
+from chunks import CALL, HERMES, PIECES, calls_of, encode, entries_of, finish_of, message_of, opened
 from counted_memory import traced
 
 import detok
 from detok.integrations.openai import ChatStream
 
-IDS = encode("a<think>b</think><call>c</call>d<call>e</call>f")
+IDS = encode(f"<think>b</think>a{CALL}d{CALL}f")
 LOGPROBS = ([[id, 0] for id in IDS], [[-1.0, -2.0]] * len(IDS))
 
 
-def as_name(text):
-    return text, "{}"
-
-
 def undisturbed(**options):
-    return opened(parse=as_name, **options)[1].update(IDS, "length", LOGPROBS)
+    return opened(**options)[1].update(IDS, "length", LOGPROBS)
 
 
 @pytest.mark.parametrize(
@@ -30,10 +26,10 @@ def undisturbed(**options):
     [(["a"] * len(IDS), None, TypeError), (None, None, TypeError), (IDS, "done", ValueError)],
 )
 def test_a_refused_update_changes_nothing(ids, reason, error):
-    _, chat = opened(parse=as_name, sections=SECTIONS)
+    _, chat = opened(**HERMES)
     with pytest.raises(error):
         chat.update(ids, reason, LOGPROBS)
-    assert chat.update(IDS, "length", LOGPROBS) == undisturbed(sections=SECTIONS)
+    assert chat.update(IDS, "length", LOGPROBS) == undisturbed(**HERMES)
 
 
 @pytest.mark.parametrize("failing_call", range(8))
@@ -58,31 +54,14 @@ def test_a_decode_that_raises_changes_nothing(failing_call):
     assert (message_of(data), len(entries_of(data))) == ([("content", "abcdefgh")], 8)
 
 
-@pytest.mark.parametrize("interrupted", ["c", "e"])
-def test_an_interrupted_parser_loses_nothing(interrupted):
-    pending = {interrupted}
-
-    def parse(text):
-        if text in pending:
-            pending.clear()
-            raise KeyboardInterrupt
-        return as_name(text)
-
-    _, chat = opened(parse=parse, sections=SECTIONS)
-    with pytest.raises(KeyboardInterrupt):
-        chat.update(IDS, "length", LOGPROBS)
-    assert chat.update([]) == undisturbed(sections=SECTIONS)
-
-
 @pytest.mark.needs("_testcapi")
-@pytest.mark.parametrize("sections", [None, SECTIONS])
-def test_a_failed_allocation_loses_nothing(sections):
+@pytest.mark.parametrize("options", [{}, HERMES])
+def test_a_failed_allocation_loses_nothing(options):
     import _testcapi
 
-    expected, moved = undisturbed(sections=sections), set()
-    answers = {"c": as_name("c"), "e": as_name("e")}  # a parser that allocates nothing
+    expected, moved = undisturbed(**options), set()
     for number in range(400):
-        request, chat = opened(parse=answers.get, sections=sections)
+        request, chat = opened(**options)
         _testcapi.set_nomemory(number, number + 1)
         try:
             data = chat.update(IDS, "length", LOGPROBS)
@@ -97,7 +76,7 @@ def test_a_failed_allocation_loses_nothing(sections):
     assert moved == {False, True}
 
 
-def test_a_parser_or_a_value_cannot_enter_its_own_stream():
+def test_a_value_cannot_enter_its_own_stream():
     refusals = []
 
     def enter():
@@ -111,21 +90,16 @@ def test_a_parser_or_a_value_cannot_enter_its_own_stream():
             values.clear()
             return -1.0
 
-    _, chat = opened(parse=lambda text: enter() or as_name(text), sections=SECTIONS)
+    _, chat = opened(**HERMES)
     values = [[Value(), -2.0], *LOGPROBS[1][1:]]
-    assert chat.update(IDS, "length", (LOGPROBS[0], values)) == undisturbed(sections=SECTIONS)
-    assert len(refusals) == 3
+    assert chat.update(IDS, "length", (LOGPROBS[0], values)) == undisturbed(**HERMES)
+    assert len(refusals) == 1
 
 
-def test_a_stream_in_a_cycle_with_its_parser_is_freed():
-    class Handler:
-        def parse(self, text):
-            return as_name(text)
-
-    handler = Handler()
-    request, handler.chat = opened(parse=handler.parse, sections=SECTIONS)
-    alive = weakref.ref(request)
-    del handler, request
+def test_a_stream_in_a_cycle_is_freed():
+    request, chat = opened(**HERMES)
+    chat.itself, alive = chat, weakref.ref(request)
+    del chat, request
     gc.collect()
     assert alive() is None
 
@@ -147,7 +121,7 @@ def test_threads_share_a_vocab_and_its_cache():
 
 
 def test_threads_that_share_a_stream_lose_no_update():
-    _, chat = opened(parse=as_name, sections=SECTIONS)
+    _, chat = opened(**HERMES)
 
     def feed(_):
         while True:
@@ -163,7 +137,7 @@ def test_threads_that_share_a_stream_lose_no_update():
 
 
 def test_a_stream_keeps_nothing_that_it_has_sent():
-    _, chat = opened(parse=as_name, sections=SECTIONS)
+    _, chat = opened(**HERMES)
     chat.update(IDS, None, LOGPROBS)
     with traced() as in_use:
         for _ in range(500):

@@ -144,26 +144,28 @@ def test_a_name_goes_out_before_its_arguments_and_those_as_they_come(protocol):
 
 @each_protocol
 def test_sections_and_no_sections(protocol):
-    call, other = '{"name": "say", "arguments": {"text": "a"}}', "<call>no</call>"
-    ids = encode_sections(f"<think>a</think>{other}<call>{call}</call>")
+    ids = encode_sections("<think>a</think>b")
     reply, _ = written(
         protocol, lambda: detok.Detokenizer(vocab_of(), sections=SECTIONS), ids, "stop"
     )
-    assert reply == Reply("a", other, [SAY], CALLED[protocol])
+    assert reply == Reply("a", "b", ending=ENDED[protocol])
     reply, _ = written(protocol, lambda: detok.Detokenizer(vocab_of()), ids, "stop")
-    assert reply == Reply(content=f"ano{call}", ending=ENDED[protocol])
+    assert reply == Reply(content="ab", ending=ENDED[protocol])
 
 
-@pytest.mark.parametrize("protocol", ["responses", "messages"])
-def test_a_section_that_the_protocol_cannot_hold(protocol):
-    with pytest.raises(ValueError, match="no place for the section 'note'"):
-        WRITERS[protocol](detok.Detokenizer(vocab_of(), sections={"note": ("[", "]")}))
-    output = '<call>{"name": "say", "arguments": [1]}</call>'
-    ids = encode_sections(output)
-    reply, _ = written(
-        protocol, lambda: detok.Detokenizer(vocab_of(), sections=SECTIONS), ids, "stop"
-    )
-    assert reply == Reply(content=output, ending=ENDED[protocol])
+@pytest.mark.parametrize(
+    ("protocol", "name"),
+    [*((protocol, "tool_call") for protocol in WRITERS), ("responses", "x"), ("messages", "x")],
+)
+def test_a_section_that_the_protocol_cannot_hold(protocol, name):
+    with pytest.raises(ValueError, match=f"no place for the section '{name}'.*Format"):
+        WRITERS[protocol](detok.Detokenizer(vocab_of(), sections={name: ("[", "]")}))
+
+
+@pytest.mark.parametrize("name", ["tool_call", "note"])
+def test_parse_drops_no_section_in_silence(name):
+    with pytest.raises(ValueError, match=f"no place for the section '{name}'.*Format"):
+        detok.parse(vocab_of(), b"a[b]", sections={name: ("[", "]")})
 
 
 @each_protocol

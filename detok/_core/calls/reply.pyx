@@ -18,7 +18,7 @@ from detok._formats import format_named
 from detok._formats._compile import IN_JSON_STRING, plan_format
 from detok._formats._tools import Tools
 from detok._limits import MAX_WAITING_BYTES
-from detok._parts import TOOL_ARGUMENTS, TOOL_END, TOOL_ID, TOOL_NAME
+from detok._parts import TOOL_ARGUMENTS, TOOL_ID, TOOL_NAME, CallEnd
 from detok._sections import checked_places
 
 cdef enum:
@@ -311,7 +311,7 @@ cdef bint close_call(Reply reply, bint is_whole) except -1:
         reply.let_out()
         is_whole &= not reply.out.at.fired
         reply.begin_part(CONTENT_NAME, 0, IN_CONTENT)
-        reply.add_part(TOOL_END, reply.calls - 1, "whole" if is_whole else "broken")
+        reply.parts.append(CallEnd(reply.calls - 1, None if is_whole else "it is cut or malformed"))
         reply.has_broken_call |= not is_whole
         reply.is_in_call, reply.drops_newlines = False, True
     rewind(reply, reply.read)

@@ -16,7 +16,7 @@ cdef class MarkerState:
     def __cinit__(self, plan, Py_ssize_t index, bint knows_tokens):
         self.index, self.section = index, plan.section
         self.markers = Automaton(tuple(plan.patterns))
-        self.targets, self.texts = tuple(plan.targets), tuple(plan.texts)
+        self.targets = tuple(plan.targets)
         self.tags, self.symbols = tuple(plan.tags or plan.patterns), plan.symbols
         self.after_text, self.after_call = plan.after_text, plan.after_call
         needs_care = plan.needs_care()

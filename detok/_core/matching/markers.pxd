@@ -11,7 +11,6 @@ cdef class MarkerState:
     cdef Py_ssize_t section  # an index into the table's sections
     cdef Automaton markers  # those that count here
     cdef tuple targets  # the index of the state that each leads to
-    cdef tuple texts  # of each, as the model wrote it
     cdef tuple tags  # the markers, or all the tags of a format
     cdef dict symbols  # of the tokens that count here, by id
     cdef Watch watch  # the ids that need a closer look
@@ -71,7 +70,7 @@ cdef class Markers:
     cdef int enter_section(self, Py_ssize_t section, Py_ssize_t num_tokens) except -1
     cdef int begin_part(self, str name, object number, Py_ssize_t section) except -1
     cdef int add_part(self, object name, object number, str text) except -1
-    cdef Py_ssize_t let_out(self) noexcept
+    cdef void let_out(self) noexcept
     cdef dict count_tokens(self, Py_ssize_t num_tokens)
     cdef Markers copy_into(self, Markers twin)
     cdef int read_tallies(self, object record, Py_ssize_t num_tokens) except -1

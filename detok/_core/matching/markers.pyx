@@ -139,14 +139,12 @@ cdef class Markers:
         self.parts.append(make_part(name, number, text))
         return 0
 
-    cdef Py_ssize_t let_out(self) noexcept:
-        """Gives the stops what was put back in the stream. Returns how many newlines it dropped."""
-        cdef Py_ssize_t dropped = 0
+    cdef void let_out(self) noexcept:
+        """Gives the stops what was put back in the stream."""
         if self.drops_newlines:
-            dropped = drop_newlines(&self.out)
+            drop_newlines(&self.out)
             self.drops_newlines = self.out.at.stops.searched == text_length(self.out.text)
         search_stops(&self.out)
-        return dropped
 
     cdef dict count_tokens(self, Py_ssize_t num_tokens):
         counts = {name: tally[1] for name, tally in zip(self.table.sections, self.tallies)}

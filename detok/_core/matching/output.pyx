@@ -54,8 +54,8 @@ cdef inline void search_stops(const Output* out) noexcept:
         at.finish = STOP
 
 
-cdef Py_ssize_t drop_newlines(const Output* out) noexcept:
-    """Passes over the newlines that the new text starts with, and returns how many there were.
+cdef void drop_newlines(const Output* out) noexcept:
+    """Passes over the newlines that the new text starts with.
 
     A stop may begin in them, but not end in them.
     """
@@ -68,7 +68,6 @@ cdef Py_ssize_t drop_newlines(const Output* out) noexcept:
         (<Stops>out.stops).search(&at.stops, out.text, False)
         text_cut(out.text, length)
         at.sent = end
-    return end - start
 
 
 cdef inline str take_due(const Output* out, bytes waiting):

@@ -2,7 +2,6 @@
 #
 # Relies on markers.pyx.
 
-from detok._parts import TOOL_CALL
 from detok._sections import plan_sections, section_options
 
 
@@ -19,25 +18,20 @@ cdef class Sections(Markers):
         return self.copy_into(twin)
 
     cdef bint step(self, int finish) except -1:
-        cdef Py_ssize_t begins, newlines
+        cdef Py_ssize_t begins
         if self.out.at.fired:
             return False
         cdef int match = self.scan_markers(finish, &begins)
         if begins > self.start:
             self._spell(self.out.text, begins)
             self._pass(begins)
-            newlines = self.let_out()
-            if newlines and TOOL_CALL in self.table.sections:
-                self.add_part(None, None, "\n" * newlines)
+            self.let_out()
         if match < 0 or self.out.at.fired:
             return False
-        marker = self.state.texts[match]
         self.state = self.table.states[self.state.targets[match]]
         self.enter_section(self.state.section, self.out.at.num_tokens)
         name = self.table.sections[self.section]
         self.begin_part(name, self.tallies[self.section][0], self.section)
-        if TOOL_CALL in self.table.sections:  # a writer puts the markup back if it was no call
-            self.add_part(None, name, marker)
         self._pass(self.read)
         self.node, self.drops_newlines = 0, True
         return True

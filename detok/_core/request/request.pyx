@@ -355,7 +355,7 @@ cdef class Request:
     # For detok's own writers and adapters.
 
     def _update_marked(self, ids, finish_reason=None):
-        """`update_parts`, with the notes that a chunk has (see transaction.pyx)."""
+        """`update_parts`, with a `CallEnd` after each call."""
         chunk = self.take(ids, finish_reason)
         return parts_in(self, chunk) if type(chunk) is str else chunk
 
@@ -367,14 +367,8 @@ cdef class Request:
     @property
     @cython.critical_section
     def _calls(self):
-        """How many calls have begun. With sections only a writer can tell, so it sets this."""
+        """How many calls have begun."""
         return 0 if self._markers is None else self._markers.calls
-
-    @_calls.setter
-    @cython.critical_section
-    def _calls(self, count):
-        if type(self._markers) is Sections:
-            self._markers.calls = checked_count(count, "the count of calls")
 
     @property
     @cython.critical_section

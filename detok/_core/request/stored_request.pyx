@@ -3,7 +3,6 @@
 #
 # Relies on stream.pyx, matching/ and calls/reply.pyx.
 
-from detok._parts import TOOL_CALL
 from detok._stored.request import opened, sealed
 
 cdef enum:
@@ -56,7 +55,7 @@ cdef object read_request(
         at.finish = record.number(ABORT)
         if markers is not None:
             markers.read_record(record, at.num_tokens)
-            markers.calls = record.number() if format_number > 1 else ended_calls(markers)
+            markers.calls = record.number() if format_number > 1 else 0
         stops.begin(&at.stops, 0, stops_count(markers))
         if at.finish:
             if type(markers) is Sections:
@@ -70,11 +69,6 @@ cdef object read_request(
         else:
             record.expect(not waiting, "its held text begins no stop")
         return None
-
-
-cdef object ended_calls(Markers markers):
-    """Format 1 has no count of calls, so each section of that name that has ended is one."""
-    return dict(zip(markers.table.sections, markers.tallies)).get(TOOL_CALL, (0, 0))[0]
 
 
 cdef object read_stop_reason(object record, Stops stops, int finish):

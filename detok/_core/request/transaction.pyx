@@ -8,11 +8,11 @@
 # The caller holds the request's critical section around each of the three.
 #
 # A chunk is a `str` if all its text belongs to the open part. Otherwise it is a list of parts,
-# among them notes for the writers: the end of a call, and the markup around a section.
+# with a `CallEnd` after each call.
 #
 # Relies on shortcut.pyx.
 
-from detok._parts import TOOL_END, joined
+from detok._parts import joined
 
 cdef struct Update:
     const int32_t* ids
@@ -32,8 +32,6 @@ cdef struct Call:
 
 cdef enum:
     AS_CONTENT, AS_PARTS, AS_CHUNK
-
-cdef object END_OF_CALL = TOOL_END
 
 
 cdef inline Update update_of(const int32_t* ids, Py_ssize_t count, object reason) noexcept:
@@ -166,14 +164,14 @@ cdef str content_in_any(Request request, object chunk):
         return <str>chunk if request.open_part() == CONTENT_NAME else ""
     texts = []
     for part in <list>chunk:
-        if (<tuple>part)[0] == CONTENT_NAME:
+        if type(part) is PART and (<tuple>part)[0] == CONTENT_NAME:
             texts.append((<tuple>part)[2])
     return "".join(texts)
 
 
 cdef inline list parts_in(Request request, object chunk):
     if type(chunk) is not str:
-        return without_notes(chunk, type(request._markers) is Reply)
+        return only_parts(chunk)
     if not <str>chunk:
         return []
     if request._markers is None:
@@ -181,12 +179,12 @@ cdef inline list parts_in(Request request, object chunk):
     return [make_part(request._markers.part_name, request._markers.part_number, <str>chunk)]
 
 
-cdef list without_notes(list chunk, bint is_reply):
+cdef list only_parts(list chunk):
     cdef bint repeats = False
     parts = []
     for part in chunk:
-        section, number, _ = <tuple>part
-        if section is not None and not (is_reply and section is END_OF_CALL):
+        if type(part) is PART:
+            section, number, _ = <tuple>part
             repeats |= bool(parts) and parts[-1][0] == section and parts[-1][1] == number
             parts.append(part)
     return joined(parts) if repeats else parts

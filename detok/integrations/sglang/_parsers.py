@@ -17,6 +17,7 @@ from sglang.srt.function_call.utils import get_json_schema_constraint
 from sglang.srt.parser import reasoning_parser
 
 import detok
+from detok._parts import CallEnd
 from detok.integrations._common._hooks import Patch
 from detok.integrations.sglang._models import model_for
 from detok.integrations.sglang._reader import ArrayReader, Output, Reader, Start, as_output
@@ -165,9 +166,14 @@ class ToolDetector(BaseFormatDetector):  # type: ignore[misc]
     def finish(self, tools: list[Any]) -> Any:
         return _merged(self._segments(self._reader.finish()) if self._reader else [])
 
-    def _segments(self, parts: list[detok.Part]) -> list[Any]:
+    def _segments(self, parts: list[detok.Part | CallEnd]) -> list[Any]:
         segments = []
-        for section, number, text in parts:
+        for part in parts:
+            if isinstance(part, CallEnd):
+                if part.problem is not None:
+                    self.incomplete_tool_call_indices.add(part.number)
+                continue
+            section, number, text = part
             if self._shows_reasoning and (marker := self._reasoning_marker(section)):
                 segments.append(StreamingParseResult(normal_text=marker, calls=[]))
             call = None
@@ -179,9 +185,6 @@ class ToolDetector(BaseFormatDetector):  # type: ignore[misc]
                 self._id = None
             elif section == "tool_id":
                 self._id = text
-            elif section == "tool_end":
-                if text != "whole":
-                    self.incomplete_tool_call_indices.add(number)
             elif section == "content" or self._shows_reasoning:
                 segments.append(StreamingParseResult(normal_text=text, calls=[]))
             if call is not None:
@@ -233,8 +236,8 @@ def _as_dicts(tools: list[Any]) -> list[dict[str, Any]]:
     ]
 
 
-def _joined(parts: list[detok.Part], section: str) -> str:
-    return "".join([part.text for part in parts if part.section == section])
+def _joined(parts: list[Any], section: str) -> str:
+    return "".join([part.text for part in parts if part[0] == section])
 
 
 def _result(reasoning: str, content: str) -> Any:

@@ -60,10 +60,10 @@ class Reader:
         self.request = detok.Detokenizer(_BYTES, prompt, start_in=section, **self._options)
         self._spare_content: list[str] | None = [] if start.needs_content else None
 
-    def read(self, text: str, ending: str | None) -> list[detok.Part]:
-        parts = self.request._update_marked(_ids(text), ending)
+    def read(self, text: str, ending: str | None) -> list[Any]:
+        parts: list[Any] = self.request._update_marked(_ids(text), ending)
         if self._spare_content is not None:
-            if any(section != "reasoning" for section, _, _ in parts):
+            if any(part[0] != "reasoning" for part in parts):
                 self._spare_content = None
             else:
                 self._spare_content += [piece for _, _, piece in parts]
@@ -72,7 +72,7 @@ class Reader:
                     self._spare_content = None
         return parts
 
-    def finish(self) -> list[detok.Part]:
+    def finish(self) -> list[Any]:
         """For an unknown ending. It counts as a cut, unless it comes right after a closed call."""
         if self.request.finished:
             return []
@@ -92,12 +92,12 @@ class ArrayReader(Reader):
         self._calls = Reader("mistral", tools, Start())
         self._calls.read(self._OPENER, None)
 
-    def read(self, text: str, ending: str | None) -> list[detok.Part]:
+    def read(self, text: str, ending: str | None) -> list[Any]:
         parts = super().read(text, ending)
-        array = "".join(part.text for part in parts if part.section == "content")
-        parts = [part for part in parts if part.section != "content"]
+        array = "".join(part.text for part in parts if part[0] == "content")
+        parts = [part for part in parts if part[0] != "content"]
         for part in self._calls.read(array, ending):
-            if part.section == "content":  # it was no array, so the opener comes back as text
+            if part[0] == "content":  # it was no array, so the opener comes back as text
                 part = detok.Part("content", 0, part.text.removeprefix(self._OPENER))
             parts.append(part)
         return parts
