@@ -6,16 +6,18 @@ are those of whichever release is installed, and detok fills in the text and the
 """
 
 import collections
+import contextvars
 import copy
 import functools
 import inspect
 import secrets
-import weakref
 from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
 from detok._wire.writers import JsonWriter
 from detok.integrations._common._hooks import Patch
+from detok.integrations._common._lane import Lane
+from detok.integrations._common._socket import lanes
 from detok.integrations.vllm._choices import ChatChoice, Choice, CompletionChoice, MessagesChoice
 from detok.integrations.vllm._options import chat_is_known, completion_is_known
 
@@ -24,8 +26,8 @@ _MARK = secrets.token_hex(16)  # a client must not be able to forge it
 Arguments = dict[str, Any]
 """Those of stock's generator by name, with the serving object as "self"."""
 
-streams: weakref.WeakKeyDictionary[Any, "Stream"] = weakref.WeakKeyDictionary()
-"""The stream behind each generator that was handed to vLLM."""
+starting: contextvars.ContextVar[list["Stream"]] = contextvars.ContextVar("starting")
+"""Carries a response to where vLLM makes the states of its choices, until its first output."""
 
 
 def chat_patches() -> list[Patch]:
@@ -66,7 +68,7 @@ def _patch(
             return stock(*args, **kwargs)
         stream = Stream(stock, given, kind)
         events = stream.events(outputs)
-        streams[events] = stream
+        lanes[events] = stream
         return events
 
     return owner, stock.__name__, stream_generator
@@ -82,15 +84,14 @@ def _overrides(subclass: type, owner: type) -> bool:
     )
 
 
-class Stream:
+class Stream(Lane):
     """One response. It does not hold the engine's generator, so dropping ours aborts at once."""
 
     def __init__(self, stock: Any, given: Arguments, kind: type[Choice]) -> None:
         self.out = JsonWriter()
         self.tokenizer = given["tokenizer"]
         self.choices: list[Choice] = []
-        self.is_waiting = False
-        """It has sent every event so far, and waits for an output."""
+        self.queue: Any = None
         self.error: Exception | None = None
         """The fast lane met it, and the next output reports it."""
         self._given, self._kind, self._inbox = given, kind, _Inbox()
@@ -99,12 +100,14 @@ class Stream:
         self._stock = stock(**{**given, "self": serving, "result_generator": self._inbox})
 
     async def events(self, outputs: AsyncGenerator[Any, None]) -> AsyncGenerator[str, None]:
+        starting.set(carried := [self])
         try:
             count = self._given["request"].n or 1
             self.choices = [self._kind(self.out, self._given) for _ in range(count)]
             self.is_waiting = True
             async for item in outputs:
                 self.is_waiting = False
+                carried.clear()
                 goes_on = await self._write(item)
                 for event in self._take_events():
                     yield event
@@ -118,10 +121,25 @@ class Stream:
                 yield event
         finally:
             self.is_waiting = False
+            carried.clear()  # the connection's later requests inherit this context
         await outputs.aclose()  # aborts the request, if it has not ended
         await self._write_ending()
         for event in self._take_events():
             yield event
+
+    def due_events(self) -> bytes:
+        if self.queue.output:
+            return b""  # the response's task is about to run, and sends what the lane took
+        try:
+            for choice in self.choices:
+                choice.write()
+        except Exception as error:
+            self.fail(error)
+            return b""
+        return self.out.take()
+
+    def fail(self, error: Exception) -> None:
+        self.error, self.is_waiting = error, False
 
     async def _write(self, item: Any) -> bool:
         """Returns False if stock has ended the response."""

@@ -3,12 +3,8 @@
 Everything is called by the names of its arguments, so that a release may add or drop one.
 """
 
-import asyncio
-import contextlib
-import http.client
 import inspect
-import socket
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import Any
 
 
@@ -145,49 +141,3 @@ def parsers(tokenizer: Any, reasoning: str | None, tools: str | None) -> dict[st
         "enable_auto_tools": True,
         "_include_reasoning_tokens_details": reasoning is not None,
     }
-
-
-@contextlib.asynccontextmanager
-async def served(
-    events: AsyncGenerator[str, None], middleware: Sequence[Any] = ()
-) -> AsyncIterator[tuple[Any, socket.socket]]:
-    """Sends events through FastAPI and uvicorn. Yields uvicorn's protocol and the client's end."""
-    from fastapi import FastAPI
-    from starlette.responses import StreamingResponse
-    from uvicorn import Config
-    from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-    from uvicorn.server import ServerState
-
-    unsent = [events]
-    del events  # a response that is dropped must be the last to hold them
-
-    async def respond(request: Any) -> Any:
-        return StreamingResponse(unsent.pop(), media_type="text/event-stream")
-
-    app = FastAPI(middleware=middleware, openapi_url=None)
-    app.add_route("/", respond)
-    protocol = HttpToolsProtocol(Config(app, log_config=None, ws="none"), ServerState(), {})
-    protocol.access_log = False
-    ours, theirs = socket.socketpair()
-    with theirs:
-        transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
-            lambda: protocol, ours
-        )
-        try:
-            theirs.sendall(b"GET / HTTP/1.1\r\nHost: trial\r\n\r\n")
-            yield protocol, theirs
-        finally:
-            transport.abort()
-
-
-def read_events(connection: socket.socket) -> list[str]:
-    """It blocks until the response ends."""
-    with contextlib.closing(http.client.HTTPResponse(connection)) as response:
-        response.begin()
-        return response.read().decode().split("\n\n")[:-1]
-
-
-async def settle() -> None:
-    """Lets the other tasks do what they can."""
-    for _ in range(8):
-        await asyncio.sleep(0)

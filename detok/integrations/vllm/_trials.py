@@ -8,14 +8,14 @@ import asyncio
 import functools
 import json
 import tempfile
-from collections.abc import AsyncGenerator, Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncGenerator, Iterator
 from typing import Any
 
 from detok.integrations._common._hooks import Unfit
+from detok.integrations._common._socket import lanes
+from detok.integrations._common._trial_http import in_own_loop, read_events, served, settle
 from detok.integrations.vllm import _trial_server as server
 from detok.integrations.vllm._decoders import LogprobDecoder, RequestDetokenizer
-from detok.integrations.vllm._streams import streams
 
 _OUTPUT = '<think>Hm, é.</think>A "b"\n<|end|>龘 c! d'
 _CALL = '<tool_call>\n{"name": "f", "arguments": {"a": "é b"}}\n</tool_call>'
@@ -24,7 +24,6 @@ _TOOLS = [{"type": "function", "function": {"name": "f"}}]
 _GROUP_SIZES = (1, 1, 1, 3, 1, 2)
 _USAGE = {"include_usage": True, "continuous_usage_stats": True}
 _VARY_BY_CHANCE = ("id", "created", "signature")
-_MOST_SECONDS = 60
 _BYPASSED = "vLLM does not call it"
 
 
@@ -86,11 +85,11 @@ def messages(patched: bool) -> object:
 
 
 def lane(patched: bool) -> object:
-    return _in_own_loop(_two_requests(patched, {"stop": ["!"]}))
+    return in_own_loop(_two_requests(patched, {"stop": ["!"]}))
 
 
 def lane_logprobs(patched: bool) -> object:
-    return _in_own_loop(_two_requests(patched, {"logprobs": True, "top_logprobs": 2}))
+    return in_own_loop(_two_requests(patched, {"logprobs": True, "top_logprobs": 2}))
 
 
 @functools.cache
@@ -172,11 +171,11 @@ def _events(patched: bool, route: str, output: str = _OUTPUT, **options: Any) ->
             server.parsers(_tokenizer(), "deepseek_r1", "hermes") if "tools" in options else {}
         )
         events = server.stream_of(route, _tokenizer(), outputs, parsers, **options)
-        if patched and events not in streams:
+        if patched and events not in lanes:
             raise Unfit(_BYPASSED)
         return _parsed([event async for event in events])
 
-    return _in_own_loop(read())
+    return in_own_loop(read())
 
 
 async def _two_requests(patched: bool, options: dict[str, Any]) -> object:
@@ -204,13 +203,13 @@ async def _two_requests(patched: bool, options: dict[str, Any]) -> object:
 
     unknown = {"return_tokens_as_token_ids": True, "routed_experts_prompt_start": 1}
     async with (
-        server.served(stream("lane")) as (_, first),
-        server.served(stream("stock", **unknown)) as (_, second),
+        served(stream("lane")) as first,
+        served(stream("stock", **unknown)) as second,
     ):
-        readers = [asyncio.to_thread(server.read_events, each) for each in (first, second)]
+        readers = [asyncio.to_thread(read_events, each) for each in (first, second)]
         reading = asyncio.gather(*readers)
         while len(processor.request_states) < 2 and not reading.done():
-            await server.settle()
+            await settle()
         replies = {"lane": _OUTPUT, "stock": _OUTPUT.replace(" ", "_")}
         scripts = [_engine_steps(*reply, "logprobs" in options) for reply in replies.items()]
         counted = []
@@ -219,7 +218,7 @@ async def _two_requests(patched: bool, options: dict[str, Any]) -> object:
             done = server.process(processor, step, time, stats)
             counted += [stats.num_generation_tokens, stats.inter_token_latencies_iter]
             counted += done.reqs_to_abort
-            await server.settle()
+            await settle()
         events = [*map(_parsed, await reading)]
     if patched and queued.count("lane") > 2:
         raise Unfit(_BYPASSED)
@@ -236,9 +235,3 @@ def _parsed(events: list[str]) -> list[object]:
     return [
         (kind, data == "[DONE]" or json.loads(data, object_hook=steady)) for kind, data in pairs
     ]
-
-
-def _in_own_loop(work: Coroutine[Any, Any, object]) -> object:
-    """The caller's event loop may be running, so this one gets a thread."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, asyncio.wait_for(work, _MOST_SECONDS)).result()

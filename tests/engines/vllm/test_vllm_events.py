@@ -23,7 +23,7 @@ from vllm_streams import (
     stock_events,
 )
 
-from detok.integrations.vllm._streams import streams
+from detok.integrations._common._socket import lanes
 
 ENDPOINTS = ["chat", "parsed chat", "completions", "messages", "parsed messages"]
 WORDS = [
@@ -115,7 +115,7 @@ def run(endpoint, options, scripts, over_http, pauses=frozenset(), new_weights=9
     async def main():
         frontend = Frontend(PARSERS if "parsed" in endpoint else None, **SERVER)
         events = frontend.stream(endpoint.removeprefix("parsed "), **options)
-        is_ours = events in streams
+        is_ours = events in lanes
         reader = asyncio.create_task(Connection(events).events() if over_http else read(events))
         await settle()
         counted = []
@@ -266,9 +266,9 @@ def test_a_subclass_that_replaces_a_method_is_left_to_stock(monkeypatch):
         def _create_chat_logprobs(self, *args, **kwargs):
             raise NotImplementedError
 
-    assert Frontend().stream("chat") in streams
+    assert Frontend().stream("chat") in lanes
     monkeypatch.setattr(serving, "OpenAIServingChat", Shouting)
-    assert Frontend().stream("chat") not in streams
+    assert Frontend().stream("chat") not in lanes
 
 
 def joined(chunks, field):

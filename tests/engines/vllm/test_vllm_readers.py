@@ -3,14 +3,12 @@
 import asyncio
 import gc
 import itertools
-import logging
 import tracemalloc
 import weakref
 
 import numpy as np
 import pytest
-from starlette.middleware import Middleware
-from starlette.middleware.cors import CORSMiddleware
+from stream_clients import ClientTests
 from vllm.entrypoints.openai.chat_completion.stream_processor import ChatStreamProcessor
 from vllm.v1.engine import EngineCoreOutput, FinishReason
 from vllm.v1.engine.exceptions import EngineDeadError
@@ -18,21 +16,23 @@ from vllm.v1.outputs import LogprobsLists
 from vllm_driver import encode, stock_vllm
 from vllm_streams import PARSERS, ROUTES, Connection, Frontend, marked_tokenizer, parsed, settle
 
+from detok.integrations._common._socket import lanes
 from detok.integrations.vllm._log import log
-from detok.integrations.vllm._streams import streams
 
 TEXT = "One two three four five six seven eight nine ten."
 
 
 async def send(frontend, steps, name="r", top=None, finish=None):
     await settle()
-    for id in itertools.islice(itertools.cycle(encode(marked_tokenizer(), TEXT)), steps):
+    ids = [*itertools.islice(itertools.cycle(encode(marked_tokenizer(), TEXT)), steps)]
+    for id in ids:
         output, lists = EngineCoreOutput(name, [id], finish_reason=finish), None
         if top is not None:
             rows = id + np.arange(top + 1)[None]
             lists = LogprobsLists(rows, rows / -7, np.ones(1, int))
         frontend.step([(output, lists)])
         await settle()
+    return marked_tokenizer().decode(ids)
 
 
 def stock_and_ours(scenario):
@@ -43,28 +43,41 @@ def stock_and_ours(scenario):
 
 def text_of(chunks):
     choices = [choice for chunk in chunks for choice in chunk.get("choices", ())]
+    deltas = [each.get("delta", each) for each in choices or chunks]
     return "".join(
-        each["delta"]["content"] if "delta" in each else each["text"] for each in choices
+        each if isinstance(each, str) else each.get("content") or each.get("text", "")
+        for each in deltas
     )
 
 
-@pytest.mark.parametrize("stalls_first", [False, True])
-@pytest.mark.parametrize("route", ROUTES)
-def test_a_client_that_leaves_aborts_its_request(route, stalls_first, caplog):
-    async def scenario():
-        frontend = Frontend()
-        connection = Connection(frontend.stream(route))
-        await send(frontend, 5)
-        if stalls_first:
-            connection.protocol.pause_writing()
-            await send(frontend, 3)
-        connection.protocol.connection_lost(None)
-        await settle()
-        await settle()
-        return frontend.aborted, frontend.lane_steps
+class Reply:
+    def __init__(self, route):
+        self._frontend, self._route, self.sent = Frontend(), route, ""
 
-    assert asyncio.run(scenario()) == (["r"], 4)
-    assert not [each for each in caplog.records if each.levelname == "ERROR"]
+    def events(self):
+        return self._frontend.stream(self._route)
+
+    async def send(self, count, finish=None):
+        self.sent += await send(self._frontend, count, finish=finish)
+
+    async def finish(self):
+        await self.send(1, FinishReason.LENGTH)
+
+    def is_aborted(self):
+        return self._frontend.aborted == ["r"]
+
+    def text_of(self, events):
+        return text_of(parsed(events))
+
+
+class TestClients(ClientTests):
+    @pytest.fixture(params=ROUTES)
+    def start(self, request):
+        return lambda: Reply(request.param)
+
+    @pytest.fixture
+    def log(self):
+        return log
 
 
 @pytest.fixture
@@ -75,35 +88,13 @@ def no_garbage_collector():
 
 
 @pytest.mark.usefixtures("no_garbage_collector")
-@pytest.mark.parametrize("route", ROUTES)
-def test_a_client_that_pipelines_and_vanishes_is_aborted_at_the_next_step(route, caplog):
-    """uvicorn tells only the last request that the client has gone. The first sees by writing."""
-
-    async def scenario():
-        frontend = Frontend()
-        connection = Connection(frontend.stream(route))
-        await send(frontend, 5)
-        connection.protocol.data_received(b"GET /next HTTP/1.1\r\nHost: test\r\n\r\n")
-        connection.protocol.connection_lost(None)
-        await send(frontend, 1)
-        await settle()
-        aborted = [*frontend.aborted]
-        gc.collect(0)
-        await settle()
-        return aborted
-
-    assert asyncio.run(scenario()) == ["r"]
-    assert "already running" not in caplog.text
-
-
-@pytest.mark.usefixtures("no_garbage_collector")
 @pytest.mark.parametrize("ending", ["finished", "left", "closed", "dropped"])
 @pytest.mark.parametrize("route", ROUTES)
 def test_an_ended_response_is_freed_without_the_garbage_collector(route, ending):
     async def scenario():
         frontend = Frontend()
         events = frontend.stream(route)
-        stream = weakref.ref(streams[events])
+        stream = weakref.ref(lanes[events])
         if ending in ("finished", "left"):
             connection = Connection(events)
         else:
@@ -197,37 +188,6 @@ def test_a_parser_that_raises_ends_its_own_request_only(monkeypatch):
     assert [unlucky, lucky] == stock
     assert "no fives" in unlucky[-1]["error"]["message"]
     assert aborted == ["unlucky"]
-
-
-def test_unknown_middleware_sees_every_event_and_is_named_once(caplog, monkeypatch):
-    monkeypatch.setattr(log, "_said", set())
-    monkeypatch.setattr(logging.getLogger("vllm.detok"), "handlers", [caplog.handler])
-    monkeypatch.setattr(logging.getLogger("vllm.detok"), "propagate", False)
-    seen = []
-
-    def watching(app):
-        async def watch(scope, receive, send):
-            async def send_and_keep(message):
-                seen.append(message.get("body", b""))
-                await send(message)
-
-            await app(scope, receive, send_and_keep)
-
-        return watch
-
-    async def scenario(*middleware):
-        frontend = Frontend()
-        connection = Connection(frontend.stream("chat", "r"), [*map(Middleware, middleware)])
-        await send(frontend, 11)
-        await send(frontend, 1, finish=FinishReason.LENGTH)
-        return await connection.events(), connection.direct_writes
-
-    events, direct_writes = asyncio.run(scenario(CORSMiddleware, watching))
-    assert (b"".join(seen).decode().split("\n\n")[:-1], direct_writes) == (events, 0)
-    assert asyncio.run(scenario(watching))[1] == 0
-    assert asyncio.run(scenario(CORSMiddleware, lambda app: app))[1] == 10
-    [line] = [each.getMessage() for each in caplog.records if each.name == "vllm.detok"]
-    assert "leaves socket writes to stock" in line and line.endswith("watching")
 
 
 def test_requests_that_share_a_hostile_id_keep_their_own_text():

@@ -2,17 +2,11 @@
 
 import asyncio
 import functools
-import io
 import json
-from types import SimpleNamespace
 
 import real_tokenizers as real
-from fastapi import FastAPI
-from starlette.responses import StreamingResponse
+from stream_clients import Connection
 from transformers import AutoTokenizer
-from uvicorn import Config
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-from uvicorn.server import ServerState
 from vllm.parser.abstract_parser import DelegatingParser
 from vllm.v1.engine import EngineCoreOutput, FinishReason
 from vllm.v1.engine.async_llm import AsyncLLM
@@ -24,8 +18,8 @@ from vllm_driver import OUTCOME, as_served
 from vllm_replay.server import END, MARKERS, TEMPLATE
 
 from detok.integrations._common._hooks import applied
+from detok.integrations._common._trial_http import settle
 from detok.integrations.vllm import _trial_server as trial
-from detok.integrations.vllm._trial_server import settle
 
 ROUTES = ["chat", "completions", "messages"]
 PARSERS = ("qwen3", "hermes")
@@ -88,50 +82,6 @@ class Frontend:
 
     async def abort(self, name, internal=False):
         self.aborted += self.processor.abort_requests([name], internal)
-
-
-class Connection(asyncio.Transport):
-    """Sends events through FastAPI and uvicorn, and keeps what they write."""
-
-    def __init__(self, events, middleware=()):
-        super().__init__()
-        unsent = [events]
-
-        async def respond(request):
-            return StreamingResponse(unsent.pop(), media_type="text/event-stream")
-
-        self.received, self.direct_writes, self._is_closed = bytearray(), 0, False
-        self._state = ServerState()
-        app = FastAPI(middleware=middleware, openapi_url=None)
-        app.add_route("/", respond)
-        self.protocol = HttpToolsProtocol(Config(app, log_config=None, ws="none"), self._state, {})
-        self.protocol.access_log = False
-        self.protocol.connection_made(self)
-        # The CORS middleware wraps a response only if the request has an origin.
-        self.protocol.data_received(b"GET / HTTP/1.1\r\nHost: test\r\nOrigin: null\r\n\r\n")
-
-    async def events(self):
-        """Waits for the response to end."""
-        await asyncio.wait_for(asyncio.gather(*self._state.tasks), 20)
-        socket = SimpleNamespace(makefile=lambda _: io.BytesIO(self.received))
-        return trial.read_events(socket)
-
-    def write(self, data):
-        if self._is_closed:
-            raise RuntimeError("the transport is closed")  # as uvloop's does
-        self.direct_writes += asyncio.current_task() is None
-        self.received += data
-
-    def close(self):
-        self._is_closed = True
-
-    def is_closing(self):
-        return self._is_closed
-
-    def pause_reading(self):
-        pass
-
-    resume_reading = pause_reading
 
 
 async def read(events):
