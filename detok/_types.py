@@ -10,7 +10,7 @@ class IdArray(Protocol):
     def tolist(self) -> Any: ...
 
 
-Ids: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | IdArray
+Ids: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | IdArray | str  # a str for detok.TEXT
 IdRows: TypeAlias = Sequence[Ids] | IdArray
 Marker: TypeAlias = str | SupportsIndex
 Sections: TypeAlias = Mapping[str, Sequence[Marker | None]]

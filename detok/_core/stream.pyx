@@ -91,19 +91,18 @@ cdef void stream_restore(Stream* stream, const Checkpoint* saved) noexcept:
 cdef class DecodeStream:
     """Turns ids into text as they arrive. `ids` is the prompt, which never comes out."""
 
-    cdef Kernel kernel
+    cdef Vocab vocab
     cdef bint busy
     cdef Stream stream
 
     def __cinit__(self, vocab, ids=None, skip_special_tokens=False):
         self.busy = True
         if vocab is not BLANK_STREAM:
-            self.kernel = checked_vocab(vocab).impl
-            stream_open(
-                &self.stream, self.kernel, checked_flag(skip_special_tokens, "skip_special_tokens")
-            )
+            self.vocab = checked_vocab(vocab)
+            skip = checked_flag(skip_special_tokens, "skip_special_tokens")
+            stream_open(&self.stream, self.vocab.impl, skip)
             if ids is not None:
-                self.kernel.start(&self.stream.state, ids)
+                self.vocab.impl.start(&self.stream.state, ids_for(self.vocab, ids))
             self.busy = False
 
     def __dealloc__(self):
@@ -144,6 +143,8 @@ cdef class DecodeStream:
     cdef object _step(self, ids):
         cdef FewIds few
         cdef Run run
+        if isinstance(ids, str):
+            ids = ids_for(self.vocab, ids)
         read_few(ids, &few)
         if self._takes_plain() and run_gather(&run, self.stream.table, few.values, few.count):
             text = run_text(&run)
@@ -175,7 +176,7 @@ cdef class DecodeStream:
         """Takes one id and keeps its text for `next_chunk`. Returns the UTF-8 bytes it added."""
         cdef int32_t value = <int32_t>small_int(<PyObject*>id)
         if value < 0:
-            id = checked_id(id)
+            id = one_id_for(self.vocab, id)
             value = id if 0 <= id < 2 ** 31 else -1
         return self._advance(&value, 1, KEEP)
 
@@ -217,7 +218,7 @@ cdef class DecodeStream:
     def __copy__(self):
         cdef DecodeStream twin = DecodeStream.__new__(DecodeStream, BLANK_STREAM)
         self._check_idle()
-        twin.kernel = self.kernel
+        twin.vocab = self.vocab
         stream_copy(&twin.stream, &self.stream)
         twin.busy = False
         return twin

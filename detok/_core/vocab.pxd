@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t
 @cython.no_gc_clear
 cdef class Vocab:
     cdef Kernel impl
+    cdef bint is_text  # whether this is `detok.TEXT`, whose ids are the characters of a str
     cdef dict added_texts  # of the added tokens that are not special, by id
     cdef Watch added  # those, and the special ones
     cdef readonly frozenset eos_ids

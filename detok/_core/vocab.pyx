@@ -63,6 +63,7 @@ cdef class Vocab:
             raise TypeError(f"a format's name must be a str, not {describe(spec.format)}")
         self.format = spec.format
         self.serial = next(SERIALS)
+        self.is_text = spec is EVERY_CHARACTER
 
     @property
     def kernel(self):
@@ -72,27 +73,30 @@ cdef class Vocab:
     def decode(self, ids, skip_special_tokens=True):
         """The text of `ids`: the same that a stream gives."""
         cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
-        cdef IdBatch batch = batch_of(ids)
+        cdef IdBatch batch = batch_of(ids_for(self, ids))
         return decode_one(self.impl, batch.values, batch.count, skip)
 
     def decode_batch(self, rows, skip_special_tokens=True):
         """The text of each row of ids. Negative ids at the end of a row are padding."""
         cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
-        return decode_rows(self.impl, Rows(rows, None), skip)
+        cdef Rows batch = Rows(rows, None)
+        for text in (batch.texts or {}).values():
+            ids_for(self, text)
+        return decode_rows(self.impl, batch, skip)
 
     def decode_with_spans(self, ids, skip_special_tokens=True):
         """The text, and for each id the (start, end) of the characters that it gave bytes to."""
         cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
-        return text_with_spans(self.impl, batch_of(ids), skip)
+        return text_with_spans(self.impl, batch_of(ids_for(self, ids)), skip)
 
     def token_bytes(self, id):
         """A token's raw bytes, as in the middle of a text. Empty for an unknown id."""
-        id = checked_id(id)
+        id = one_id_for(self, id)
         return self.impl.token_bytes(id) if 0 <= id <= MAX_TOKEN_ID else b""
 
     def token_texts(self, ids):
         """The text of each id alone, with its leading space. Empty for an unknown id."""
-        cdef IdBatch batch = batch_of(ids)
+        cdef IdBatch batch = batch_of(ids_for(self, ids))
         cdef Py_ssize_t index
         texts = []
         for index in range(batch.count):
@@ -143,7 +147,7 @@ cdef class Vocab:
     cdef bytes fingerprint(self):
         """The same in any process and release for the same tokens. Stored states carry it."""
         if self.digest is None:
-            self.digest = digest_of(self.impl)
+            self.digest = b"any text" if self.is_text else digest_of(self.impl)
         return self.digest
 
     def __len__(self):
@@ -153,6 +157,8 @@ cdef class Vocab:
         return True  # a source that does not tell its size is still a vocabulary
 
     def __repr__(self):
+        if self.is_text:
+            return "detok.TEXT"
         return f"<detok.Vocab of {len(self)} ids, {self.kernel} kernel>"
 
     def __sizeof__(self):
@@ -166,6 +172,10 @@ cdef class Vocab:
         return self
 
     def __reduce__(self):
+        if self.is_text:
+            from pkgutil import resolve_name
+
+            return resolve_name, ("detok:TEXT",)
         if self.kernel == "table":
             names = dict(added_texts=self.added_texts, eos_ids=self.eos_ids, format=self.format)
             spec = replace((<Table>self.impl).spec(), **names)
@@ -181,6 +191,19 @@ def _unpickle(*stored):
 
 
 _unpickle.__module__ = "detok._vocab"  # where stored pickles look for it
+
+
+cdef inline object ids_for(Vocab vocab, object ids):
+    """Ids or a prompt as the buffers read them. Only `detok.TEXT` takes a str."""
+    if not isinstance(ids, str):
+        return ids
+    if not vocab.is_text:
+        raise wrong_form(ids)
+    return characters_of(ids)
+
+
+cdef object one_id_for(Vocab vocab, object id):
+    return ord(id) if vocab.is_text and isinstance(id, str) else checked_id(id)
 
 
 cdef Vocab checked_vocab(object vocab):

@@ -239,7 +239,7 @@ def code_in(*pages):
 
 def test_every_documented_export_member_and_argument_is_listed():
     documented = set(re.findall(r"\w+", " ".join(code_in(*DOCS.rglob("*.md")))))
-    listed = {"FORMATS", *SIGNATURES, *CONSTRUCTORS, *MEMBERS}
+    listed = {"FORMATS", "TEXT", *SIGNATURES, *CONSTRUCTORS, *MEMBERS}
     listed |= {f"{name}.{member}" for name in MEMBERS for member in MEMBERS[name].split()}
     listed |= {f"{name}({key})" for name in SIGNATURES for key in parameters(SIGNATURES[name])}
     found = {name: name for name in EXPORTS}

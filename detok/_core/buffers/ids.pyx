@@ -35,6 +35,30 @@ cdef struct ItemFormat:
 cdef object array_type, int32_dtype, int64_dtype
 
 
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Characters:
+    """A str that was given to `detok.TEXT`. A bare str is refused as ids; this is read."""
+
+    cdef str text
+
+
+cdef inline Characters characters_of(object text):
+    cdef Characters characters = Characters.__new__(Characters)
+    characters.text = <str>text
+    return characters
+
+
+cdef void copy_code_points(int32_t* values, str text, Py_ssize_t count) noexcept:
+    """Copies the last `count` characters."""
+    cdef int kind = PyUnicode_KIND(text)
+    cdef char* data = <char*>PyUnicode_DATA(text) + (PyUnicode_GET_LENGTH(text) - count) * kind
+    cdef Py_ssize_t index
+    for index in range(count):
+        values[index] = PyUnicode_READ(kind, data, index)
+
+
 cdef IdBatch batch_of(object ids):
     cdef IdBatch batch = IdBatch.__new__(IdBatch)
     batch.add(ids)
@@ -50,12 +74,15 @@ cdef inline bint reach_back(IdBatch batch, object prompt, Py_ssize_t depth) exce
 
 
 cdef inline void read_few(object ids, FewIds* few) noexcept:
-    """Reads an int, or a short list, tuple or numpy row, and runs none of the caller's code."""
+    """Reads an int, or a short list, tuple, text or numpy row, and runs none of the caller's code."""
     if type(ids) is list or type(ids) is tuple:
         few.count = small_ints(<PyObject*>ids, few.values, INLINE_IDS)
     elif type(ids) is int:
         few.values[0] = <int32_t>small_int(<PyObject*>ids)
         few.count = -1 if few.values[0] < 0 else 1
+    elif type(ids) is Characters and len((<Characters>ids).text) <= INLINE_IDS:
+        few.count = <int>len((<Characters>ids).text)
+        copy_code_points(few.values, (<Characters>ids).text, few.count)
     else:
         few.count = read_small_array(ids, few.values)
 
@@ -115,8 +142,9 @@ cdef bint checked_flag(object value, str name) except -1:
 
 
 cdef object wrong_form(object ids):
+    hint = ": only detok.TEXT takes text" if isinstance(ids, str) else ""
     return TypeError(
-        f"ids must be an integer, or a sequence or 1-D array of integers, not {describe(ids)}"
+        f"ids must be an integer, or a sequence or 1-D array of integers, not {describe(ids)}{hint}"
     )
 
 
@@ -309,7 +337,13 @@ cdef class IdBatch:
             PyBuffer_Release(&view)
 
     cdef int _add_other(self, object ids, Py_ssize_t most) except -1:
-        cdef Py_ssize_t total
+        cdef Py_ssize_t first, total
+        if type(ids) is Characters:
+            total = len((<Characters>ids).text)
+            self.partial = total > most
+            first = self._grow(min(total, most))
+            copy_code_points(self.values + first, (<Characters>ids).text, min(total, most))
+            return 0
         dimensions = 0 if isinstance(ids, int) else getattr(ids, "ndim", 0)
         if PyIndex_Check(ids) and dimensions == 0:
             self.partial = False

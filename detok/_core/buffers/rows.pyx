@@ -43,16 +43,19 @@ cdef class Rows:
     cdef IdBatch ids
     cdef Row* rows  # where in `ids` each row is, less its padding
     cdef Py_ssize_t count
+    cdef dict texts  # the rows that came as a str, by index, which only `detok.TEXT` may take
 
     def __cinit__(self, source, offsets):
         self.ids = IdBatch.__new__(IdBatch)
         source = on_the_cpu(source, "ids")
         if offsets is not None:
-            self.ids.add(source)
+            self.ids.add(characters_of(source) if isinstance(source, str) else source)
             try:
                 self._split_at(batch_of(on_the_cpu(offsets, "offsets")))
             except TypeError as error:
                 raise TypeError(f"offsets must be a 1-D list of integers: {error}") from None
+            if isinstance(source, str):
+                self.texts = dict.fromkeys(range(self.count), source)
         elif getattr(source, "ndim", 1) not in (1, 2):
             raise wrong_shape(source)
         elif PyObject_CheckBuffer(source) and self.ids.add_buffer(source, PY_SSIZE_T_MAX, 2):
@@ -107,9 +110,15 @@ cdef class Rows:
             self.ids.add(items)
             return self._split_evenly(len(items))
         self._allocate(len(items))
+        self.texts = {}
         for index in range(self.count):
             self.rows[index].start = self.ids.count
-            self.ids.add(on_the_cpu(items[index], "a row"))
+            row = items[index]
+            if isinstance(row, str):
+                self.texts[index] = row
+                self.ids.add(characters_of(row))
+            else:
+                self.ids.add(on_the_cpu(row, "a row"))
             self.rows[index].end = self.ids.count
         return 0
 

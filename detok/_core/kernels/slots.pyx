@@ -9,6 +9,7 @@ from sys import getsizeof
 
 from detok._limits import MAX_TOKEN_BYTES, MAX_TOKEN_ID
 from detok._record import pack
+from detok._spec import TableSpec
 
 cdef enum:
     SLOT_BYTES = 16
@@ -46,6 +47,10 @@ cdef extern from "cpython.h":
 
 cdef enum:
     HUGE_PAGE = 2 << 20
+    CODE_POINTS = 0x110000
+
+# The spec of `detok.TEXT`. Its slots are made from the code points, with no pieces.
+EVERY_CHARACTER = TableSpec(())
 
 
 cdef inline Piece piece_of(const Slot* slot) noexcept nogil:
@@ -132,9 +137,14 @@ cdef class Slots:
     cdef bint treats_start_apart  # whether any token is different as the first of a text
 
     def __cinit__(self, spec):
-        pieces = tuple(spec.pieces)
-        self._allocate(pieces)
-        self._fill(pieces)
+        if spec is EVERY_CHARACTER:
+            self._allocate(CODE_POINTS)
+            self._fill_with_characters()
+        else:
+            pieces = tuple(spec.pieces)
+            self._measure(pieces)
+            self._allocate(len(pieces))
+            self._fill(pieces)
         self.special_texts = {}
         self.first_forms = {}
         for id, text in spec.special_texts.items():
@@ -152,7 +162,8 @@ cdef class Slots:
         PyMem_Free(self.block)
         PyMem_Free(self.overflow)
 
-    cdef int _allocate(self, tuple pieces) except -1:
+    cdef int _measure(self, tuple pieces) except -1:
+        """Checks the pieces, and counts the bytes of those that fit in no slot."""
         cdef Py_ssize_t id, length
         if len(pieces) > MAX_TOKEN_ID + 1:
             raise ValueError(
@@ -170,8 +181,11 @@ cdef class Slots:
                 if length > PY_SSIZE_T_MAX - self.overflow_bytes:
                     raise MemoryError()
                 self.overflow_bytes += length
-        # Ids come in no order, so a big table misses the processor's page cache on small pages.
-        cdef size_t size = len(pieces) * sizeof(Slot)
+        return 0
+
+    cdef int _allocate(self, Py_ssize_t count) except -1:
+        # Ids hit the table at random, so a big table on small pages misses the processor's TLB.
+        cdef size_t size = count * sizeof(Slot)
         cdef size_t huge = (size + HUGE_PAGE // 8) & -<size_t>HUGE_PAGE
         cdef size_t alignment = HUGE_PAGE if huge else SLOT_BYTES
         self.block = PyMem_Malloc(max(size, huge) + alignment)
@@ -182,8 +196,15 @@ cdef class Slots:
         if huge:
             use_huge_pages(self.slots, huge)
         memset(self.slots, 0, size)
-        self.size = len(pieces)
+        self.size = count
         return 0
+
+    cdef void _fill_with_characters(self) noexcept:
+        cdef uint32_t code
+        cdef Slot* slot
+        for code in range(CODE_POINTS):
+            slot = &self.slots[code]
+            slot.meta = write_character(slot.bytes, code) - slot.bytes | NOT_ASCII * (code >= 0x80)
 
     cdef void _fill(self, tuple pieces) noexcept:
         cdef uint8_t* spare = self.overflow

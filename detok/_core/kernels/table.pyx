@@ -8,7 +8,6 @@
 from sys import getsizeof
 
 from detok._record import pack
-from detok._spec import TableSpec
 
 cdef extern from "cpython.h":
     void prefetch "DETOK_PREFETCH"(const void* address) noexcept nogil

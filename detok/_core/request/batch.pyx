@@ -53,6 +53,11 @@ def update_batch(requests, ids, offsets=None, *, parts=False):
     cdef PyTypeObject* known_type = NULL
     if batch.count != count:
         raise ValueError(f"there are {count} requests but {batch.count} rows of ids")
+    if batch.texts:
+        for index, text in batch.texts.items():
+            checked_request(owned[index], index)
+            if not takes_text(<Request>owned[index]):
+                raise wrong_form(text)
     cdef list deltas = [None] * count, ended = []
     result = deltas, ended
     cdef Call* calls = <Call*>PyMem_Malloc(count * sizeof(Call))

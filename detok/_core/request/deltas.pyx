@@ -81,6 +81,8 @@ cdef class Deltas:
         ids, reason, logprobs = update, None, None
         if type(ids) is not list and type(ids) is not int and isinstance(ids, self.update_class):
             ids, reason, logprobs = update.token_ids, update.finish_reason, update.logprobs
+        if isinstance(ids, str) and takes_text(self.request):
+            ids = characters_of(ids)
         read_few(ids, &few)
         if few.count < 0:
             batch = batch_of(ids)

@@ -144,6 +144,7 @@ cdef class Request:
         cdef Vocab source = checked_vocab(vocab)
         if resume is not None and prompt_ids is not None:
             raise ValueError("a request that resumes takes no prompt: its state has the context")
+        prompt_ids = ids_for(source, prompt_ids)
         cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
         kept = None if keep_special is None else source.kept_tokens(keep_special)
         stops = stops_for(stop, stop_token_ids, include_stop_str_in_output, stop_after)

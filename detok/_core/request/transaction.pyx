@@ -44,6 +44,11 @@ cdef inline Update update_of_batch(IdBatch ids, object reason) noexcept:
     return update
 
 
+cdef bint takes_text(Request request) noexcept:
+    with cython.critical_section(request):
+        return request._vocab is not None and request._vocab.is_text
+
+
 cdef inline int claim(Request request, Call* call) except -1:
     if request._call != NULL:
         raise RuntimeError("this Detokenizer is in the middle of another call")
@@ -195,6 +200,8 @@ cdef list only_parts(list chunk):
 cdef inline object transact(Request request, object ids, object finish_reason, int form):
     cdef FewIds few
     cdef Step step
+    if isinstance(ids, str) and takes_text(request):
+        ids = characters_of(ids)
     read_few(ids, &few)
     with cython.critical_section(request):
         # Making a str runs no other code, so that needs no claim. Making a list may.
