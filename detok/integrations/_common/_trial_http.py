@@ -55,3 +55,15 @@ def in_own_loop(work: Coroutine[Any, Any, object]) -> object:
     """The caller's event loop may be running, so this one gets a thread."""
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(asyncio.run, asyncio.wait_for(work, _MOST_SECONDS)).result()
+
+
+def with_options_off(owner: Any, attributes: dict[str, Any]) -> Any:
+    """A serving object's constructor needs an engine, but its generators only read its options."""
+
+    def missing(self: Any, name: str) -> None:
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+    serving: Any = object.__new__(type(owner.__name__, (owner,), {"__getattr__": missing}))
+    vars(serving).update(attributes)
+    return serving
