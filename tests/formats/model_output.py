@@ -37,15 +37,18 @@ class Spelling:
 
     def write(self, message):
         """The model's output, with the token that ends its turn."""
-        before, between, after = self.calls
-        calls = [self.call(number, *call) for number, call in enumerate(message.calls)]
+        calls = self.write_calls(message.calls) if message.calls else ""
         layout = self.layout.format(
             reasoning=message.reasoning,
             content=message.content,
             channel="commentary" if calls else "final",  # of harmony's content
-            calls=before + between.join(calls) + after if calls else "",
+            calls=calls,
         )
         return layout + ENDS[self.format][-1 if calls else 0]
+
+    def write_calls(self, calls):
+        before, between, after = self.calls
+        return before + between.join(self.call(n, *call) for n, call in enumerate(calls)) + after
 
     def call_ids(self, message):
         return [
@@ -285,11 +288,15 @@ def stand_in(format, tokens="special", kernel="table", *others):
     The family's `tokens` are "special", "added" or "absent", but its end tokens are always
     special. `others` are tokens of no format. An id below 256 is that byte.
     """
-    names = ENDS[format] + ([] if tokens == "absent" else TOKENS[format]) + list(others)
+    return small_vocabulary(ENDS[format], TOKENS[format], tokens, kernel, others, format)
+
+
+def small_vocabulary(ends, tags, tokens, kernel, others=(), format=None):
+    names = [*ends, *([] if tokens == "absent" else tags), *others]
     pieces = [bytes([byte]) for byte in range(256)] + [name.encode() for name in names]
     pieces += [] if tokens == "absent" else WORDS
     texts = dict(enumerate(names, 256))
-    special = {id: text for id, text in texts.items() if tokens != "added" or text in ENDS[format]}
+    special = {id: text for id, text in texts.items() if tokens != "added" or text in ends}
     known = {
         "special_texts": special,
         "added_texts": {id: text for id, text in texts.items() if id not in special},
@@ -299,7 +306,7 @@ def stand_in(format, tokens="special", kernel="table", *others):
     if kernel == "window":
         vocab = detok.Vocab(WindowSpec(vocab.decode, len(pieces), **known))
     ids = {piece: id for id, piece in enumerate(pieces)}
-    added = b"(" + b"|".join(re.escape(name.encode()) for name in names) + b")"
+    added = b"(" + b"|".join(re.escape(name.encode()) for name in names or ["\0"]) + b")"
     word = re.compile(b"|".join([*map(re.escape, pieces[256:]), b"."]), re.DOTALL)
 
     def encode(text):
@@ -363,9 +370,15 @@ def messages(spelling, odd=True):
     With `odd`, texts have control characters and parts of markers, and strings have whole ones.
     """
     model = SPELLINGS[spelling]
+    tags = tuple(tag for tag in TOKENS[model.format] + TAGS if tag != '<|"|>')
+    return messages_with(tags, odd, "{reasoning}" in model.layout, model.one_call)
+
+
+@functools.cache
+def messages_with(tags, odd, reasoning, one_call):
     bits = PLAIN_BITS + ODD_BITS * odd
     prose = texts(bits).map(lambda text: text.strip("\n"))
-    quoted = [f" {tag}!" for tag in TOKENS[model.format] + TAGS if odd and tag != '<|"|>']
+    quoted = [f" {tag}!" for tag in tags if odd]
     fields = st.dictionaries(st.sampled_from(KEYS), typed_values(texts(bits + quoted)), max_size=4)
     declared = st.dictionaries(st.sampled_from(NAMES), fields, min_size=1, max_size=2)
 
@@ -374,11 +387,11 @@ def messages(spelling, odd=True):
         tools = draw(declared)
         names = st.sampled_from(sorted(tools))
         called = draw(st.lists(names, min_size=draw(st.integers(0, 3)) > 0, max_size=3))
-        called = called[: 1 if model.one_call else None]
+        called = called[: 1 if one_call else None]
         content = draw(prose)
         return Message(
-            draw(prose) if "{reasoning}" in model.layout else "",
-            "" if called and (model.one_call or content.isspace()) else content,
+            draw(prose) if reasoning else "",
+            "" if called and (one_call or content.isspace()) else content,
             [(name, {key: pair[0] for key, pair in tools[name].items()}) for name in called],
             [tool(name, {key: pair[1] for key, pair in tools[name].items()}) for name in tools],
         )

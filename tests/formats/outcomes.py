@@ -34,9 +34,7 @@ class Broken(NamedTuple):
 
 def calls_text(spelling, *calls):
     """The calls alone, as the model would write them."""
-    model = SPELLINGS[spelling]
-    before, between, after = model.calls
-    return before + between.join(model.call(n, *call) for n, call in enumerate(calls)) + after
+    return SPELLINGS[spelling].write_calls(calls)
 
 
 def joined(parts):

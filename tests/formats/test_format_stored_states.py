@@ -1,15 +1,22 @@
-"""States that the first release with formats wrote go on in every later one."""
+"""States that a release wrote go on in every later one."""
 
 import json
 from pathlib import Path
 
 import pytest
-from formats.outcomes import BYTES, TOOLS
+from formats.outcomes import BYTES, TOOLS, joined
+from formats.stored_states import load, resumed
 
 import detok
 
-# This file never changes.
-STATES = json.loads((Path(__file__).parents[1] / "data/states-format-2.json").read_bytes())
+# These files never change.
+DATA = Path(__file__).parents[1] / "data"
+STATES = json.loads((DATA / "states-format-2.json").read_bytes())
+RECORDS = [
+    pytest.param(record, id=f"{number}-{record['name']}")
+    for number in [2]
+    for record in load(DATA / f"every-state-format-{number}.json.xz")
+]
 
 
 @pytest.mark.parametrize("case", STATES, ids=lambda case: case["why"])
@@ -22,3 +29,10 @@ def test_a_stored_request_goes_on(case):
         parts = request.update_parts(case["after"].encode(), "stop")
         assert list(map(list, parts)) == case["parts"]
     assert moved.section_tokens == unmoved.section_tokens
+
+
+@pytest.mark.parametrize("record", RECORDS)
+def test_a_state_that_was_stored_after_any_id_gives_the_same_message(record):
+    unmoved = joined(part for parts in record["parts"] for part in parts)
+    for at, parts in enumerate(resumed(record)):
+        assert joined(parts) == unmoved, f"stored after {at} ids"
