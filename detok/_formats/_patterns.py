@@ -30,7 +30,8 @@ def is_found(pattern: str, text: str, steps: Steps) -> bool:
     steps.take(1 + len(pattern) + len(text))
     try:
         pieces = _PIECE.findall(f"({pattern})")
-        return bool(_after(pieces, 0, set(range(len(text) + 1)), text, steps)[1])
+        last, ends = _after(pieces, 0, set(range(len(text) + 1)), text, steps)
+        return bool(ends) and last == len(pieces) - 1
     except UNREADABLE:
         return False
 
