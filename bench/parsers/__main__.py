@@ -1,4 +1,4 @@
-"""Times a tool call's string argument, one id an update, in detok and in the engines' parsers."""
+"""Times the reading of tool calls, and counts misread ones, in detok and the engines' parsers."""
 
 import argparse
 import gc
@@ -19,6 +19,8 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))
 import hostile
 import numpy as np
 import peers
+import slipped_calls
+import whole_replies
 from peers import PROMPT, TOOLS, Call
 from tokenizers import Tokenizer
 
@@ -32,6 +34,7 @@ SHAPES = {
     "hermes": ('{"name": "save", "arguments": {"text": "', '"}}'),
     "qwen3_xml": ("<function=save>\n<parameter=text>\n", "\n</parameter>\n</function>"),
 }
+TABLES = ["slips", "streams", "replies", "hostile"]
 OURS, PLAIN = "detok", "detok with no format"
 
 
@@ -75,13 +78,11 @@ def ask(worker: Any, *job: Any) -> Any:
     return pickle.load(worker.stdout) if job else worker.wait()
 
 
-def race(path: str, sglang: str | None, sizes: tuple[int, int], rounds: int) -> Table:
+def race(path: str, worker: Any, sizes: tuple[int, int], rounds: int) -> Table:
     encoder, vocab = workload.live_tokenizer(Path(path)), detok.load(path)
     prompt = encoder.encode(PROMPT, add_special_tokens=False).ids
     text = "".join(corpus.passages("code"))[: sizes[1]]
-    names = [name for name in peers.PEERS if sglang or "SGLang" not in name]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    worker = sglang and subprocess.Popen([sglang, peers.__file__], **pipes)
+    names = [name for name in peers.PEERS if worker or "SGLang" not in name]
     titles, columns = [], []
     for format, size in [(format, size) for format in SHAPES for size in sizes]:
         calls = calls_of(encoder, vocab, format, text, size)
@@ -98,7 +99,9 @@ def race(path: str, sglang: str | None, sizes: tuple[int, int], rounds: int) -> 
                 )
             for name in names:
                 job = name, path, calls[round * len(calls) // (rounds + 1)]
-                ns, right = ask(worker, *job) if "SGLang" in name else peers.measure(*job)
+                ns, right = (
+                    ask(worker, "measure", *job) if "SGLang" in name else peers.measure(*job)
+                )
                 spent[name].append(ns)
                 wrong |= set() if right else {name}
         ns = {name: np.array(values[1:]) for name, values in spent.items()}
@@ -110,13 +113,31 @@ def race(path: str, sglang: str | None, sizes: tuple[int, int], rounds: int) -> 
         titles.append(f"`{format}`, {size // 1000} KB")
         columns.append([*column, times(ns[OURS] / ns[PLAIN]), times(fastest / ns[OURS])])
     gc.unfreeze()
-    if worker:
-        ask(worker)
     labels = [OURS, PLAIN, *names, "detok over no format", "Fastest other over detok"]
     libraries = ", ".join(f"{name} {version(name)}" for name in ("vllm", "transformers"))
     note = f"Python {platform.python_version()}, {libraries}."
     rows = list(zip(labels, *columns, strict=True))
     return Table("A string argument", note, ["CPU ns for each id", *titles], rows)
+
+
+def slips_table(path: str, worker: Any) -> Table:
+    examples, tools = slipped_calls.EXAMPLES, slipped_calls.TOOLS
+
+    def by_vllm(format: str, outputs: list[str]) -> Any:
+        return peers.read_by_vllm(examples[format].vllm, tools, outputs, path)
+
+    def by_sglang(format: str, outputs: list[str]) -> Any:
+        return ask(worker, "read_by_sglang", examples[format].sglang, tools, outputs)
+
+    readers = {"detok": slipped_calls.by_detok, "vLLM": by_vllm}
+    return slipped_calls.table(readers | ({"SGLang": by_sglang} if worker else {}))
+
+
+def with_tokens(source: Path, tokens: list[str], path: str) -> str:
+    tokenizer = Tokenizer.from_file(str(source))
+    tokenizer.add_tokens(["<think>", "</think>", "<tool_call>", "</tool_call>", *tokens])
+    tokenizer.save(path)
+    return path
 
 
 def main() -> None:
@@ -127,18 +148,29 @@ def main() -> None:
         help="a hub name, a model folder or a tokenizer.json (default: %(default)s)",
     )
     parser.add_argument("--sglang", metavar="PYTHON", help="a Python that has SGLang")
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES, help="these tables")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="a smoke test: one small round")
     mode.add_argument("--publish", action="store_true", help="put the tables in docs/")
     arguments = parser.parse_args()
-    quick = arguments.quick
+    quick, source = arguments.quick, workload.tokenizer_file(arguments.tokenizer)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    worker = arguments.sglang and subprocess.Popen([arguments.sglang, peers.__file__], **pipes)
+    sizes, rounds = ((1000, 4000), 1) if quick else ((2000, 200_000), 5)
+    hostile_sizes, hostile_rounds = ((10**4, 10**5), 1) if quick else ((10**6, 10**7), 3)
     with tempfile.TemporaryDirectory() as folder:
-        tokenizer = Tokenizer.from_file(str(workload.tokenizer_file(arguments.tokenizer)))
-        tokenizer.add_tokens(["<think>", "</think>", "<tool_call>", "</tool_call>"])
-        tokenizer.save(path := f"{folder}/tokenizer.json")
-        sizes, rounds = ((1000, 4000), 1) if quick else ((2000, 200_000), 5)
-        tables = [race(path, arguments.sglang, sizes, rounds)]
-    tables.append(hostile.table((10**4, 10**5), 1) if quick else hostile.table((10**6, 10**7), 3))
+        path = with_tokens(source, [], f"{folder}/tokenizer.json")
+        makers = {
+            "slips": lambda: slips_table(
+                with_tokens(source, slipped_calls.tokens(), f"{folder}/tags.json"), worker
+            ),
+            "streams": lambda: race(path, worker, sizes, rounds),
+            "replies": lambda: whole_replies.table(path, quick),
+            "hostile": lambda: hostile.table(hostile_sizes, hostile_rounds),
+        }
+        tables = [makers[name]() for name in arguments.only]
+    if worker:
+        ask(worker)
     print(*(table.markdown() for table in tables), sep="\n")
     if arguments.publish:
         PAGE.write_text(with_tables(PAGE, tables), encoding="utf-8")

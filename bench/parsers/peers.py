@@ -1,4 +1,4 @@
-"""The engines' parsers of tool calls. Run as a script, it times those that its input asks for."""
+"""The engines' parsers of tool calls. Run as a script, it does the jobs that its input asks for."""
 
 import json
 import os
@@ -130,8 +130,32 @@ def measure(name: str, path: str, call: Call) -> tuple[float, bool]:
         return spent / count, False
 
 
+def read_by_vllm(name: str, tools: Any, outputs: list[str], path: str) -> list[Any]:
+    """The content and the calls of each whole output."""
+    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+    from vllm.parser import ParserManager
+
+    readings, tokenizer = [], tokenizer_in(path)
+    for output in outputs:
+        request = ChatCompletionRequest(messages=[], tools=tools)
+        parser = ParserManager.get_parser(name, enable_auto_tools=True)(tokenizer, request.tools)
+        _, content, calls = parser.parse(output, request, True, tokenizer.encode(output))
+        readings.append((content or "", [(call.name, call.arguments) for call in calls or ()]))
+    return readings
+
+
+def read_by_sglang(name: str, tools: Any, outputs: list[str]) -> list[Any]:
+    from sglang.srt.entrypoints.openai.protocol import Tool
+    from sglang.srt.function_call.function_call_parser import FunctionCallParser
+
+    tools = [Tool(**tool) for tool in tools]
+    parsed = [FunctionCallParser(tools, name).parse_non_stream(output) for output in outputs]
+    return [(text, [(call.name, call.parameters) for call in calls]) for text, calls in parsed]
+
+
 if __name__ == "__main__":
     answers, sys.stdout = sys.stdout.buffer, sys.stderr  # the engines log to stdout
     while job := pickle.load(sys.stdin.buffer):
-        pickle.dump(measure(*job), answers)
+        function, *arguments = job
+        pickle.dump(globals()[function](*arguments), answers)
         answers.flush()
