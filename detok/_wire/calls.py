@@ -1,4 +1,4 @@
-"""What the protocols say alike of tool calls: their ids, and when a reply ends in them."""
+"""The ids of calls that the model gave none."""
 
 import string
 from collections.abc import Callable
@@ -13,20 +13,18 @@ def made_id(prefix: str, seed: bytes, number: int) -> str:
     return prefix + blake2b(b"%b%d" % (seed, number), digest_size=12).hexdigest()
 
 
-def call_ids(prefix: str, seed: bytes, format: str | None = None) -> Callable[[int], str]:
-    """Names a reply's calls by their numbers."""
+def call_ids(prefix: str, seed: bytes, format: Any = None) -> Callable[[int], str]:
+    """Names a reply's calls by their numbers, in the form of the format's `id` if it has one."""
     if format != "mistral":
         return lambda number: made_id(prefix, seed, number)
-
-    def nine_characters(number: int) -> str:  # its template refuses any other id in the next turn
-        digest = bytes.fromhex(made_id("", seed, number))
-        return "".join(_LETTERS_AND_DIGITS[byte % len(_LETTERS_AND_DIGITS)] for byte in digest[:9])
-
-    return nine_characters
+    return lambda number: _like("abcDEF123", int(made_id("", seed, 0), 16), number)
 
 
-def ends_in_calls(request: Any) -> bool:
-    """Whether a finished request's client should run its calls."""
-    if request.finish_reason != "stop" or not request._calls:
-        return False
-    return bool(request._calls_are_whole) and not isinstance(request.stop_reason, str)
+def _like(example: str, start: int, number: int) -> str:
+    """The example with other letters or digits at its end. They count up, so no two are equal."""
+    head = example.rstrip(_LETTERS_AND_DIGITS)
+    symbols = string.digits if example[len(head) :].isdigit() else _LETTERS_AND_DIGITS
+    base, width = len(symbols), len(example) - len(head)
+    while number >= base**width:
+        width += 1
+    return head + "".join(symbols[(start + number) // base**at % base] for at in range(width))

@@ -15,7 +15,10 @@ USUAL_ENDING = ending_with(None)
 
 
 class ChatEvents(Events):
-    """One choice's chunks. Each is `start`, a delta and `ending`, so an engine can give its own."""
+    """One choice's chunks. Each is `start`, a delta and `ending`, so an engine can give its own.
+
+    `beside` is JSON members, each after a comma, for every delta that is not of reasoning.
+    """
 
     def __init__(
         self,
@@ -24,43 +27,60 @@ class ChatEvents(Events):
         ending: bytes = USUAL_ENDING,
         call_id: Callable[[int], str] | None = None,
         keeps_history: bool = False,
+        reasoning_field: str = "reasoning",
+        beside: bytes = b"",
     ) -> None:
         super().__init__(out, call_id, keeps_history)
         self._start, self.ending = start, ending
+        self._reasoning_field, self._beside = reasoning_field, beside
 
     def delta(self, delta: dict[str, Any] | bytes) -> None:
         self.out.raw(self._start + dumps(delta) + self.ending)
 
     def blank(self) -> None:
-        self.delta(b"{}")
+        self.delta(b"{%b}" % self._beside[1:])
 
     def open_text(self, section: str, number: int) -> None:
-        self.head, self.tail = b"%b{%b:" % (self._start, dumps(section)), b"}"
+        self.head = b"%b{%b:" % (self._start, dumps(self._field(section)))
+        self.tail = b"}" if section == "reasoning" else self._beside + b"}"
 
     def open_call(self, number: int, id: str, name: str) -> None:
-        self.delta({"tool_calls": [{"index": number, **_tool_call(id, name, "")}]})
+        call = dumps({"index": number, **_tool_call(id, name, "")})
+        self.delta(b'{"tool_calls":[%b]%b}' % (call, self._beside))
         self.resume_call(number)
 
     def resume_call(self, number: int) -> None:
         self.head = self._start + b'{"tool_calls":[{"index":%d,"function":{"arguments":' % number
-        self.tail = b"}}]}"
+        self.tail = b"}}]%b}" % self._beside
+
+    def finish_reason(self, request: Any) -> str:
+        if request.finish_reason != "stop":
+            return "length"  # the protocol has no "abort", and this too says "cut short"
+        return "tool_calls" if self.ends_in_calls(request) else "stop"
 
     def message(self) -> dict[str, Any]:
-        """What the deltas of the history add up to."""
+        """What the deltas add up to, but a call that is not whole is text if its JSON is valid."""
         texts: dict[str, list[bytes]] = {"content": []}
-        calls = []
-        for section, call, text, _ in self.history:
-            if call is None:
-                texts.setdefault(section, []).append(text[1:-1])
+        calls, shown = [], []
+        for block in self.history:
+            if block.call is None:
+                texts.setdefault(self._field(block.section), []).append(block.json[1:-1])
+            elif block.is_whole or block.arguments() is None:
+                calls.append(_tool_call(*block.call, block.json))
             else:
-                calls.append(_tool_call(*call, text))
-        message: dict[str, Any] = {"role": "assistant"}
+                shown.append(block.as_text().json[1:-1])
+        if shown:
+            texts["content"] = [rb"\n".join(filter(None, [b"".join(texts["content"]), *shown]))]
+        message: dict[str, Any] = {"role": "assistant", "refusal": None}
         message.update((field, b'"%b"' % b"".join(pieces)) for field, pieces in texts.items())
         if calls:
             message.update(
                 content=message["content"] if texts["content"] else None, tool_calls=calls
             )
         return message
+
+    def _field(self, section: str) -> str:
+        return self._reasoning_field if section == "reasoning" else section
 
 
 def _tool_call(id: str, name: str, arguments: str | bytes) -> dict[str, Any]:

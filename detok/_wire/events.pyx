@@ -1,25 +1,32 @@
-# Parts as a protocol's events. Relies on JsonWriter.
+# Parts as a protocol's events. Relies on JsonWriter and CustomInput.
 
-from detok._parts import CallEnd
+from cpython.pyport cimport PY_SSIZE_T_MAX
 
-cdef str ARGUMENTS = "tool_arguments"
+from detok._parts import REASONING, TOOL_ARGUMENTS, TOOL_ID, TOOL_NAME, CallEnd
+from detok._wire.blocks import Block
+
+cdef enum:
+    MOST_OWN_IDS = 1024  # later calls get made ids, which need not be remembered
+
+cdef str THOUGHT = REASONING, ARGUMENTS = TOOL_ARGUMENTS, ID = TOOL_ID, NAME = TOOL_NAME
 
 
 cdef class Events:
-    """What the protocols share. One part is open at a time: some text, or a call's arguments.
+    """What the protocols share. One block is open at a time: some text, or a call's arguments.
 
     Each piece of it is one event: `head`, the text as a JSON string, `tail`, the `sequence` number
-    unless that is -1, and `ending`. A protocol is a subclass that sets those when a part opens. It
-    keeps no other state that changes, so `_save` has it all.
+    unless that is -1, and `ending`. A protocol is a subclass that sets those when a block opens. It
+    keeps no other state that changes, so `_save` has it all. After `send_input`, the
+    events have a custom tool's input in the place of the arguments.
 
-    `count` is how many parts have closed. `history`, if it is kept, has for each of them its
-    section, its call's id and name or None, its text as JSON, and whether it is whole.
+    `count` is how many blocks have closed, and `history`, if it is kept, has each as a `Block`.
+    Calls past `most_calls` are dropped, and so is reasoning under `hides_reasoning`.
     """
 
     def __cinit__(self):
         self.out = JsonWriter.__new__(JsonWriter)
         self.head = self.tail = self.ending = b""
-        self.sequence = -1
+        self.sequence, self.most_calls, self._own_ids = -1, PY_SSIZE_T_MAX, {}
 
     def __init__(self, JsonWriter out not None, call_id=None, bint keeps_history=False):
         """`call_id(number)` names a call that the model gave no id."""
@@ -37,8 +44,8 @@ cdef class Events:
         """A protocol goes on here with a call that another writer began."""
         raise ValueError("a call's arguments came with no name before them")
 
-    def close_part(self):
-        """A protocol ends the open part here. The last item of `history` is that part."""
+    def close_block(self):
+        """A protocol ends the open block here. It is the last of `history` by then."""
 
     def blank(self):
         """A protocol that puts logprobs and the finish in a delta writes an empty one here."""
@@ -59,93 +66,193 @@ cdef class Events:
         out._end_list(c"}")
         put_literal(out, b"\n\n")
 
-    cpdef int part(self, str section, Py_ssize_t number, str text) except -1:
-        """Writes a part of a request that has a format."""
-        if section == "tool_id":
-            self._own_id = text
-        elif section == "tool_name":
-            self.begin_call(number, text)
-        elif section == ARGUMENTS and not self._is_open(section, number):
-            self.resume_call(number)
-            self.section, self._number = section, number
-            self._delta(text)
-        else:
-            self.text(section, number, text)
-        return 0
+    def send_input(self, bint has_any):
+        """Makes the open call's events carry its one string argument, or stops them."""
+        self._input = CustomInput()
+        self._input.place = BEFORE_KEY if has_any else PAST_VALUE
+
+    def ends_in_calls(self, request):
+        """Whether a finished request's client should run its calls."""
+        if request.finish_reason != "stop" or isinstance(request.stop_reason, str):
+            return False
+        return bool(self.most_calls and request._calls and request._calls_are_whole)
+
+    def feed(self, Request request not None, ids, finish_reason=None):
+        """Gives the request an update, and writes its parts. It is not undone if it raises."""
+        chunk = request.take(ids, finish_reason)
+        if not self._continue(request, chunk):
+            self._write_chunk(request, chunk)
+        if has_finished(request):
+            self.end(request.finish_reason)
 
     cpdef int write(self, list parts) except -1:
+        """Writes the parts of a request that has a format, and its `CallEnd`s."""
         for part in parts:
-            if type(part) is CallEnd:
-                self.close(part.problem is None)
-            else:
+            if type(part) is not CallEnd:
                 section, number, text = part
                 self.part(section, number, text)
+            elif self.section == ARGUMENTS:
+                self._close(part.problem is None, False)
         return 0
+
+    cpdef int part(self, str section, Py_ssize_t number, str text) except -1:
+        if section not in (ID, NAME, ARGUMENTS):
+            return self.text(section, number, text)
+        if number >= self.most_calls:
+            return 0
+        if section == NAME:
+            return self._begin_call(number, text)
+        if section == ID:
+            self._own_id = text
+            return 0
+        if not self._is_open(section, number):
+            self.resume_call(number)
+            self.section, self._number = section, number
+        return self._delta(text)
 
     cpdef int text(self, str section, Py_ssize_t number, str text) except -1:
         """Writes some text, whatever its section is named."""
         if not self._is_open(section, number):
+            if self.hides_reasoning and section == THOUGHT:
+                return 0
             self.close()
             self.section, self._number = section, number
             self.open_text(section, number)
         return self._delta(text)
 
-    cpdef int begin_call(self, Py_ssize_t number, str name) except -1:
-        self.close()
-        self.call = (self._own_id or self.call_id(number), name)
-        self.section, self._number, self._own_id = ARGUMENTS, number, None
-        self.open_call(number, *self.call)
-        return 0
-
     cpdef int close(self, bint is_whole=True) except -1:
-        """Ends the open part, if there is one."""
-        if self.section is None:
-            return 0
-        if self.history is not None:
-            text = b'"%b"' % PyBytes_FromStringAndSize(<char*>self._kept.data, self._kept.length)
-            self.history.append((self.section, self.call, text, is_whole))
-            self._kept = JsonWriter.__new__(JsonWriter)
-        self.close_part()
-        self.section, self.call = None, None
-        self.count += 1
-        return 0
+        """Ends the open block, if there is one."""
+        return self._close(is_whole, False)
+
+    cpdef int end(self, str finish_reason) except -1:
+        """Ends the last block. A call that is still open has had no `CallEnd`, and is not whole."""
+        self.is_cut = finish_reason != "stop"
+        return self._close(self.call is None and not self.is_cut, False)
 
     cpdef int reopen(self) except -1:
         """Takes `ending` off the last event, so that more fields can follow."""
-        if self.out.length < len(self.ending):
+        if self.out.text.end < len(self.ending):
             raise ValueError("there is no event to add to")
-        self.out.length -= len(self.ending)
+        self.out.text.end -= len(self.ending)
+        return 0
+
+    cdef int _begin_call(self, Py_ssize_t number, str name) except -1:
+        self._close(True, True)
+        id, own = self._own_id, self._own_ids
+        if not id or len(own) >= MOST_OWN_IDS or own.setdefault(hash(id), number) != number:
+            id = self.call_id(number)
+        self.section, self._number, self.call, self._own_id = ARGUMENTS, number, (id, name), None
+        self.open_call(number, id, name)
+        return 0
+
+    cdef int _close(self, bint is_whole, bint precedes_call) except -1:
+        if self.section is None:
+            return 0
+        if self.history is not None:
+            json = b'"%b"' % self._kept.text.data[:self._kept.text.end]
+            self.history.append(Block(self.section, self.call, json, is_whole, precedes_call))
+            self._kept = JsonWriter.__new__(JsonWriter)  # `_restore` may need the old one
+        self.close_block()
+        self.section, self.call, self._input = None, None, None
+        self.count += 1
         return 0
 
     cdef inline bint _is_open(self, str section, Py_ssize_t number) except -1:
         return number == self._number and section == self.section
 
+    cdef inline bint _continue(self, Request request, chunk) except -1:
+        """Writes a chunk that is more of the open block, as most are. False for any other."""
+        if type(chunk) is not str:
+            return False
+        if not <str>chunk:
+            return True
+        if request._markers is None:
+            if self.section is None:
+                return False
+        elif not self._is_open(request.open_part(), request.open_number()):
+            return False
+        self._delta(<str>chunk)
+        return True
+
+    cdef int _write_chunk(self, Request request, chunk) except -1:
+        if type(chunk) is str:
+            chunk = [(request.open_part(), request.open_number(), chunk)] if chunk else []
+        if request._markers is not None and request._format is not None:
+            return self.write(chunk)
+        for section, number, text in chunk:
+            self.text(section, number, text)
+        return 0
+
     cdef inline int _delta(self, str text) except -1:
         """If this raises, nothing has changed."""
-        cdef Py_ssize_t around = len(self.head) + len(self.tail) + len(self.ending) + NUMBER_ROOM
-        cdef uint8_t* start = write_bytes(reserve(self.out, around + room_for(text)), self.head)
-        cdef uint8_t* end = write_string(start, text)
-        if self._kept is not None:
-            put(self._kept, start + 1, end - start - 2)
-        end = write_bytes(end, self.tail)
-        if self.sequence >= 0:
-            end = write_digits(end, self.sequence)
-        self.out.length = write_bytes(end, self.ending) - self.out.data
-        self.sequence += self.sequence >= 0
+        cdef JsonWriter out = self.out
+        cdef Py_ssize_t before = out.text.end, start
+        cdef bint done = False
+        if self._input is not None:
+            return self._input_delta(text)
+        try:
+            out.raw(self.head)
+            start = out.text.end
+            put_string(out, text)
+            length = out.text.end - start - 2
+            self._end_delta()
+            if self._kept is not None:
+                put(self._kept, out.text.data + start + 1, length)
+            self.sequence, done = self.sequence + (self.sequence >= 0), True
+        finally:
+            if not done:
+                out.text.end = before
         return 0
+
+    cdef int _input_delta(self, str text) except -1:
+        """`_delta` after `send_input`. The history still gets the arguments."""
+        cdef JsonWriter out = self.out
+        cdef CustomInput input = self._input
+        cdef Py_ssize_t before = out.text.end, length
+        place, held = input.place, input.held
+        try:
+            put_string(out, text)
+            length = out.text.end - before - 2
+            # It is copied now and counted last, so that a failure leaves the history as it was.
+            memcpy(reserve(self._kept, length), out.text.data + before + 1, length)
+            out.text.end = before
+            text = input.read(text)
+            if text:
+                out.raw(self.head)
+                put_string(out, text)
+                self._end_delta()
+                self.sequence += 1
+        except BaseException:
+            out.text.end, input.place, input.held = before, place, held
+            raise
+        self._kept.text.end += length
+        return 0
+
+    cdef inline int _end_delta(self) except -1:
+        self.out.raw(self.tail)
+        if self.sequence >= 0:
+            put_count(self.out, self.sequence)
+        return self.out.raw(self.ending)
 
     cdef tuple _save(self):
         return (
             self.head, self.tail, self.sequence, self.section, self._number, self.call,
-            self._own_id, self.count, self._kept, 0 if self._kept is None else self._kept.length,
+            self._own_id, self.count, self._kept, 0 if self._kept is None else self._kept.text.end,
+            self._input, None if self._input is None else (self._input.place, self._input.held),
         )
 
     cdef int _restore(self, tuple saved) except -1:
         (
             self.head, self.tail, self.sequence, self.section, self._number, self.call,
-            self._own_id, self.count, self._kept, kept_length,
+            self._own_id, self.count, self._kept, kept_length, self._input, input_state,
         ) = saved
+        if self._input is not None:
+            self._input.place, self._input.held = input_state
         if self.history is not None:
-            self._kept.length = kept_length
+            self._kept.text.end = kept_length
             del self.history[self.count:]
         return 0
+
+
+cdef inline bint has_finished(Request request) noexcept:
+    return request._at.finish != 0

@@ -15,9 +15,6 @@ from libc.string cimport memchr
 
 from detok._core cimport checked_id, small_int
 
-cdef extern from "cpython.h":
-    void prefetch "DETOK_PREFETCH"(const void* address) noexcept
-
 cdef extern from "Python.h":
     int try_buffer "PyObject_GetBuffer"(PyObject* source, Py_buffer* view, int flags) noexcept
 
@@ -62,21 +59,21 @@ cdef class LogprobEntries:
             return False
         token, token_bytes = described
         put_literal(out, b'{"token":')
-        cdef Py_ssize_t token_start = out.length
-        out.string(token)
-        cdef Py_ssize_t token_length = out.length - token_start
+        cdef Py_ssize_t token_start = out.text.end
+        put_string(out, token)
+        cdef Py_ssize_t token_length = out.text.end - token_start
         write_logprob_field(out, score.logprob)
-        cdef Py_ssize_t array_start = out.length
+        cdef Py_ssize_t array_start = out.text.end
         write_byte_array(out, token_bytes)
-        cdef Py_ssize_t array_length = out.length - array_start
+        cdef Py_ssize_t array_length = out.text.end - array_start
         cdef Fragment* slot = slot_of(self, score.id)
         if token_length + array_length <= FRAGMENT_BYTES:
             with cython.critical_section(self):
                 slot.id = score.id
                 slot.token_length = <uint8_t>token_length
                 slot.array_length = <uint8_t>array_length
-                memcpy(slot.data, out.data + token_start, token_length)
-                memcpy(slot.data + token_length, out.data + array_start, array_length)
+                memcpy(slot.data, out.text.data + token_start, token_length)
+                memcpy(slot.data + token_length, out.text.data + array_start, array_length)
         return True
 
 
@@ -120,11 +117,11 @@ cdef class Logprobs:
     cpdef int keep(self, Py_ssize_t count) except -1:
         """Forgets all but the first `count` rows."""
         cdef Py_ssize_t _
-        cdef Row* row = <Row*>self._rows.data
+        cdef Row* row = <Row*>self._rows.text.data
         self._count = max(0, min(count, self._count))
         for _ in range(self._count):
             row = next_row(row)
-        self._rows.length = <uint8_t*>row - self._rows.data
+        self._rows.text.end = <uint8_t*>row - self._rows.text.data
         if not self._count:
             self._rows.clear()
         return 0
@@ -139,7 +136,7 @@ cdef class Logprobs:
     cpdef Py_ssize_t write_for_completion(self, JsonWriter out, Py_ssize_t offset) except -1:
         """The same for a completion. It takes the first token's text offset, and gives the next."""
         cdef Py_ssize_t at, column
-        cdef Row* row = <Row*>self._rows.data
+        cdef Row* row = <Row*>self._rows.text.data
         cdef Score* scores
         cdef list offsets = [], logprobs = [], tokens = [], rivals = []
         cdef dict best
@@ -230,14 +227,9 @@ cdef class Logprobs:
             logprob = NO_PROBABILITY
         scores[place] = Score(id, logprob)
         row.width += place == row.width
-        # The waits for memory overlap if all of a row's slots are asked for before any is read.
-        cdef Fragment* slot = slot_of(self._entries, id)
-        prefetch(slot)
-        prefetch(&slot.data[FRAGMENT_BYTES // 2])
-        prefetch(&slot.data[FRAGMENT_BYTES - 1])
 
     cdef inline void _end_row(self, Row* row) noexcept:
-        self._rows.length = <uint8_t*>next_row(row) - self._rows.data
+        self._rows.text.end = <uint8_t*>next_row(row) - self._rows.text.data
         self._count += 1
 
     # Writing.
@@ -245,7 +237,7 @@ cdef class Logprobs:
     cdef int _write_entries(self, JsonWriter out, char separator) except -1:
         """Writes an entry and the separator for each row, and forgets the rows."""
         cdef Py_ssize_t at, column
-        cdef Row* row = <Row*>self._rows.data
+        cdef Row* row = <Row*>self._rows.text.data
         for at in range(self._count):
             self._open_entry(out, scores_of(row), at)
             put_literal(out, b',"top_logprobs":[')
@@ -264,7 +256,7 @@ cdef class Logprobs:
             return 0
         token = self._token(score.id, row)
         put_literal(out, b'{"token":')
-        out.string(token)
+        put_string(out, token)
         write_logprob_field(out, score.logprob)
         return write_byte_array(out, token.encode("utf-8", "replace"))
 
@@ -274,7 +266,7 @@ cdef class Logprobs:
 
 
 cdef inline Fragment* slot_of(LogprobEntries entries, int64_t id) noexcept:
-    return &entries._fragments[<uint64_t>id % FRAGMENT_SLOTS]
+    return &entries._fragments[<size_t>id % FRAGMENT_SLOTS]
 
 
 cdef inline Score* scores_of(Row* row) noexcept:
@@ -292,7 +284,7 @@ cdef inline object finite_or_none(double value):
 cdef inline int write_logprob_field(JsonWriter out, double logprob) except -1:
     put_literal(out, b',"logprob":')
     if isfinite(logprob):
-        out.number(logprob)
+        put_float(out, logprob)
     else:
         put_literal(out, b"null")
     return put_literal(out, b',"bytes":')
@@ -302,7 +294,7 @@ cdef int write_byte_array(JsonWriter out, bytes values) except -1:
     cdef uint8_t value
     put_literal(out, b"[")
     for value in values:
-        out.integer(value)
+        put_count(out, value)
         put_literal(out, b",")
     return out._end_list(c"]")
 

@@ -1,9 +1,9 @@
 """Anthropic's Messages: a content block for each part."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
+from detok._wire.blocks import is_cut_call
 from detok._wire.writers import Events, JsonWriter
 
 _DELTA = b'event: content_block_delta\ndata: {"type":"content_block_delta","index":%d,"delta":%b'
@@ -11,13 +11,13 @@ _THINKING = {"type": "thinking", "thinking": "", "signature": ""}
 
 
 class MessagesEvents(Events):
-    """`thinking` is the block that reasoning starts with, and `signature` ends it."""
+    """`thinking` is the block that reasoning starts with, and `signature`, if any, ends it."""
 
     def __init__(
         self,
         out: JsonWriter,
         call_id: Callable[[int], str] | None,
-        signature: str,
+        signature: str | None,
         thinking: dict[str, str] = _THINKING,
         keeps_history: bool = False,
     ) -> None:
@@ -37,32 +37,36 @@ class MessagesEvents(Events):
         self.event("content_block_start", index=self.count, content_block=block)
         self.head = _DELTA % (self.count, delta)
 
-    def close_part(self) -> None:
-        if self.section == "reasoning":
+    def close_block(self) -> None:
+        if self.section == "reasoning" and self._signature is not None:
             signature = {"type": "signature_delta", "signature": self._signature}
             self.event("content_block_delta", index=self.count, delta=signature)
         self.event("content_block_stop", index=self.count)
 
-    def finish(self, stop_reason: str, stop_sequence: str | None, usage: dict[str, Any]) -> None:
-        self.close()
-        ending = {"stop_reason": stop_reason, "stop_sequence": stop_sequence}
-        self.event("message_delta", delta=ending, usage=usage)
-        self.event("message_stop")
+    def stop(self, request: Any) -> tuple[str, str | None]:
+        """A finished request's `stop_reason` and `stop_sequence`."""
+        if request.finish_reason != "stop":
+            return "max_tokens", None
+        if isinstance(request.stop_reason, str):
+            return "stop_sequence", request.stop_reason
+        return "tool_use" if self.ends_in_calls(request) else "end_turn", None
 
     def content(self) -> list[dict[str, Any]]:
-        """The blocks of the history."""
+        """The history. A malformed call is text, since some clients run any `tool_use`."""
         blocks = []
-        for section, call, text, is_whole in self.history:
-            if call is not None:
-                # A whole call's arguments are a JSON object, and go in as the model wrote them.
-                arguments = (
-                    json.loads(text).encode(errors="backslashreplace") if is_whole else b"{}"
-                )
-                blocks.append(_tool_use(*call, arguments))
-            elif section == "reasoning":
-                blocks.append({"type": "thinking", "thinking": text, "signature": self._signature})
+        for index, block in enumerate(self.history):
+            if block.section == "reasoning":
+                signature = self._signature or ""
+                blocks.append({"type": "thinking", "thinking": block.json, "signature": signature})
+            elif block.call is None:
+                blocks.append({"type": "text", "text": block.json})
+            elif block.is_whole:  # so its arguments are a JSON object, which goes in as it came
+                arguments = block.text().encode(errors="backslashreplace")
+                blocks.append(_tool_use(*block.call, arguments))
+            elif is_cut_call(self.history, index, self.is_cut):
+                blocks.append(_tool_use(*block.call, b"{}"))
             else:
-                blocks.append({"type": "text", "text": text})
+                blocks.append({"type": "text", "text": block.as_text().json})
         return blocks
 
 

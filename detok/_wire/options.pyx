@@ -6,8 +6,6 @@ from detok._sections import check_fit_in_message
 
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 
-from detok._core cimport Request
-
 
 def checked_text(value, name):
     if not isinstance(value, str):
@@ -26,6 +24,14 @@ def checked_count(value, name):
     if count < 0:
         raise ValueError(f"{name} must not be negative, and is {describe(value)}")
     return count
+
+
+def checked_prompt(prompt_tokens, cached_tokens):
+    prompt = checked_count(prompt_tokens, "prompt_tokens")
+    cached = checked_count(cached_tokens, "cached_tokens")
+    if 0 < prompt < cached:
+        raise ValueError(f"cached_tokens are among the {prompt} prompt_tokens, but are {cached}")
+    return prompt, cached
 
 
 def own_sections(request):

@@ -1,90 +1,150 @@
-"""OpenAI's Responses: an output item for each part."""
+"""OpenAI's Responses: an output item for each block."""
 
 from collections.abc import Callable
 from typing import Any
 
-from detok._wire.writers import Events, JsonWriter, dumps
+from detok._formats._tools import Tool, Tools
+from detok._wire.blocks import Block, is_cut_call
+from detok._wire.writers import Events, JsonWriter, custom_input, dumps
 
-# For each section: what its items' ids start with, and what its delta events are named after.
+# For each kind of block: what its item's id starts with, and what its events are named after.
 _KINDS = {
     "content": ("msg", "response.output_text"),
     "reasoning": ("rs", "response.reasoning_text"),
-    "tool_arguments": ("fc", "response.function_call_arguments"),
+    "summary": ("rs", "response.reasoning_summary_text"),
+    "function": ("fc", "response.function_call_arguments"),
+    "custom": ("ctc", "response.custom_tool_call_input"),
+    "tool_search": ("tsc", ""),
+}
+# For each kind of text: its part's type, the events around that, and the field of its index.
+_TEXTS = {
+    "content": ("output_text", "response.content_part", "content_index"),
+    "reasoning": ("reasoning_text", "response.content_part", "content_index"),
+    "summary": ("summary_text", "response.reasoning_summary_part", "summary_index"),
 }
 
 
 class ResponsesEvents(Events):
-    """It keeps the history, since the protocol repeats an item when it ends. Ids have `stem`."""
+    """It keeps the history, since the protocol repeats an item when it ends. Ids have `stem`.
 
-    def __init__(self, out: JsonWriter, call_id: Callable[[int], str], stem: str) -> None:
+    `tools` tell a call's kind and namespace. With `summary`, reasoning is sent as its own summary.
+    """
+
+    def __init__(
+        self,
+        out: JsonWriter,
+        call_id: Callable[[int], str],
+        stem: str,
+        tools: Tools | None = None,
+        summary: bool = False,
+    ) -> None:
         super().__init__(out, call_id, keeps_history=True)
-        self._stem, self.sequence, self.ending = stem, 0, b"}\n\n"
-        self.tail = b',"sequence_number":'
+        self._stem, self._tools, self._summary = stem, tools, summary
+        self.sequence, self.tail, self.ending = 0, b',"sequence_number":', b"}\n\n"
 
     def open_text(self, section: str, number: int) -> None:
-        item = self._item(self.count, section, self.call, None, "in_progress")
+        block = Block(section, self.call)
+        kind, item = self._kind(block), self.item(self.count, block)
         self.event("response.output_item.added", output_index=self.count, item=item)
-        place = self._place(section)
-        if self.call is None:
-            self.event("response.content_part.added", **place, part=_content(section, ""))
-        name = f"{_KINDS[section][1]}.delta"
-        fields = dumps({"type": name, **place, **_logprobs(section)})
+        place = self._place(kind, item)
+        if kind in _TEXTS:
+            self.event(f"{_TEXTS[kind][1]}.added", **place, part=_part(kind, ""))
+        elif kind != "function":
+            self.send_input(kind == "custom")
+        name = f"{_KINDS[kind][1]}.delta"
+        fields = dumps({"type": name, **place, **_logprobs(kind)})
         self.head = b'event: %b\ndata: %b,"delta":' % (name.encode(), fields[:-1])
 
     def open_call(self, number: int, id: str, name: str) -> None:
         self.open_text("tool_arguments", number)
 
-    def close_part(self) -> None:
-        section, call, text, _ = self.history[-1]
-        place, name = self._place(section), f"{_KINDS[section][1]}.done"
-        if call is None:
-            self.event(name, **place, **_logprobs(section), text=text)
-            self.event("response.content_part.done", **place, part=_content(section, text))
-        else:
-            self.event(name, **place, name=call[1], arguments=text)
-        self.event(
-            "response.output_item.done", output_index=self.count, item=self._done(self.count)
-        )
+    def close_block(self) -> None:
+        block = self.history[-1]
+        kind = self._kind(block)
+        if kind == "custom" and block.is_whole and not _is_one_string(block.arguments()):
+            block = self.history[-1] = block._replace(is_whole=False)
+        item = self.item(self.count, block)
+        place, name = self._place(kind, item), f"{_KINDS[kind][1]}.done"
+        if kind in _TEXTS:
+            self.event(name, **place, **_logprobs(kind), text=block.json)
+            self.event(f"{_TEXTS[kind][1]}.done", **place, part=_part(kind, block.json))
+        elif kind == "function":
+            self.event(name, **place, name=item["name"], arguments=item["arguments"])
+        elif kind == "custom":
+            self.event(name, **place, input=item["input"])
+        self.event("response.output_item.done", output_index=self.count, item=item)
+
+    def status(self, request: Any) -> str:
+        return "completed" if request.finish_reason == "stop" else "incomplete"
 
     def output(self) -> list[dict[str, Any]]:
-        """The items of the history."""
-        return list(map(self._done, range(self.count)))
+        """The items as their events gave them."""
+        return [self.item(index, block) for index, block in enumerate(self.history)]
 
-    def _id(self, index: int, section: str) -> str:
-        return f"{_KINDS[section][0]}_{self._stem}{index}"
+    def whole_output(self) -> list[dict[str, Any]]:
+        """The same, but a call that is not whole is text if a client could run it."""
+        return [
+            self.item(index, block.as_text() if self._must_be_text(index) else block)
+            for index, block in enumerate(self.history)
+        ]
 
-    def _place(self, section: str) -> dict[str, Any]:
-        place = {"item_id": self._id(self.count, section), "output_index": self.count}
-        return {**place, "content_index": 0} if self.call is None else place
+    def item(self, index: int, block: Block) -> dict[str, Any]:
+        kind, text = self._kind(block), block.json
+        status = "completed" if block.is_whole else "incomplete" if text else "in_progress"
+        item = {"id": f"{_KINDS[kind][0]}_{self._stem}{index}", "status": status}
+        if block.call is not None:
+            return dict(item, call_id=block.call[0], **self._call(block, block.call[1], kind))
+        parts = [_part(kind, text)] if text else []
+        if kind == "content":
+            return dict(item, type="message", role="assistant", content=parts)
+        summary, content = (parts, []) if kind == "summary" else ([], parts)
+        return dict(item, type="reasoning", summary=summary, content=content)
 
-    def _done(self, index: int) -> dict[str, Any]:
-        section, call, text, is_whole = self.history[index]
-        return self._item(index, section, call, text, "completed" if is_whole else "incomplete")
+    def _call(self, block: Block, name: str, kind: str) -> dict[str, Any]:
+        """Agents run any item that is done, so one that is not whole has nothing to run."""
+        if kind == "tool_search":
+            arguments = block.text().encode(errors="backslashreplace") if block.is_whole else {}
+            return {"type": "tool_search_call", "execution": "client", "arguments": arguments}
+        tool, names = self._tool(name), {"name": name}
+        if tool is not None and tool.namespace is not None:
+            names = {"name": tool.name, "namespace": tool.namespace}
+        if kind == "custom":
+            text = custom_input(block.text()) if block.is_whole else ""
+            return {"type": "custom_tool_call", **names, "input": text}
+        is_harmless = not block.json or block.is_whole or block.arguments() is None
+        written = (block.json or "") if is_harmless else "{" + block.text()  # no longer JSON
+        return {"type": "function_call", **names, "arguments": written}
 
-    def _item(
-        self,
-        index: int,
-        section: str,
-        call: tuple[str, str] | None,
-        text: bytes | None,
-        status: str,
-    ) -> dict[str, Any]:
-        item = {"id": self._id(index, section), "status": status}
-        if call is not None:
-            id, name = call
-            return dict(item, type="function_call", call_id=id, name=name, arguments=text or "")
-        content = [] if text is None else [_content(section, text)]
-        if section == "reasoning":
-            return dict(item, type="reasoning", summary=[], content=content)
-        return dict(item, type="message", role="assistant", content=content)
+    def _must_be_text(self, index: int) -> bool:
+        block = self.history[index]
+        if block.call is None or block.is_whole or is_cut_call(self.history, index, self.is_cut):
+            return False
+        return self._kind(block) != "function" or block.arguments() is not None
+
+    def _tool(self, name: str) -> Tool | None:
+        return None if self._tools is None else self._tools.find(name)
+
+    def _kind(self, block: Block) -> str:
+        if block.call is not None:
+            tool = self._tool(block.call[1])
+            return "function" if tool is None else tool.type
+        return "summary" if self._summary and block.section == "reasoning" else block.section
+
+    def _place(self, kind: str, item: dict[str, Any]) -> dict[str, Any]:
+        place = {"item_id": item["id"], "output_index": self.count}
+        return {**place, _TEXTS[kind][2]: 0} if kind in _TEXTS else place
 
 
-def _content(section: str, text: str | bytes) -> dict[str, Any]:
-    if section == "reasoning":
-        return {"type": "reasoning_text", "text": text}
-    return {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+def _is_one_string(arguments: object) -> bool:
+    """No argument at all counts as an empty input."""
+    return isinstance(arguments, dict) and [*map(type, arguments.values())] in ([], [str])
 
 
-def _logprobs(section: str) -> dict[str, Any]:
+def _part(kind: str, text: str | bytes) -> dict[str, Any]:
+    part = {"type": _TEXTS[kind][0], "text": text}
+    return {**part, "annotations": [], "logprobs": []} if kind == "content" else part
+
+
+def _logprobs(kind: str) -> dict[str, Any]:
     """The protocol requires this field in the events of an answer's text."""
-    return {"logprobs": []} if section == "content" else {}
+    return {"logprobs": []} if kind == "content" else {}

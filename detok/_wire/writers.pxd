@@ -1,24 +1,20 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
 
+from detok._core cimport Request, Text
+
 
 @cython.final
 @cython.no_gc
 cdef class JsonWriter:
-    cdef uint8_t* data
-    cdef Py_ssize_t length  # lower it to drop what was written last
-    cdef Py_ssize_t _capacity
+    cdef Text text  # its `start` stays 0. Lower its `end` to drop what was written last
 
     cpdef int raw(self, bytes json) except -1
-    cpdef int string(self, str text) except -1
-    cpdef int integer(self, int64_t value) except -1
-    cpdef int number(self, double value) except -1
     cpdef int value(self, object value) except -1
     cpdef bytes take(self)
     cpdef str take_str(self)
 
     cdef void clear(self) noexcept
-    cdef int _grow(self, Py_ssize_t extra) except -1
     cdef int _members(self, dict members) except -1
     cdef int _end_list(self, char bracket) except -1
 
@@ -74,27 +70,46 @@ cdef class Logprobs:
     cdef str _token(self, int64_t id, Py_ssize_t row)
 
 
+@cython.final
+@cython.no_gc
+cdef class CustomInput:
+    cdef int place
+    cdef str held  # an escape that has not ended
+
+    cdef str read(self, str text)
+
+
 cdef class Events:
     cdef readonly JsonWriter out
     cdef public bytes head, tail, ending
-    cdef public Py_ssize_t sequence
+    cdef public Py_ssize_t sequence, most_calls
+    cdef public bint hides_reasoning
+    cdef readonly bint is_cut
     cdef readonly object call_id
     cdef readonly str section
     cdef readonly tuple call
     cdef readonly Py_ssize_t count
     cdef readonly list history
     cdef Py_ssize_t _number
-    cdef JsonWriter _kept  # with a history, the open part's text as it was written
+    cdef JsonWriter _kept  # with a history, the open block's text as JSON, without its quotes
+    cdef CustomInput _input
     cdef str _own_id
+    cdef dict _own_ids  # the hash of each id that the model wrote, and the call that has it
 
-    cpdef int part(self, str section, Py_ssize_t number, str text) except -1
     cpdef int write(self, list parts) except -1
+    cpdef int part(self, str section, Py_ssize_t number, str text) except -1
     cpdef int text(self, str section, Py_ssize_t number, str text) except -1
-    cpdef int begin_call(self, Py_ssize_t number, str name) except -1
     cpdef int close(self, bint is_whole=*) except -1
+    cpdef int end(self, str finish_reason) except -1
     cpdef int reopen(self) except -1
 
+    cdef int _begin_call(self, Py_ssize_t number, str name) except -1
+    cdef int _close(self, bint is_whole, bint precedes_call) except -1
     cdef bint _is_open(self, str section, Py_ssize_t number) except -1
+    cdef bint _continue(self, Request request, chunk) except -1
+    cdef int _write_chunk(self, Request request, chunk) except -1
     cdef int _delta(self, str text) except -1
+    cdef int _input_delta(self, str text) except -1
+    cdef int _end_delta(self) except -1
     cdef tuple _save(self)
     cdef int _restore(self, tuple saved) except -1

@@ -1,23 +1,26 @@
 """OpenAI's Chat Completions and Responses, streamed or whole. It needs no other library."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, SupportsIndex
 
+from detok._describe import describe
 from detok._detokenizer import Detokenizer
+from detok._formats._tools import Tools
 from detok._parts import TOOL_CALL
 from detok._sections import check_fit_in_message
-from detok._wire.calls import call_ids, ends_in_calls, made_id
+from detok._wire.body import Body
+from detok._wire.calls import call_ids, made_id
 from detok._wire.chat import USUAL_ENDING, ChatEvents, ending_with
 from detok._wire.responses import ResponsesEvents
 from detok._wire.writers import (
     Choice,
+    ChoicesWriter,
     JsonWriter,
-    Stream,
-    StreamOfChoices,
+    Writer,
     check_is_new,
     checked_count,
-    checked_text,
+    checked_prompt,
     dumps,
     id_or_random,
     own_sections,
@@ -26,11 +29,25 @@ from detok._wire.writers import (
 __all__ = ["ChatStream", "ResponsesStream"]
 
 _FIELDS_THAT_HOLD_NO_TEXT = frozenset(["role", "tool_calls", "function_call", "audio"])
+# A response must repeat these fields of the request. They have their defaults until a body says.
+_ECHOES: dict[str, Any] = {
+    "instructions": None,
+    "metadata": {},
+    "parallel_tool_calls": True,
+    "temperature": None,
+    "top_p": None,
+    "tool_choice": "auto",
+    "tools": [],
+}
 _ROLE = b'{"role":"assistant","content":""}' + USUAL_ENDING
 _CHUNK = b'data: {"id":%b,"object":"chat.completion.chunk","created":%d,"model":%b,"choices":['
 
 
-class ChatStream(StreamOfChoices):
+def _error(message: str) -> dict[str, Any]:
+    return {"error": {"type": "server_error", "code": None, "param": None, "message": message}}
+
+
+class ChatStream(ChoicesWriter):
     """Takes the ids of a request, or of one for each choice, and gives a chat completion."""
 
     def __init__(
@@ -43,20 +60,29 @@ class ChatStream(StreamOfChoices):
         *,
         prompt_tokens: SupportsIndex = 0,
         stream: bool = True,
+        cached_tokens: SupportsIndex = 0,
+        body: Mapping[str, Any] | None = None,
+        reasoning_field: str = "reasoning",
     ) -> None:
+        if reasoning_field not in ("reasoning", "reasoning_content"):
+            raise ValueError(
+                'reasoning_field must be "reasoning" or "reasoning_content", '
+                f"not {describe(reasoning_field)}"
+            )
         requests: list[Any] = list(request) if isinstance(request, (list, tuple)) else [request]
+        asked = Body(body)
         self._id = id_or_random(id, "chatcmpl-")
-        self._model = checked_text(model, "model")
+        self._model, self._metadata = asked.model(model), asked.metadata()
         self._created = int(time.time()) if created is None else checked_count(created, "created")
         self._index = checked_count(index, "index")
-        self._prompt_tokens = checked_count(prompt_tokens, "prompt_tokens")
+        self._prompt_tokens, self._cached_tokens = checked_prompt(prompt_tokens, cached_tokens)
         self._chunk = _CHUNK % (dumps(self._id), self._created, dumps(self._model))
         out, choices, has_moved = JsonWriter(), [], False
         for number, each in enumerate(requests, self._index):
             _check_request(each, stream)
             start = b'%b{"index":%d,"delta":' % (self._chunk, number)
             call_id = call_ids("call_", start + b"{", each._format)
-            events = ChatEvents(out, start, USUAL_ENDING, call_id, not stream)
+            events = ChatEvents(out, start, USUAL_ENDING, call_id, not stream, reasoning_field)
             out.raw(start + _ROLE)
             has_moved |= each.num_tokens > 0
             choices.append(Choice(each, events))
@@ -64,6 +90,7 @@ class ChatStream(StreamOfChoices):
             out.take()  # all roles went out with the first ids
         if not requests or len(set(requests)) < len(requests):
             raise ValueError("a ChatStream needs a request of its own for each choice")
+        asked.obey(choices)
         super().__init__(choices, stream)
 
     def usage(self, prompt_tokens: SupportsIndex | None = None) -> bytes:
@@ -76,16 +103,24 @@ class ChatStream(StreamOfChoices):
         requests = [choice.request for choice in self._choices]
         output = sum(request.num_tokens for request in requests)
         reasoning = sum(request.section_tokens.get("reasoning", 0) for request in requests)
-        return {
+        usage = {
             "prompt_tokens": prompt,
             "completion_tokens": output,
             "total_tokens": prompt + output,
             "completion_tokens_details": {"reasoning_tokens": reasoning},
         }
+        if self._cached_tokens:
+            usage["prompt_tokens_details"] = {"cached_tokens": self._cached_tokens}
+        return usage
 
     def _end(self, request: Detokenizer, events: ChatEvents) -> None:
         events.reopen()
-        events.out.raw(ending_with(_finish_reason(request)))
+        events.out.raw(ending_with(events.finish_reason(request)))
+
+    def _write_error(self, events: ChatEvents, message: str) -> None:
+        events.out.raw(b"data: %b\n\n" % dumps(_error(message)))
+
+    _error = staticmethod(_error)
 
     def _body(self) -> dict[str, Any]:
         choices = [
@@ -93,7 +128,7 @@ class ChatStream(StreamOfChoices):
                 "index": index,
                 "message": choice.events.message(),
                 "logprobs": choice.logprobs(),
-                "finish_reason": _finish_reason(choice.request),
+                "finish_reason": choice.events.finish_reason(choice.request),
             }
             for index, choice in enumerate(self._choices, self._index)
         ]
@@ -104,6 +139,7 @@ class ChatStream(StreamOfChoices):
             "model": self._model,
             "choices": choices,
             "usage": self._usage(self._prompt_tokens),
+            **({} if self._metadata is None else {"metadata": self._metadata}),
         }
 
 
@@ -116,13 +152,7 @@ def _check_request(request: Any, stream: bool) -> None:
     check_fit_in_message(sections & {TOOL_CALL}, "ChatStream")
 
 
-def _finish_reason(request: Detokenizer) -> str:
-    if request.finish_reason != "stop":
-        return "length"  # the protocol has no "abort", and this too says "cut short"
-    return "tool_calls" if ends_in_calls(request) else "stop"
-
-
-class ResponsesStream(Stream):
+class ResponsesStream(Writer):
     """Takes a request's ids, and gives a response of the Responses API."""
 
     def __init__(
@@ -133,53 +163,59 @@ class ResponsesStream(Stream):
         *,
         prompt_tokens: SupportsIndex = 0,
         stream: bool = True,
+        cached_tokens: SupportsIndex = 0,
+        body: Mapping[str, Any] | None = None,
     ) -> None:
         check_is_new(request, "ResponsesStream")
-        self._prompt_tokens = checked_count(prompt_tokens, "prompt_tokens")
-        self._response = {
-            "id": id_or_random(id, "resp_"),
-            "object": "response",
-            "created_at": int(time.time()),
-            "model": checked_text(model, "model"),
-            "status": "in_progress",
-            "error": None,
-            "incomplete_details": None,
-            "output": [],
-            "usage": None,
-            # The protocol requires these echoes of the client's request, so they have its defaults.
-            "parallel_tool_calls": True,
-            "tool_choice": "auto",
-            "tools": [],
-        }
-        seed = dumps(self._response["id"])
-        call_id = call_ids("call_", seed, request._format)
-        events = ResponsesEvents(JsonWriter(), call_id, made_id("", seed, -1))
-        response = dumps(self._response)
+        asked, id = Body(body), id_or_random(id, "resp_")
+        self._prompt_tokens, self._cached_tokens = checked_prompt(prompt_tokens, cached_tokens)
+        fields = {"id": id, "object": "response", "created_at": int(time.time())}
+        # The tools may be long and go out three times, so they are made JSON once.
+        self._fields = dumps({**fields, "model": asked.model(model), **_ECHOES, **asked.echoes()})
+        seed = dumps(id)
+        call_id, stem = call_ids("call_", seed, request._format), made_id("", seed, -1)
+        tools = Tools(asked.get("tools", list))
+        events = ResponsesEvents(JsonWriter(), call_id, stem, tools, asked.wants_summary())
+        response = self._response("in_progress", [])
         events.event("response.created", response=response)
         events.event("response.in_progress", response=response)
-        super().__init__([Choice(request, events)], stream)
+        choices = [Choice(request, events)]
+        asked.obey(choices)
+        super().__init__(choices, stream)
 
     def _end(self, request: Detokenizer, events: ResponsesEvents) -> None:
-        response = self._body()
-        events.event(f"response.{response['status']}", response=response)
+        status = events.status(request)
+        response = self._response(status, events.output(), usage=self._usage(request))
+        events.event(f"response.{status}", response=response)
 
-    def _body(self) -> dict[str, Any]:
-        (choice,) = self._choices
-        request = choice.request
-        is_cut = request.finish_reason != "stop"
-        usage = {
-            "input_tokens": self._prompt_tokens,
-            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
-            "output_tokens": request.num_tokens,
-            "output_tokens_details": {
-                "reasoning_tokens": request.section_tokens.get("reasoning", 0)
-            },
-            "total_tokens": self._prompt_tokens + request.num_tokens,
-        }
+    def _write_error(self, events: ResponsesEvents, message: str) -> None:
+        """OpenAI's client raises on the first event's `error`, and Codex reads the second event.
+
+        The open item is left open, since agents run any call that is done.
+        """
+        error = {"code": "server_error", "message": message}
+        events.event("error", **error, param=None, **_error(message))
+        response = self._response("failed", events.output(), error=error)
+        events.event("response.failed", response=response)
+
+    _error = staticmethod(_error)
+
+    def _body(self) -> bytes:
+        request, events = self._choices[0].request, self._choices[0].events
+        usage = self._usage(request)
+        return self._response(events.status(request), events.whole_output(), usage=usage)
+
+    def _response(self, status: str, output: list[Any], **more: object) -> bytes:
+        details = {"reason": "max_output_tokens"} if status == "incomplete" else None
+        state = {"status": status, "error": None, "incomplete_details": details, "output": output}
+        return b"%b,%b" % (self._fields[:-1], dumps({**state, **more})[1:])
+
+    def _usage(self, request: Detokenizer) -> dict[str, Any]:
+        reasoning = request.section_tokens.get("reasoning", 0)
         return {
-            **self._response,
-            "status": "incomplete" if is_cut else "completed",
-            "incomplete_details": {"reason": "max_output_tokens"} if is_cut else None,
-            "output": choice.events.output(),
-            "usage": usage,
+            "input_tokens": self._prompt_tokens,
+            "input_tokens_details": {"cached_tokens": self._cached_tokens, "cache_write_tokens": 0},
+            "output_tokens": request.num_tokens,
+            "output_tokens_details": {"reasoning_tokens": reasoning},
+            "total_tokens": self._prompt_tokens + request.num_tokens,
         }

@@ -43,14 +43,14 @@ def chat_body(data):
             if step["index"] not in choices:
                 assert step["delta"] == {"role": "assistant", "content": ""}
                 choices[step["index"]] = {**step, "message": step["delta"], "logprobs": None}
-                del choices[step["index"]]["delta"]
+                choices[step["index"]].pop("delta")["refusal"] = None
                 continue
             choice = choices[step["index"]]
             assert choice["finish_reason"] is None and "role" not in step["delta"]
             choice["finish_reason"] = step["finish_reason"]
             _add_delta(choice["message"], step["delta"])
             if "logprobs" in step:
-                choice["logprobs"] = choice["logprobs"] or {"content": []}
+                choice["logprobs"] = choice["logprobs"] or {"content": [], "refusal": None}
                 choice["logprobs"]["content"] += step["logprobs"]["content"]
     for choice in choices.values():
         if "tool_calls" in choice["message"]:

@@ -37,7 +37,12 @@ def test_all_roles_go_first_and_usage_counts_all_choices():
     body = chat_body(data)
     first, second = body["choices"]
     assert (len(first["message"]["tool_calls"]), first["finish_reason"]) == (2, "tool_calls")
-    assert second["message"] == {"role": "assistant", "content": "b", "reasoning": "a"}
+    assert second["message"] == {
+        "role": "assistant",
+        "content": "b",
+        "reasoning": "a",
+        "refusal": None,
+    }
     assert (len(second["logprobs"]["content"]), second["finish_reason"]) == (4, "length")
     assert body["usage"]["total_tokens"] == 5 + 4 + 2 * len(encode(CALL))
     assert chunks_of(chat.usage(0))[0]["usage"]["prompt_tokens"] == 0

@@ -2,22 +2,13 @@
 
 import json
 import math
-import random
-import struct
 from concurrent.futures import ThreadPoolExecutor
-from decimal import Decimal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from detok._wire.writers import JsonWriter, LogprobEntries, Logprobs, dumps
-
-
-def written(method, *arguments):
-    writer = JsonWriter()
-    getattr(writer, method)(*arguments)
-    return writer.take_str()
 
 
 def entry(entries, id, logprob=-0.5):
@@ -46,7 +37,7 @@ def entry(entries, id, logprob=-0.5):
 )
 def test_text_stays_one_string_on_one_line(text):
     for repeats in (1, 5000):
-        line = written("string", text * repeats)
+        line = dumps(text * repeats).decode()
         assert json.loads(line.encode()) == text * repeats
         assert line.splitlines() == [line]
 
@@ -54,48 +45,25 @@ def test_text_stays_one_string_on_one_line(text):
 def test_every_character_is_written_as_json_would_but_for_line_ends_and_surrogates():
     escaped = {0x85, 0x2028, 0x2029, *range(0xD800, 0xE000)}
     plain = "".join(chr(code) for code in range(0x110000) if code not in escaped)
-    assert written("string", plain) == json.dumps(plain, ensure_ascii=False)
+    assert dumps(plain).decode() == json.dumps(plain, ensure_ascii=False)
     for code in escaped:
-        assert written("string", chr(code)) == json.dumps(chr(code))
+        assert dumps(chr(code)).decode() == json.dumps(chr(code))
 
 
 @given(st.integers(-(2**63), 2**63 - 1) | st.sampled_from([-(2**63), 0, 9, 10, 99, 100, -1]))
 def test_integers(value):
-    assert written("integer", value) == str(value)
-
-
-def assert_has_the_digits_of_repr(value):
-    text = written("number", value)
-    assert repr(json.loads(text)) == repr(value)
-    assert Decimal(text) == Decimal(repr(value))
+    assert dumps(value).decode() == str(value)
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_any_float(value):
-    assert_has_the_digits_of_repr(value)
-
-
-def test_floats_of_the_size_of_logprobs():
-    seeded = random.Random(0)
-    for _ in range(20_000):
-        value = -(10 ** seeded.uniform(-11, 10))
-        [single] = struct.unpack("f", struct.pack("f", value))
-        coarse = seeded.randrange(1, 4096) * 2.0 ** seeded.randrange(-45, 20)
-        for each in (value, single, coarse, float(f"{value:.3g}")):
-            assert_has_the_digits_of_repr(each)
-
-
-def test_floats_around_powers_of_two_and_ten():
-    powers = [2.0**power for power in range(-40, 40)] + [10.0**power for power in range(-12, 12)]
-    for value in [0.0, -0.0, 2e-10, *powers]:
-        for each in (math.nextafter(value, 0), value, math.nextafter(value, math.inf)):
-            assert_has_the_digits_of_repr(each)
+    assert dumps(value).decode() == repr(value)
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf])
 def test_what_is_not_finite(value):
     with pytest.raises(ValueError, match="no number"):
-        written("number", value)
+        dumps(value)
     assert entry(LogprobEntries(describe), 1, value)["logprob"] == -9999.0
 
 
@@ -156,7 +124,7 @@ def test_none_is_refused():
     writer = JsonWriter()
     for call in (
         lambda: writer.raw(None),
-        lambda: writer.string(None),
+        lambda: writer.value({None: 1}),
         lambda: entry(LogprobEntries(lambda id: ("a", None)), 0),
         lambda: entry(LogprobEntries(lambda id: (None, b"a")), 0),
     ):

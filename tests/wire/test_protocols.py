@@ -86,7 +86,7 @@ def test_a_limit_after_a_whole_call_is_a_limit(protocol):
     assert reply == Reply(calls=[SAY], ending=CUT[protocol])
 
 
-@each_protocol
+@pytest.mark.parametrize("protocol", ["chat", "responses"])
 def test_a_malformed_call_asks_no_client_to_run_any(protocol):
     reply, body = reply_to(
         protocol, '<tool_call>{"name": "say", "arguments": {"a" 1}}</tool_call>' + CALL

@@ -10,3 +10,9 @@ cdef struct Text:
     Py_ssize_t end
     Py_ssize_t capacity
     uint8_t inline_data[INLINE_TEXT_BYTES]
+
+# The writers keep their JSON in a `Text` too.
+cdef void text_init(Text* text) noexcept
+cdef void text_clear(Text* text) noexcept
+cdef int text_grow(Text* text, Py_ssize_t extra) except -1 nogil
+cdef int text_append_str(Text* text, str string, Py_ssize_t start) except -1

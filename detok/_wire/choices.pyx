@@ -4,6 +4,8 @@
 # request gave stays in its Choice until it is written, and the events stay in the buffer until they
 # are handed out. So a refused update changes nothing, and an interrupted one loses nothing.
 
+from contextlib import suppress
+
 from cpython.number cimport PyNumber_AsSsize_t
 
 from detok._core cimport batch_of
@@ -16,7 +18,7 @@ cdef class Choice:
 
     cdef readonly Request request
     cdef readonly Events events
-    cdef bint _has_format, _has_ended
+    cdef bint _has_ended
     cdef object _taken  # what the request gave and is not yet written, or None
     cdef tuple _saved  # the state of `events` before a try at that, or None
     cdef Logprobs _rows  # None until there are logprobs
@@ -24,7 +26,6 @@ cdef class Choice:
 
     def __cinit__(self, Request request not None, Events events not None):
         self.request, self.events = request, events
-        self._has_format = request._format is not None
         # A request that ended before it moved here has had its last events.
         self._has_ended = has_finished(request) and request._at.num_tokens > 0
 
@@ -32,7 +33,8 @@ cdef class Choice:
         """The JSON of all the logprobs that no event has carried, or None if none were given."""
         if self._rows is None:
             return None
-        return b'{"content":[%b]}' % self._entries.data[:max(self._entries.length - 1, 0)]
+        entries = self._entries.text.data[:max(self._entries.text.end - 1, 0)]
+        return b'{"content":[%b],"refusal":null}' % entries
 
     cdef int _take_with(self, logprobs, ids, finish_reason) except -1:
         if not isinstance(logprobs, (tuple, list)) or len(logprobs) != 2:
@@ -40,7 +42,7 @@ cdef class Choice:
         if self._rows is None:
             self._entries = JsonWriter.__new__(JsonWriter)
             self._rows = Logprobs(entries_of(self.request._vocab))
-        cdef Py_ssize_t start = self._entries.length, before = self.request._at.num_tokens
+        cdef Py_ssize_t start = self._entries.text.end, before = self.request._at.num_tokens
         cdef Py_ssize_t count = len(ids) if isinstance(ids, (list, str)) else batch_of(ids).count
         try:
             self._rows.add(logprobs[0], logprobs[1])
@@ -56,81 +58,59 @@ cdef class Choice:
             keep_lines(self._entries, start, self.request._at.num_tokens - before)
         return 0
 
-    cdef inline int _write(self, Stream stream) except -1:
+    cdef inline int _write(self, Writer writer) except -1:
         """Writes all that was taken, or nothing."""
-        cdef bint has_logprobs = self._rows is not None and stream._streams and self._entries.length
-        if has_logprobs or has_finished(self.request) or self._saved is not None:
-            self._write_or_undo(stream, has_logprobs)
-        elif not self._continues():
-            self._write_or_undo(stream, False)
-        elif <str>self._taken:
-            self.events._delta(<str>self._taken)
+        cdef bint logprobs = self._rows is not None and writer._streams and self._entries.text.end
+        if logprobs or has_finished(self.request) or self._saved is not None:
+            self._write_or_undo(writer, logprobs)
+        elif not self.events._continue(self.request, self._taken):
+            self._write_or_undo(writer, False)
         self._taken = None
         return 0
 
-    cdef int _write_or_undo(self, Stream stream, bint has_logprobs) except -1:
-        cdef Py_ssize_t start = self.events.out.length
+    cdef int _write_or_undo(self, Writer writer, bint has_logprobs) except -1:
+        cdef Py_ssize_t start = self.events.out.text.end
         cdef bint ends = has_finished(self.request)
         try:
-            self._write_slowly(stream, ends, has_logprobs)
+            self._write_slowly(writer, ends, has_logprobs)
         except BaseException:
-            self.events.out.length = start
+            self.events.out.text.end = start
             raise
         self._saved, self._has_ended = None, ends
         return 0
 
-    cdef inline bint _continues(self) except -1:
-        """Whether all that was taken is more of the open part, as it usually is."""
-        if type(self._taken) is not str:
-            return False
-        if self.request._markers is None and self.events.section is not None:
-            return True  # it has only content
-        return not <str>self._taken or self.events._is_open(
-            self.request.open_part(), self.request.open_number()
-        )
-
-    cdef int _write_slowly(self, Stream stream, bint ends, bint has_logprobs) except -1:
+    cdef int _write_slowly(self, Writer writer, bint ends, bint has_logprobs) except -1:
         cdef Events events = self.events
-        cdef Py_ssize_t start = events.out.length
+        cdef Py_ssize_t start = events.out.text.end
         if self._saved is not None:
             events._restore(self._saved)
-        if ends or not self._continues():
+        # Only a streamed chat has logprobs here, and more text changes none of its state.
+        if ends or not events._continue(self.request, self._taken):
             self._saved = events._save()
-            self._write_parts()
-        elif <str>self._taken:
-            events._delta(<str>self._taken)
-        if (ends or has_logprobs) and events.out.length == start:
+            events._write_chunk(self.request, self._taken)
+        if (ends or has_logprobs) and events.out.text.end == start:
             events.blank()
         if has_logprobs:
             events.reopen()
             put_literal(events.out, b',"logprobs":{"content":[')
-            put(events.out, self._entries.data, self._entries.length - 1)
-            put_literal(events.out, b"]}")
+            put(events.out, self._entries.text.data, self._entries.text.end - 1)
+            put_literal(events.out, b'],"refusal":null}')
             events.out.raw(events.ending)
         if ends:
-            events.close(events.call is None and self.request.finish_reason == "stop")
-            stream._end(self.request, events)
+            events.end(self.request.finish_reason)
+            writer._end(self.request, events)
         if has_logprobs:
             self._entries.clear()
         return 0
 
-    cdef int _write_parts(self) except -1:
-        parts = self._taken
-        if type(parts) is str:
-            parts = [(self.request.open_part(), self.request.open_number(), parts)] if parts else []
-        if self._has_format:
-            return self.events.write(parts)
-        for section, number, text in parts:
-            self.events.text(section, number, text)
-        return 0
-
 
 @cython.no_gc_clear
-cdef class Stream:
+cdef class Writer:
     """What the public writers share. The events of all choices go to one buffer.
 
-    A subclass writes a choice's last events in `_end(request, events)`, and gives the reply that
-    is not streamed in `_body()`.
+    A subclass writes a choice's last events in `_end(request, events)`, and a failure's in
+    `_write_error(events, message)`. The bodies that are not streamed are `_body()` and
+    `_error(message)`.
     """
 
     cdef readonly tuple _choices
@@ -149,16 +129,48 @@ cdef class Stream:
         """Takes one engine update and returns its events, which may be none."""
         return run_update(self, 0, ids, finish_reason, None)
 
-    cdef bytes _body_if_due(self):
+    def fail(self, message):
+        """Ends the reply with the protocol's error: its last events, or its error body."""
+        checked_text(message, "message")
+        with cython.critical_section(self):
+            claim(self)
+            try:
+                return self._fail(message)
+            finally:
+                self._is_busy = False
+
+    cdef bytes _fail(self, message):
+        cdef Choice choice = self._choices[0]
+        if self._all_have_ended() if self._streams else self._has_sent_body:
+            return choice.events.out.take()
+        if self._streams:
+            if choice._saved is not None:
+                choice.events._restore(choice._saved)
+            self._write_error(choice.events, message)
+        else:
+            choice.events.out.clear()
+            choice.events.out.value(self._error(message))
+        for choice in self._choices:
+            choice._taken, choice._has_ended, self._has_sent_body = None, True, True
+            with suppress(Exception):  # the failure may be that of the tokenizer's own `decode`
+                choice.request.take((), "abort")
+        return choice.events.out.take()
+
+    cdef bint _all_have_ended(self) noexcept:
         for choice in self._choices:
             if not (<Choice>choice)._has_ended:
-                return b""
-        body = b"" if self._has_sent_body else dumps(self._body())
+                return False
+        return True
+
+    cdef bytes _body_if_due(self):
+        if self._has_sent_body or not self._all_have_ended():
+            return b""
+        body = dumps(self._body())
         self._has_sent_body = True
         return body
 
 
-cdef class StreamOfChoices(Stream):
+cdef class ChoicesWriter(Writer):
     def update(self, ids, finish_reason=None, logprobs=None, choice=0):
         """Takes one engine update of one choice and returns its events, which may be none."""
         cdef Py_ssize_t index = small_int(<PyObject*>choice)
@@ -167,46 +179,50 @@ cdef class StreamOfChoices(Stream):
         return run_update(self, index, ids, finish_reason, logprobs)
 
 
+cdef inline int claim(Writer writer) except -1:
+    """The caller holds the writer's critical section, and clears `_is_busy` when it is done."""
+    if writer._choices is None:
+        raise RuntimeError("this writer's __init__ has not run")
+    if writer._is_busy:
+        raise RuntimeError("this writer is in the middle of another call")
+    writer._is_busy = True
+    return 0
+
+
 @cython.boundscheck(False)
 @cython.wraparound(False)
-cdef inline bytes run_update(Stream stream, Py_ssize_t index, ids, finish_reason, logprobs):
+cdef inline bytes run_update(Writer writer, Py_ssize_t index, ids, finish_reason, logprobs):
     cdef Choice choice
-    with cython.critical_section(stream):
-        if stream._choices is None:
-            raise RuntimeError("this writer's __init__ has not run")
-        if not 0 <= index < len(stream._choices):
-            raise IndexError(f"choice is {index}, but there are {len(stream._choices)} requests")
-        if stream._is_busy:
-            raise RuntimeError("this writer is in the middle of another call")
-        choice, stream._is_busy = <Choice>stream._choices[index], True
+    with cython.critical_section(writer):
+        claim(writer)
         try:
+            if not 0 <= index < len(writer._choices):
+                count = len(writer._choices)
+                raise IndexError(f"choice is {index}, but there are {count} requests")
+            choice = <Choice>writer._choices[index]
             if choice._taken is not None:
-                choice._write(stream)
+                choice._write(writer)
             if not choice._has_ended:
                 if logprobs is None or has_finished(choice.request):
                     choice._taken = choice.request.take(ids, finish_reason)
                 else:
                     choice._take_with(logprobs, ids, finish_reason)
-                choice._write(stream)
-            if stream._streams:
+                choice._write(writer)
+            if writer._streams:
                 return choice.events.out.take()
             choice.events.out.clear()
-            return stream._body_if_due()
+            return writer._body_if_due()
         finally:
-            stream._is_busy = False
-
-
-cdef inline bint has_finished(Request request) noexcept:
-    return request._at.finish != 0
+            writer._is_busy = False
 
 
 cdef void keep_lines(JsonWriter out, Py_ssize_t start, Py_ssize_t count) noexcept:
     """Drops all but `count` of the lines after `start`, and ends each with a comma instead."""
     cdef uint8_t* newline
-    while count > 0 and start < out.length:
-        newline = <uint8_t*>memchr(out.data + start, c"\n", out.length - start)
+    while count > 0 and start < out.text.end:
+        newline = <uint8_t*>memchr(out.text.data + start, c"\n", out.text.end - start)
         if newline == NULL:  # an entry was left half written
             break
         newline[0] = c","
-        start, count = newline + 1 - out.data, count - 1
-    out.length = start
+        start, count = newline + 1 - out.text.data, count - 1
+    out.text.end = start
