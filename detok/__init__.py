@@ -7,6 +7,7 @@ from detok._core import DecodeStream, Vocab, update_batch
 from detok._detokenizer import Detokenizer
 from detok._events import EngineUpdate, TextDelta, atext_deltas, text_deltas
 from detok._formats import FORMATS
+from detok._formats._format import Format
 from detok._loaders import LoadError, load
 from detok._parse import parse
 from detok._parts import Part
@@ -17,6 +18,7 @@ __all__ = [
     "DecodeStream",
     "Detokenizer",
     "EngineUpdate",
+    "Format",
     "LoadError",
     "Part",
     "TextDelta",
