@@ -54,7 +54,7 @@ class Plan:
     """Text to ids, with no special tokens put around it."""
 
     is_exception: Callable[[Sequence[int], bool], bool] = lambda ids, skip_special_tokens: False
-    """Whether the ids hold a byte-fallback run that is not UTF-8, which `tokenizers` blanks."""
+    """Whether `decode` is no reference for these ids, as for a byte-fallback run of bad UTF-8."""
 
     new_stream: Callable[[bool], Step] | None = None
     """Given `skip_special_tokens`, the `step(id)` of a new stream of the library's own."""
@@ -99,8 +99,9 @@ def with_library(plan: Plan) -> Plan:
         if not is_failure(error):
             raise
         failure = f"{plan.missing_library} cannot read it ({summary(error)})"
-        return replace(plan, reason=f"{plan.reason}; {failure}")
-    return replace(plan, decode=reference.decode, encode=reference.encode, missing_library=None)
+        return replace(plan, reason=f"{plan.reason}; {failure}", decode=None)
+    calls = ("decode", "encode", "is_exception", "new_stream")
+    return replace(plan, missing_library=None, **{name: getattr(reference, name) for name in calls})
 
 
 def _build(spec: TableSpec | WindowSpec, plan: Plan) -> Vocab:

@@ -2,18 +2,21 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from detok._loaders._config import ModelConfig, Token
 from detok._loaders._content import JSON_START, TokenizerFile, parse_json
-from detok._loaders._errors import LoadError, check_id, is_failure, summary
+from detok._loaders._decodes import HuggingFaceDecode
+from detok._loaders._errors import LoadError, check_id, check_spread, is_failure, summary
 from detok._loaders._growth import growth
 from detok._loaders._plan import Plan
 from detok._loaders.sources import _tokenizers
+from detok._loaders.sources._abridged import Abridged, abridge
 
 SMALL_FILE, MOST_NORMALIZED, NORMALIZED_FOR_EACH_CHARACTER = 2**20, 2**20, 16
-# Parsing twice would double the load time, so only a file with such a number is checked first.
+# An id past the limit has 8 digits or more. Only a file with such a number is parsed to check it.
 LONG_INTEGER = re.compile(r":\s*[0-9]{8,}\s*[,}]")
 OTHER_FILES = {
     "a tokenizer's settings (tokenizer_config.json)": {"tokenizer_class", "added_tokens_decoder"},
@@ -31,15 +34,55 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
 
     if LONG_INTEGER.search(file.text):
         _check_ids(file.json)
+    description = f"tokenizers {tokenizers.__version__}, tokenizer.json"
+
+    def whole() -> Plan:
+        tokenizer = _configured(file.text, config)[1]
+        found = _tokenizers.plan(tokenizer, private=True, from_file=True)
+        return replace(found, description=description, eos_ids=config.eos_of(tokenizer.token_to_id))
+
     if len(file.text) < SMALL_FILE:
         _check_normalizer(file, config)
-    editable, tokenizer = _parse(file.text)
-    if config.is_present:
-        tokenizer = _with_config(file, editable, tokenizer, config)
+        return whole()
+    try:
+        abridged = abridge(file.text, config)
+        found = _abridged_plan(abridged) if abridged else None
+    except BaseException as error:
+        if not is_failure(error):
+            raise
+        found = None  # reading the whole file says what is wrong with it
+    if found is None or found.table is None:
+        return whole()
     return replace(
-        _tokenizers.plan(tokenizer, private=True, from_file=True),
-        description=f"tokenizers {tokenizers.__version__}, tokenizer.json",
-        eos_ids=config.eos_of(tokenizer.token_to_id),
+        found,
+        description=description,
+        window=lambda: cast("Any", whole()).window(),
+        library=whole,
+        missing_library="tokenizers",
+    )
+
+
+def _abridged_plan(abridged: Abridged) -> Plan:
+    """Its `decode` takes only the ids that the copy has. Any other ids count as an exception."""
+    editable, copy = _configured(abridged.text, abridged.config)
+    in_copy = _tokenizers.added_tokens(copy)
+    added = {abridged.real_id(id): token for id, token in in_copy.items()}
+    copy_ids = {abridged.real_id(id): id for id in (*range(len(abridged.kept)), *in_copy)}
+    check_spread(max(copy_ids), len(abridged.tokens) + len(added))
+    tokens = [*abridged.tokens, *[None] * (max(copy_ids) + 1 - len(abridged.tokens))]
+    for id, copy_id in copy_ids.items():
+        tokens[id] = copy.id_to_token(copy_id)
+
+    def decode(ids: Sequence[int], skip: bool) -> str:
+        return HuggingFaceDecode(copy)([copy_ids[id] for id in ids], skip)
+
+    found = _tokenizers.plan_of_tokens(tokens, added, decode, editable, from_file=True)
+    return replace(
+        found,
+        eos_ids=frozenset(map(abridged.real_id, abridged.config.eos_of(copy.token_to_id))),
+        is_exception=lambda ids, skip: (
+            not copy_ids.keys() >= {*ids} or found.is_exception(ids, skip)
+        ),
     )
 
 
@@ -62,10 +105,13 @@ def _compiled(editable: Any) -> Any:
     return editable.compile() if hasattr(editable, "compile") else editable
 
 
-def _with_config(file: TokenizerFile, editable: Any, tokenizer: Any, config: ModelConfig) -> Any:
-    """Adds tokens as transformers does: a new text gets the next id, whichever the config lists."""
+def _configured(text: str, config: ModelConfig) -> tuple[Any, Any]:
+    """`_parse`, with the config's tokens. As in transformers, a new text gets the next free id."""
     import tokenizers
 
+    editable, tokenizer = _parse(text)
+    if not config.is_present:
+        return editable, tokenizer
     own = _added_tokens(tokenizer)
     additions = config.additions(own, tokenizer.token_to_id)
     if not config.is_generic:
@@ -80,15 +126,16 @@ def _with_config(file: TokenizerFile, editable: Any, tokenizer: Any, config: Mod
             if id is not None and id in own and _replaces(tokenizer, id, own[id], token)
         }
         if edits:
-            for entry in file.json["added_tokens"]:
+            document = json.loads(text)
+            for entry in document["added_tokens"]:
                 entry.update(edits[entry["id"]]._asdict() if entry["id"] in edits else {})
-            editable, tokenizer = _parse(json.dumps(file.json))
+            editable, tokenizer = _parse(json.dumps(document))
             own = _added_tokens(tokenizer)
     present = {token[:2] for token in own.values()}
     if missing := [token for _, token in additions if token[:2] not in present]:
         editable.add_tokens([tokenizers.AddedToken(**token._asdict()) for token in missing])
-        return _compiled(editable)
-    return tokenizer
+        tokenizer = _compiled(editable)
+    return editable, tokenizer
 
 
 def _added_tokens(tokenizer: Any) -> dict[int, Token]:

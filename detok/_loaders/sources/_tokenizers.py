@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -47,33 +47,45 @@ def plan(source: Any, *, private: bool = False, from_file: bool = False) -> Plan
     tokenizer = source if hasattr(source, "decode") else readable
     added = added_tokens(readable)
     tokens = _tokens(readable, added, from_file)
-    # Read once, since 1.0 writes out a whole compiled tokenizer to show its decoder.
-    decoder_settings = cache(partial(_decoder_settings, described))
-    if from_file:
-        _check_growth(decoder_settings(), tokens)
-    decode = HuggingFaceDecode(tokenizer)
-    anchor = _anchor(tokens, added)
-    specials = _specials(decode, added, anchor)
+    is_patched = "decode" in getattr(source, "__dict__", ())
+    found = plan_of_tokens(tokens, added, HuggingFaceDecode(tokenizer), described, from_file)
 
     def window() -> WindowSpec:
-        kept = tokenizer if private or not native else _faithful_copy(tokenizer, tokens)
+        kept = (
+            tokenizer if private or is_patched or not native else _faithful_copy(tokenizer, tokens)
+        )
+        specials = None if is_patched else {id: found.added[id] for id in found.special_ids}
         return WindowSpec(HuggingFaceDecode(kept), len(tokens), holes_in(tokens), specials)
 
-    found = Plan(
+    found = replace(
+        found,
         description=f"tokenizers {tokenizers.__version__}, {type(source).__name__}",
-        reason="its decode was replaced",
-        table=None,
         window=window,
-        decode=known_only(decode, tokens),
         encode=lambda text: list(tokenizer.encode(text, add_special_tokens=False).ids),
-        special_ids=frozenset(specials),
-        added={id: token.content for id, token in added.items()},
         new_stream=partial(_new_stream, tokenizer) if native else None,
     )
-    if "decode" in getattr(source, "__dict__", ()):
-        return replace(found, window=lambda: WindowSpec(decode, len(tokens), holes_in(tokens)))
+    return found.without_table("its decode was replaced") if is_patched else found
+
+
+def plan_of_tokens(
+    tokens: Tokens, added: Mapping[int, Any], decode: Decode, tokenizer: Any, from_file: bool
+) -> Plan:
+    """The table of these tokens under the tokenizer's decoder, or the reason that there is none."""
+    settings = _decoder_settings(tokenizer)
+    if from_file:
+        _check_growth(settings, tokens)
+    anchor = _anchor(tokens, added)
+    specials = _specials(decode, added, anchor)
+    found = Plan(
+        description="",
+        reason="",
+        table=None,
+        decode=known_only(decode, tokens),
+        special_ids=frozenset(specials),
+        added={id: token.content for id, token in added.items()},
+    )
     try:
-        chain = compile_chain(decoder_settings())
+        chain = compile_chain(settings)
         table = _with_added_tokens(chain, tokens, added, decode, anchor)
     except NotCompilable as why:
         return found.without_table(str(why))
@@ -122,17 +134,13 @@ def _check_growth(decoder: Settings | None, tokens: Tokens) -> None:
         )
 
 
-def _decoder_settings(tokenizer: Any) -> Settings | None:
-    settings: Settings | None
+def _decoder_settings(tokenizer: Any) -> Any:
+    if not hasattr(tokenizer, "decoder"):  # a compiled tokenizer shows it only in its pickle
+        return _member(tokenizer.__reduce__()[1][0].decode(), "decoder")
     try:
-        if hasattr(tokenizer, "decoder"):
-            decoder = tokenizer.decoder
-            settings = None if decoder is None else json.loads(decoder.__getstate__())
-        else:
-            settings = _member(tokenizer.__reduce__()[1][0].decode(), "decoder")
-    except Exception as error:  # tokenizers raises a plain Exception for a Python decoder
-        raise NotCompilable(f"its decoder's settings cannot be read ({error})") from error
-    return settings
+        return tokenizer.decoder and json.loads(tokenizer.decoder.__getstate__())
+    except Exception:  # tokenizers raises a plain Exception for a Python decoder
+        return {"type": "Python"}
 
 
 def _member(document: str, name: str) -> Any:

@@ -1,0 +1,71 @@
+"""A big BPE `tokenizer.json`, cut down to what `tokenizers` must see to say how it decodes.
+
+The library takes a second to compile the merges, which decoding never uses. So it gets a copy with
+no merges and a few thousand tokens: the first, the last, and each that an added token or a config
+names. These are numbered anew, in their order. The other tokens are plain, and go straight from the
+JSON to the table.
+"""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+
+from detok._loaders._byte_level import ALPHABET
+from detok._loaders._config import ModelConfig
+
+KEPT_AT_EACH_END = 2048  # byte tokens, spaces and reserved tokens lie there
+OUTSIDE_ALPHABET = re.compile(f"[^{re.escape(ALPHABET)}]")
+MERGES_START = re.compile(r'"merges"\s*+:\s*+\[')
+# A bracket inside a token is never followed by a key, or by the end of the document.
+MERGES_END = re.compile(r'\]\s*+(?:\}\s*+)?(?:,\s*+"\w++"\s*+:|\}\s*+\Z)')
+
+
+@dataclass(frozen=True)
+class Abridged:
+    text: str
+    config: ModelConfig
+    tokens: list[str]
+    """All of the model's, by their real ids."""
+
+    kept: list[int]
+    """The real id of each of the copy's model tokens."""
+
+    def real_id(self, id: int) -> int:
+        return self.kept[id] if id < len(self.kept) else id - len(self.kept) + len(self.tokens)
+
+
+def abridge(text: str, config: ModelConfig) -> Abridged | None:
+    """None unless the model has merges, and ids with no gaps. A damaged file may raise anything."""
+    start = MERGES_START.search(text)
+    end = start and MERGES_END.search(text, start.end())
+    if not start or not end:
+        return None
+    document: dict[str, Any] = json.loads(text[: start.end()] + text[end.start() :])
+    model, added = document["model"], document.get("added_tokens", [])
+    vocab, size = model["vocab"], len(model["vocab"])
+    if model["merges"] or sorted(vocab.values()) != list(range(size)):
+        return None
+    tokens = sorted(vocab, key=vocab.__getitem__)
+
+    named = [*config.listed.values(), *config.named.values(), *config.extra]
+    texts = [token.content for token in named] + [entry["content"] for entry in added]
+    texts += [*config.defaults.values(), model.get("unk_token")]
+    if '"ByteLevel"' in json.dumps(document | {"model": None}):
+        texts += filter(OUTSIDE_ALPHABET.search, tokens)  # releases read these in different ways
+    ids = [*config.listed, *(entry["id"] for entry in added)]
+    ids += [*range(KEPT_AT_EACH_END), *range(size - KEPT_AT_EACH_END, size)]
+    ids += [vocab[text] for text in texts if text in vocab]
+    kept = sorted({id for id in ids if 0 <= id < size})
+    new_ids = dict(zip(kept, count()))
+
+    def new_id(id: int) -> int:
+        return new_ids[id] if id < size else id - size + len(kept)
+
+    model["vocab"] = {tokens[id]: new_ids[id] for id in kept}
+    for entry in added:
+        entry["id"] = new_id(entry["id"])
+    document.update(post_processor=None, padding=None)  # they hold ids, and only encoding uses them
+    listed = {new_id(id): token for id, token in config.listed.items()}
+    return Abridged(json.dumps(document), replace(config, listed=listed), tokens, kept)
