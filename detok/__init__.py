@@ -1,8 +1,6 @@
 """A streaming detokenizer for LLM serving: token ids in, text deltas out."""
 
-from typing import TYPE_CHECKING
-
-from detok import _core
+from detok._core import TEXT_VOCAB as TEXT
 from detok._core import DecodeStream, Vocab, update_batch
 from detok._detokenizer import Detokenizer
 from detok._events import EngineUpdate, TextDelta, atext_deltas, text_deltas
@@ -29,13 +27,3 @@ __all__ = [
     "text_deltas",
     "update_batch",
 ]
-
-if TYPE_CHECKING:
-    TEXT: Vocab
-else:
-
-    def __getattr__(name: str) -> Vocab:
-        """`TEXT` is made when it is first used, because its table takes 17 MiB."""
-        if name != "TEXT":
-            raise AttributeError(f"module 'detok' has no attribute {name!r}")
-        return globals().setdefault(name, Vocab(_core.EVERY_CHARACTER))

@@ -7,9 +7,9 @@ from detok._parts import CallEnd, Part
 from detok._spec import TableSpec, WindowSpec
 from detok._types import IdRows, Ids
 
-__all__ = ["DecodeStream", "Deltas", "Request", "Vocab", "update_batch"]
+__all__ = ["TEXT_VOCAB", "DecodeStream", "Deltas", "Request", "Vocab", "update_batch"]
 
-EVERY_CHARACTER: TableSpec
+TEXT_VOCAB: Vocab
 
 @final
 class Vocab:

@@ -57,7 +57,7 @@ from libc.stdint cimport (
 )
 from libc.string cimport memchr, memcmp, memcpy, memmove, memset, strcmp, strlen
 
-__all__ = ["DecodeStream", "Deltas", "Request", "Vocab", "update_batch"]
+__all__ = ["TEXT_VOCAB", "DecodeStream", "Deltas", "Request", "Vocab", "update_batch"]
 
 # Bytes and ids in C.
 include "_core/buffers/utf8.pyx"

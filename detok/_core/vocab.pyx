@@ -63,7 +63,6 @@ cdef class Vocab:
             raise TypeError(f"a format's name must be a str, not {describe(spec.format)}")
         self.format = spec.format
         self.serial = next(SERIALS)
-        self.is_text = spec is EVERY_CHARACTER
 
     @property
     def kernel(self):
@@ -74,7 +73,7 @@ cdef class Vocab:
         """The text of `ids`: the same that a stream gives."""
         cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
         cdef IdBatch batch = batch_of(ids_for(self, ids))
-        return decode_one(self.impl, batch.values, batch.count, skip)
+        return decode_one(with_table(self).impl, batch.values, batch.count, skip)
 
     def decode_batch(self, rows, skip_special_tokens=True):
         """The text of each row of ids. Negative ids at the end of a row are padding."""
@@ -82,17 +81,17 @@ cdef class Vocab:
         cdef Rows batch = Rows(rows, None)
         for text in (batch.texts or {}).values():
             ids_for(self, text)
-        return decode_rows(self.impl, batch, skip)
+        return decode_rows(with_table(self).impl, batch, skip)
 
     def decode_with_spans(self, ids, skip_special_tokens=True):
         """The text, and for each id the (start, end) of the characters that it gave bytes to."""
         cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
-        return text_with_spans(self.impl, batch_of(ids_for(self, ids)), skip)
+        return text_with_spans(with_table(self).impl, batch_of(ids_for(self, ids)), skip)
 
     def token_bytes(self, id):
         """A token's raw bytes, as in the middle of a text. Empty for an unknown id."""
         id = one_id_for(self, id)
-        return self.impl.token_bytes(id) if 0 <= id <= MAX_TOKEN_ID else b""
+        return with_table(self).impl.token_bytes(id) if 0 <= id <= MAX_TOKEN_ID else b""
 
     def token_texts(self, ids):
         """The text of each id alone, with its leading space. Empty for an unknown id."""
@@ -100,7 +99,7 @@ cdef class Vocab:
         cdef Py_ssize_t index
         texts = []
         for index in range(batch.count):
-            texts.append(self.impl.token_text(batch.values[index]))
+            texts.append(with_table(self).impl.token_text(batch.values[index]))
         return texts
 
     def _text_of(self, id):
@@ -151,7 +150,7 @@ cdef class Vocab:
         return self.digest
 
     def __len__(self):
-        return self.impl.size
+        return with_table(self).impl.size
 
     def __bool__(self):
         return True  # a source that does not tell its size is still a vocabulary
@@ -212,4 +211,20 @@ cdef Vocab checked_vocab(object vocab):
             f"vocab must be a detok.Vocab, not {type(vocab).__name__}: "
             "make one with detok.load(tokenizer), once, and share it"
         )
-    return <Vocab>vocab
+    return with_table(<Vocab>vocab)
+
+
+cdef inline Vocab with_table(Vocab vocab):
+    """`TEXT` has an empty table until it is first used, because its real one takes 17 MiB."""
+    if vocab.is_text:
+        with cython.critical_section(vocab):
+            if vocab.impl is NO_CHARACTERS:
+                table = Table(EVERY_CHARACTER)
+                if vocab.impl is NO_CHARACTERS:  # making the table may have let another thread in
+                    vocab.impl = table
+    return vocab
+
+
+TEXT_VOCAB = Vocab(())
+(<Vocab>TEXT_VOCAB).is_text = True
+cdef Kernel NO_CHARACTERS = (<Vocab>TEXT_VOCAB).impl

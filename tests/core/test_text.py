@@ -120,11 +120,12 @@ def test_other_vocabularies_refuse_text(call):
         call("a")
 
 
-def test_it_is_made_on_first_use_and_unpickles_to_itself():
+def test_its_table_is_made_on_first_use_and_unpickles_to_itself():
     script = f"""
-import pickle, detok
-assert "TEXT" not in vars(detok)
+import pickle, sys, detok
+assert sys.getsizeof(detok.TEXT) < 2**20
 assert pickle.loads({pickle.dumps(TEXT)}) is detok.TEXT
+assert detok.DecodeStream(detok.TEXT).step("é") == "é"
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     assert pickle.loads(pickle.dumps(TEXT)) is copy.deepcopy(TEXT) is detok.load(TEXT) is TEXT

@@ -74,7 +74,7 @@ cdef inline bint reach_back(IdBatch batch, object prompt, Py_ssize_t depth) exce
 
 
 cdef inline void read_few(object ids, FewIds* few) noexcept:
-    """Reads an int, or a short list, tuple, text or numpy row, and runs none of the caller's code."""
+    """Reads an int, or a short list, tuple, text or numpy row. Runs none of the caller's code."""
     if type(ids) is list or type(ids) is tuple:
         few.count = small_ints(<PyObject*>ids, few.values, INLINE_IDS)
     elif type(ids) is int:

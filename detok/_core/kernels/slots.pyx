@@ -50,7 +50,7 @@ cdef enum:
     CODE_POINTS = 0x110000
 
 # The spec of `detok.TEXT`. Its slots are made from the code points, with no pieces.
-EVERY_CHARACTER = TableSpec(())
+cdef object EVERY_CHARACTER = TableSpec(())
 
 
 cdef inline Piece piece_of(const Slot* slot) noexcept nogil:
