@@ -44,13 +44,13 @@ def is_terminal() -> bool:
     return sys.stdout is not None and sys.stdout.isatty()
 
 
-def write(text: str = "", end: str = "\n") -> None:
-    """Writes to standard output at once."""
+def write(text: str = "", end: str = "\n", flush: bool = True) -> None:
     if sys.stdout is None:
         raise CommandError("standard output is closed")
     try:
         sys.stdout.write(text + end)
-        sys.stdout.flush()
+        if flush:
+            sys.stdout.flush()
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -71,6 +71,8 @@ def discard_output() -> None:
 
 def width(text: str) -> int:
     """Terminal columns: CJK and emoji take two."""
+    if text.isascii():
+        return len(text)
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
 
 

@@ -76,10 +76,14 @@ def test_a_saved_reply_gives_its_output_after_its_prompt(decode, form):
     assert decode(SAVED[form], "--prompt-ids", "229") == (0, b"\xe5\xb8\x96!".decode(), "")
 
 
-def test_two_saved_streams_are_refused(decode):
-    result = decode(SAVED["chat stream"] * 2)
-    assert result.out == "世!"
-    assert_one_error(result, 1, "line 15: input goes on")
+@pytest.mark.parametrize("form", ["chat stream", "stream that repeats the prompt"])
+def test_each_saved_stream_gets_a_line(decode, form):
+    assert decode(SAVED[form] * 2) == (0, "世!\n世!", "")
+
+
+def test_a_record_with_another_prompt_is_another_reply(decode):
+    other = '{"prompt_token_ids": [229], "output_token_ids": [184, 150]}'
+    assert decode(f"{SAVED['record']}\n{other}") == (0, "世!\n帖", "")
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,12 @@ from typing import Any
 
 import detok
 from detok._cli import _arguments
-from detok._cli._console import quiet_panics
+from detok._cli._console import quiet_panics, write
 from detok._cli._decode._lines import split_lines
 from detok._cli._decode._options import add_parser, guard_markers
-from detok._cli._decode._output import JsonLines, LabelledParts, Output, TokenTable
 from detok._cli._decode._replay import replay
-from detok._cli._decode._updates import parse_updates
+from detok._cli._decode._updates import parse_updates, text_updates
+from detok._cli._decode._views import JsonLines, LabelledParts, TokenTable, View
 from detok._cli._errors import CommandError
 from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import naming
@@ -27,16 +27,29 @@ _READ_BYTES = 2**16
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.tokenizer is None and not arguments.text:
+        arguments.refuse("-t/--tokenizer is required, unless the input is --text")
     if arguments.tools is not None:
         arguments.tools = _read_tools(Path(arguments.tools))
         arguments.format = arguments.format or "auto"
     with _open(arguments.file) as file:
-        with quiet_panics():
-            vocab = detok.load(arguments.tokenizer, **_arguments.load_options(arguments))
+        vocab = _vocab(arguments)
         new_request = partial(_request, vocab, arguments)
         new_request(())  # refuses bad options before anything is printed
-        replay(parse_updates(split_lines(_chunks(file))), new_request, _output(vocab, arguments))
+        updates = (text_updates if arguments.text else parse_updates)(split_lines(_chunks(file)))
+        stops = [*arguments.stop, *arguments.stop_token_id]
+        replay(updates, new_request, stops, _view(vocab, arguments))
     return 0
+
+
+def _vocab(arguments: argparse.Namespace) -> detok.Vocab:
+    """With --text, a tokenizer only tells the format that "auto" stands for."""
+    with quiet_panics():
+        source = detok.TEXT if arguments.tokenizer is None else arguments.tokenizer
+        vocab = detok.load(source, **_arguments.load_options(arguments))
+    if arguments.text and arguments.format == "auto":
+        arguments.format = vocab.format or "auto"
+    return detok.TEXT if arguments.text else vocab
 
 
 def _read_tools(path: Path) -> list[Any]:
@@ -60,14 +73,16 @@ def _open(path: str) -> io.FileIO:
 
 def _chunks(file: io.FileIO) -> Iterator[bytes]:
     """Whatever has arrived: an unbuffered read does not wait for more."""
-    try:
-        while (chunk := file.read(_READ_BYTES)) != b"":
-            if chunk:
-                yield chunk
-            else:  # None, from a pipe that the parent process left non-blocking
+    while True:
+        write(end="")  # the text so far must be out before a read waits
+        try:
+            while (chunk := file.read(_READ_BYTES)) is None:  # a pipe that is set not to block
                 select.select([file], [], [])
-    except OSError as error:
-        raise CommandError(f"cannot read the input: {error.strerror}") from None
+        except OSError as error:
+            raise CommandError(f"cannot read the input: {error.strerror}") from None
+        if not chunk:
+            return
+        yield chunk
 
 
 def _request(
@@ -93,9 +108,9 @@ def _request(
         raise CommandError(str(error)) from None
 
 
-def _output(vocab: detok.Vocab, arguments: argparse.Namespace) -> Output:
+def _view(vocab: detok.Vocab, arguments: argparse.Namespace) -> View:
     if arguments.tokens:
         return TokenTable(vocab)
     if arguments.jsonl:
         return JsonLines(with_parts=bool(arguments.sections or arguments.format))
-    return LabelledParts() if arguments.format else Output()
+    return LabelledParts() if arguments.format else View()

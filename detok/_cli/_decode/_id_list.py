@@ -8,7 +8,7 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from detok._cli._decode._lines import Line
+from detok._cli._decode._lines import BAD_BYTES, Line
 from detok._cli._errors import InputError, shorten
 
 BATCH = "this is a batch of several sequences; decode them one at a time"
@@ -42,8 +42,8 @@ _MORE_IDS = re.compile(rf"[{SPACES},;]*+(?:-?[0-9]|[\[(]|{_WRAPPER}\()")
 
 
 def why_not_an_id(word: str) -> str:
-    shown = repr(shorten(word))
-    if "\ufffd" in word or "\0" in word:
+    shown = repr(shorten(word.replace(BAD_BYTES, "\ufffd")))
+    if BAD_BYTES in word or "\0" in word:
         return f"{shown} is not text in UTF-8 or UTF-16"
     if word.startswith(("...", "…")):
         return f"{shown} stands for ids that were left out; print them all with .tolist()"

@@ -19,16 +19,19 @@ Fields = dict[str, Any]
 
 
 class JsonUpdates:
-    """Reads the objects of one sequence, in order. Raises `ValueError` for any other object."""
+    """Reads objects in order. Raises `ValueError` for one that belongs to another sequence."""
 
     def __init__(self) -> None:
         self._sequence: Fields = {}
         self._count = 0
+        self._has_finished = False
 
     def read(self, fields: Fields) -> tuple[list[int], str | None, list[int]]:
         """The new ids, the finish reason, and the prompt's ids."""
         is_reply = "choices" in fields or "meta_info" in fields  # elsewhere "id" may count lines
         fields = _with_choice(_with_meta_info(fields))
+        if self._has_finished and fields.get(PROMPT_KEY):  # the next reply
+            self._sequence, self._count, self._has_finished = {}, 0, False
         for name in ("request_id", "index", "id") if is_reply else ("request_id", "index"):
             if name in fields and self._sequence.setdefault(name, fields[name]) != fields[name]:
                 change = f"from {_show(self._sequence[name])} to {_show(fields[name])}"
@@ -40,7 +43,9 @@ class JsonUpdates:
                 ids = ids[self._count :]
         self._count += len(ids)
         has_prompt = key in OUTPUT_KEYS and fields.get(PROMPT_KEY) is not None
-        return ids, _finish_reason(fields), _ids(fields, PROMPT_KEY) if has_prompt else []
+        reason = _finish_reason(fields)
+        self._has_finished |= reason is not None
+        return ids, reason, _ids(fields, PROMPT_KEY) if has_prompt else []
 
 
 def _with_meta_info(fields: Fields) -> Fields:

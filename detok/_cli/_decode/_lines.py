@@ -15,10 +15,15 @@ _LINE_END = re.compile(r"\r\n?|\n")
 _BYTE_ORDER_MARK = "\ufeff"  # files that were joined with `cat` have one each
 _SHORT_LINE = re.compile(rb"[^\0]+[\r\n]")
 
+# Bytes that are not text become a lone surrogate, which is then refused with its line's number.
+BAD_BYTES = "\udcff"
+codecs.register_error("detok.mark", lambda error: (BAD_BYTES, error.end))
+
 
 class Line(NamedTuple):
     number: int
     text: str
+    end: str = "\n"  # empty on a last line that has none
 
     def after(self, column: int) -> "Line":
         return Line(self.number, self.text[column:])
@@ -55,7 +60,7 @@ def split_lines(chunks: Iterable[bytes]) -> Iterator[Line]:
         limit.add(rest)
         line.write(rest)
     if line.tell():
-        yield Line(number, line.getvalue().lstrip(_BYTE_ORDER_MARK))
+        yield Line(number, line.getvalue().lstrip(_BYTE_ORDER_MARK), end="")
 
 
 def _decode(chunks: Iterable[bytes]) -> Iterator[str]:
@@ -66,7 +71,6 @@ def _decode(chunks: Iterable[bytes]) -> Iterator[str]:
         # Four bytes tell the encoding, and only in UTF-8 is a whole line shorter.
         if len(head) >= 4 or _SHORT_LINE.match(head):
             break
-    # A bad byte becomes U+FFFD, which the parser refuses with its line's number.
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(head))(errors="replace")
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(head))(errors="detok.mark")
     yield from map(decoder.decode, itertools.chain([head], chunks))
     yield decoder.decode(b"", final=True)

@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import detok
@@ -10,6 +11,7 @@ from detok._cli import _arguments
 from detok._cli._decode._lines import split_lines
 from detok._cli._decode._updates import parse_updates
 from detok._cli._errors import InputError
+from detok._formats import format_from
 
 _GUARD = "\0"  # no real argument has a NUL
 _FLAG = re.compile(r"--?[a-z][a-z-]*(=.*)?|--")
@@ -31,19 +33,22 @@ def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
     parser = commands.add_parser(
         "decode",
         help="print the text of token ids as they arrive",
-        usage="%(prog)s -t TOKENIZER [options] [FILE]",
+        usage="%(prog)s (-t TOKENIZER | --text) [options] [FILE]",
         description="Read token ids, one engine update a line, and print the text as it arrives. "
         "Ids may be bare (with spaces, commas or semicolons), JSON arrays, JSON Lines of "
         '{"token_ids": [...], "finish_reason": ...}, a saved reply or stream, a printed tensor or '
         "array, or a log line with token_ids=[...] or prompt_token_ids: [...].",
         epilog="example: echo 15496 995 | detok decode -t openai-community/gpt2",
     )
+    parser.set_defaults(refuse=parser.error)
     add = parser.add_argument
     add("file", nargs="?", default="-", metavar="FILE", help="the ids (default: standard input)")
     add_form = parser.add_mutually_exclusive_group().add_argument
     add_form("--jsonl", action="store_true", help="print one JSON delta a line, not plain text")
     add_form("--tokens", action="store_true", help="print a table of each id, its text and bytes")
-    add(
+    add_input = parser.add_mutually_exclusive_group().add_argument
+    add_input("--text", action="store_true", help="the input is a model's text, not its ids")
+    add_input(
         "--prompt-ids",
         action="extend",
         type=_id_list_argument,
@@ -56,7 +61,7 @@ def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
         default=True,
         help="leave special tokens out of the text, as is the default, or show them",
     )
-    _arguments.add_tokenizer_options(parser)
+    _arguments.add_tokenizer_options(parser, default="none, for --text")
     _add_stop_options(parser)
     _add_format_options(parser)
     _add_section_options(parser)
@@ -67,15 +72,9 @@ def _add_stop_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("stops")
     text, number = _arguments.text, _arguments.whole_number
     add = group.add_argument
-    add("--stop", action="append", type=text, metavar="TEXT", help="end at this text; repeatable")
-    add(
-        "--stop-token-id",
-        action="append",
-        type=number,
-        default=[],
-        metavar="ID",
-        help="end at this id; repeatable",
-    )
+    add_many = partial(add, action="append", default=[])
+    add_many("--stop", type=text, metavar="TEXT", help="end at this text; repeatable")
+    add_many("--stop-token-id", type=number, metavar="ID", help="end at this id; repeatable")
     add("--include-stop-str-in-output", action="store_true", help="print the stop too")
     add("--min-tokens", type=number, default=0, metavar="N", help="never stop on the first N ids")
     add = group.add_mutually_exclusive_group().add_argument
@@ -93,9 +92,10 @@ def _add_format_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reasoning and tool calls").add_argument
     add(
         "--format",
-        choices=["auto", *detok.FORMATS],
-        metavar="NAME",
-        help="show the reasoning, content and tool calls of this format: %(choices)s",
+        type=_format_argument,
+        metavar="NAME|FILE",
+        help="show the reasoning, content and tool calls of this format: a Format's JSON file, "
+        f"auto, {', '.join(detok.FORMATS)}",
     )
     add(
         "--tools",
@@ -122,6 +122,13 @@ def _add_section_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="a section in which --stop counts (default: content); repeatable",
     )
+
+
+def _format_argument(argument: str) -> str | detok.Format:
+    try:
+        return format_from(argument)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _id_list_argument(argument: str) -> list[int]:

@@ -1,37 +1,54 @@
-"""Feeds the input's updates to a request, and ends the request however the input ends."""
+"""Feeds the input's updates to a request for each reply, and ends it however the input ends."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 import detok
-from detok._cli._console import count_of, report
-from detok._cli._decode._output import Output
+from detok._cli._console import count_of, report, write
 from detok._cli._decode._updates import Update
+from detok._cli._decode._views import View
 
 NewRequest = Callable[[Sequence[int]], detok.Detokenizer]
 """Makes a request, given the prompt that the input names."""
 
 
-def replay(updates: Iterable[Update], new_request: NewRequest, output: Output) -> None:
-    request, reason, first_unknown_line = new_request(()), "abort", 0
+def replay(
+    updates: Iterable[Update], new_request: NewRequest, stops: Container[object], view: View
+) -> None:
+    """One of the user's `stops` ends the input, unless it comes in an update that ends anyway."""
+    request, prompt, reason = new_request(()), list[int](), "abort"
+    unknown_ids = first_unknown_line = 0
     try:
         for update in updates:
-            if update.prompt_ids and not request.num_tokens:
-                request = new_request(update.prompt_ids)
-            consumed = request.num_tokens
-            parts = request.update_parts(update.token_ids, update.finish_reason)
-            output.write(request, update.token_ids[: request.num_tokens - consumed], parts)
-            if request.unknown_ids and not first_unknown_line:
+            has_new_prompt = bool(update.prompt_ids) and list(update.prompt_ids) != prompt
+            follows_end = request.finished and update.may_begin_reply and bool(update.token_ids)
+            if has_new_prompt or follows_end:
+                if request.num_tokens:
+                    _end(request, "length", view)
+                    view.begin_next_reply()
+                prompt = list(update.prompt_ids) or prompt
+                request = new_request(prompt)
+            if request.finished:
+                continue
+            consumed, unknown_before = request.num_tokens, request.unknown_ids
+            chunk = request._update_marked(update.token_ids, update.finish_reason)
+            view.write(request, update.token_ids[: request.num_tokens - consumed], chunk)
+            unknown_ids += request.unknown_ids - unknown_before
+            if unknown_ids and not first_unknown_line:
                 first_unknown_line = update.line
-            # After the input's own finish, read on: a second sequence must be refused.
-            if request.finished and update.finish_reason is None:
+            if request.stop_reason in stops and update.finish_reason is None:
                 break
         reason = "length"
     finally:
-        if not request.finished:
-            output.write(request, (), request.update_parts((), reason))
-        output.close()
-        if request.unknown_ids:
+        _end(request, reason, view)
+        view.close()
+        write(end="")
+        if unknown_ids:
             report(
-                f"warning: skipped {count_of(request.unknown_ids, 'unknown id')}, starting on line "
+                f"warning: skipped {count_of(unknown_ids, 'unknown id')}, starting on line "
                 f"{first_unknown_line}; is this the right tokenizer?"
             )
+
+
+def _end(request: detok.Detokenizer, reason: str, view: View) -> None:
+    if not request.finished:
+        view.write(request, (), request._update_marked((), reason))

@@ -1,4 +1,4 @@
-"""Lines of pasted ids to engine updates. No I/O here.
+"""Lines of pasted ids or text to engine updates. No I/O here.
 
 A bad line gives no ids. Each update is yielded before the next line is read.
 """
@@ -27,18 +27,30 @@ class Update(NamedTuple):
     token_ids: Sequence[int]
     finish_reason: str | None = None
     prompt_ids: Sequence[int] = ()
+    may_begin_reply: bool = True  # not in the middle of a list, where an end token has padding
 
 
 def parse_updates(lines: Iterable[Line]) -> Iterator[Update]:
-    """The updates of one sequence. Raises `InputError` at the first thing that is not one."""
+    """The updates of one reply after another. Raises `InputError` at anything else."""
     finished_on = 0
     for update in _updates(iter(lines)):
-        if not finished_on:
+        if not finished_on or update.prompt_ids:
             finished_on = update.line if update.finish_reason else 0
             yield update
         elif update.token_ids or update.finish_reason:
             cause = f'input goes on after the "finish_reason" on line {finished_on}'
             raise InputError(update.line, f"{cause}; decode one sequence at a time")
+
+
+def text_updates(lines: Iterable[Line]) -> Iterator[Update]:
+    """For `detok.TEXT`: the code points of each line."""
+    for line in lines:
+        text = line.text + line.end
+        try:
+            code_points = memoryview(text.encode("utf-32")).cast("I")[1:]  # less the BOM
+        except UnicodeEncodeError:
+            raise InputError(line.number, "this is not text in UTF-8 or UTF-16") from None
+        yield Update(line.number, code_points, may_begin_reply=not text.isspace())
 
 
 def _updates(lines: Iterator[Line]) -> Iterator[Update]:
@@ -86,10 +98,9 @@ def _list_updates(
             continue
         ids = id_list.take_ids()
         if ids or (id_list.is_closed and not has_yielded):
+            number = first.number if id_list.may_be_batch else line.number
+            yield Update(number, ids, None, prompt_ids, may_begin_reply=not has_yielded)
             has_yielded = True
-            yield Update(
-                first.number if id_list.may_be_batch else line.number, ids, None, prompt_ids
-            )
         if id_list.is_closed:
             return
     raise id_list.unclosed_error()
