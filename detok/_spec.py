@@ -2,8 +2,29 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from detok._formats._format import Format
 from detok._record import pack
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What a `Vocab` keeps of a model's files, to find its format when that is first asked for."""
+
+    template: str | None = None
+
+    model_types: Sequence[str] = ()
+    """As `model_type` in config.json spells them."""
+
+    tokens: Mapping[str, str] = field(default_factory=dict)
+    """The template's variables for special tokens, such as `eos_token`."""
+
+
+class Finding(NamedTuple):
+    format: str | Format | None
+    why: str
+    """How it was found, or why there is none."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +62,8 @@ class TableSpec:
     eos_ids: Collection[int] = ()
     """The end tokens that the source names."""
 
-    format: str | None = None
-    """The name in `detok.FORMATS` of how the model writes reasoning and tool calls."""
+    format: str | Format | Clues | None = None
+    """How the model writes reasoning and tool calls: a name in `detok.FORMATS`, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +91,8 @@ class WindowSpec:
     eos_ids: Collection[int] = ()
     """The end tokens that the source names."""
 
-    format: str | None = None
-    """The name in `detok.FORMATS` of how the model writes reasoning and tool calls."""
+    format: str | Format | Clues | None = None
+    """How the model writes reasoning and tool calls: a name in `detok.FORMATS`, if it has one."""
 
 
 def sample_contents(spec: WindowSpec) -> bytes:

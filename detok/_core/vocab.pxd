@@ -9,7 +9,9 @@ cdef class Vocab:
     cdef dict added_texts  # of the added tokens that are not special, by id
     cdef Watch added  # those, and the special ones
     cdef readonly frozenset eos_ids
-    cdef readonly str format
+    cdef readonly object _clues  # what its format is found from, or None if that was given
+    cdef object finding  # None until then
+    cdef object finding_lock
     cdef object serial  # stands for this Vocab in a cache, without keeping it alive
     cdef dict ids_by_text  # these two are made when first needed
     cdef bytes digest

@@ -7,10 +7,12 @@ from dataclasses import replace
 from hashlib import blake2b
 from itertools import chain, count, islice
 from pickle import UnpicklingError
+from threading import Lock
 
+from detok._formats import Format
 from detok._limits import MAX_TOKEN_ID
 from detok._record import pack
-from detok._spec import TableSpec, WindowSpec
+from detok._spec import Clues, Finding, TableSpec, WindowSpec
 from detok._stored.vocab import DAMAGE, spec_from, stored_form
 
 cdef object SERIALS = count()
@@ -59,15 +61,35 @@ cdef class Vocab:
         for id in chain(self.added_texts, self.impl.special_texts or ()):
             watch_id(&self.added, id)
         self.eos_ids = frozenset({checked_id(id) for id in spec.eos_ids})
-        if not isinstance(spec.format, (str, type(None))):
-            raise TypeError(f"a format's name must be a str, not {describe(spec.format)}")
-        self.format = spec.format
+        if isinstance(spec.format, Clues):
+            self._clues, self.finding_lock = spec.format, Lock()
+        elif isinstance(spec.format, (str, Format, type(None))):
+            self.finding = Finding(spec.format, "it was made with it")
+        else:
+            raise TypeError(f"a format must be a name or a Format, not {describe(spec.format)}")
         self.serial = next(SERIALS)
 
     @property
     def kernel(self):
         """Either "table", or "window" if every step calls the tokenizer's own decode."""
         return "table" if type(self.impl) is Table else "window"
+
+    @property
+    def format(self):
+        """A name in `detok.FORMATS`, a `Format` or None. It is found when first asked for."""
+        return self._finding().format
+
+    def _finding(self):
+        if self.finding is None:
+            from detok._templates import find  # it tries formats out, and so needs this module
+
+            with self.finding_lock:
+                if self.finding is None:
+                    self.finding = find(self._clues, self)
+        return self.finding
+
+    def _added_tokens(self):
+        return self.added_ids().keys()
 
     def decode(self, ids, skip_special_tokens=True):
         """The text of `ids`: the same that a stream gives."""
@@ -175,11 +197,12 @@ cdef class Vocab:
             from pkgutil import resolve_name
 
             return resolve_name, ("detok:TEXT",)
+        format = self._clues if self.finding is None else self.finding.format
         if self.kernel == "table":
-            names = dict(added_texts=self.added_texts, eos_ids=self.eos_ids, format=self.format)
+            names = dict(added_texts=self.added_texts, eos_ids=self.eos_ids, format=format)
             spec = replace((<Table>self.impl).spec(), **names)
             return _unpickle, stored_form(spec)
-        return _unpickle, stored_form((<Window>self.impl).spec)
+        return _unpickle, stored_form(replace((<Window>self.impl).spec, format=format))
 
 
 def _unpickle(*stored):

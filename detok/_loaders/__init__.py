@@ -69,6 +69,7 @@ def _open(
             plan,
             eos_ids=plan.eos_ids | config.eos_ids,
             chat_template=plan.chat_template or config.chat_template,
+            template_tokens={role: token.content for role, token in config.named.items()},
             model_types=plan.model_types + config.model_types,
         )
         return settle(plan)

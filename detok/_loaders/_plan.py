@@ -7,10 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from detok._core import Vocab
-from detok._formats import recognise
 from detok._loaders._errors import MOST_HOLES, LoadError, is_failure, logger, summary
 from detok._loaders._sample import sample
-from detok._spec import TableSpec, WindowSpec
+from detok._spec import Clues, TableSpec, WindowSpec
 
 Decode = Callable[[Sequence[int], bool], str]
 Step = Callable[[int], str | None]
@@ -43,6 +42,9 @@ class Plan:
     eos_ids: frozenset[int] = frozenset()
 
     chat_template: str | None = None
+
+    template_tokens: Mapping[str, str] = field(default_factory=dict)
+    """The template's variables for special tokens, such as `eos_token`."""
 
     model_types: tuple[str, ...] = ()
     """As `model_type` in config.json spells them."""
@@ -108,9 +110,9 @@ def _build(spec: TableSpec | WindowSpec, plan: Plan) -> Vocab:
     # Markers name tokens by text, so special ones count as added if the spec does not list them.
     named = spec.special_texts or {}
     added = {id: text for id, text in plan.added.items() if id not in named}
-    format = recognise(plan.chat_template, plan.model_types, set(plan.added.values()))
+    clues = Clues(plan.chat_template, plan.model_types, plan.template_tokens)
     try:
-        return Vocab(replace(spec, added_texts=added, eos_ids=plan.eos_ids, format=format))
+        return Vocab(replace(spec, added_texts=added, eos_ids=plan.eos_ids, format=clues))
     except ValueError as error:
         raise LoadError(str(error)) from error
 

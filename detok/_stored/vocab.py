@@ -1,12 +1,13 @@
 """The stored form of a `Vocab`, which its pickle carries.
 
-Format 3 is one of:
+Format 4 is one of:
 
-    (3, "table", data)   data: zlib of a JSON object of TableSpec's fields, bytes as Latin-1 text
-    (3, "window", decode, size, holes, special_texts, added_texts, eos_ids, format)
+    (4, "table", data)   data: zlib of a JSON object of TableSpec's fields, bytes as Latin-1 text
+    (4, "window", decode, size, holes, special_texts, added_texts, eos_ids, format)
 
-Format 2 is the same without `format`, and opens with None for it. Format 1 also lacks
-`added_texts` and `eos_ids`, and opens with both empty.
+`format` is None, a name, ["derived", the Format's JSON], or if it has not yet been asked for
+["clues", template, model_types, tokens]. In format 3 it is None or a name. Format 2 lacks it, and
+opens with None. Format 1 also lacks `added_texts` and `eos_ids`, and opens with both empty.
 
 zlib's checksum catches damage, and the table is built again from the fields, with every check
 that a new one gets. A released format never changes: a new one gets the next number, and
@@ -19,10 +20,11 @@ from pickle import UnpicklingError
 from typing import Any
 
 from detok._describe import describe
+from detok._formats._format import Format
 from detok._limits import MAX_FILE_BYTES
-from detok._spec import TableSpec, WindowSpec
+from detok._spec import Clues, TableSpec, WindowSpec
 
-FORMAT = 3
+FORMAT = 4
 # Every release compresses at level 1, which cannot shrink anything more than 230 times.
 MOST_INFLATION = 256
 
@@ -30,7 +32,7 @@ MOST_INFLATION = 256
 def stored_form(spec: TableSpec | WindowSpec) -> tuple[object, ...]:
     if isinstance(spec, WindowSpec):
         texts = None if spec.special_texts is None else dict(spec.special_texts)
-        names = texts, dict(spec.added_texts), sorted(spec.eos_ids), spec.format
+        names = texts, dict(spec.added_texts), sorted(spec.eos_ids), _stored(spec.format)
         return FORMAT, "window", spec.decode, spec.size, sorted(spec.holes), *names
     fields = {
         "pieces": [None if piece is None else piece.decode("latin-1") for piece in spec.pieces],
@@ -42,7 +44,7 @@ def stored_form(spec: TableSpec | WindowSpec) -> tuple[object, ...]:
         "clean_up_spaces": spec.clean_up_spaces,
         "added_texts": list(spec.added_texts.items()),
         "eos_ids": sorted(spec.eos_ids),
-        "format": spec.format,
+        "format": _stored(spec.format),
     }
     document = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
     data = document.encode("utf-8", "surrogatepass")
@@ -58,14 +60,15 @@ def spec_from(stored: tuple[Any, ...]) -> TableSpec | WindowSpec:
             return _table_spec(_fields(data) | {"added_texts": [], "eos_ids": [], "format": None})
         case (2, "table", bytes(data)):
             return _table_spec(_fields(data) | {"format": None})
-        case (3, "table", bytes(data)):
+        case (3 | 4, "table", bytes(data)):
             return _table_spec(_fields(data))
         case (1, "window", *fields):
             return spec_from((2, "window", *fields, {}, []))
         case (2, "window", *fields):
             return spec_from((3, "window", *fields, None))
-        case (3, "window", decode, int(size), list(holes), dict() | None as texts, *names):
+        case (3 | 4, "window", decode, int(size), list(holes), dict() | None as texts, *names):
             if callable(decode) and len(names) == 3:
+                names[2] = _format_from(names[2])
                 return WindowSpec(decode, size, frozenset(holes), texts, *names)
         case (int(number), *_) if number > FORMAT:
             raise UnpicklingError(
@@ -76,6 +79,24 @@ def spec_from(stored: tuple[Any, ...]) -> TableSpec | WindowSpec:
 
 
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, zlib.error)
+
+
+def _stored(format: str | Format | Clues | None) -> object:
+    if isinstance(format, Clues):
+        return ["clues", format.template, list(format.model_types), dict(format.tokens)]
+    return ["derived", format.to_json()] if isinstance(format, Format) else format
+
+
+def _format_from(stored: Any) -> str | Format | Clues | None:
+    match stored:
+        case None | str():
+            return stored
+        case ["derived", str(text)]:
+            return Format.from_json(text)
+        case ["clues", None | str() as template, list(types), dict(tokens)]:
+            if all(isinstance(text, str) for text in (*types, *tokens, *tokens.values())):
+                return Clues(template, types, tokens)
+    raise ValueError("its format is neither a name nor a description")
 
 
 def _fields(data: bytes) -> Any:
@@ -97,5 +118,5 @@ def _table_spec(fields: Any) -> TableSpec:
         clean_up_spaces=fields["clean_up_spaces"],
         added_texts=dict(fields["added_texts"]),
         eos_ids=fields["eos_ids"],
-        format=fields["format"],
+        format=_format_from(fields["format"]),
     )

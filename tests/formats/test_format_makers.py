@@ -101,7 +101,6 @@ def sorted_like_jinja(pairs):
 
 if TEMPLATES:
 
-    @pytest.mark.needs("jinja2")
     @pytest.mark.parametrize(
         "path", [path for path in TEMPLATES if "none--" not in path.name], ids=lambda p: p.stem
     )

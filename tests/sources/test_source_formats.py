@@ -12,7 +12,7 @@ from gguf_files import CONTROL, NORMAL, write_gguf
 import detok
 
 GLM = "{% for call in calls %}<tool_call>{{ call.name }}<arg_key>{% endfor %}"
-HERMES = '<tool_call>{"name": "{{ call.name }}", "arguments": {{ call.arguments }}}</tool_call>'
+HERMES = 'Write <tool_call>{"name": ..., "arguments": ...}</tool_call>'
 PLAIN = "{% for message in messages %}{{ message.content }}{% endfor %}"
 NAMED = [{"name": "default", "template": HERMES}, {"name": "tool_use", "template": GLM}]
 JINJA, TOOL_JINJA = "chat_template.jinja", "additional_chat_templates/tool_use.jinja"
@@ -45,9 +45,9 @@ LAYOUTS = {
     "a file for tools": ({JINJA: HERMES.encode(), TOOL_JINJA: GLM.encode()}, "glm"),
     "a model type": (QWEN, "qwen3_xml"),
     "a type inside": ({"config": {"model_type": "vl", "text_config": QWEN["config"]}}, "qwen3_xml"),
-    "an unread family around a known one": (
+    "a family around another": (
         {"config": {"model_type": "kimi_k3", "text_config": QWEN["config"]}},
-        None,
+        "kimi_k3",
     ),
     "a template before the type": (QWEN | in_config(HERMES), "hermes"),
     "a template that matches nothing": (QWEN | in_config(PLAIN), None),

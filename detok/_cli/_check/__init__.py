@@ -3,6 +3,7 @@
 import argparse
 import heapq
 import importlib.util
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
@@ -13,6 +14,8 @@ from detok._cli._check._comparison import Comparison, Mismatch, Verdict
 from detok._cli._check._speed import Timing, time_source
 from detok._cli._console import count_of, quiet_panics, write
 from detok._cli._errors import CommandError
+from detok._core import Vocab
+from detok._formats._format import Format
 from detok._loaders import Plan, open_source
 
 _MISMATCHES_SHRUNK = 20
@@ -66,7 +69,7 @@ def check(source: Plan, seed: int, count: int) -> int:
     """Prints the report and returns the exit status."""
     write(f"source     {source.description}, {count_of(len(source.vocab), 'id')}")
     write(f"kernel     {source.vocab.kernel}: {source.reason}")
-    write(f"format     {source.vocab.format or 'none'}")
+    _write_format(source.vocab)
     if source.decode is None:
         missing = source.missing_library
         if missing is None:
@@ -97,6 +100,14 @@ def check(source: Plan, seed: int, count: int) -> int:
     apart = f", apart from {count_of(exceptions, 'documented exception')}" if exceptions else ""
     write(f"\nOK: no mismatch in {compared}{apart}")
     return 0
+
+
+def _write_format(vocab: Vocab) -> None:
+    format, why = vocab._finding()
+    if isinstance(format, Format):
+        why += f". To change it, save this as a file for --format:\n{format.to_json()}"
+    write(f"format     {'derived' if isinstance(format, Format) else format or 'none'}")
+    write(textwrap.indent(why, " " * 11))
 
 
 def _compare_all(

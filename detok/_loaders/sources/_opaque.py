@@ -29,6 +29,7 @@ def plan(source: Any) -> Plan:
         window=lambda: WindowSpec(source.decode, size),
         eos_ids=stated_eos_ids(source),
         chat_template=stated_template(source),
+        template_tokens=stated_tokens(source),
         decode=decode,
     )
 
@@ -61,6 +62,14 @@ def stated_template(source: Any) -> str | None:
         return template_for_tools(source.chat_template)
     except Exception:
         return None
+
+
+def stated_tokens(source: Any) -> dict[str, str]:
+    try:
+        tokens = source.special_tokens_map.items()
+        return {str(role): text for role, text in tokens if isinstance(text, str)}
+    except Exception:
+        return {}
 
 
 def _stated_size(source: Any) -> int:

@@ -73,6 +73,7 @@ def plan(tokenizer: Any) -> Plan:
         window=window,
         eos_ids=_opaque.stated_eos_ids(tokenizer),
         chat_template=_opaque.stated_template(tokenizer),
+        template_tokens=_opaque.stated_tokens(tokenizer),
         decode=decode,
         encode=lambda text: list(tokenizer.encode(text, add_special_tokens=False)),
     )

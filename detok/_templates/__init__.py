@@ -1,0 +1,125 @@
+"""Finds a model's format, from its own chat template if it has one.
+
+`_sandbox` runs the template, `_probes` has it write messages with sentinel values, and `_derive`
+guesses formats from those. A format, built in or guessed, counts only if it reads them all back.
+`_signs` serves where there is no template to go by.
+"""
+
+import logging
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import islice
+
+from detok._core import Vocab
+from detok._formats import FORMATS
+from detok._formats._format import Format
+from detok._spec import Clues, Finding
+from detok._templates import _signs
+from detok._templates._derive import Pair, guesses
+from detok._templates._probes import ANSWER, CALL, Samples
+
+logger = logging.getLogger("detok")
+
+
+def format_of(template: str | None, vocab: Vocab) -> str | Format | None:
+    """The format of the vocabulary's model, if `template` is used in place of its own."""
+    if template is None:
+        return vocab.format
+    return find(replace(vocab._clues or Clues(), template=template), vocab).format
+
+
+def find(clues: Clues, vocab: Vocab) -> Finding:
+    tokens = vocab._added_tokens()
+    pairs = [pair for pair in _signs.think_pairs(" ".join(tokens)) if pair[0] in tokens]
+    if clues.template:
+        eos = [text for id in sorted(vocab.eos_ids) if (text := (vocab._text_of(id) or "").strip())]
+        return _run(clues.template, {"eos_token": "".join(eos[:1]), **clues.tokens}, eos, pairs)
+    if name := _signs.family_of_model(clues.model_types, tokens):
+        return Finding(name, "there is no chat template, so by its model type or tokens")
+    if pairs:
+        name = next(_reasoning_only(pairs), None)
+        format = name or Format(reasoning="$text".join(pairs[0]))
+        return Finding(format, "there is no chat template, and its tokens only mark reasoning")
+    return Finding(None, "there is no chat template, and no known model type or tokens")
+
+
+def _run(template: str, named: dict[str, str], eos: list[str], pairs: list[Pair]) -> Finding:
+    from jinja2 import TemplateSyntaxError  # too slow to import for every model
+
+    from detok._templates._sandbox import Sandbox, TooCostly
+
+    try:
+        samples = Samples(Sandbox().renderer(template), {"bos_token": ""} | named, eos)
+    except TooCostly as error:
+        return _failure(f"its chat template was stopped, because {error}")
+    except Exception as error:
+        line = f" in line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
+        return _failure(f"its chat template fails{line}: {type(error).__name__}: {error!s:.300}")
+    eos = [text for text in eos if text in template or text == named["eos_token"]]
+    return _read(samples, template, eos, pairs)
+
+
+def _read(samples: Samples, template: str, eos: list[str], token_pairs: list[Pair]) -> Finding:
+    pairs = list(islice(_signs.think_pairs(template), 8))
+    if samples.has_calls:
+        names = _spelled_alike(samples, pairs)
+    elif name := _signs.family_of_template(template):
+        return Finding(name, "its chat template renders no calls, but has this family's tags")
+    elif CALL.label in samples and "Zvalue" in samples[CALL.label].output:
+        return _failure(f"its chat template writes no name: {samples[CALL.label].output!r}")
+    elif ANSWER.label in samples and (pairs or token_pairs or samples.has_reasoning):
+        names = list(_reasoning_only(pairs or token_pairs))
+    else:
+        return Finding(None, "its chat template renders no calls and no reasoning")
+    problems = []
+    for name in names:
+        if not (problem := samples.misreading(name)):
+            return Finding(name, "it reads back what the chat template writes")
+        problems.append(f"as {name}, {problem}")
+    guessed = guesses(samples, next(iter(pairs + token_pairs), None), eos)
+    for fields in sorted(guessed, key=lambda fields: len(fields.get("call", ()))):
+        try:
+            problem = samples.misreading(format := Format(**fields))
+        except (ValueError, TypeError) as error:
+            problems.append(f"the guess {fields} cannot work: {error}")
+            continue
+        if not problem:
+            return Finding(format, "it reads back what the chat template writes")
+        problems.append(f"as {format!r}, {problem}")
+    problems.append(f"the probe {CALL.label!r} has no known shape: {samples.get(CALL.label)}")
+    return _failure(f"no format reads back what its chat template writes: {problems[0]}")
+
+
+def _failure(why: str) -> Finding:
+    logger.warning("this model's format is not known: %s", why)
+    return Finding(None, why)
+
+
+def _reasoning_only(pairs: Collection[Pair]) -> Iterator[str]:
+    return (name for name, it in FORMATS.items() if not it.call and pairs and _has_pair(it, pairs))
+
+
+def _has_pair(format: Format, pairs: Collection[Pair]) -> bool:
+    return any(closer in spelling for spelling in format.reasoning for _, closer in pairs)
+
+
+def _spelled_alike(samples: Samples, pairs: Collection[Pair]) -> list[str]:
+    """The built-in formats whose tags the template writes. Those that spell a call so themselves
+    come before those that only put up with it."""
+    text = "".join("".join(sample.output.split()) + sample.end for sample in samples.values())
+
+    def is_written(spelling: str) -> bool:
+        return all(piece in text for piece in re.split(r'\$[a-z]+|[\s{}",:]', spelling))
+
+    ranks = {}
+    for name, format in FORMATS.items():
+        call, calls = ([*filter(is_written, each)] for each in (format.call, format.calls))
+        has_end = any(end in text for end in format.end)
+        # Many families write bare JSON or Python, so then the end token must agree too.
+        is_own = has_end or re.search(r"<|\[[A-Z]", "".join(call + calls))
+        # A template may mention markers of reasoning that it leaves out of past turns.
+        can_reason = samples.has_reasoning or not pairs or _has_pair(format, pairs)
+        if call and (calls or not format.calls) and is_own and can_reason:
+            ranks[name] = format.call.index(call[0]), not has_end
+    return sorted(ranks, key=ranks.__getitem__)
