@@ -42,6 +42,10 @@ cdef class JsonWriter:
     def __dealloc__(self):
         text_clear(&self.text)
 
+    @property
+    def size(self):
+        return self.text.end
+
     cpdef int raw(self, bytes json) except -1:
         """Writes bytes that are JSON already."""
         cdef Py_ssize_t length = len(json)

@@ -24,6 +24,9 @@ class Log:
             line += f"; left to stock: {', '.join(names)} ({why})"
         self._logger.log(logging.WARNING if outcome.off else logging.INFO, "%s", line)
 
+    def failure(self, what: str, error: Exception) -> None:
+        self._logger.error("%s failed", what, exc_info=error)
+
     def left_to_stock(self, what: str, why: str | Exception) -> None:
         """Warns once. Errors of one type count as one reason, so requests cannot fill the log."""
         key = (what, why if isinstance(why, str) else type(why))
