@@ -17,8 +17,8 @@ _LAST_IDS = 256  # of a prompt, in which its last turn's closer is looked for
 class Model:
     """`template` is the chat template in use. Raises a `ValueError` if the format is not known."""
 
-    def __init__(self, vocab: Vocab, template: str | None = None) -> None:
-        found: Any = format_from(os.environ.get("DETOK_FORMAT", "").strip() or "auto")
+    def __init__(self, vocab: Vocab, template: str | None = None, name: str = "") -> None:
+        found: Any = format_from(name or os.environ.get("DETOK_FORMAT", "").strip() or "auto")
         if found == "auto" and (found := format_of(template, vocab)) is None:
             raise ValueError(
                 "the parser 'detok' cannot tell this model's format from its chat template. Set "

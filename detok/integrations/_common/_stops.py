@@ -32,24 +32,25 @@ class IdsBeforeStop:
             self._held.append(id)
             if self._finder.finished:
                 held, text, self._held, self._text = self._held, self._text, [], ""
-                return released + self._spelling(text.encode(), held)
+                return released + spelled(self._vocab, text.encode(), held)
             if not self._finder.holds_text:
                 released += self._held
                 self._held, self._text = [], ""
         return released + self._held if is_last else released
 
-    def _spelling(self, text: bytes, ids: list[int]) -> list[int]:
-        """The first of `ids` that fit in `text`, and then an id for each byte that is left."""
-        kept, at = [], 0
-        for id in ids:
-            if not text.startswith(piece := self._vocab.token_bytes(id), at):
-                break
-            kept.append(id)
-            at += len(piece)
-        if at < len(text):
-            byte_ids = _byte_ids(self._vocab)
-            kept += [byte_ids[byte] for byte in text[at:] if byte in byte_ids]
-        return kept
+
+def spelled(vocab: Vocab, text: bytes, ids: list[int]) -> list[int]:
+    """The first of `ids` that fit in `text`, and then an id for each byte that is left."""
+    kept, at = [], 0
+    for id in ids:
+        if not text.startswith(piece := vocab.token_bytes(id), at):
+            break
+        kept.append(id)
+        at += len(piece)
+    if at < len(text):
+        byte_ids = _byte_ids(vocab)
+        kept += [byte_ids[byte] for byte in text[at:] if byte in byte_ids]
+    return kept
 
 
 @functools.lru_cache(maxsize=4)
