@@ -17,7 +17,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **options)
 
     def print_help(self, file: object = None) -> None:
-        write(self.format_help(), end="")  # so that a closed pipe is as quiet here as elsewhere
+        write(self.format_help(), end="")  # unlike argparse, `write` handles a closed pipe
 
     def error(self, message: str) -> NoReturn:
         report(f"error: {message} (see `{self.prog} --help`)")

@@ -30,7 +30,7 @@ def quiet_panics() -> Iterator[None]:
     if sys.stderr is None or sys.stderr is not sys.__stderr__:
         yield
         return
-    # It stays open, since a logger that is set up meanwhile keeps it.
+    # Never closed, because a logger that is set up during the load keeps this file object.
     sys.stderr = open(os.dup(2), "w", 1, "utf-8", "backslashreplace")  # noqa: SIM115
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)

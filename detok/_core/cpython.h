@@ -18,14 +18,6 @@
 #define DETOK_PREFETCH(address) ((void)0)
 #endif
 
-/* Asks for huge pages, where the system has them. It is only advice, so it cannot fail. */
-#if defined(__linux__)
-#include <sys/mman.h>
-#define DETOK_USE_HUGE_PAGES(address, size) ((void)madvise(address, size, MADV_HUGEPAGE))
-#else
-#define DETOK_USE_HUGE_PAGES(address, size) ((void)0)
-#endif
-
 /* The value of an exact int of one digit that is not negative; -1 for any other object. */
 static inline Py_ssize_t detok_small_int(PyObject *object) {
     if (!PyLong_CheckExact(object)) return -1;

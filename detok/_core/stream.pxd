@@ -3,6 +3,6 @@ from cpython.object cimport PyObject
 cdef struct Stream:
     # The inside of a `DecodeStream`. A request has one too, as a part of its own object.
     PyObject* kernel  # borrowed
-    PyObject* table  # the kernel, if a whole token's text can go straight out; else NULL
+    PyObject* table  # the kernel if it is a table with no clean-up of spaces, else NULL
     Text text
     State state

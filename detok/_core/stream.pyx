@@ -13,7 +13,7 @@ cdef struct Checkpoint:
     Py_ssize_t text_length
     State state
 
-cdef object BLANK_STREAM = object()  # in place of a Vocab: the caller fills the stream in
+cdef object BLANK_STREAM = object()  # `__copy__` passes this as the vocab, and fills the stream in
 
 
 cdef inline void stream_open(Stream* stream, Kernel kernel, bint skip_special) noexcept:
@@ -83,7 +83,7 @@ cdef void stream_restore(Stream* stream, const Checkpoint* saved) noexcept:
     state_release(&stream.state)
     stream.state = saved.state
     text_cut(&stream.text, saved.text_length)
-    text_drop(&stream.text, 0)  # gives back what the failed call grew
+    text_drop(&stream.text, 0)  # drops nothing, but shrinks a buffer that the call grew
 
 
 @cython.final
@@ -143,8 +143,7 @@ cdef class DecodeStream:
     cdef object _step(self, ids):
         cdef FewIds few
         cdef Run run
-        if isinstance(ids, str):
-            ids = ids_for(self.vocab, ids)
+        ids = ids_for(self.vocab, ids)
         read_few(ids, &few)
         if self._takes_plain() and run_gather(&run, self.stream.table, few.values, few.count):
             text = run_text(&run)

@@ -21,7 +21,7 @@ cdef object SERIALS = count()
 cdef object spec_of_pieces(object pieces, object special_ids):
     if isinstance(pieces, Mapping) or isinstance(pieces, (set, frozenset, str, bytes)):
         raise TypeError(f"pieces must list the bytes of each id in order, not {describe(pieces)}")
-    # One more than the limit is enough to be refused, however long the iterable.
+    # The iterable may be endless. One item past the limit is enough for the table to refuse it.
     pieces = tuple(islice(pieces, MAX_TOKEN_ID + 2))
     special_texts = {}
     for id in special_ids:
@@ -181,10 +181,6 @@ cdef class Vocab:
         if self.is_text:
             return "detok.TEXT"
         return f"<detok.Vocab of {len(self)} ids, {self.kernel} kernel>"
-
-    def __sizeof__(self):
-        table_bytes = (<Table>self.impl).bytes_used() if self.kernel == "table" else 0
-        return object.__sizeof__(self) + table_bytes
 
     def __copy__(self):
         return self

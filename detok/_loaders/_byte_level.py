@@ -30,7 +30,7 @@ def byte_level_pieces(tokens: Sequence[str | None]) -> list[bytes | None]:
     while (mark := data.find(_QUESTION_MARK, position)) >= 0:
         id += data.count(0, position, mark)
         pieces[id] = _piece(tokens[id])
-        position = data.find(0, mark) % (len(data) + 1)  # its end; -1 gives len(data)
+        position = data.find(0, mark) % (len(data) + 1)  # the token's end; -1 wraps to len(data)
     return pieces
 
 

@@ -28,7 +28,7 @@ CONFIG_FILES = (
 ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 EXTRA, OLD_EXTRA = "extra_special_tokens", "additional_special_tokens"
 GENERIC_CLASSES = ("pretrained", "tokenizersbackend", "")
-# The model type picks the tokenizer class if the config names none, or in the second table always.
+# The tokenizer class of a model type: a default, or in FORCED_CLASS_OF_TYPE whatever is named.
 CLASS_OF_TYPE = {"qwen[23].*": "qwen2", "gemma.*": "gemma", "gpt_neo.*": "gpt2"}
 FORCED_CLASS_OF_TYPE = {"qwen2": "qwen2", "qwen3_5.*": "qwen3_5"}
 # Each common tokenizer class's default tokens, in the order of ROLES.
@@ -300,4 +300,4 @@ def _eos_ids(settings: dict[str, Any]) -> frozenset[int]:
     if not all(type(id) is int for id in ids):
         raise LoadError(f"eos_token_id is {describe(value)}, not an id or a list of ids")
     check_id(max(ids, default=0))
-    return frozenset(id for id in ids if id >= 0)  # -1 stands for none
+    return frozenset(id for id in ids if id >= 0)  # some configs write -1 for no end token

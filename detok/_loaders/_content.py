@@ -86,7 +86,7 @@ def parse_json(text: str) -> Any:
         raise LoadError("the JSON is nested too deeply") from None
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        # A cut inside a number, a keyword or an escape is reported where that item starts.
+        # If the file ends inside a number, keyword or escape, json points at that item's start.
         at_end = re.fullmatch(r"[-+.\w\\]{0,12}", text[error.pos :].rstrip())
         if error.msg.startswith("Unterminated") or (at_end and error.msg != "Extra data"):
             raise LoadError(f"the file is cut short: its JSON breaks off at {place}") from error

@@ -69,7 +69,7 @@ class Chain:
         return TableSpec(
             pieces,
             first_forms=first_forms,
-            # Only empty tokens need this: any other ends a run of bytes by its own first byte.
+            # An empty token cuts an unfinished character off, as any other's first byte would.
             ends_character=empty if self.byte_fallback else (),
             keeps_start=empty if self.strip else (),
             replace_each_byte=self.byte_fallback,
@@ -128,7 +128,7 @@ def _is_short_strip(step: Settings) -> bool:
 
 
 def _strips_start(chain: Chain, step: Settings) -> bool:
-    # A multi-byte character could span tokens, and a table has only one first form for each id.
+    # Only an ASCII character can be stripped by a table: a wider one could span several tokens.
     return (
         _is_short_strip(step)
         and step["content"].isascii()

@@ -11,7 +11,7 @@ from detok._loaders._config import CHAT_TEMPLATE, CONFIG_FILES, ModelConfig, rea
 from detok._loaders._errors import LoadError
 from detok._loaders._hub import Repository
 
-# In order of preference. The hub is asked for these by name before it is asked for a list.
+# Tokenizer files, in order of preference. The hub is asked for these before it lists its files.
 NAMES = (
     "tokenizer.json",
     "tekken.json",
@@ -21,13 +21,13 @@ NAMES = (
     "qwen.tiktoken",
 )
 PATTERNS = (*NAMES, "tekken*.json", "*tokenizer*.model.v*", "*.tiktoken")
-# These hold the weights too, so they are never downloaded.
+# A GGUF file holds the weights too, so it counts in a folder and is never downloaded.
 LOCAL_PATTERNS = (*PATTERNS, "*.gguf")
-# Image projectors, later shards, and the "._" companions that macOS leaves on other file systems.
+# Files with no tokenizer in them: image projectors, later shards, and macOS's "._" companions.
 WITHOUT_TOKENIZER = re.compile(r"(.*mmproj.*|.*-(?!00001)\d{5}-of-\d{5})\.gguf|\._.*", re.I)
-# Tried one by one on a mirror that cannot list files.
+# These names are tried one by one on a mirror of the hub that cannot list files.
 VERSIONED_NAMES = [f"tokenizer.model.v{version}" for version in ("7m1", 7, 3, 2, 1)]
-# Only the tokenizer class knows how these decode, or by how much it shifts their ids.
+# Files that only transformers' tokenizer class knows how to decode and to number.
 NEED_A_CLASS = ("vocab.json", "vocab.txt", "sentencepiece.bpe.model")
 HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 FILE_ENDING = re.compile(r"\.(json|model(\.v\w+)?|tiktoken|txt|gguf|spm|bpe|vocab|gz)$", re.I)
@@ -80,7 +80,7 @@ def _on_the_hub(repository: Repository) -> Located:
         if path is None:
             raise repository.failure(_why_none("the hub model", names))
         config = read_config(find)
-    if CHAT_TEMPLATE in repository.unknown:  # a template would overrule the model type
+    if CHAT_TEMPLATE in repository.unknown:  # its template is unknown, and would outrank its type
         config = replace(config, model_types=())
     return path, config
 

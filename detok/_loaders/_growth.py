@@ -22,7 +22,7 @@ def _bounds(step: dict[str, Any]) -> Iterator[int]:
     match step:
         case {"pattern": {"String": str(old)}, "content": str(new)} if old:
             yield math.ceil(len(new) / len(old))
-        case {"pattern": _, "content": str(new)}:  # it may match between any two characters
+        case {"pattern": _, "content": str(new)}:  # a regex can match at every position
             yield len(new) + 1
     if isinstance(text := step.get("prepend"), str):
         yield len(text) + 1
@@ -39,5 +39,5 @@ def _longest_rule(encoded: str) -> int:
     try:
         rules = base64.b64decode(encoded + "==")
     except ValueError:
-        return 1  # the library would refuse these rules, so the step is of another kind
+        return 1  # not base64, so the library does not run this step as Precompiled
     return max(map(len, rules[4 + int.from_bytes(rules[:4], "little") :].split(b"\0")))

@@ -14,7 +14,7 @@ LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 UNAUTHORIZED, FORBIDDEN, NOT_FOUND = 401, 403, 404
 # The errors of httpx and of requests for a connection that was never made.
 NO_CONNECTION = re.compile("Connect(Error|Timeout)|ProxyError|MaxRetryError|OfflineMode")
-# A mirror's answer that a file is absent is not cached, so only the usual files get a warning.
+# Only these get a warning when they cannot be fetched. Most models have none of the others.
 USUAL_CONFIGS = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG)
 
 
@@ -26,9 +26,9 @@ class Repository:
         self._revision = revision
         self._subfolder = "/".join(Path(subfolder.strip("/")).parts)
         self._forbidden = False  # mirrors answer 403 as well as 404 for a file that they lack
-        self._unreachable: str | None = None  # why only the cache is read from now on
+        self._unreachable: str | None = None  # why the hub failed; then only the cache is read
         self._has_answered = False
-        self.unknown: dict[str, str] = {}  # the configs that may exist, and why each was not had
+        self.unknown: dict[str, str] = {}  # for each config that could not be fetched, the cause
 
     def first_of(self, filenames: Sequence[str]) -> Path | None:
         for filename in filenames:
@@ -57,7 +57,7 @@ class Repository:
             return LoadError(f"not a local path, not in the hub's cache, and {self._unreachable}")
         if self._subfolder:
             missing = f"in the subfolder {self._subfolder!r}, {missing}"
-        if self._revision is not None:  # a mirror need not tell the two apart
+        if self._revision is not None:  # a mirror gives the same answer for both causes
             missing = f"the hub model has no revision {self._revision!r}, or there {missing}"
         if self._forbidden:
             return LoadError(
@@ -100,7 +100,7 @@ class Repository:
         if isinstance(cached, str):
             return self._download(filename)
         try:
-            # This fails at once with no network, where a download would retry for long.
+            # With no network this fails at once, whereas a download would keep retrying.
             url = self._hub.hf_hub_url(self._name, path, revision=self._revision)
             self._hub.get_hf_file_metadata(url)
         except Exception as error:
@@ -110,7 +110,7 @@ class Repository:
                 return None
             if isinstance(error, self._errors.EntryNotFoundError):
                 with suppress(Exception):
-                    self._download(filename)  # makes that note, for offline use
+                    self._download(filename)  # fails, but caches the absence for offline use
             raise
         self._has_answered = True
         return self._download(filename)

@@ -147,7 +147,7 @@ def known_only(decode: Decode, tokens: Sequence[object], holes: Container[int] =
 
 
 def holes_in(tokens: Sequence[object]) -> frozenset[int]:
-    # A huge set would cost more memory than the vocabulary, and `decode` skips holes anyway.
+    # Listing holes only saves calls of `decode`, so a set that would be huge is left empty.
     if not 0 < tokens.count(None) <= MOST_HOLES:
         return frozenset()
     return frozenset(id for id, token in enumerate(tokens) if token is None)

@@ -122,8 +122,10 @@ def test_other_vocabularies_refuse_text(call):
 
 def test_its_table_is_made_on_first_use_and_unpickles_to_itself():
     script = f"""
-import pickle, sys, detok
-assert sys.getsizeof(detok.TEXT) < 2**20
+import pickle, tracemalloc
+tracemalloc.start()
+import detok
+assert tracemalloc.get_traced_memory()[0] < 2**24
 assert pickle.loads({pickle.dumps(TEXT)}) is detok.TEXT
 assert detok.DecodeStream(detok.TEXT).step("é") == "é"
 """

@@ -63,7 +63,7 @@ class _Group:
     opener: str
     line: int
     has_item: bool = False
-    separators: int = 0  # since the last item
+    separators: int = 0  # commas and semicolons since the last item
 
     @property
     def is_wrapper(self) -> bool:
@@ -78,7 +78,7 @@ class IdList:
 
     def __init__(self, in_record: bool = False) -> None:
         self._in_record = in_record
-        self.rest = ""  # those other fields
+        self.rest = ""  # with `in_record`, the text after the list
         self.may_be_batch = False
         self._ids: array[int] | list[int] = array("q")
         self._groups = [_Group("", 0)]
@@ -133,7 +133,7 @@ class IdList:
             self._ids += ids
             return
         try:
-            self._ids.fromlist(ids)  # a fifth of a list's memory
+            self._ids.fromlist(ids)  # an array takes a fifth of a list's memory
         except OverflowError:
             self._ids = [*self._ids, *ids]
 

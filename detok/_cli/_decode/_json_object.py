@@ -13,7 +13,7 @@ from detok._cli._decode._lines import Line, SizeLimit
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\[|\{|\]|\}')
 _DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
-# A JSON Lines record that was cut short makes one of the next few lines invalid.
+# An open object's first lines are parsed as they come, to report a cut JSON Lines record early.
 _LINES_CHECKED_EARLY = 3
 
 

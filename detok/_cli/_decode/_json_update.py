@@ -28,7 +28,8 @@ class JsonUpdates:
 
     def read(self, fields: Fields) -> tuple[list[int], str | None, list[int]]:
         """The new ids, the finish reason, and the prompt's ids."""
-        is_reply = "choices" in fields or "meta_info" in fields  # elsewhere "id" may count lines
+        # Only in a server's reply does "id" name the sequence. In other records it may count them.
+        is_reply = "choices" in fields or "meta_info" in fields
         fields = _with_choice(_with_meta_info(fields))
         if self._has_finished and fields.get(PROMPT_KEY):  # the next reply
             self._sequence, self._count, self._has_finished = {}, 0, False

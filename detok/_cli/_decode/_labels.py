@@ -7,7 +7,7 @@ from detok._cli._decode._lines import Line
 from detok._cli._errors import InputError
 
 OUTPUT_KEYS, PROMPT_KEY = ("token_ids", "output_token_ids", "output_ids"), "prompt_token_ids"
-# Where a record has several of these, the first one counts.
+# The names under which a record may have its ids. If it has several, the first here is used.
 ID_KEYS = (*OUTPUT_KEYS, "input_ids", PROMPT_KEY)
 
 _SIGN = f"[{SPACES}]*+[:=]"

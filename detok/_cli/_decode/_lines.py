@@ -12,7 +12,7 @@ from detok._cli._errors import InputError
 from detok._limits import MAX_LINE_BYTES
 
 _LINE_END = re.compile(r"\r\n?|\n")
-_BYTE_ORDER_MARK = "\ufeff"  # files that were joined with `cat` have one each
+_BYTE_ORDER_MARK = "\ufeff"  # stripped from every line, for files joined with `cat`
 _SHORT_LINE = re.compile(rb"[^\0]+[\r\n]")
 
 # Bytes that are not text become a lone surrogate, which is then refused with its line's number.
@@ -68,7 +68,7 @@ def _decode(chunks: Iterable[bytes]) -> Iterator[str]:
     head = b""
     for chunk in chunks:
         head += chunk
-        # Four bytes tell the encoding, and only in UTF-8 is a whole line shorter.
+        # Detecting the encoding takes four bytes, but a shorter whole line can only be UTF-8.
         if len(head) >= 4 or _SHORT_LINE.match(head):
             break
     decoder = codecs.getincrementaldecoder(json.detect_encoding(head))(errors="detok.mark")

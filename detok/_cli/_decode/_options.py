@@ -13,7 +13,7 @@ from detok._cli._decode._updates import parse_updates
 from detok._cli._errors import InputError
 from detok._formats import format_from
 
-_GUARD = "\0"  # no real argument has a NUL
+_GUARD = "\0"  # the prefix that hides a leading dash; no real argument has a NUL
 _FLAG = re.compile(r"--?[a-z][a-z-]*(=.*)?|--")
 
 

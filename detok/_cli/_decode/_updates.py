@@ -27,7 +27,7 @@ class Update(NamedTuple):
     token_ids: Sequence[int]
     finish_reason: str | None = None
     prompt_ids: Sequence[int] = ()
-    may_begin_reply: bool = True  # not in the middle of a list, where an end token has padding
+    may_begin_reply: bool = True  # False for a list's later lines, which may be padding
 
 
 def parse_updates(lines: Iterable[Line]) -> Iterator[Update]:
@@ -94,7 +94,7 @@ def _list_updates(
     for line in itertools.chain([first], rest):
         id_list.feed(line)
         if id_list.may_be_batch and not id_list.is_closed:
-            limit.add(line.text)  # its ids wait, because a second row would be refused
+            limit.add(line.text)  # nothing is printed until it is known to have only one row
             continue
         ids = id_list.take_ids()
         if ids or (id_list.is_closed and not has_yielded):

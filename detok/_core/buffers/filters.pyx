@@ -1,4 +1,4 @@
-# Quick proofs that a token needs no closer look: by its id, and by the bytes that it has.
+# Quick tests that a token cannot begin a stop or a marker: by its id, and by the bytes that it has.
 #
 # Bytes fall into 64 groups. A pattern can begin in a token only if the token has the groups of
 # both its first two bytes, or ends in the group of the first.
@@ -30,7 +30,7 @@ cdef inline int watch_id(Watch* watch, object id) except -1:
 
 
 cdef inline uint8_t group_of(uint8_t byte) noexcept:
-    """Small letters and the space are each alone, and the control characters are one group."""
+    """Each small letter and the space has a group of its own. Rarer bytes share groups."""
     if byte >= 0x80:
         return 60 + (byte & 3) if byte >= 0xC0 else 59
     if 0x61 <= byte <= 0x7A:
@@ -59,4 +59,4 @@ cdef inline void add_start(Starts* starts, const uint8_t* pattern, Py_ssize_t le
 cdef inline bint may_begin(const Starts* starts, Signature token) noexcept:
     cdef bint has_first = token.groups & starts.firsts != 0
     cdef bint has_second = token.groups & starts.seconds != 0
-    return has_first & has_second | starts.firsts >> token.last_group & 1  # with no branch
+    return has_first & has_second | starts.firsts >> token.last_group & 1  # `&`, `|`: no branch

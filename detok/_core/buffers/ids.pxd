@@ -15,8 +15,8 @@ cdef class IdBatch:
     cdef int32_t* values  # inline_values, or a block on the heap
     cdef Py_ssize_t count
     cdef Py_ssize_t capacity
-    cdef bint partial  # whether the source has earlier ids than these
-    cdef list oversize  # ints too big for `values`, which holds INT32_MIN + their index here
+    cdef bint partial  # only the end of the source was copied, and it has more ids before that
+    cdef list oversize  # ids outside 32 bits. `values` has INT32_MIN + their index in this list
     cdef int32_t inline_values[INLINE_IDS]
 
     cdef int add(self, object ids) except -1

@@ -30,8 +30,8 @@ cdef struct ItemFormat:
     bint is_signed
     bint little_endian
 
-# numpy takes longer to lend a buffer than an update takes, so a short row is read in place.
-# These are set once each, by the first array that shows the expected layout.
+# Asking numpy for a buffer takes longer than a whole update, so a short row is read straight from
+# the array's struct. `learn_array` sets these once it has seen that the struct is as expected.
 cdef object array_type, int32_dtype, int64_dtype
 
 
@@ -126,7 +126,7 @@ cdef object checked_id(object id):
 
 
 cdef Py_ssize_t checked_count(object value, str name) except -1:
-    """A number of ids. One that no request can reach is clipped."""
+    """An option that counts ids. A value past Py_ssize_t is clipped, as no request gets there."""
     if not PyIndex_Check(value):
         raise TypeError(f"{name} must be an integer, not {describe(value)}")
     cdef Py_ssize_t count = clipped(value, NULL)
@@ -154,7 +154,7 @@ cdef object array_of_tensor(object tensor):
         return None
     try:
         return tensor.numpy()
-    except (AttributeError, RuntimeError, TypeError):  # no numpy, or no plain integers
+    except (AttributeError, RuntimeError, TypeError):  # numpy is missing, or lacks this dtype
         return None
 
 
@@ -281,7 +281,7 @@ cdef class IdBatch:
                 signs |= value
         self.partial = count < total
         if signs < 0:
-            # An `__index__` may change the list, so the slow way reads a copy.
+            # Some item is no small int. Its `__index__` could change the list, so read a copy.
             snapshot = tuple(items[total - count:total])
             self.count = first + len(snapshot)
             for index in range(len(snapshot)):
@@ -348,7 +348,7 @@ cdef class IdBatch:
         if PyIndex_Check(ids) and dimensions == 0:
             self.partial = False
             return self._store(self._grow(1), ids)
-        if dimensions == 1 and hasattr(ids, "tolist"):  # a tensor: slow to read item by item
+        if dimensions == 1 and hasattr(ids, "tolist"):  # a tensor, which is slow to index
             array = array_of_tensor(ids)
             if array is not None and self.add_buffer(array, most, 1):
                 return 0

@@ -2,8 +2,8 @@ from libc.stdint cimport int32_t, uint8_t
 
 cdef enum:
     RING_CAPACITY = 64  # a power of two
-    PROMPT_IDS = 5  # the ring starts from this many of the prompt's ids that have text,
-    PROMPT_IDS_AT_MOST = 8  # and up to three more to reach the start of a character
+    PROMPT_IDS = 5  # how many of the prompt's last ids with text a new ring holds
+    PROMPT_IDS_AT_MOST = 8  # the most that it holds, when it goes back to a character's start
 
 cdef struct Ring:
     uint8_t head

@@ -47,7 +47,7 @@ cdef inline void ring_append(Ring* ring, int32_t id) noexcept nogil:
 
 
 cdef inline void ring_replace(Ring* ring, int32_t id) noexcept nogil:
-    """Append and drain in one, for an id whose whole text came out of a settled ring."""
+    """Makes `id` the ring's only id. For a step after which no text waits."""
     ring.head = ring.prefix_offset = 0
     ring.size = ring.read_offset = 1
     ring.ids[0] = id

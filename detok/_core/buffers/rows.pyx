@@ -41,7 +41,7 @@ cdef bint only_small_ints(tuple items) noexcept:
 @cython.no_gc
 cdef class Rows:
     cdef IdBatch ids
-    cdef Row* rows  # where in `ids` each row is, less its padding
+    cdef Row* rows  # where each row starts and ends in `ids`, without its padding
     cdef Py_ssize_t count
     cdef dict texts  # the rows that came as a str, by index, which only `detok.TEXT` may take
 
@@ -105,7 +105,7 @@ cdef class Rows:
             isinstance(source, (str, Mapping, Set)) or not hasattr(source, "__len__")
         ):
             raise wrong_shape(source)
-        items = tuple(source)  # an `__index__` may change a list
+        items = tuple(source)  # a copy, since an item's `__index__` could change the list
         if only_small_ints(items):
             self.ids.add(items)
             return self._split_evenly(len(items))

@@ -1,7 +1,7 @@
 from libc.stdint cimport uint8_t
 
 cdef enum:
-    INLINE_TEXT_BYTES = 80  # what fits in a stream of 512 bytes
+    INLINE_TEXT_BYTES = 80  # the most that keeps a `DecodeStream` within 512 bytes
 
 cdef struct Text:
     # data[start:end] is whole UTF-8, decoded and not yet taken. Positions count from `start`.

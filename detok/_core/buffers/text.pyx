@@ -12,6 +12,7 @@ cdef extern from "Python.h":
 cdef extern from *:
     const uint64_t TOP_BITS "0x8080808080808080ULL"
 
+# The eight bytes at offset n are a mask that keeps the last n bytes of a word.
 cdef const uint8_t* LAST_BYTES = b"\0\0\0\0\0\0\0\0\xff\xff\xff\xff\xff\xff\xff\xff"
 
 ctypedef fused CodeUnit:
@@ -20,10 +21,10 @@ ctypedef fused CodeUnit:
     uint32_t
 
 cdef struct Survey:
-    # What a text's bytes say of its str. The flags are the top bits of a word's bytes.
-    Py_ssize_t continuations
-    uint64_t past_latin1
-    uint64_t past_16_bits
+    # What is needed to allocate the str of some UTF-8. A flag is set if it is not 0.
+    Py_ssize_t continuations  # the bytes that begin no character
+    uint64_t past_latin1  # some character is above U+00FF
+    uint64_t past_16_bits  # some character is above U+FFFF
 
 
 cdef inline str str_from_ascii(const uint8_t* data, Py_ssize_t length):
@@ -121,13 +122,13 @@ cdef int text_grow(Text* text, Py_ssize_t extra) except -1 nogil:
 
 
 cdef void text_shrink(Text* text) noexcept:
-    # If the smaller block cannot be had, the one in use still serves.
+    # Shrinking is optional, so a failed allocation is ignored.
     if text_length(text) < text.capacity >> 3:
         move_to_block(text, 2 * text_length(text))
 
 
 cdef int text_append_str(Text* text, str string, Py_ssize_t start) except -1:
-    """Appends string[start:]. A lone surrogate from a custom decode passes as any character."""
+    """Appends string[start:]. A lone surrogate is encoded like any other character."""
     cdef Py_ssize_t index, length = len(string)
     cdef int kind = PyUnicode_KIND(string)
     cdef void* data = PyUnicode_DATA(string)
@@ -197,7 +198,7 @@ cdef str str_from_whole(const uint8_t* data, Py_ssize_t length):
     while index + 8 <= length:
         survey_word(&survey, word_at(data + index))
         index += 8
-    if length >= 8:  # the last word, less the bytes that were seen
+    if length >= 8:  # the last eight bytes, masked to those that the loops have not read
         word = word_at(data + length - 8) & word_at(LAST_BYTES + (length - index))
     else:
         word = 0
@@ -207,7 +208,7 @@ cdef str str_from_whole(const uint8_t* data, Py_ssize_t length):
         survey_word(&survey, word)
     if not survey.continuations:
         return str_from_ascii(data, length)
-    # CPython needs the narrowest width that fits.
+    # A str compares wrongly unless it has the narrowest width that fits its characters.
     cdef Py_ssize_t count = length - survey.continuations
     if survey.past_16_bits:
         text = PyUnicode_New(count, 0x10FFFF)

@@ -11,6 +11,7 @@ cdef struct Unfinished:
 
 
 cdef inline bint ends_with_mark(str text) except -1:
+    """A "mark" is U+FFFD, which may stand for a character that is not finished yet."""
     return len(text) != 0 and text[len(text) - 1] == 0xFFFD
 
 
@@ -91,7 +92,7 @@ cdef inline uint8_t* write_repaired(
                 character.bytes[character.length] = byte
                 character.length += 1
                 if character.length == sequence_length(character.bytes[0]):
-                    for position in range(4):  # a fixed size copies fastest
+                    for position in range(4):  # copying all four is quicker than `length`
                         out[position] = character.bytes[position]
                     out += character.length
                     character.length = character.from_prompt = 0

@@ -63,7 +63,7 @@ cdef inline int cleanup_filter(Cleanup* cleanup, Text* text, Py_ssize_t length) 
             out[0] = byte
             out += 1
         elif cleanup.held == 1 == cleanup.matched[0] and byte not in b" .?!,'n":
-            # The usual start of a word, which every stage would pass on.
+            # A space and then a byte that continues no pattern: both go straight out.
             out[0] = SPACE
             out += not cleanup.from_prompt[0]
             out[0] = byte

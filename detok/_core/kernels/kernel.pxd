@@ -2,7 +2,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, uint8_t
 
 cdef enum:
-    # With some context in hand, a kernel looks no further back in a prompt than this for more.
+    # Once a kernel has found a character's start in a prompt, it looks at most this far back.
     PROMPT_SEARCH_IDS = 512
     CLEANUP_STAGES = 10
 
@@ -16,17 +16,17 @@ cdef struct State:
     Cleanup cleanup
     uint8_t prompt_bytes  # how many bytes of the unfinished character are the prompt's
     uint8_t skip_special
-    uint8_t leaves_spaces  # whether the table's clean-up, if it has one, is left to the caller
+    uint8_t leaves_spaces  # skip the clean-up of spaces, which `decode_with_spans` does itself
     Py_ssize_t unknown_ids
     Text* text  # where the text goes
     PyObject* kept  # a frozenset of the special tokens that show all the same, or NULL; borrowed
     PyObject* note  # the window kernel's Note, or NULL; owned
-    Ring ring  # last, since most of it is never read
+    Ring ring  # last, because a copy of the state takes only the used part of it
 
 
 cdef class Kernel:
     cdef Py_ssize_t size
-    cdef dict special_texts  # None when only `decode` can tell
+    cdef dict special_texts  # by id; None if the special tokens are not listed
 
     cdef int start(self, State* state, object prompt) except -1
     cdef bint push(self, State* state, int32_t id) except -1

@@ -82,11 +82,11 @@ cdef class Kernel:
 cdef class Note:
     """What the window kernel knows of one stream beside its ring. Copies of a state share it."""
 
-    cdef str seen  # how the ring decodes
-    cdef str sent  # the start of that which is out; None if a flush has cut a character
-    cdef bint begun  # whether text of the first unread id is out
-    cdef Py_ssize_t prompt_marks  # how many of the U+FFFD held are the prompt's
-    cdef tuple textless  # see textless_ids.pyx
+    cdef str seen  # the text that `decode` gives for the ring
+    cdef str sent  # the start of `seen` that has been sent; None after a flush cut a character
+    cdef bint begun  # whether part of the first unread id's text has been sent
+    cdef Py_ssize_t prompt_marks  # how many of the unsent U+FFFD come from the prompt
+    cdef tuple textless  # recent ids that added no text: see textless_ids.pyx
 
 
 cdef Note own_note(State* state):

@@ -5,7 +5,7 @@
 cdef enum:
     # With fewer ids, taking the GIL back from a busy thread could cost more than decoding does.
     FEWEST_WITHOUT_GIL = 1 << 14
-    MOST_AT_ONCE = 1 << 20  # ids between two looks for Ctrl-C
+    MOST_AT_ONCE = 1 << 20  # ids that are decoded between two checks for Ctrl-C
 
 
 cdef inline str decode_one(Kernel kernel, const int32_t* ids, Py_ssize_t count, bint skip):

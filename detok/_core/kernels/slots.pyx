@@ -5,8 +5,6 @@
 #
 # Relies on buffers/ and kernel.pyx.
 
-from sys import getsizeof
-
 from detok._limits import MAX_TOKEN_BYTES, MAX_TOKEN_ID
 from detok._record import pack
 from detok._spec import TableSpec
@@ -16,8 +14,8 @@ cdef enum:
     INLINE_BYTES = 14
 
     # The fields and flags in Slot.meta:
-    LENGTH_MASK = 0xF  # of an inline token
-    TAIL_SHIFT = 4  # two bits: how many bytes at the end begin a character
+    LENGTH_MASK = 0xF  # the token's length, unless it is LONG
+    TAIL_SHIFT = 4  # two bits: how many of its last bytes are an unfinished character
     HOLE = 1 << 6
     SPECIAL = 1 << 7
     LONG = 1 << 8  # the bytes are in `overflow`, and the slot says where
@@ -27,7 +25,7 @@ cdef enum:
     FIRST_DROPS_SPACE = 1 << 12
     FIRST_IS_STORED = 1 << 13
     NOT_ASCII = 1 << 14
-    # Without these, a token in mid-text is just its bytes.
+    # A token with none of these flags is, in mid-text, simply copied.
     NEEDS_CARE = HOLE | SPECIAL | ROUGH | ENDS_CHARACTER
 
 cdef struct Slot:
@@ -40,13 +38,9 @@ cdef struct Piece:
 
 cdef struct Copied:
     uint8_t* end
-    int flags  # those of all the slots together
-
-cdef extern from "cpython.h":
-    void use_huge_pages "DETOK_USE_HUGE_PAGES"(void* address, size_t size) noexcept
+    int flags  # the `meta` of the copied slots, OR-ed together
 
 cdef enum:
-    HUGE_PAGE = 2 << 20
     CODE_POINTS = 0x110000
 
 # The spec of `detok.TEXT`. Its slots are made from the code points, with no pieces.
@@ -125,25 +119,41 @@ cdef int check_length(object id, Py_ssize_t length) except -1:
     return 0
 
 
+cdef Py_ssize_t checked_overflow(tuple pieces) except -1:
+    """Checks the pieces, and returns the total size of those that are too long for a slot."""
+    cdef Py_ssize_t id, length, total = 0
+    if len(pieces) > MAX_TOKEN_ID + 1:
+        raise ValueError(
+            f"too many tokens: the limit for the highest token id is {MAX_TOKEN_ID} (2^24 - 1)"
+        )
+    for id, piece in enumerate(pieces):
+        if piece is not None and not isinstance(piece, bytes):
+            raise TypeError(f"token {id} must be bytes or None, not {describe(piece)}")
+        length = 0 if piece is None else PyBytes_GET_SIZE(piece)
+        if length > INLINE_BYTES:
+            check_length(id, length)
+            if length > PY_SSIZE_T_MAX - total:
+                raise MemoryError()
+            total += length
+    return total
+
+
 @cython.final
 cdef class Slots:
-    cdef void* block
-    cdef Slot* slots  # in `block`
+    cdef Slot* slots
     cdef Py_ssize_t size
-    cdef uint8_t* overflow
-    cdef Py_ssize_t overflow_bytes
+    cdef uint8_t* overflow  # the bytes of the tokens that are too long for a slot
     cdef dict special_texts
     cdef dict first_forms
     cdef bint treats_start_apart  # whether any token is different as the first of a text
 
     def __cinit__(self, spec):
         if spec is EVERY_CHARACTER:
-            self._allocate(CODE_POINTS)
+            self._allocate(CODE_POINTS, 0)
             self._fill_with_characters()
         else:
             pieces = tuple(spec.pieces)
-            self._measure(pieces)
-            self._allocate(len(pieces))
+            self._allocate(len(pieces), checked_overflow(pieces))
             self._fill(pieces)
         self.special_texts = {}
         self.first_forms = {}
@@ -159,43 +169,14 @@ cdef class Slots:
         self.treats_start_apart = bool(spec.first_forms or spec.keeps_start)
 
     def __dealloc__(self):
-        PyMem_Free(self.block)
+        PyMem_Free(self.slots)
         PyMem_Free(self.overflow)
 
-    cdef int _measure(self, tuple pieces) except -1:
-        """Checks the pieces, and counts the bytes of those that fit in no slot."""
-        cdef Py_ssize_t id, length
-        if len(pieces) > MAX_TOKEN_ID + 1:
-            raise ValueError(
-                f"too many tokens: the limit for the highest token id is {MAX_TOKEN_ID} (2^24 - 1)"
-            )
-        for id in range(len(pieces)):
-            piece = pieces[id]
-            if piece is None:
-                continue
-            if not isinstance(piece, bytes):
-                raise TypeError(f"token {id} must be bytes or None, not {describe(piece)}")
-            length = PyBytes_GET_SIZE(piece)
-            if length > INLINE_BYTES:
-                check_length(id, length)
-                if length > PY_SSIZE_T_MAX - self.overflow_bytes:
-                    raise MemoryError()
-                self.overflow_bytes += length
-        return 0
-
-    cdef int _allocate(self, Py_ssize_t count) except -1:
-        # Ids hit the table at random, so a big table on small pages misses the processor's TLB.
-        cdef size_t size = count * sizeof(Slot)
-        cdef size_t huge = (size + HUGE_PAGE // 8) & -<size_t>HUGE_PAGE
-        cdef size_t alignment = HUGE_PAGE if huge else SLOT_BYTES
-        self.block = PyMem_Malloc(max(size, huge) + alignment)
-        self.overflow = <uint8_t*>PyMem_Malloc(self.overflow_bytes)
-        if self.block == NULL or self.overflow == NULL:
+    cdef int _allocate(self, Py_ssize_t count, Py_ssize_t overflow_bytes) except -1:
+        self.slots = <Slot*>PyMem_Calloc(count, sizeof(Slot))
+        self.overflow = <uint8_t*>PyMem_Malloc(overflow_bytes)
+        if self.slots == NULL or self.overflow == NULL:
             raise MemoryError()
-        self.slots = <Slot*>(<char*>self.block + (-<size_t>self.block & (alignment - 1)))
-        if huge:
-            use_huge_pages(self.slots, huge)
-        memset(self.slots, 0, size)
         self.size = count
         return 0
 
@@ -246,7 +227,7 @@ cdef class Slots:
         if data == b" " + form:
             slot.meta |= FIRST_DROPS_SPACE
         elif data != form:
-            # An unfinished character is read back from the piece, so both must end alike.
+            # The kernel rereads an unfinished character from the piece, never from a first form.
             if not (is_whole(piece.data, piece.length) and is_whole(form, len(form))):
                 raise ValueError(f"token {id} has a first form, so both must be valid UTF-8")
             slot.meta |= FIRST_IS_STORED
@@ -302,9 +283,3 @@ cdef class Slots:
             ends_character=ends_character,
             keeps_start=keeps_start,
         )
-
-    cdef Py_ssize_t bytes_used(self) except -1:
-        used = self.size * sizeof(Slot) + self.overflow_bytes
-        for by_id in (self.special_texts, self.first_forms):
-            used += getsizeof(by_id) + sum(map(getsizeof, list(by_id) + list(by_id.values())))
-        return used

@@ -15,7 +15,7 @@ cdef struct Span:
 
 
 cdef inline void share_character(Span* spans, Py_ssize_t count, Py_ssize_t at) noexcept:
-    """All that the earlier ids seemed to give from `at` on is the one character there."""
+    """Narrows the earlier spans that pass `at` to the one character there, which they share."""
     cdef Span* span
     while count and spans[count - 1].end > at:
         count -= 1
@@ -30,7 +30,7 @@ cdef inline Py_ssize_t place_after_tail(
     cdef Py_ssize_t same = 0
     while same < min(len(tail), len(now)) and tail[same] == now[same]:
         same += 1
-    # On its own, each byte that goes on with a character would give a U+FFFD.
+    # The id finishes or extends the tail's character if, alone, it gives more U+FFFD than it adds.
     if ends_with_mark(tail) and len(now) - len(tail) < len(alone) and alone.startswith("\ufffd"):
         same = max(min(same, len(tail) - 1, len(now) - 1), 0)
         share_character(spans, count, base + same)
@@ -88,9 +88,9 @@ cdef inline list span_list(const Span* spans, Py_ssize_t count, Py_ssize_t most)
     for index in range(count):
         start = end if spans[index].start == last_end else <object>min(spans[index].start, most)
         last_end = spans[index].end
-        end = min(last_end, most)  # a `decode` may take back what a flush would have given
+        end = min(last_end, most)  # clipped: a custom `decode` can shorten earlier text
         span = (start, end)
-        PyObject_GC_UnTrack(span)  # spares the collector a walk over each
+        PyObject_GC_UnTrack(span)  # two ints are in no cycle, so the collector can skip it
         found[index] = span
     return found
 

@@ -12,19 +12,19 @@ cdef enum:
     CACHED_STRS = 8192  # a power of two
     FIRST_CREDIT = 3
     FULL_CREDIT = 7
-    LONGEST_CACHED_BYTES = 20  # which keeps a full cache under 1 MiB
+    LONGEST_CACHED_BYTES = 20  # this limit keeps a full cache under 1 MiB
 
 cdef struct CachedStr:
     int32_t id  # -1 while empty
-    uint8_t credit  # how many more misses it survives
-    uint8_t length  # of the str, which need not be fetched for that
-    uint8_t last_group  # half of its signature
+    uint8_t credit  # how many more misses on this place it survives
+    uint8_t length  # in characters; here so that counting does not touch the str
+    uint8_t last_group  # `Signature.last_group` of the token
     PyObject* text
 
 cdef struct StrCache:
     CachedStr entries[CACHED_STRS]
-    uint64_t groups[CACHED_STRS]  # the other half; apart, since only stops and markers need it
-    uint8_t group_by_byte[256]  # `group_of` has branches that text makes hard to predict
+    uint64_t groups[CACHED_STRS]  # `Signature.groups`; only stops and markers read it
+    uint8_t group_by_byte[256]  # `group_of` as a table, which has no branch to mispredict
 
 
 cdef inline StrCache* cache_new() except NULL:
@@ -63,7 +63,7 @@ cdef inline Signature cached_signature(StrCache* cache, int32_t id) noexcept:
 
 
 cdef inline int cache_offer(StrCache* cache, int32_t id, str text, Piece piece) except -1:
-    """Tells the cache of a miss."""
+    """After a miss: stores `text`, unless the entry in its place still has credit."""
     cdef CachedStr* cached = cache_place(cache, id)
     cdef Signature signature
     if cached.credit:

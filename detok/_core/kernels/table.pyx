@@ -5,8 +5,6 @@
 #
 # Relies on buffers/, slots.pyx, str_cache.pyx, cleanup.pyx and table_prompt.pyx.
 
-from sys import getsizeof
-
 from detok._record import pack
 
 cdef extern from "cpython.h":
@@ -22,7 +20,7 @@ cdef inline void prefetch_slot(PyObject* table, int32_t id) noexcept:
 
 
 cdef inline str plain_text(PyObject* table, int32_t id):
-    """The text of an id (not negative) that needs no care in mid-text; None for any other."""
+    """The text of an id (not negative), or None if its slot has a flag of NEEDS_CARE."""
     if cache_place((<Table>table).cache, id).id != id:
         return make_plain_text(table, id)
     return cache_get((<Table>table).cache, id)
@@ -31,7 +29,7 @@ cdef inline str plain_text(PyObject* table, int32_t id):
 @cython.final
 cdef class Table(Kernel):
     cdef Slots owner
-    cdef const Slot* slots  # the owner's
+    cdef const Slot* slots  # `owner.slots`, copied here to save a load
     cdef StrCache* cache
     cdef bint replace_each_byte
     cdef bint clean_up_spaces
@@ -96,7 +94,7 @@ cdef class Table(Kernel):
         else:
             out = text_reserve(state.text, max(piece.length, <Py_ssize_t>SLOT_BYTES))
             if piece.data == self.slots[id].bytes:
-                memcpy(out, piece.data, SLOT_BYTES)  # a fixed size copies fastest
+                memcpy(out, piece.data, SLOT_BYTES)  # the whole slot: a fixed size is quickest
             else:
                 memcpy(out, piece.data, piece.length)
             self._commit(state, out + piece.length)
@@ -137,7 +135,7 @@ cdef class Table(Kernel):
             state, write_repaired(out, piece.data, piece.length, &character, self.replace_each_byte)
         )
         state.prompt_bytes = character.from_prompt
-        # Nothing came out if every byte went to begin, or to go on with, one character.
+        # No text came out if all the piece's bytes are in the character that is still unfinished.
         cdef bint nothing_out = character.length > piece.length or (
             0 < character.length == piece.length and not ring_unread(ring)
         )
@@ -158,7 +156,7 @@ cdef class Table(Kernel):
         return 0
 
     cdef inline int _unfinished(self, const State* state, Unfinished* character) noexcept nogil:
-        """Reads the tail of the first unread id, and all of those after it. Returns the length."""
+        """Collects the unfinished character's bytes from the unread ids. Returns how many."""
         cdef const Slot* slot
         cdef Piece piece
         cdef Py_ssize_t index, first
@@ -194,7 +192,7 @@ cdef class Table(Kernel):
         cdef Unfinished character
         cdef int stage
         if record.number(1):
-            ring_replace(&state.ring, 0)  # the text has begun; an id that was read is never used
+            ring_replace(&state.ring, 0)  # any read id marks the text as begun
         unread = record.numbers(3, self.size - 1)
         for id in unread:
             self._push(state, id)
@@ -242,13 +240,6 @@ cdef class Table(Kernel):
 
     cdef bytes contents(self):
         return pack(["table", self.replace_each_byte, self.clean_up_spaces, self.owner.contents()])
-
-    cdef Py_ssize_t bytes_used(self) except -1:
-        cdef Py_ssize_t index, used = self.owner.bytes_used() + sizeof(StrCache)
-        for index in range(CACHED_STRS):
-            if self.cache.entries[index].text != NULL:
-                used += getsizeof(<object>self.cache.entries[index].text)
-        return used
 
 
 cdef str make_plain_text(PyObject* table, int32_t id):

@@ -1,11 +1,11 @@
-# How much of a prompt's end the table kernel must decode to be where the whole prompt leads.
+# Finds how many of a prompt's last ids give the table kernel the same state as the whole prompt.
 #
 # Relies on buffers/ and slots.pyx.
 
 cdef struct Tail:
     Py_ssize_t depth  # how many ids to decode
-    int count  # how many of the last ids with text the ring is to start from
-    int32_t newest_first[PROMPT_IDS_AT_MOST]
+    int count  # how many ids `newest_first` has
+    int32_t newest_first[PROMPT_IDS_AT_MOST]  # the last ids with text, for the ring
 
 
 cdef inline bint only_spaces_and_quotes(Piece piece) noexcept:
@@ -39,15 +39,12 @@ cdef inline int find_tail(
                     tail.count += 1
                     wanted += tail.count == wanted < PROMPT_IDS_AT_MOST and not in_step
                 in_step = in_step or tail.count == wanted
-                # Cleanup pairs quotes from the left, so a run of them is read from its start.
+                # The clean-up matches " ' " from the left, so go back to the start of such a run.
                 if cleans_up and only_spaces_and_quotes(piece):
                     in_step = False
         if begun and in_step and (tail.count == wanted or tail.depth >= PROMPT_SEARCH_IDS):
             break
     tail.depth = min(tail.depth, batch.count)
-    if tail.count and not cleans_up and tail.newest_first[0] == batch.values[batch.count - 1]:
-        if not table.slots[tail.newest_first[0]].meta & (ROUGH | KEEPS_START):
-            tail.depth = 1  # a whole token leaves the same state whatever came before it
     return 0
 
 

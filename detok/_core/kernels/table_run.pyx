@@ -15,11 +15,8 @@ cdef struct Run:
 cdef inline bint run_gather(
     Run* run, PyObject* table, const int32_t* ids, Py_ssize_t count
 ) noexcept:
-    """False if there is no id, one needs care, or the run is full."""
+    """False if there is no id, if one has a flag of NEEDS_CARE, or if their bytes do not fit."""
     cdef Copied copied
-    cdef Py_ssize_t index
-    for index in range(1, count):
-        prefetch_slot(table, ids[index])
     copied.end = run.bytes
     cdef Py_ssize_t taken = copy_slots(
         (<Table>table).slots, (<Table>table).size, ids, count, &copied, run.bytes + RUN_BYTES

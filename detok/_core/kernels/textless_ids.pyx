@@ -7,8 +7,8 @@
 # Relies on buffers/ring.pxd.
 
 cdef enum:
-    RUN_ENDS = 3  # the ids kept from each end of a long run: all of a character but one
-    MOST_FOLLOWERS = 2  # with more between them, no character spans a textless id and the next id
+    RUN_ENDS = 3  # how many ids are kept from each end of a long run: an unfinished character's
+    MOST_FOLLOWERS = 2  # after more ids with text, a textless id can be in no unfinished character
 
 
 cdef inline tuple after_textless_id(tuple textless, object id):

@@ -19,8 +19,8 @@ from detok._spec import sample_contents
 cdef enum:
     CHARACTER_IDS = 4  # the most ids that one character can span
     LONGEST_PREFIX = 12
-    MOST_DEFERRED = 48  # with the two above, the ring's capacity
-    BLANK_REPEATS = 8  # enough copies of a space to outlast a decoder's stripping
+    MOST_DEFERRED = 48  # unread ids; with CHARACTER_IDS and LONGEST_PREFIX, they fill the ring
+    BLANK_REPEATS = 8  # a decoder that strips spaces still shows some of this many
 
 cdef str MARK = "\ufffd"
 cdef int32_t ID_LIMIT = MAX_TOKEN_ID + 1
@@ -46,7 +46,7 @@ cdef class Window(Kernel):
     cdef object spec
     cdef object decode
     cdef frozenset holes
-    cdef StrCache* alone[2]  # how an id decodes on its own, by `skip_special`
+    cdef StrCache* alone[2]  # each id's text when decoded alone; indexed by `skip_special`
 
     def __cinit__(self, spec):
         if not 0 <= spec.size <= ID_LIMIT:
@@ -123,7 +123,7 @@ cdef class Window(Kernel):
         cdef Note note = own_note(state)
         tail, blanks_after = prompt_tail(self, state, prompt)
         text = self._text(tail[:], state) if tail else ""
-        if not ends_with_mark(text):  # else only decoding id by id finds the unfinished part
+        if not ends_with_mark(text):  # otherwise the ids are pushed, to find the cut character
             for id in tail:
                 ring_append(&state.ring, id)
             state.ring.read_offset = state.ring.size
@@ -167,7 +167,7 @@ cdef class Window(Kernel):
     cdef bytes contents(self):
         return sample_contents(self.spec)
 
-    # Questions put to `decode`. With no state, special tokens show.
+    # These methods call the tokenizer's `decode`. With a NULL state, special tokens are shown.
 
     cdef inline str _decode(self, list ids, bint skip_special):
         """`ids` is given away: `decode` may keep or change it."""
@@ -181,7 +181,7 @@ cdef class Window(Kernel):
     cdef str _text(self, list ids, const State* state):
         if state != NULL and state.kept != NULL:
             kept = {id for id in ids if self._is_kept(state, id)}
-            if kept:  # `decode` would skip those too, so the others are taken out here
+            if kept:  # `decode` cannot skip only some special tokens, so drop those here
                 shown = []
                 for id in ids:
                     if id in kept or self.special_text(id) is None:
@@ -260,7 +260,7 @@ cdef class Window(Kernel):
         if note.sent is None:
             return False
         if not note.sent and state.ring.read_offset:
-            return not text.startswith(MARK)  # or a stripped space byte has become a mark
+            return not text.startswith(MARK)  # a U+FFFD here replaced a space that was stripped
         return text.startswith(note.sent)
 
     cdef str _unsent(self, const State* state, list window, str text):
@@ -293,10 +293,10 @@ cdef class Window(Kernel):
         elif new_prefix:
             text = self._text(ring_list(ring)[new_prefix:], state)
         if not text and ring.size <= LONGEST_PREFIX and note.sent is not None:
-            # A prefix that is stripped to nothing would let the next id be stripped too.
+            # Keep the longer prefix: after one with no text, the next id would lose its space.
             new_prefix, text = 0, note.seen
             if text and ring.read_offset == ring.size - 1 > 0 and ring_ends_twice(ring):
-                ring.size -= 1  # one of a run is context enough
+                ring.size -= 1  # a repeated id adds no context
                 text = note.sent
         ring_drain(ring, new_prefix, 0)
         note.seen = note.sent = text
@@ -309,7 +309,7 @@ cdef class Window(Kernel):
         """Leaves unread an id whose text shows only when more follows, such as a last space."""
         cdef Note note = <Note>state.note
         if ring_unread(&state.ring) > MOST_DEFERRED:
-            # No room: send now what it would add, on the guess that more does follow.
+            # The ring is full. Drop the id, and send the text that it would have if more followed.
             later = [window[max(state.ring.read_offset - 1, 0)]]
             with_it = self._text(window + later, state)[len(note.sent):]
             without = self._text(window[:-1] + later, state)[len(note.sent):]
@@ -333,7 +333,7 @@ cdef class Window(Kernel):
                 return self._cut_window(
                     state, window, max(<int>ring.read_offset, ring.size - CHARACTER_IDS), 1, marks
                 )
-        if growth < 0:  # several bytes, each a mark, have become one real U+FFFD
+        if growth < 0:  # the bytes of a real U+FFFD, each shown as a mark, are complete
             self._send(state, self._unsent(state, window, note.seen))
             return self._settle(state)
         if growth > 0 and self._rescue(state, window):
@@ -355,7 +355,7 @@ cdef class Window(Kernel):
             if ends_with_mark(alone):
                 continue
             character = self._mid_text(window[-count:], state)
-            if alone or character.isspace():  # a space alone may be stripped
+            if alone or character.isspace():  # `decode` may strip a space at the start
                 before = window[:-count]
                 text = self._text(before[:], state)
                 self._send(state, self._unsent(state, before, text))

@@ -200,9 +200,9 @@ cdef list only_parts(list chunk):
 cdef inline object transact(Request request, object ids, object finish_reason, int form):
     cdef FewIds few
     cdef Step step
-    if isinstance(ids, str) and takes_text(request):
-        ids = characters_of(ids)
     read_few(ids, &few)
+    if few.count < 0 and isinstance(ids, str) and takes_text(request):
+        read_few(characters_of(ids), &few)
     with cython.critical_section(request):
         # Making a str runs no other code, so that needs no claim. Making a list may.
         if finish_reason is None and request._call == NULL and form != AS_PARTS:
@@ -221,7 +221,7 @@ cdef object transact_claimed(Request request, ids, const FewIds* few, finish_rea
     begin(request, &call)
     try:
         if few.count < 0 and not request._at.finish:
-            batch = batch_of(ids)
+            batch = batch_of(ids_for(request._vocab, ids))
             update = update_of_batch(batch, finish_reason)
         if form == AS_PARTS:
             result = parts_in(request, feed(request, &call, &update))

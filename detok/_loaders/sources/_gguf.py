@@ -28,7 +28,7 @@ END_TEXTS = (
     "<end_of_turn> <end_of_utterance> <|endoftext|> <|end_of_text|> <EOT> _<EOT> [EOT] [EOS] "
     "<turn|> <|tool_response> <｜end▁of▁sentence｜> [e~["
 )
-# It also ends on the id under each of these keys. With no such key, a text picks the token.
+# llama.cpp also ends on the id under each key, or if the key is absent on a token with such a text.
 END_KEYS = {
     "eos_token_id": "",
     "eot_token_id": "",
@@ -37,7 +37,7 @@ END_KEYS = {
     "fim_rep_token_id": "<|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame>",
     "fim_sep_token_id": "<|file_sep|>",
 }
-# The first text does not end a turn in a vocabulary that also has the others.
+# In each group, the first token is no end token if the vocabulary has all of the group.
 NOT_AN_END_BESIDE = [
     ("<|end|>", "<|return|>", "<|call|>"),
     ("<|end|>", "<|return|>", "<|calls|>"),
@@ -129,7 +129,7 @@ def _value(kind: type, values: dict[str, Any], key: str, default: object) -> Any
 
 def _list_of(kind: type, values: dict[str, Any], key: str, default: list[Any]) -> list[Any]:
     items: list[Any] = _value(list, values, key, default)
-    if items:  # all of one type
+    if items:  # a GGUF array's items all have one type
         _value(kind, {}, f"first item of {key}", items[0])
     return items
 

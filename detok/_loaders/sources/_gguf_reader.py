@@ -15,7 +15,7 @@ VERSIONS = (2, 3)
 # The value types, as `struct` writes them.
 NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 STRING, ARRAY = 8, 9
-# The fewest bytes that each can take in a file.
+# The fewest bytes that a string, an array, a key with its value, and a tensor's entry take.
 STRING_BYTES, ARRAY_BYTES, ENTRY_BYTES, TENSOR_BYTES = 8, 12, 13, 24
 MOST_ENTRIES, MOST_ITEMS, DEEPEST_ARRAY = 2**16, MAX_TOKEN_ID + 1, 8
 
@@ -84,7 +84,7 @@ class Reader:
             (length,) = unpack(read(STRING_BYTES))
             total += length
             if total > room:
-                break  # `_spend` raises
+                break  # the file is too short, which `_spend` reports below
             if keep:
                 strings.append(read(length))
             elif length <= MAX_TOKEN_BYTES:

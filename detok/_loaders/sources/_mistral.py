@@ -61,7 +61,7 @@ def plan(source: Any) -> Plan:
     description = f"mistral-common {mistral_common.__version__}, {type(source).__name__}"
     decode = MistralDecode(source, SpecialTokenPolicy.IGNORE, SpecialTokenPolicy.KEEP)
     if _sentencepiece.recognises(core):
-        # mistral-common shows special tokens among raw pieces, "▁" and all, which is not text.
+        # With special tokens shown, mistral-common returns raw pieces, so ask sentencepiece.
         found = replace(_sentencepiece.plan(core), description=description)
         if reason is None:
             return found
@@ -76,7 +76,7 @@ def plan(source: Any) -> Plan:
             _tekken_plan(description, specials, pieces),
             encode=lambda text: list(core.encode(text, bos=False, eos=False)),
         )
-    # No special_texts: a skipped special token ends a character, so `decode` must get it.
+    # The window lists no special tokens: `decode` must get them, as a skipped one cuts a character.
     found = replace(
         found, window=lambda: WindowSpec(decode, size), decode=known_only(decode, range(size))
     )

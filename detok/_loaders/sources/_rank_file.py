@@ -30,7 +30,7 @@ def reads(file: TokenizerFile) -> bool:
 
 
 def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
-    if not re.search(r"[^\s0-9]", file.text):  # four digits are valid base64
+    if not re.search(r"[^\s0-9]", file.text):  # a list of ids can pass for base64 and ranks
         raise LoadError("this file has nothing but numbers: it is not a tokenizer")
     ranks = parse_ranks(file.text.encode())
     check_spread(max(ranks.values()), len(ranks))
@@ -149,7 +149,7 @@ def _added_from_model(ranks: Mapping[bytes, int], config: ModelConfig) -> dict[i
     for id, token in config.additions({}, lambda text: ranks.get(text.encode())):
         if id is None and (id := ranks.get(token.content.encode())) is None:
             if config.has_own_class:
-                continue  # only its code knows the id, as in Qwen's first models
+                continue  # the id is set in the model's own code, as in Qwen's first models
             id, end = end, end + 1
         added[id] = token
     check_spread(end - 1, len(ranks) + len(added))

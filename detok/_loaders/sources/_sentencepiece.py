@@ -31,13 +31,13 @@ def recognises(source: Any) -> bool:
 
 
 def reads(file: TokenizerFile) -> bool:
-    # JSON that opens with blank lines can match the start, but has no control bytes.
+    # JSON that opens with blank lines can match MODEL_START too, but has no control bytes.
     return bool(MODEL_START.match(file.head) and re.search(rb"[\0-\x08]", file.head[:512]))
 
 
 def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     content = file.content
-    # Cut between two pieces, a model still loads, as a smaller one with default settings.
+    # The library would load a file that is cut between two pieces, as a smaller model.
     if not {TRAINER_SPEC, NORMALIZER_SPEC} & {number for number, _ in fields(content)}:
         raise LoadError(f"{DAMAGED}: it ends before its settings")
     library = require("sentencepiece", "a sentencepiece model")
@@ -76,7 +76,7 @@ def plan(processor: Any) -> Plan:
         description=f"sentencepiece {sentencepiece.__version__}, {type(processor).__name__}",
         reason="each of its pieces has a fixed text",
         table=None,
-        # No special_texts: a skipped control piece ends a character, so `decode` must get it.
+        # It lists no special tokens: `decode` must get them, as a skipped one cuts a character.
         window=lambda: WindowSpec(SentencePieceDecode(snapshot(processor), anchor), size),
         decode=known_only(SentencePieceDecode(processor, anchor), tokens),
         encode=lambda text: list(processor.encode_as_ids(text, add_bos=False, add_eos=False)),

@@ -108,7 +108,7 @@ def _tokens(tokenizer: Any, added: Mapping[int, Any], from_file: bool) -> Tokens
     tokens: list[str | None] = list(map(tokenizer.id_to_token, range(count)))
     others = set(added)
     if not all(tokens) or min(added, default=count) < count:
-        # A hole, even one that an added token fills, puts some of the model's ids past the count.
+        # If the model's ids have a gap, even one that an added token fills, some are above `count`.
         vocab = tokenizer.get_vocab(with_added_tokens=False)
         others.update(id for id in vocab.values() if id >= count)
     highest = max(others, default=-1)
@@ -215,7 +215,7 @@ def _has_blanked_run(
 
 
 def _faithful_copy(tokenizer: Any, tokens: Tokens) -> Any:
-    # A copy goes through JSON, which can give added tokens other ids.
+    # Copying goes through JSON, which can renumber added tokens. Then the original is used.
     copy = snapshot(tokenizer)
     same = all(token is None or copy.id_to_token(id) == token for id, token in enumerate(tokens))
     return copy if same else tokenizer

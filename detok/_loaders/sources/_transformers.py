@@ -59,7 +59,8 @@ def plan(tokenizer: Any) -> Plan:
         return ClosedDecode(HuggingFaceDecode(kept), *end) if end else HuggingFaceDecode(kept)
 
     def window() -> WindowSpec:
-        # An overridden decode must get skipped special tokens too. The join never sees them.
+        # An overridden decode may use skipped special tokens, so the kernel must pass them on.
+        # An overridden JOIN is called after they are dropped.
         specials = None if reason and not only_joins else backend.special_texts
         return replace(backend, decode=decode_of(snapshot(tokenizer)), special_texts=specials)
 
@@ -145,5 +146,5 @@ def _python_token(tokenizer: Any, id: int) -> str | None:
         token = tokenizer.convert_ids_to_tokens(id)
     except (LookupError, ValueError):
         return None
-    # Only a class with a join of its own has other tokens than strings, so no table shows them.
+    # A class whose tokens are not str overrides JOIN and gets the window, so the repr never shows.
     return token if token is None or isinstance(token, str) else repr(token)

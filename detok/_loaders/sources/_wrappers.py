@@ -60,7 +60,7 @@ def _in_pool(source: Any) -> Any:
         with suppress(Exception):
             original = next(filter(_transformers.recognises, source.__reduce__()[1]))
             ids = list(range(min(len(original), IDS_TRIED_ON_A_POOL)))
-            # With None for self, a decode that builds on its base class's fails.
+            # A pool's `decode` never uses `self`. One that does fails here, and is no pool.
             if type(source).decode(None, ids) == original.decode(ids):
                 return original
     return None

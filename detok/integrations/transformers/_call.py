@@ -24,7 +24,7 @@ class Call:
         self, settings: Settings, new_row: NewRow, has_stops: bool, is_wrapped: bool
     ) -> None:
         self.settings = settings
-        self.rows: list[Row] = []  # none until the prompt comes
+        self.rows: list[Row] = []  # empty until the prompt comes
         self.cancelled = False
         self.ended = False
         self._new_row = new_row
@@ -34,8 +34,8 @@ class Call:
         self._width = 0  # how many ids of each row `put` has had
         self._has_stepped = False
         self._has_criterion = False
-        self._ended_by_others: dict[int, list[bool]] = {}  # for each width, a flag for each row
-        self._verdict: tuple[list[bool], Any] = [], None  # the last answer, and its tensor
+        self._ended_by_others: dict[int, list[bool]] = {}  # by width: rows that other criteria end
+        self._verdict: tuple[list[bool], Any] = [], None  # the criterion's last answer, cached
 
     def put(self, value: Any) -> list[RowText]:
         """Takes the prompt, or a step's ids: one for each row, or a block of them."""
@@ -95,7 +95,7 @@ class Call:
         return self.ended or (value.ndim == 2 and bool(self.rows) and self._is_owned_elsewhere())
 
     def _is_owned_elsewhere(self) -> bool:
-        # Any other call may have raised unseen, or be a caller's loop that uses several threads.
+        # Only these calls are sure to end. A bare `model.generate` may have raised unseen.
         will_end = self._is_wrapped or self.cancelled or self.ended
         return will_end and self._thread is not threading.current_thread()
 

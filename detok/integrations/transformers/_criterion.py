@@ -16,7 +16,7 @@ from detok.integrations.transformers._call import Call
 from detok.integrations.transformers._settings import argument
 
 _LIMITS = (MaxLengthCriteria, MaxTimeCriteria)
-_LEFT_IN_PLACE = (EosTokenCriteria, *_LIMITS)  # `generate` looks for these in its list
+_LEFT_IN_PLACE = (EosTokenCriteria, *_LIMITS)  # `generate` must find these in its own list
 
 
 class RowsStopped(StoppingCriteria):  # type: ignore[misc]
@@ -48,7 +48,7 @@ def with_criterion(
     stop_strings = argument("stop_strings", model, arguments)
     if stop_strings is not None and arguments.get("tokenizer") is not None:
         arguments["stop_strings"] = None
-        if StopStringCriteria not in map(type, others):  # the caller's own goes first
+        if StopStringCriteria not in map(type, others):  # as in stock, the caller's own wins
             others.append(StopStringCriteria(arguments["tokenizer"], stop_strings))
     left = [each for each in given if isinstance(each, _LEFT_IN_PLACE)]
     criteria = StoppingCriteriaList([RowsStopped(current_call, others), *left])

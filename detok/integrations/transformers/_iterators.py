@@ -60,7 +60,7 @@ class _QueueStreamer(TextStreamer):
         with contextlib.suppress(RuntimeError):
             self.loop = asyncio.get_running_loop()
         self._calls_read = 0
-        # These four are about the call at the front of the queue.
+        # The state of the call whose text is at the front of the queue.
         self._is_being_read = self._is_cancelled = self._is_skipped = False
         self._error: BaseException | None = None
 
@@ -98,7 +98,7 @@ class _QueueStreamer(TextStreamer):
         if item != self.stop_signal:
             return not self._is_skipped
         error, was_skipped = self._error, self._is_skipped
-        # A program may put stop signals of its own.
+        # `min`, because a program may put extra stop signals in the queue.
         self._calls_read = min(self._calls_read + 1, self._calls_begun)
         self._is_being_read = self._is_cancelled = self._is_skipped = False
         self._error = None

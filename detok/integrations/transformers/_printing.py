@@ -20,7 +20,7 @@ class Printer:
             text = ("\n" if self._lines[row] else "") + f"[{piece.section}] {text}"
         *lines, self._lines[row] = (self._lines[row] + text).split("\n")
         if len(self._lines) == 1:
-            self._lines[0] = self._lines[0][-1:]  # it is out: all that counts is that it is open
+            self._lines[0] = self._lines[0][-1:]  # printed now; keep only that the line is open
             print(text, end="", flush=True)
             return
         if piece.finish_reason and self._lines[row]:

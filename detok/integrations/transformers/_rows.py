@@ -42,8 +42,8 @@ class Row:
         self._echo = echo  # None once all of the prompt is out, or if it is skipped
         self._end_ids = settings.end_ids
         self._is_guess = settings.is_guess
-        # If the end ids are known, the row stops at one, before any padding. If they are a guess,
-        # ids that look like padding wait until other ids follow. Only a batch is padded.
+        # With known end ids, the row stops at the first. With guessed ones it cannot be sure, so in
+        # a batch it holds back ids that look like padding, and shows them if other ids follow.
         self._may_be_padded = settings.is_guess and not is_alone
         pads = {settings.pad_id} if settings.is_guess else set()
         self._signs_of_end = self._end_ids | pads if settings.pad_is_special else self._end_ids
@@ -107,7 +107,7 @@ class Row:
 
     def _piece(self, text: str, section: str = "content", number: int = 0) -> RowText:
         piece = RowText(text)
-        if self._index or section != "content":  # the defaults need no instance dict
+        if self._index or section != "content":  # else the class's defaults save a __dict__
             piece.row, piece.section, piece.number = self._index, section, number
         return piece
 

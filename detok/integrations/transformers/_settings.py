@@ -26,7 +26,7 @@ class Settings:
     def with_arguments(self, model: Any, arguments: dict[str, Any]) -> "Settings":
         end_ids = _id_set(argument("eos_token_id", model, arguments))
         for criterion in arguments.get("stopping_criteria") or ():
-            if type(criterion) is EosTokenCriteria:  # it takes the place of transformers' own
+            if type(criterion) is EosTokenCriteria:  # `generate` then ignores `eos_token_id`
                 end_ids = _id_set(criterion.eos_token_id)
         mask = None if model.config.is_encoder_decoder else arguments.get("attention_mask")
         return replace(self, end_ids=end_ids, is_guess=False, prompt_mask=mask)
@@ -38,7 +38,7 @@ class Settings:
             return [list(itertools.compress(*pair)) for pair in zip(rows, masks, strict=True)]
         pad = self.pad_id
         runs = [next((at for at, id in enumerate(row) if id != pad), len(row)) for row in rows]
-        # Where a text may start with the pad, the run that every row has is no padding.
+        # If the pad token can begin a real prompt, the pads that all rows start with are text.
         shared = min(runs) if self.pad_starts_text or not self.pad_is_special else 0
         return [row[run - shared :] for row, run in zip(rows, runs, strict=True)]
 

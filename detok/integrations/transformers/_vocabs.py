@@ -64,7 +64,7 @@ def vocab_for(
             _warn_of_ignored(name)
         return vocab
     decode = functools.partial(source.decode, clean_up_tokenization_spaces=clean_up, **options)
-    decode([0])  # an option that it refuses is refused here
+    decode([0])  # so that a bad option raises here, not in `generate`
     template = tokenizer.chat_template
     return detok.load(SimpleNamespace(decode=decode, vocab_size=len(vocab), chat_template=template))
 
@@ -96,7 +96,7 @@ def _load_once(source: Any, clean_up: bool | None, by_kind: bool) -> detok.Vocab
 def _reference(source: Any, key: tuple[int, bool | None]) -> Callable[[], Any]:
     try:
         return weakref.ref(source, functools.partial(_kept.pop, key))
-    except TypeError:  # tokenizers 0.22 allows none
+    except TypeError:  # a Tokenizer of tokenizers 0.22 allows no weak reference
         return lambda: source
 
 
