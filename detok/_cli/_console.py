@@ -14,6 +14,7 @@ def use_utf8() -> None:
     """UTF-8 whatever the locale, and the model's own line ends on Windows too."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+        sys.stdout.reconfigure(write_through=False)  # buffered even under PYTHONUNBUFFERED
     if isinstance(sys.stderr, io.TextIOWrapper):
         sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
 

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any
 
 from detok._core import Vocab
-from detok._loaders import _files, sources
 from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import LoadError, SourceTypeError, naming
 from detok._loaders._plan import Plan, settle, with_library
@@ -46,6 +45,8 @@ def _open(
     subfolder: str | os.PathLike[str] | None = None,
     special_tokens: Mapping[str, int] | None = None,
 ) -> Plan:
+    from detok._loaders import _files, sources  # they would add a quarter to `import detok`
+
     if not isinstance(revision, str | None):
         raise SourceTypeError(f"revision must be a string, not {revision!r}")
     if not isinstance(subfolder, str | os.PathLike | None):

@@ -26,6 +26,7 @@ WORDPIECE_CLEANUP = [
     (" do not", " don't"),
     *((" " + ending, ending) for ending in ("'s", "'ve", "'re")),
 ]
+NEEDS_CLEANUP = re.compile("|".join(re.escape(old) for old, _ in WORDPIECE_CLEANUP))
 
 
 class NotCompilable(Exception):
@@ -176,7 +177,7 @@ def _replacer(old: str, new: str) -> Rewrite:
 
 
 def _clean_up(token: str) -> str:
-    for old, new in WORDPIECE_CLEANUP:
+    for old, new in WORDPIECE_CLEANUP if NEEDS_CLEANUP.search(token) else ():
         token = token.replace(old, new)
     return token
 

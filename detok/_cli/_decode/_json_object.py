@@ -39,7 +39,7 @@ def read_object(first: Line, rest: Iterator[Line]) -> dict[str, Any]:
 
 def _parse(text: str, first_line: int, may_go_on: bool = False) -> dict[str, Any]:
     try:
-        return dict(json.loads(text, parse_int=_integer, object_pairs_hook=_object))
+        return dict(_DECODER.decode(text))
     except json.JSONDecodeError as error:
         if may_go_on and error.pos >= len(text):
             return {}
@@ -55,8 +55,11 @@ def _integer(digits: str) -> int:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    keys = [key for key, _ in pairs]
-    for key in (*ID_KEYS, "finish_reason"):
-        if keys.count(key) > 1:
+    members = dict(pairs)
+    for key in (*ID_KEYS, "finish_reason") if len(members) < len(pairs) else ():
+        if sum(name == key for name, _ in pairs) > 1:
             raise ValueError(f'"{key}" is given twice')
-    return dict(pairs)
+    return members
+
+
+_DECODER = json.JSONDecoder(parse_int=_integer, object_pairs_hook=_object)

@@ -18,6 +18,9 @@ from detok._cli._errors import InputError
 
 # An empty row of a spreadsheet, a Markdown fence, or a line of an event stream that has no chunk.
 _NO_IDS = re.compile(r"|```[a-z]*+|data: *+\[DONE\]|event: *+[\w.]++|:(?: *+[a-zA-Z].*+)?")
+_BARE_IDS = re.compile(
+    r"(?:[1-9][0-9]{0,8}+(?: |$)){1,64}+"
+)  # the usual line, which needs no IdList
 _QUOTED_ROW = re.compile(r'(?: *+"[0-9]++" *+(?:[,;\t]|$))++')  # CSV with every field in quotes
 _OBJECT_START = re.compile(rf"[{SPACES}]*+(?:data: *+)?(?=\{{)")
 
@@ -56,6 +59,9 @@ def text_updates(lines: Iterable[Line]) -> Iterator[Update]:
 def _updates(lines: Iterator[Line]) -> Iterator[Update]:
     objects = JsonUpdates()
     for line in lines:
+        if _BARE_IDS.fullmatch(line.text):
+            yield Update(line.number, list(map(int, line.text.split())))
+            continue
         if _NO_IDS.fullmatch(line.text.strip(SPACES + ",;")):
             continue
         is_encoding = PRINTED_ENCODING.match(line.text)

@@ -73,8 +73,8 @@ cdef inline bint reach_back(IdBatch batch, object prompt, Py_ssize_t depth) exce
     return depth <= batch.count
 
 
-cdef inline void read_few(object ids, FewIds* few) noexcept:
-    """Reads an int, or a short list, tuple, text or numpy row. Runs none of the caller's code."""
+cdef inline int read_few(object ids, FewIds* few) except -1:
+    """Reads one id, or a short list, tuple, text or numpy row. Runs none of the caller's code."""
     if type(ids) is list or type(ids) is tuple:
         few.count = small_ints(<PyObject*>ids, few.values, INLINE_IDS)
     elif type(ids) is int:
@@ -83,8 +83,18 @@ cdef inline void read_few(object ids, FewIds* few) noexcept:
     elif type(ids) is Characters and len((<Characters>ids).text) <= INLINE_IDS:
         few.count = <int>len((<Characters>ids).text)
         copy_code_points(few.values, (<Characters>ids).text, few.count)
+    elif type(ids) is not array_type and strncmp(Py_TYPE(ids).tp_name, "numpy.int", 9) == 0:
+        few.count = read_scalar(ids, few.values)
     else:
         few.count = read_small_array(ids, few.values)
+    return 0
+
+
+cdef int read_scalar(object id, int32_t* value) except -2:
+    """What `small_ints` does for a list, for one of numpy's integers."""
+    number = checked_id(id)
+    value[0] = <int32_t>small_int(<PyObject*>number)
+    return -1 if value[0] < 0 else 1
 
 
 cdef int read_last(object prompt, FewIds* last) except -1:

@@ -1,9 +1,9 @@
-"""A big BPE `tokenizer.json`, cut down to what `tokenizers` must see to say how it decodes.
+"""A big `tokenizer.json`, cut down to what `tokenizers` must see to say how it decodes.
 
-The library takes a second to compile the merges, which decoding never uses. So it gets a copy with
-no merges and a few thousand tokens: the first, the last, and each that an added token or a config
-names. These are numbered anew, in their order. The other tokens are plain, and go straight from the
-JSON to the table.
+The library takes a second to compile the merges and tries, which decoding never uses. So it gets a
+copy with no merges and a few thousand tokens: the first, the last, and each that an added token or
+a config names. These are numbered anew, in their order. The other tokens are plain, and go straight
+from the JSON to the table.
 """
 
 import json
@@ -37,15 +37,15 @@ class Abridged:
 
 
 def abridge(text: str, config: ModelConfig) -> Abridged | None:
-    """None unless the model has merges, and ids with no gaps. A damaged file may raise anything."""
-    start = MERGES_START.search(text)
-    end = start and MERGES_END.search(text, start.end())
-    if not start or not end:
-        return None
-    document: dict[str, Any] = json.loads(text[: start.end()] + text[end.start() :])
+    """None if the ids have gaps or a token comes twice. A damaged file may raise anything."""
+    if (start := MERGES_START.search(text)) and (end := MERGES_END.search(text, start.end())):
+        text = text[: start.end()] + text[end.start() :]
+    document: dict[str, Any] = json.loads(text)
     model, added = document["model"], document.get("added_tokens", [])
-    vocab, size = model["vocab"], len(model["vocab"])
-    if model["merges"] or sorted(vocab.values()) != list(range(size)):
+    entries, size = model["vocab"], len(model["vocab"])
+    is_unigram = isinstance(entries, list)  # of pairs of a token and its score
+    vocab = {token: id for id, (token, _) in enumerate(entries)} if is_unigram else entries
+    if model.get("merges") or sorted(vocab.values()) != list(range(size)):
         return None
     tokens = sorted(vocab, key=vocab.__getitem__)
 
@@ -54,7 +54,7 @@ def abridge(text: str, config: ModelConfig) -> Abridged | None:
     texts += [*config.defaults.values(), model.get("unk_token")]
     if '"ByteLevel"' in json.dumps(document | {"model": None}):
         texts += filter(OUTSIDE_ALPHABET.search, tokens)  # releases read these in different ways
-    ids = [*config.listed, *(entry["id"] for entry in added)]
+    ids = [model.get("unk_id") or 0, *config.listed, *(entry["id"] for entry in added)]
     ids += [*range(KEPT_AT_EACH_END), *range(size - KEPT_AT_EACH_END, size)]
     ids += [vocab[text] for text in texts if text in vocab]
     kept = sorted({id for id in ids if 0 <= id < size})
@@ -63,7 +63,11 @@ def abridge(text: str, config: ModelConfig) -> Abridged | None:
     def new_id(id: int) -> int:
         return new_ids[id] if id < size else id - size + len(kept)
 
-    model["vocab"] = {tokens[id]: new_ids[id] for id in kept}
+    if is_unigram:
+        model["vocab"] = [entries[id] for id in kept]
+        model["unk_id"] = new_ids.get(model.get("unk_id"))
+    else:
+        model["vocab"] = {tokens[id]: new_ids[id] for id in kept}
     for entry in added:
         entry["id"] = new_id(entry["id"])
     document.update(post_processor=None, padding=None)  # they hold ids, and only encoding uses them
