@@ -60,6 +60,7 @@ from libc.string cimport memchr, memcmp, memcpy, memmove, memset, strcmp, strlen
 __all__ = ["TEXT_VOCAB", "DecodeStream", "Deltas", "Request", "Vocab", "update_batch"]
 
 # Bytes and ids in C.
+include "_core/buffers/characters.pyx"
 include "_core/buffers/utf8.pyx"
 include "_core/buffers/text.pyx"
 include "_core/buffers/ring.pyx"

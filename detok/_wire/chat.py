@@ -32,7 +32,7 @@ class ChatEvents(Events):
     ) -> None:
         super().__init__(out, call_id, keeps_history)
         self._start, self.ending = start, ending
-        self._reasoning_field, self._beside = reasoning_field, beside
+        self._fields, self._beside = {"reasoning": reasoning_field}, beside
 
     def delta(self, delta: dict[str, Any] | bytes) -> None:
         self.out.raw(self._start + dumps(delta) + self.ending)
@@ -41,7 +41,7 @@ class ChatEvents(Events):
         self.delta(b"{%b}" % self._beside[1:])
 
     def open_text(self, section: str, number: int) -> None:
-        self.head = b"%b{%b:" % (self._start, dumps(self._field(section)))
+        self.head = b"%b{%b:" % (self._start, dumps(self._fields.get(section, section)))
         self.tail = b"}" if section == "reasoning" else self._beside + b"}"
 
     def open_call(self, number: int, id: str, name: str) -> None:
@@ -64,7 +64,8 @@ class ChatEvents(Events):
         calls, shown = [], []
         for block in self.history:
             if block.call is None:
-                texts.setdefault(self._field(block.section), []).append(block.json[1:-1])
+                field = self._fields.get(block.section, block.section)
+                texts.setdefault(field, []).append(block.json[1:-1])
             elif block.is_whole or block.arguments() is None:
                 calls.append(_tool_call(*block.call, block.json))
             else:
@@ -78,9 +79,6 @@ class ChatEvents(Events):
                 content=message["content"] if texts["content"] else None, tool_calls=calls
             )
         return message
-
-    def _field(self, section: str) -> str:
-        return self._reasoning_field if section == "reasoning" else section
 
 
 def _tool_call(id: str, name: str, arguments: str | bytes) -> dict[str, Any]:

@@ -61,10 +61,9 @@ cdef class Choice:
     cdef inline int _write(self, Writer writer) except -1:
         """Writes all that was taken, or nothing."""
         cdef bint logprobs = self._rows is not None and writer._streams and self._entries.text.end
-        if logprobs or has_finished(self.request) or self._saved is not None:
+        cdef bint is_usual = not (logprobs or self.request._at.finish or self._saved is not None)
+        if not (is_usual and self.events._continue(self.request, self._taken)):
             self._write_or_undo(writer, logprobs)
-        elif not self.events._continue(self.request, self._taken):
-            self._write_or_undo(writer, False)
         self._taken = None
         return 0
 
@@ -114,6 +113,7 @@ cdef class Writer:
     """
 
     cdef readonly tuple _choices
+    cdef readonly bint failed
     cdef bint _streams, _is_busy, _has_sent_body
 
     def __init__(self, choices, bint streams):
@@ -150,8 +150,9 @@ cdef class Writer:
         else:
             choice.events.out.clear()
             choice.events.out.value(self._error(message))
+        self.failed = self._has_sent_body = True
         for choice in self._choices:
-            choice._taken, choice._has_ended, self._has_sent_body = None, True, True
+            choice._taken, choice._has_ended = None, True
             with suppress(Exception):  # the failure may be that of the tokenizer's own `decode`
                 choice.request.take((), "abort")
         return choice.events.out.take()

@@ -2,15 +2,12 @@
 
 from json.decoder import scanstring
 
-cdef enum:  # places in `{"key": "value"}`. A quote leads from each to the next
-    BEFORE_KEY, IN_KEY, AFTER_KEY, IN_VALUE, PAST_VALUE
+cdef enum:
+    BEFORE_KEY, IN_KEY, AFTER_KEY, IN_VALUE, AFTER_VALUE  # in `{"key": "value"}`, quote by quote
+    NOT_ONE_STRING  # the arguments have turned out to be something else
+    NOT_WANTED  # the call has no input, and its arguments have no events
 
 cdef object UNESCAPE = scanstring
-
-
-def custom_input(str arguments not None):
-    """All the input that these arguments give, even if they are cut."""
-    return CustomInput().read(arguments)
 
 
 @cython.final
@@ -19,43 +16,44 @@ cdef class CustomInput:
     def __cinit__(self):
         self.held = ""
 
-    cdef str read(self, str text):
-        """Takes more of the arguments, and gives the input that is new."""
-        cdef Py_ssize_t start = 0, end = 0
-        if self.place == PAST_VALUE:
-            return ""
-        if self.held:
-            text, self.held = self.held + text, ""
-        elif self.place == IN_VALUE and is_plain(text):
-            return text
-        while self.place < PAST_VALUE and end < len(text):
-            if text[end] == "\\" and self.place in (IN_KEY, IN_VALUE):
-                if end + escape_length(text, end) > len(text):
-                    self.held = text[end:]
+    cdef inline bint passes(self, str text) except -1:
+        """Whether the text is all input, and valid inside a JSON string as it is. Most is."""
+        cdef bint is_escaped = False
+        cdef Py_UCS4 code
+        for code in text:
+            if is_escaped:
+                if code not in 'n"\\t':
+                    return False
+            elif code != "\\" and needs_escape(code):
+                return False
+            is_escaped = code == "\\" and not is_escaped
+        return not is_escaped and self.place == IN_VALUE and not self.held
+
+    cdef tuple read(self, str text):
+        """Takes more of the arguments. Gives the new input, and what is neither that nor markup."""
+        cdef Py_ssize_t at = 0, start = 0, end = 0
+        cdef bint in_string
+        text, self.held = self.held + text, ""
+        while self.place <= AFTER_VALUE and at < len(text):
+            in_string = self.place in (IN_KEY, IN_VALUE)
+            if in_string and text[at] == "\\":
+                if at + escape_length(text, at) > len(text):
+                    text, self.held = text[:at], text[at:]
                     break
-                end += escape_length(text, end)
-                continue
-            if text[end] == '"':
-                self.place += 1
-                if self.place == PAST_VALUE:
-                    break
-                start = end + 1
-            elif self.place == AFTER_KEY and text[end] not in ": \t\r\n":  # no string follows
-                self.place, start = PAST_VALUE, end + 1
-            end += 1
+                at += escape_length(text, at)
+            elif text[at] == '"' and self.place < AFTER_VALUE:
+                self.place, at = self.place + 1, at + 1
+                start = at if self.place == IN_VALUE else start
+            elif in_string or text[at] in "{}: \t\r\n":
+                at += 1
+            else:
+                self.place = NOT_ONE_STRING
+            end = at if self.place == IN_VALUE else end
         try:
-            return UNESCAPE(text[start:end] + '"', 0, False)[0] if self.place >= IN_VALUE else ""
-        except ValueError:  # an escape that JSON does not have, so the call is not whole
-            self.place = PAST_VALUE
-            return ""
-
-
-cdef inline bint is_plain(str text) except -1:
-    cdef Py_UCS4 code
-    for code in text:
-        if code in '"\\':
-            return False
-    return True
+            return UNESCAPE(text[start:end] + '"', 0, False)[0], text[at:]
+        except ValueError:  # an escape that JSON does not have
+            rest, self.place, self.held = text[start:] + self.held, NOT_ONE_STRING, ""
+            return "", rest
 
 
 cdef inline Py_ssize_t escape_length(str text, Py_ssize_t at) except -1:

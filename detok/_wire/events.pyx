@@ -17,7 +17,7 @@ cdef class Events:
     Each piece of it is one event: `head`, the text as a JSON string, `tail`, the `sequence` number
     unless that is -1, and `ending`. A protocol is a subclass that sets those when a block opens. It
     keeps no other state that changes, so `_save` has it all. After `send_input`, the
-    events have a custom tool's input in the place of the arguments.
+    events and the history have a custom tool's input in the place of the arguments.
 
     `count` is how many blocks have closed, and `history`, if it is kept, has each as a `Block`.
     Calls past `most_calls` are dropped, and so is reasoning under `hides_reasoning`.
@@ -69,7 +69,7 @@ cdef class Events:
     def send_input(self, bint has_any):
         """Makes the open call's events carry its one string argument, or stops them."""
         self._input = CustomInput()
-        self._input.place = BEFORE_KEY if has_any else PAST_VALUE
+        self._input.place = BEFORE_KEY if has_any else NOT_WANTED
 
     def ends_in_calls(self, request):
         """Whether a finished request's client should run its calls."""
@@ -148,6 +148,8 @@ cdef class Events:
     cdef int _close(self, bint is_whole, bint precedes_call) except -1:
         if self.section is None:
             return 0
+        if self._input is not None:
+            is_whole &= self._input.place in (BEFORE_KEY, AFTER_VALUE, NOT_WANTED)
         if self.history is not None:
             json = b'"%b"' % self._kept.text.data[:self._kept.text.end]
             self.history.append(Block(self.section, self.call, json, is_whole, precedes_call))
@@ -185,54 +187,43 @@ cdef class Events:
 
     cdef inline int _delta(self, str text) except -1:
         """If this raises, nothing has changed."""
-        cdef JsonWriter out = self.out
-        cdef Py_ssize_t before = out.text.end, start
-        cdef bint done = False
-        if self._input is not None:
-            return self._input_delta(text)
-        try:
-            out.raw(self.head)
-            start = out.text.end
-            put_string(out, text)
-            length = out.text.end - start - 2
-            self._end_delta()
-            if self._kept is not None:
-                put(self._kept, out.text.data + start + 1, length)
-            self.sequence, done = self.sequence + (self.sequence >= 0), True
-        finally:
-            if not done:
-                out.text.end = before
-        return 0
+        if self._input is None or self._input.passes(text):
+            return self._write_piece(text, self._input is not None)
+        return self._input_delta(text)
 
     cdef int _input_delta(self, str text) except -1:
-        """`_delta` after `send_input`. The history still gets the arguments."""
-        cdef JsonWriter out = self.out
+        """What is not input has no event, and goes only into the history."""
         cdef CustomInput input = self._input
-        cdef Py_ssize_t before = out.text.end, length
-        place, held = input.place, input.held
+        cdef JsonWriter kept = self._kept
+        cdef Py_UCS4 code
+        cdef str rest
+        before = input.place, input.held
         try:
-            put_string(out, text)
-            length = out.text.end - before - 2
-            # It is copied now and counted last, so that a failure leaves the history as it was.
-            memcpy(reserve(self._kept, length), out.text.data + before + 1, length)
-            out.text.end = before
-            text = input.read(text)
-            if text:
-                out.raw(self.head)
-                put_string(out, text)
-                self._end_delta()
-                self.sequence += 1
+            piece, rest = input.read(text)
+            reserve(kept, room_for(piece) + room_for(rest))  # so that no later step can fail
+            if piece:
+                self._write_piece(piece, False)
         except BaseException:
-            out.text.end, input.place, input.held = before, place, held
+            input.place, input.held = before
             raise
-        self._kept.text.end += length
+        for code in rest:
+            kept.text.end = write_in_string(kept.text.data + kept.text.end, code) - kept.text.data
         return 0
 
-    cdef inline int _end_delta(self) except -1:
-        self.out.raw(self.tail)
+    cdef inline int _write_piece(self, str text, bint is_escaped) except -1:
+        cdef JsonWriter out = self.out
+        cdef bytes head = self.head, tail = self.tail, ending = self.ending
+        cdef Py_ssize_t around = len(head) + len(tail) + len(ending) + MOST_DIGITS
+        cdef uint8_t* start = write_bytes(reserve(out, around + room_for(text)), head)
+        cdef uint8_t* end = write_string(start, text, is_escaped)
+        if self._kept is not None:
+            put(self._kept, start + 1, end - start - 2)
+        end = write_bytes(end, tail)
         if self.sequence >= 0:
-            put_count(self.out, self.sequence)
-        return self.out.raw(self.ending)
+            end = write_count(end, self.sequence)
+            self.sequence += 1
+        out.text.end = write_bytes(end, ending) - out.text.data
+        return 0
 
     cdef tuple _save(self):
         return (

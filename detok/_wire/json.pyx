@@ -1,27 +1,28 @@
-# JSON for server-sent events, in pieces that the caller puts in order. The buffer is the core's
-# `Text`, and Python's own functions escape strings and print floats.
+# JSON for server-sent events, in pieces that the caller puts in order. Relies on characters.pyx.
 #
 # Text stays text. Beside what JSON must escape, so are the characters that some readers take for
 # the end of a line (U+0085, U+2028, U+2029) and lone surrogates, which UTF-8 cannot hold.
 
-from json.encoder import encode_basestring, encode_basestring_ascii
-
 cimport cython
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.conversion cimport Py_DTSF_ADD_DOT_0, PyOS_double_to_string
 from cpython.mem cimport PyMem_Free
-from cpython.unicode cimport PyUnicode_DecodeUTF8
+from cpython.unicode cimport (
+    PyUnicode_DATA,
+    PyUnicode_DecodeUTF8,
+    PyUnicode_GET_LENGTH,
+    PyUnicode_KIND,
+    PyUnicode_READ,
+)
 from libc.math cimport isfinite
-from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, strlen
 
-from detok._core cimport text_append_str, text_clear, text_grow, text_init
+from detok._core cimport text_clear, text_grow, text_init
 
 cdef enum:
+    LONGEST_UNMEASURED = 1024  # a longer text is measured, so as not to reserve six times its size
     LARGEST_KEPT_BUFFER = 16384
     MOST_DIGITS = 20
-
-cdef object ESCAPE = encode_basestring, ESCAPE_TO_ASCII = encode_basestring_ascii
 
 
 def dumps(value):
@@ -34,7 +35,7 @@ def dumps(value):
 @cython.final
 @cython.no_gc
 cdef class JsonWriter:
-    """One thread uses it at a time."""
+    """Writes to the core's buffer of UTF-8. One thread uses it at a time."""
 
     def __cinit__(self):
         text_init(&self.text)
@@ -124,27 +125,13 @@ cdef inline int put_literal(JsonWriter out, const char* json) except -1:
 
 
 cdef inline int put_string(JsonWriter out, str text) except -1:
-    cdef bint needs_escapes = False
-    cdef Py_UCS4 code
-    for code in text:
-        if code < 0x20 or code in '"\\':
-            needs_escapes = True
-        elif code >= 0x85 and (code in "\x85\u2028\u2029" or 0xD800 <= code < 0xE000):
-            return text_append_str(&out.text, ESCAPE_TO_ASCII(text), 0)
-    if needs_escapes:
-        return text_append_str(&out.text, ESCAPE(text), 0)
-    put_literal(out, b'"')
-    text_append_str(&out.text, text, 0)
-    return put_literal(out, b'"')
+    out.text.end = write_string(reserve(out, room_for(text)), text, False) - out.text.data
+    return 0
 
 
 cdef inline int put_count(JsonWriter out, size_t count) except -1:
-    cdef char digits[MOST_DIGITS]
-    cdef int start = MOST_DIGITS
-    while count or start == MOST_DIGITS:
-        start -= 1
-        digits[start], count = c"0" + count % 10, count // 10
-    return put(out, digits + start, MOST_DIGITS - start)
+    out.text.end = write_count(reserve(out, MOST_DIGITS), count) - out.text.data
+    return 0
 
 
 cdef int put_float(JsonWriter out, double value) except -1:
@@ -155,3 +142,62 @@ cdef int put_float(JsonWriter out, double value) except -1:
         return put_literal(out, digits)
     finally:
         PyMem_Free(digits)
+
+
+cdef inline Py_ssize_t room_for(str text) except -1:
+    """Enough bytes for `write_string`."""
+    return 2 + (LONGEST_ESCAPE * len(text) if len(text) <= LONGEST_UNMEASURED else measured(text))
+
+
+cdef Py_ssize_t measured(str text) noexcept:
+    cdef uint8_t scratch[LONGEST_ESCAPE]
+    cdef Py_ssize_t size = 0
+    cdef Py_UCS4 code
+    for code in text:
+        size += write_in_string(scratch, code) - scratch
+    return size
+
+
+# Each of these writes at `out`, where there must be room, and returns the new end.
+
+cdef inline uint8_t* write_bytes(uint8_t* out, bytes json) noexcept:
+    memcpy(out, PyBytes_AS_STRING(json), PyBytes_GET_SIZE(json))
+    return out + PyBytes_GET_SIZE(json)
+
+
+cdef inline uint8_t* write_string(uint8_t* out, str text, bint is_escaped) noexcept:
+    cdef Py_ssize_t index
+    cdef int kind = PyUnicode_KIND(text)
+    cdef void* characters = PyUnicode_DATA(text)
+    out[0] = c'"'
+    out += 1
+    if is_escaped:
+        for index in range(PyUnicode_GET_LENGTH(text)):
+            out = write_character(out, PyUnicode_READ(kind, characters, index))
+    elif kind == 1:
+        for index in range(PyUnicode_GET_LENGTH(text)):
+            out = write_in_string(out, (<uint8_t*>characters)[index])
+    else:
+        for index in range(PyUnicode_GET_LENGTH(text)):
+            out = write_in_string(out, PyUnicode_READ(kind, characters, index))
+    out[0] = c'"'
+    return out + 1
+
+
+cdef inline bint needs_escape(uint32_t code) noexcept:
+    if code < 0x80:
+        return json_must_escape(code)
+    return code == 0x85 or code | 1 == 0x2029 or 0xD800 <= code < 0xE000
+
+
+cdef inline uint8_t* write_in_string(uint8_t* out, uint32_t code) noexcept:
+    return write_escape(out, code) if needs_escape(code) else write_character(out, code)
+
+
+cdef inline uint8_t* write_count(uint8_t* out, size_t count) noexcept:
+    cdef size_t length = 1, power = 10, at
+    while count >= power:  # a count is far below 10**19, so this cannot overflow
+        length, power = length + 1, power * 10
+    for at in range(length):
+        out[length - 1 - at], count = c"0" + count % 10, count // 10
+    return out + length

@@ -7,7 +7,7 @@ from detok._sections import check_fit_in_message
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 
 
-def checked_text(value, name):
+cdef object checked_text(value, str name):
     if not isinstance(value, str):
         raise TypeError(f"{name} must be a str, not {describe(value)}")
     return value
@@ -45,6 +45,8 @@ def own_sections(request):
 
 def check_is_new(request, writer):
     """Checks the request of a protocol whose events count from the start, and have fixed kinds."""
-    check_fit_in_message(own_sections(request), writer)
+    sections = own_sections(request)
+    if sections:
+        check_fit_in_message(sections, writer)
     if request.num_tokens:
         raise ValueError(f"{writer} cannot go on from a request that has consumed ids")

@@ -5,7 +5,7 @@ from typing import Any
 
 from detok._formats._tools import Tool, Tools
 from detok._wire.blocks import Block, is_cut_call
-from detok._wire.writers import Events, JsonWriter, custom_input, dumps
+from detok._wire.writers import Events, JsonWriter, dumps
 
 # For each kind of block: what its item's id starts with, and what its events are named after.
 _KINDS = {
@@ -22,6 +22,11 @@ _TEXTS = {
     "reasoning": ("reasoning_text", "response.content_part", "content_index"),
     "summary": ("summary_text", "response.reasoning_summary_part", "summary_index"),
 }
+_DELTAS = {
+    kind: f'event: {name}.delta\ndata: {{"type":"{name}.delta"'.encode()
+    for kind, (_, name) in _KINDS.items()
+}
+_DELTAS["content"] += b',"logprobs":[]'  # the protocol requires this in an answer's events
 
 
 class ResponsesEvents(Events):
@@ -51,9 +56,7 @@ class ResponsesEvents(Events):
             self.event(f"{_TEXTS[kind][1]}.added", **place, part=_part(kind, ""))
         elif kind != "function":
             self.send_input(kind == "custom")
-        name = f"{_KINDS[kind][1]}.delta"
-        fields = dumps({"type": name, **place, **_logprobs(kind)})
-        self.head = b'event: %b\ndata: %b,"delta":' % (name.encode(), fields[:-1])
+        self.head = b'%b,%b,"delta":' % (_DELTAS[kind], dumps(place)[1:-1])
 
     def open_call(self, number: int, id: str, name: str) -> None:
         self.open_text("tool_arguments", number)
@@ -61,12 +64,11 @@ class ResponsesEvents(Events):
     def close_block(self) -> None:
         block = self.history[-1]
         kind = self._kind(block)
-        if kind == "custom" and block.is_whole and not _is_one_string(block.arguments()):
-            block = self.history[-1] = block._replace(is_whole=False)
         item = self.item(self.count, block)
         place, name = self._place(kind, item), f"{_KINDS[kind][1]}.done"
         if kind in _TEXTS:
-            self.event(name, **place, **_logprobs(kind), text=block.json)
+            more: dict[str, Any] = {"logprobs": ()} if kind == "content" else {}
+            self.event(name, **place, **more, text=block.json)
             self.event(f"{_TEXTS[kind][1]}.done", **place, part=_part(kind, block.json))
         elif kind == "function":
             self.event(name, **place, name=item["name"], arguments=item["arguments"])
@@ -109,7 +111,7 @@ class ResponsesEvents(Events):
         if tool is not None and tool.namespace is not None:
             names = {"name": tool.name, "namespace": tool.namespace}
         if kind == "custom":
-            text = custom_input(block.text()) if block.is_whole else ""
+            text = block.json if block.is_whole else ""
             return {"type": "custom_tool_call", **names, "input": text}
         is_harmless = not block.json or block.is_whole or block.arguments() is None
         written = (block.json or "") if is_harmless else "{" + block.text()  # no longer JSON
@@ -132,19 +134,11 @@ class ResponsesEvents(Events):
 
     def _place(self, kind: str, item: dict[str, Any]) -> dict[str, Any]:
         place = {"item_id": item["id"], "output_index": self.count}
-        return {**place, _TEXTS[kind][2]: 0} if kind in _TEXTS else place
-
-
-def _is_one_string(arguments: object) -> bool:
-    """No argument at all counts as an empty input."""
-    return isinstance(arguments, dict) and [*map(type, arguments.values())] in ([], [str])
+        if kind in _TEXTS:
+            place[_TEXTS[kind][2]] = 0
+        return place
 
 
 def _part(kind: str, text: str | bytes) -> dict[str, Any]:
     part = {"type": _TEXTS[kind][0], "text": text}
     return {**part, "annotations": [], "logprobs": []} if kind == "content" else part
-
-
-def _logprobs(kind: str) -> dict[str, Any]:
-    """The protocol requires this field in the events of an answer's text."""
-    return {"logprobs": []} if kind == "content" else {}

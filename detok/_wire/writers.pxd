@@ -76,7 +76,8 @@ cdef class CustomInput:
     cdef int place
     cdef str held  # an escape that has not ended
 
-    cdef str read(self, str text)
+    cdef bint passes(self, str text) except -1
+    cdef tuple read(self, str text)
 
 
 cdef class Events:
@@ -110,6 +111,6 @@ cdef class Events:
     cdef int _write_chunk(self, Request request, chunk) except -1
     cdef int _delta(self, str text) except -1
     cdef int _input_delta(self, str text) except -1
-    cdef int _end_delta(self) except -1
+    cdef int _write_piece(self, str text, bint is_escaped) except -1
     cdef tuple _save(self)
     cdef int _restore(self, tuple saved) except -1

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any, SupportsIndex
 
 from detok._detokenizer import Detokenizer
-from detok._wire.body import Body
 from detok._wire.calls import call_ids, made_id
 from detok._wire.messages import MessagesEvents
 from detok._wire.writers import (
+    Body,
     Choice,
     JsonWriter,
     Writer,

@@ -6,14 +6,13 @@ from typing import Any, SupportsIndex
 
 from detok._describe import describe
 from detok._detokenizer import Detokenizer
-from detok._formats._tools import Tools
 from detok._parts import TOOL_CALL
 from detok._sections import check_fit_in_message
-from detok._wire.body import Body
 from detok._wire.calls import call_ids, made_id
 from detok._wire.chat import USUAL_ENDING, ChatEvents, ending_with
 from detok._wire.responses import ResponsesEvents
 from detok._wire.writers import (
+    Body,
     Choice,
     ChoicesWriter,
     JsonWriter,
@@ -29,18 +28,10 @@ from detok._wire.writers import (
 __all__ = ["ChatStream", "ResponsesStream"]
 
 _FIELDS_THAT_HOLD_NO_TEXT = frozenset(["role", "tool_calls", "function_call", "audio"])
-# A response must repeat these fields of the request. They have their defaults until a body says.
-_ECHOES: dict[str, Any] = {
-    "instructions": None,
-    "metadata": {},
-    "parallel_tool_calls": True,
-    "temperature": None,
-    "top_p": None,
-    "tool_choice": "auto",
-    "tools": [],
-}
 _ROLE = b'{"role":"assistant","content":""}' + USUAL_ENDING
 _CHUNK = b'data: {"id":%b,"object":"chat.completion.chunk","created":%d,"model":%b,"choices":['
+_RESPONSE = b'{"id":%b,"object":"response","created_at":%d,"model":%b,%b,'
+_IN_PROGRESS = b'"status":"in_progress","error":null,"incomplete_details":null,"output":[]}'
 
 
 def _error(message: str) -> dict[str, Any]:
@@ -149,7 +140,8 @@ def _check_request(request: Any, stream: bool) -> None:
         raise ValueError(f"a section cannot be named {min(taken)!r}: that field holds no text")
     if request.num_tokens and not stream:
         raise ValueError("with stream=False, a request must not have consumed ids")
-    check_fit_in_message(sections & {TOOL_CALL}, "ChatStream")
+    if TOOL_CALL in sections:
+        check_fit_in_message([TOOL_CALL], "ChatStream")
 
 
 class ResponsesStream(Writer):
@@ -169,14 +161,12 @@ class ResponsesStream(Writer):
         check_is_new(request, "ResponsesStream")
         asked, id = Body(body), id_or_random(id, "resp_")
         self._prompt_tokens, self._cached_tokens = checked_prompt(prompt_tokens, cached_tokens)
-        fields = {"id": id, "object": "response", "created_at": int(time.time())}
+        seed, name = dumps(id), dumps(asked.model(model))
         # The tools may be long and go out three times, so they are made JSON once.
-        self._fields = dumps({**fields, "model": asked.model(model), **_ECHOES, **asked.echoes()})
-        seed = dumps(id)
+        self._start = _RESPONSE % (seed, time.time(), name, asked.echoes())
         call_id, stem = call_ids("call_", seed, request._format), made_id("", seed, -1)
-        tools = Tools(asked.get("tools", list))
-        events = ResponsesEvents(JsonWriter(), call_id, stem, tools, asked.wants_summary())
-        response = self._response("in_progress", [])
+        events = ResponsesEvents(JsonWriter(), call_id, stem, request._tools, asked.wants_summary())
+        response = self._start + _IN_PROGRESS
         events.event("response.created", response=response)
         events.event("response.in_progress", response=response)
         choices = [Choice(request, events)]
@@ -208,7 +198,7 @@ class ResponsesStream(Writer):
     def _response(self, status: str, output: list[Any], **more: object) -> bytes:
         details = {"reason": "max_output_tokens"} if status == "incomplete" else None
         state = {"status": status, "error": None, "incomplete_details": details, "output": output}
-        return b"%b,%b" % (self._fields[:-1], dumps({**state, **more})[1:])
+        return self._start + dumps(state | more)[1:]
 
     def _usage(self, request: Detokenizer) -> dict[str, Any]:
         reasoning = request.section_tokens.get("reasoning", 0)

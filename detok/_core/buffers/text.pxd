@@ -15,4 +15,3 @@ cdef struct Text:
 cdef void text_init(Text* text) noexcept
 cdef void text_clear(Text* text) noexcept
 cdef int text_grow(Text* text, Py_ssize_t extra) except -1 nogil
-cdef int text_append_str(Text* text, str string, Py_ssize_t start) except -1

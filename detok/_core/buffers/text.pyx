@@ -4,7 +4,7 @@
 # shrinking both leave the block half full, so each byte is moved a constant number of times on
 # average, even while a long tail is held for a stop string.
 #
-# Relies on utf8.pyx.
+# Relies on characters.pyx and utf8.pyx.
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object string) noexcept

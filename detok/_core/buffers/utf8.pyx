@@ -44,18 +44,6 @@ cdef inline bint continues(uint8_t first, int position, uint8_t byte) noexcept n
     return first != 0xF4 or byte < 0x90
 
 
-cdef inline uint8_t* write_character(uint8_t* out, uint32_t code) noexcept nogil:
-    if code < 0x80:
-        out[0] = <uint8_t>code
-        return out + 1
-    cdef int position, length = 2 + (code >= 0x800) + (code >= 0x10000)
-    for position in range(length - 1, 0, -1):
-        out[position] = 0x80 | code & 0x3F
-        code >>= 6
-    out[0] = <uint8_t>(0xFF00 >> length | code)
-    return out + length
-
-
 cdef inline uint8_t* write_replacement(uint8_t* out) noexcept nogil:
     out[0] = 0xEF
     out[1] = 0xBF
