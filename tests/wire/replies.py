@@ -15,6 +15,27 @@ CALLED = {"chat": "tool_calls", "responses": "completed", "messages": "tool_use"
 CUT = {"chat": "length", "responses": "incomplete", "messages": "max_tokens"}
 
 
+def _function(name, **types):
+    properties = {key: {"type": type} for key, type in types.items()}
+    return {"type": "function", "name": name, "parameters": {"properties": properties}}
+
+
+AGENT_TOOLS = [
+    _function("say", text="string"),
+    {"type": "custom", "name": "run_sql"},
+    {
+        "type": "namespace",
+        "name": "fs",
+        "tools": [_function("read", line="integer"), {"type": "custom", "name": "patch"}],
+    },
+    {
+        "type": "tool_search",
+        "execution": "client",
+        "parameters": _function("", query="string", limit="integer")["parameters"],
+    },
+]
+
+
 @dataclass
 class Reply:
     """What all three protocols can say."""
@@ -125,19 +146,25 @@ def _check_item(item, events):
         "response.output_item.added",
         "response.output_item.done",
     )
-    assert done["item"] == item and {event["item_id"] for event in events} == {item["id"]}
-    if item["type"] == "function_call":
-        assert added["item"] == {**item, "arguments": "", "status": "in_progress"}
-        stem, name, text = "function_call_arguments", "arguments", item["arguments"]
+    assert done["item"] == item and {event["item_id"] for event in events} <= {item["id"]}
+    if item["type"] == "tool_search_call":
+        assert (added["item"], events) == ({**item, "arguments": {}, "status": "in_progress"}, [])
+        return
+    if "call_id" in item:
+        name = "arguments" if item["type"] == "function_call" else "input"
+        assert added["item"] == {**item, name: "", "status": "in_progress"}
+        stem, text = f"{item['type']}_{name}", item[name]
     else:
-        assert added["item"] == {**item, "content": [], "status": "in_progress"}
-        (part,), (opened, *events, closed) = item["content"], events
-        assert (opened["type"], opened["part"]) == (
-            "response.content_part.added",
-            {**part, "text": ""},
+        field = "summary" if item.get("summary") else "content"
+        around = (
+            "response.content_part" if field == "content" else "response.reasoning_summary_part"
         )
-        assert (closed["type"], closed["part"]) == ("response.content_part.done", part)
-        stem, name, text = part["type"], "text", part["text"]
+        assert added["item"] == {**item, field: [], "status": "in_progress"}
+        (part,), (opened, *events, closed) = item[field], events
+        assert (opened["type"], opened["part"]) == (f"{around}.added", {**part, "text": ""})
+        assert (closed["type"], closed["part"]) == (f"{around}.done", part)
+        stem = part["type"] if field == "content" else "reasoning_summary_text"
+        name, text = "text", part["text"]
     *deltas, last = events
     assert {event["type"] for event in deltas} <= {f"response.{stem}.delta"}
     assert last["type"] == f"response.{stem}.done"
@@ -173,15 +200,16 @@ def reply_of(body):
             reply.calls.append((item["name"], arguments))
             reply.ids.append(item.get("call_id", item["id"]))
         elif item["type"] in ("thinking", "reasoning"):
-            reply.reasoning += item.get("thinking") or item["content"][0]["text"]
-        else:
+            parts = item.get("content") or item.get("summary")
+            reply.reasoning += item.get("thinking") or parts[0]["text"]
+        elif item["type"] != "tool_search_call":
             reply.content += item.get("text") or item["content"][0]["text"]
     return reply
 
 
-def written(protocol, new_request, groups, finish_reason):
+def written(protocol, new_request, groups, finish_reason, **options):
     """The reply, once its stream is seen to add up to its whole body; and that body."""
-    bodies, options = [], {"created": 1} if protocol == "chat" else {}
+    bodies, options = [], {"created": 1, **options} if protocol == "chat" else options
     for stream in (True, False):
         writer = WRITERS[protocol](
             new_request(), "id", "m", prompt_tokens=3, stream=stream, **options

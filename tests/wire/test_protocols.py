@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 from both_kernels import groupings
@@ -11,7 +12,7 @@ from counted_memory import traced
 from formats.model_output import SPELLINGS, Message, messages, stand_in, tool
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from replies import BODY_OF, CALLED, CUT, ENDED, WRITERS, Reply, reply_of, written
+from replies import AGENT_TOOLS, BODY_OF, CALLED, CUT, ENDED, WRITERS, Reply, reply_of, written
 
 import detok
 
@@ -189,9 +190,11 @@ def test_a_writer_that_was_never_set_up_says_so(protocol):
         WRITERS[protocol].__new__(WRITERS[protocol]).update([])
 
 
+# A whole body is built with `list.append`, which in Python 3.15 frees its item twice if the list
+# cannot grow, and crashes: https://github.com/python/cpython/issues/151818
 @each_protocol
 @pytest.mark.needs("_testcapi")
-@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize("stream", [True] if sys.version_info >= (3, 15) else [True, False])
 def test_a_failed_allocation_loses_nothing(protocol, stream):
     import _testcapi
 
@@ -215,6 +218,30 @@ def test_a_failed_allocation_loses_nothing(protocol, stream):
         body = BODY_OF[protocol](data + rest) if stream else json.loads(rest)
         assert reply_of(body) == Reply("ab", "c", [SAY], CALLED[protocol])
     assert moved == {False, True}
+
+
+@pytest.mark.needs("_testcapi")
+def test_a_failed_allocation_loses_none_of_a_custom_tools_input():
+    import _testcapi
+
+    call = '<tool_call>{"name": "run_sql", "arguments": {"input": "a\\|nb\\|"c"}}</tool_call>'
+    first, *later = map(encode, call.split("|"))
+    for number in range(200):
+        request = detok.Detokenizer(stand_in("hermes")[0], format="hermes", tools=AGENT_TOOLS)
+        writer = WRITERS["responses"](request)
+        data = writer.update(first)
+        for ids in later:
+            before, events = request.num_tokens, None
+            _testcapi.set_nomemory(number, number + 1)
+            try:
+                events = writer.update(ids)
+            except MemoryError:
+                pass
+            finally:
+                _testcapi.remove_mem_hooks()
+            data += events or writer.update(ids if request.num_tokens == before else [])
+        body = BODY_OF["responses"](data + writer.update([], "stop"))
+        assert reply_of(body).calls == [("run_sql", 'a\nb"c')]
 
 
 @pytest.mark.parametrize("protocol", ["chat", "messages"])

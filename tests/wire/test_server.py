@@ -6,6 +6,7 @@ import socket
 import threading
 
 import doc_examples
+import published
 import pytest
 from chunks import AWKWARD
 from formats.model_output import SPELLINGS, messages, stand_in, tool
@@ -15,7 +16,7 @@ from replies import CALLED, CUT, ENDED, WRITERS, Reply, reply_of
 
 import detok
 
-pytestmark = pytest.mark.needs("openai", "anthropic", "starlette", "uvicorn")
+pytestmark = pytest.mark.needs("openai", "anthropic", "starlette", "uvicorn", "jsonschema")
 each_protocol = pytest.mark.parametrize("protocol", WRITERS)
 TOOLS = [tool("say", {"text": {"type": "string"}})]
 
@@ -83,10 +84,10 @@ def asking_for(protocol, output, tools=TOOLS, limit=None, **options):
     return {"model": "m", **body, **options}
 
 
-def checked(model):
-    """Its fields, once they are seen to fit the client's own type."""
+def checked(protocol, model):
+    """Its fields, once they are seen to be valid."""
     fields = model.to_dict()
-    type(model).model_validate(fields, strict=True)
+    published.check(protocol, fields)
     return fields
 
 
@@ -104,7 +105,7 @@ def streamed(api, body):
 def answer(apis, protocol, output, **options):
     """The reply, once the streamed and the whole one are seen to be equal."""
     body = asking_for(protocol, output, **options)
-    reply = reply_of(checked(apis[protocol].create(**body)))
+    reply = reply_of(checked(protocol, apis[protocol].create(**body)))
     assert reply_of(streamed(apis[protocol], body)) == reply
     return reply
 
@@ -121,7 +122,7 @@ def test_model_text_reaches_the_client_in_events_of_its_types(apis, protocol):
     assert answer(apis, protocol, output) == Reply(AWKWARD, AWKWARD, calls, CALLED[protocol])
     for limit in (None, len(output.encode()) - 16):
         events = apis[protocol].create(**asking_for(protocol, output, limit=limit, stream=True))
-        assert len(list(map(checked, events))) > 100
+        assert len([checked(protocol, event) for event in events]) > 100
 
 
 @pytest.mark.parametrize("spelling", detok.FORMATS)
@@ -188,7 +189,7 @@ def test_a_stop_string_ends_the_answer(apis, protocol, option, ending):
 
 def test_a_plain_request_and_the_usage_event(apis):
     body = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
-    whole = checked(apis["chat"].create(**body))
+    whole = checked("chat", apis["chat"].create(**body))
     usage = streamed(apis["chat"], {**body, "stream_options": {"include_usage": True}})["usage"]
     assert (reply_of(whole).content, whole["usage"], usage["total_tokens"]) == ("hi", usage, 9)
 
@@ -200,6 +201,8 @@ def test_a_plain_request_and_the_usage_event(apis):
         ("chat", {"messages": []}, "IndexError"),
         ("chat", {"n": 2}, "one choice"),
         ("responses", {"model": 1}, "model"),
+        ("responses", {"previous_response_id": "resp_1"}, "stores no conversation"),
+        ("messages", {"extra_body": {"thread": {"type": "create"}}}, "stores no conversation"),
         ("messages", {"max_tokens": -1}, "max_tokens"),
     ],
 )
@@ -211,8 +214,53 @@ def test_a_bad_option_gets_a_400(apis, protocol, options, words):
         apis[protocol].create(**asking_for(protocol, "hi", **options))
 
 
+@each_protocol
+def test_a_client_that_wants_no_call_gets_none(apis, protocol):
+    none = {"type": "none"} if protocol == "messages" else "none"
+    reply = answer(apis, protocol, "Hi." + call_of("a"), tool_choice=none)
+    assert reply == Reply(content="Hi.", ending=ENDED[protocol])
+
+
+@each_protocol
+def test_an_engine_that_ends_with_no_reason_has_aborted(apis, example, monkeypatch, protocol):
+    async def engine(_):
+        yield list(b"Hi"), None
+
+    monkeypatch.setitem(example, "engine", engine)
+    assert answer(apis, protocol, "") == Reply(content="Hi", ending=CUT[protocol])
+
+
+@each_protocol
+@pytest.mark.parametrize("until", ["", "<think>a", "</think>b", '"text": "c', "</tool_call>"])
+def test_an_engine_that_raises_is_the_clients_error(apis, example, monkeypatch, protocol, until):
+    import anthropic
+    import openai
+
+    class EngineError(Exception):
+        def __repr__(self):
+            return AWKWARD
+
+    async def engine(_):
+        output = "<think>a</think>b" + call_of("cd")
+        if until:
+            yield list(output[: output.index(until) + len(until)].encode()), None
+        raise EngineError
+
+    monkeypatch.setitem(example, "engine", engine)
+    api, body = apis[protocol], asking_for(protocol, "")
+    ways = [api.create, lambda **body: [*api.create(**body, stream=True)]]
+    for ask in [*ways, lambda **body: streamed(api, body)]:
+        with pytest.raises(anthropic.APIError if protocol == "messages" else openai.APIError) as it:
+            ask(**body)
+        error = it.value.body.get("error", it.value.body)
+        assert error["message"] == f"The engine failed: {AWKWARD}"
+
+
+@pytest.mark.parametrize("stream", [True, False])
 @pytest.mark.parametrize("stop", ["aaa", None], ids=["on a stop", "when the client goes away"])
-def test_the_engine_is_closed(apis, example, monkeypatch, stop):
+def test_the_engine_is_closed(apis, example, monkeypatch, stop, stream):
+    import openai
+
     closed = threading.Event()
 
     async def endless(_):
@@ -224,10 +272,17 @@ def test_the_engine_is_closed(apis, example, monkeypatch, stop):
             closed.set()
 
     monkeypatch.setitem(example, "engine", endless)
-    with apis["chat"].create(**asking_for("chat", "", stream=True, stop=stop)) as stream:
-        next(stream)
-        if stop:
-            assert list(stream)[-1].choices[0].finish_reason == "stop"
+    body = asking_for("chat", "", stream=stream, stop=stop)
+    if stream:
+        with apis["chat"].create(**body) as chunks:
+            next(chunks)
+            if stop:
+                assert list(chunks)[-1].choices[0].finish_reason == "stop"
+    elif stop:
+        assert apis["chat"].create(**body).choices[0].finish_reason == "stop"
+    else:
+        with pytest.raises(openai.APITimeoutError):
+            apis["chat"].create(**body, timeout=0.3)
     assert closed.wait(30)
 
 
@@ -271,3 +326,72 @@ def test_an_agent_runs_a_tool_and_gets_the_answer(url, protocol, stream, monkeyp
                 return await result.get_output()
 
     assert (asyncio.run(two_turns()), said) == ("Done.", [AWKWARD])
+
+
+@pytest.mark.needs("agents")
+@pytest.mark.parametrize("stream", [True, False])
+def test_the_agents_sdk_runs_a_custom_tool_a_namespaced_one_and_a_function(url, stream):
+    import agents
+    import openai
+
+    agents.set_tracing_disabled(True)  # it would send traces outside
+    ran = []
+
+    def calling(name, **arguments):
+        return f"<tool_call>{json.dumps({'name': name, 'arguments': arguments})}</tool_call>"
+
+    # The example's model repeats each tool's result, so that is its next turn.
+    async def run_sql(_, text):
+        ran.append(text)
+        return calling("fs__read", line=2)
+
+    def read(line: int) -> str:
+        ran.append(line)
+        return calling("say", text="a")
+
+    def say(text: str) -> str:
+        ran.append(text)
+        return "<think>It spoke.</think>Done."
+
+    files = [agents.function_tool(read)]
+    tools = [
+        agents.CustomTool(name="run_sql", description="SQL", on_invoke_tool=run_sql),
+        *agents.tool_namespace(name="fs", description="Files", tools=files),
+        agents.function_tool(say),
+    ]
+
+    async def four_turns():
+        options = client_options(f"{url}/v1", openai.DefaultAsyncHttpxClient)
+        async with openai.AsyncOpenAI(**options) as client:
+            agent = agents.Agent("a", model=agents.OpenAIResponsesModel("m", client), tools=tools)
+            prompt = "<think>Look.</think>" + calling("run_sql", input=AWKWARD)
+            if not stream:
+                return (await agents.Runner.run(agent, prompt)).final_output
+            result = agents.Runner.run_streamed(agent, prompt)
+            async for _ in result.stream_events():
+                pass
+            return result.final_output
+
+    assert (asyncio.run(four_turns()), ran) == ("Done.", [AWKWARD, 2, "a"])
+
+
+@pytest.mark.needs("transformers")
+def test_a_chat_request_becomes_a_prompt():
+    from real_tokenizers import hub_file
+    from transformers import PreTrainedTokenizerFast
+
+    (code,) = [code for code in doc_examples.codes_of("server.md") if "def prompt_of" in code]
+    prompt_of = doc_examples.run([code])["prompt_of"]
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(hub_file("openai-community/gpt2")))
+    tokenizer.chat_template = (
+        "{{ (tools or []) | length }} {{ enable_thinking }} {% for m in messages %}{{ m.content }}"
+        "{% for call in m.tool_calls %}{{ call.function.arguments.text }}{% endfor %};{% endfor %}"
+    )
+    call = {"id": "1", "function": {"name": "say", "arguments": '{"text": "b"}'}}
+    said = [
+        {"role": "user", "content": [{"type": "text", "text": "a"}]},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "content": "c"},
+    ]
+    ids = prompt_of(tokenizer, {"messages": said, "tools": TOOLS, "reasoning_effort": "none"})
+    assert tokenizer.decode(ids) == "1 False a;b;c;"
