@@ -33,9 +33,10 @@ from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, Py_XINCREF
 from cpython.sequence cimport PySequence_Check, PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
-from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
 from cpython.unicode cimport (
     Py_UNICODE_ISSPACE,
+    PyUnicode_AsEncodedString,
     PyUnicode_AsUTF8AndSize,
     PyUnicode_DATA,
     PyUnicode_DecodeUTF8,
@@ -45,6 +46,7 @@ from cpython.unicode cimport (
     PyUnicode_New,
     PyUnicode_READ,
 )
+from libc.math cimport isfinite
 from libc.stdint cimport (
     INT32_MAX,
     INT32_MIN,
@@ -57,7 +59,7 @@ from libc.stdint cimport (
 )
 from libc.string cimport memchr, memcmp, memcpy, memmove, memset, strcmp, strlen, strncmp
 
-__all__ = ["TEXT_VOCAB", "DecodeStream", "Deltas", "Request", "Vocab", "update_batch"]
+__all__ = ["TEXT_VOCAB", "DecodeStream", "Deltas", "Request", "Vocab", "read_whole", "update_batch"]
 
 # Bytes and ids in C.
 include "_core/buffers/characters.pyx"
@@ -96,22 +98,28 @@ include "_core/matching/markers.pyx"
 include "_core/matching/sections.pyx"
 
 # A model's format: its reasoning, and its calls as streamed JSON.
-include "_core/calls/json.pyx"
-include "_core/calls/grammar.pyx"
-include "_core/calls/reply.pyx"
-include "_core/calls/prefill.pyx"
-include "_core/calls/prose.pyx"
-include "_core/calls/heads.pyx"
-include "_core/calls/json_arguments.pyx"
-include "_core/calls/envelope.pyx"
-include "_core/calls/tagged.pyx"
-include "_core/calls/bare_keys.pyx"
-include "_core/calls/stored_reply.pyx"
+include "_core/machine/json.pyx"
+include "_core/machine/edges.pyx"
+include "_core/machine/grammar.pyx"
+include "_core/machine/reply.pyx"
+include "_core/machine/sending.pyx"
+include "_core/machine/prose.pyx"
+include "_core/machine/heads.pyx"
+include "_core/machine/envelope.pyx"
+include "_core/machine/json_arguments.pyx"
+include "_core/machine/literals.pyx"
+include "_core/machine/quoted.pyx"
+include "_core/machine/tagged.pyx"
+include "_core/machine/raw_value.pyx"
+include "_core/machine/prompt.pyx"
+include "_core/machine/runs.pyx"
+include "_core/machine/stored_reply.pyx"
 
-# One request, and the two callers that drive many updates.
+# One request, and the callers that drive many updates.
 include "_core/request/shortcut.pyx"
 include "_core/request/transaction.pyx"
 include "_core/request/request.pyx"
 include "_core/request/stored_request.pyx"
+include "_core/request/whole.pyx"
 include "_core/request/batch.pyx"
 include "_core/request/deltas.pyx"

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import SupportsIndex
 
     from detok._core import Vocab
+    from detok._formats._format import Format
     from detok._parts import Part
     from detok._types import Ids, Marker, Sections, ToolList
 
@@ -43,7 +44,7 @@ class Detokenizer(Request):
         sections: Sections | None = None,
         start_in: str | None = None,
         stop_in: str | Iterable[str] = "content",
-        format: str | None = None,
+        format: str | Format | None = None,
         tools: ToolList | None = None,
         resume: bytes | None = None,
     ) -> None:
@@ -104,9 +105,9 @@ class Detokenizer(Request):
             if offsets is not None:
                 offsets.append(self._at.characters)
             else:
-                index = self._decode_unwatched(ids, index, min(count, engine_stop))
-                if index == count:
-                    break
+                start, index = index, self._decode_unwatched(ids, index, min(count, engine_stop))
+                if index > start:
+                    continue
             self._count_id()
             if self._is_stop_token(ids[index], index == engine_stop):
                 self._stop_at_token(ids[index])

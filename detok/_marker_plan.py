@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 TOKEN = b"\xff"
-READER = -1  # in place of a next state: the marker may open a call, and a reader finds out
 
 # The last UTF-8 byte of each character for which str.isspace holds.
 _ENDS_OF_WHITE_SPACE = {*range(9, 14), *range(28, 33), *range(0x80, 0x8B), *b"\x9f\xa0\xa8\xa9\xaf"}
@@ -24,16 +23,8 @@ class StatePlan:
     symbols: dict[int, bytes | None] = field(default_factory=dict)
     """The tokens that the patterns name. A token with None is only watched for."""
 
-    after_text: int = -1
-    """For a state of nothing but markup and white space: the state that text leads to."""
-
-    after_call: int = -1
-    """The state that a call leads to, if one can open here."""
-
     tags: Collection[bytes] = ()
     """For a format: every pattern of it, since a reader may need a token that no marker names."""
-
-    holds_newlines: bool = False
 
     patterns: list[bytes] = field(default_factory=list)
     targets: list[int] = field(default_factory=list)
@@ -44,8 +35,7 @@ class StatePlan:
 
     def needs_care(self) -> tuple[bytes, ...]:
         """What a token's text must not have, or begin, for it to pass unread."""
-        in_text = [pattern for pattern in self.patterns if not pattern.startswith(TOKEN)]
-        return (*in_text, *[b"\n"] * self.holds_newlines)
+        return tuple(pattern for pattern in self.patterns if not pattern.startswith(TOKEN))
 
 
 @dataclass
@@ -59,9 +49,6 @@ class TablePlan:
 
     options: dict[str, Any]
     """What a stored state is checked against."""
-
-    in_prompt: int = 0
-    """The state whose markers, at the prompt's end, lead to the first state."""
 
 
 def pattern_of(marker: str, added: Iterable[str], symbol_of: Callable[[str], bytes]) -> bytes:

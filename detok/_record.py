@@ -30,8 +30,8 @@ def pack(fields: Iterable[Field]) -> bytes:
 class Reader:
     """Reads the fields back in order. Anything out of range is a ValueError."""
 
-    def __init__(self, data: bytes) -> None:
-        self._data, self._at = data, 0
+    def __init__(self, data: bytes, format: int) -> None:
+        self._data, self._at, self.format = data, 0, format
 
     def number(self, most: int = MOST) -> int:
         value = 0

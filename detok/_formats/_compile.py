@@ -1,213 +1,272 @@
-"""Compiles a family, for one vocabulary, to the marker stage's table and the readers' tags."""
+"""Compiles a `Format`, for one vocabulary, to the edges that the machine follows.
+
+Every repair is made here, for every format alike: as a step that may be left out or doubled, or as
+one more edge.
+"""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from detok._formats import family_of
-from detok._formats._family import ID, BareKeys, Calls, Family, Field, Messages, Tag, Tagged
-from detok._formats._headers import HeaderReader
-from detok._formats._prefill import prefill_pattern
+from detok._formats import name_of
+from detok._formats._edges import (
+    MARK,
+    REST,
+    SIGN,
+    SLASH,
+    SPACE,
+    TAG,
+    WORD,
+    EdgePlan,
+    Speller,
+    Step,
+    Steps,
+    edge,
+    encoded,
+    first_bytes,
+    in_order,
+    is_tag_led,
+    misspellings,
+    steps_of,
+)
+from detok._formats._format import Format, spellings
+from detok._formats._headers import header_reader
 from detok._formats._schema import Kind
-from detok._marker_plan import READER, TOKEN, StatePlan, TablePlan, pattern_of
+from detok._formats._spelling import ID, KEY, NAME, Role, Spelling
+from detok._marker_plan import StatePlan, TablePlan
 from detok._parts import CONTENT, REASONING, TOOL_CALL
 
-SECTIONS = [CONTENT, REASONING, TOOL_CALL]
+Added: TypeAlias = Mapping[str, Sequence[int]]
 # What cannot pass unread in a JSON string: its end, a control character, and the rare escapes.
 IN_JSON_STRING = (
     *(bytes([byte]) for byte in [*b'"', *range(0x20)]),
     *(b"\\%c" % byte for byte in range(0x20, 0xFF) if byte not in b"\\/bfnrt"),
 )
-Tags: TypeAlias = tuple[tuple[bytes | Field, ...], ...]
-# For each state's name: its section, the states after text and after a call, and its markers.
-States: TypeAlias = dict[str, tuple[str, str | None, str | None, dict[str, str | None]]]
+_REASONING = 2  # among the places of prose
+_READERS = {
+    "envelope": "at member",
+    "json": "at json",
+    "keywords": "in keywords",
+    "arguments": "at argument",
+}
+_KINDS = {"value": 0, "string": Kind.STRING, "json": Kind.ANY_JSON}
+_SPACE = " \t\r\n"
+# What models write in any envelope, whatever their own keys are.
+_MEMBERS = {"arguments": Role.ARGUMENTS, "parameters": Role.ARGUMENTS, "function": Role.ENVELOPE}
+# A turn ends at a special token, or at an added one that names a role.
+_A_ROLE = re.compile("assistant|user|system|INST", re.IGNORECASE)
 
 
-@dataclass
 class GrammarPlan:
-    """What the readers need beside the table. `_core/calls/grammar.pyx` matches the tags."""
+    """What `_core/machine/grammar.pyx` holds, which says what each field is."""
 
-    name: str
-    end_tokens: frozenset[int | str]
-    reasoning_state: int
-    message_state: int
-    state_of_part: dict[str, int]
-    prefill: re.Pattern[bytes]
-    tokens_in_turn: frozenset[int] = frozenset()
-    """The tokens that the markers name, but for those that stand between turns."""
-    reasoning_closer: bytes = b""
-    openers: Tags = ()
-    heads: Tags = ()
-    has_ids: bool = False
-    name_in_id: re.Pattern[str] | None = None
-    read_header: HeaderReader | None = None
-    closers: Tags = ()
-    last_closers: Tags = ()
-    next_markers: Tags = ()
-    """Whatever ends the arguments from outside: a closer, or the start of another call."""
-    parameters: Tags = ()
-    kinds: tuple[int, ...] = ()
-    """For each of `parameters` the kinds that it gives its value, or 0 for the schema's."""
-    value_closers: Tags = ()
-    pads_values: bool = False
-    quotes: Tags = ()
-    may_be_marker: bytes = b""
-    """For each byte, whether it is white space or starts a tag that may come in a call."""
-    in_raw_string: tuple[bytes, ...] = ()
-    """The bytes that cannot pass unread in a string that has no escapes."""
-
-
-class _Speller:
-    """Turns texts into patterns, and notes the tokens that they name."""
-
-    def __init__(self, added: Mapping[str, Sequence[int]]) -> None:
-        # An added token such as "\n" or "name" is text like any other.
-        self._added = {text: ids for text, ids in added.items() if re.match(r"[<\[｜]..", text)}
-        self.symbols: dict[int, bytes | None] = {}
-        self.patterns: set[bytes] = set()
-
-    def __call__(self, text: str) -> bytes:
-        pattern = pattern_of(text, self._added, self._symbol)
-        self.patterns.add(pattern)
-        return pattern
-
-    def tags(self, tags: Iterable[str | Tag]) -> Tags:
-        whole = [[tag] if isinstance(tag, str) else tag for tag in tags]
-        return tuple(tuple(self(p) if isinstance(p, str) else p for p in tag) for tag in whole)
-
-    def _symbol(self, token: str) -> bytes:
-        self.symbols.update(dict.fromkeys(self._added[token], TOKEN + token.encode()))
-        return TOKEN + token.encode()
-
-
-def plan_format(
-    name: str,
-    has_tools: bool,
-    start_in: str | None,
-    stop_in: tuple[str, ...],
-    added: Mapping[str, Sequence[int]],
-) -> tuple[TablePlan, GrammarPlan]:
-    family, spell = family_of(name), _Speller(added)
-    if isinstance(family.calls, Messages):
-        states = _states_of_messages(family.calls)
-    else:
-        states = _states_of_calls(family, family.calls, has_tools)
-    index = {state: number for number, state in enumerate(states)} | {None: READER}
-    plans = []
-    for section, after_text, after_call, markers in states.values():
-        plan = StatePlan(
-            SECTIONS.index(section), spell.symbols, index[after_text], index[after_call]
+    def __init__(
+        self, format: Format, has_tools: bool, added: Added, special: frozenset[int]
+    ) -> None:
+        self.format, self._spell = format, Speller(added, special)
+        reasoning, content, header, wrappers, calls, arguments = map(
+            self._read, ("reasoning", "content", "header", "calls", "call", "argument")
         )
-        plan.tags, plan.holds_newlines = spell.patterns, bool(markers)
-        for marker, target in markers.items():
-            plan.add(spell(marker), index[target])
-        plans.append(plan)
+        self.quotes = [encoded(self._spell(quote.strip())) for quote in format.quote]
+        self.id_length = next((len(id) for id in format.id if "$" not in id), 0)
+        self._add_arguments(arguments, self._read("item"))
+        self._add_turns(header, added, special)
+        if not has_tools:
+            wrappers = calls = []
+        self.read_header = header_reader(header, content, reasoning, calls)
+        rest = [text for it in reasoning + content + arguments for text in (it.before, it.after)]
+        self._add_calls(wrappers, calls, list(map(steps_of, rest)))
+        self._add_prose(reasoning, content, header)
+        openers = [each.before for each in content + wrappers + calls[:1]]
+        self._add_triggers(openers + [each.after for each in reasoning + content])
 
-    end_ids = [id for token in family.end_tokens for id in added.get(token, ())]
-    spell.symbols.update(dict.fromkeys(end_ids))
-    end_tokens: frozenset[int | str] = frozenset([*family.end_tokens, *end_ids])
-    grammar = GrammarPlan(
-        name,
-        end_tokens,
-        reasoning_state=index["reasoning"],
-        message_state=index.get("message", 0),
-        state_of_part={part: index[part] for part in (CONTENT, REASONING)},
-        prefill=prefill_pattern(family, spell),
-    )
-    if isinstance(family.calls, Messages):
-        end_ids += added.get(family.calls.start, ())
-        grammar.read_header = HeaderReader(family.calls, spell)
-        grammar.next_markers = grammar.closers = spell.tags([family.calls.end])
-    else:
-        _add_calls(grammar, family.calls, spell)
-        grammar.heads = grammar.heads if has_tools else ()
-    grammar.reasoning_closer = spell(family.reasoning[1]) if family.reasoning else b""
-    grammar.tokens_in_turn = frozenset(spell.symbols).difference(end_ids)
-    _add_filters(grammar)
+    def table(self, start_in: str | None, stop_in: tuple[str, ...], is_text: bool) -> TablePlan:
+        """The machine keeps its own place, so the marker stage has one state."""
+        # On `detok.TEXT`, an id is a character that may begin an end token.
+        ends = [ord(token[0]) for token in self.format.end] if is_text else self.end_ids
+        state = StatePlan(0, self._spell.symbols | dict.fromkeys(ends), self._spell.patterns)
+        # A state knows a built-in format by its name, since that may gain a spelling.
+        options = {"format": name_of(self.format) or self.format.to_json()}
+        others = {"start_in": start_in, "stop_in": stop_in}
+        return TablePlan([state], [CONTENT, REASONING, TOOL_CALL], stop_in, 0, options | others)
 
-    first = {None: None, CONTENT: 0, REASONING: index["reasoning"], TOOL_CALL: index["calls"]}
-    options = {"format": name, "start_in": start_in, "stop_in": stop_in}
-    return TablePlan(plans, SECTIONS, stop_in, first[start_in], options, index["prompt"]), grammar
+    def _read(self, field: str) -> list[Spelling]:
+        return [
+            each._replace(before=self._spell(each.before), after=self._spell(each.after))
+            for each in spellings(self.format, field)
+        ]
+
+    def _add_turns(self, header: list[Spelling], added: Added, special: frozenset[int]) -> None:
+        symbols = self._spell.symbols
+        start = encoded(header[0].before.strip()) if header else b""
+        starts = {id for id, symbol in symbols.items() if start.startswith(symbol or b"\0")}
+        self.end_ids = frozenset(id for token in self.format.end for id in added.get(token, ()))
+        self.role_ids = frozenset(
+            id for text in filter(_A_ROLE.search, added) for id in added[text]
+        )
+        self.turn_ends = (special | self.role_ids).difference(symbols) | self.end_ids | starts
+        ends = [] if self.end_ids else [token.encode() for token in self.format.end]
+        boundaries = [(end, len(end)) for end in ends] + [(start, 0)] * bool(start and not starts)
+        self.spelled_boundaries = tuple(boundaries)
+
+    def _add_arguments(self, arguments: list[Spelling], items: list[Spelling]) -> None:
+        self.arguments = in_order(plan for each in arguments for plan in _value_openers(each))
+        self.items = in_order(plan for each in items for plan in _value_openers(each))
+        self.value_closers = in_order(each.closers[0] for each in self.arguments + self.items)
+        elements = [re.search(f"({MARK}?<)/([^<>]+)>\\s*$", each.after) for each in arguments]
+        pairs = [[(WORD, it[1] + it[2]), (REST, ""), (WORD, ">")] for it in elements if it]
+        self.pairs = in_order(edge(steps) for steps in pairs if KEY not in steps[0][1])
+        last_steps = [steps_of(each.before)[-1] for each in arguments]
+        self.echoes = in_order(edge([step]) for step in last_steps if step[0] == TAG)
+
+    def _add_calls(
+        self, wrappers: list[Spelling], calls: list[Spelling], rest: list[Steps]
+    ) -> None:
+        """`rest` is all the other markup of the format."""
+        pairs = [(steps_of(each.before, True), steps_of(each.after, True)) for each in wrappers]
+        may_be_unwrapped = not pairs or not all(opener for opener, _ in pairs)
+        heads: list[tuple[Steps, Spelling]] = []
+        tails: list[Steps] = []
+        for call in calls:
+            head, tail = steps_of(call.before), steps_of(call.after, True)
+            if may_be_unwrapped and _begins_with_opener(head):  # its outer tags are its wrapper
+                closer = tail[-1:] if tail and tail[-1][0] == TAG else []
+                pairs.append((head[:1], closer))
+                head, tail = head[1:], tail[: len(tail) - len(closer)]
+            tails.append(tail)
+            if not (self.read_header and self.read_header.reads(call)):
+                heads.append((head + [(WORD, "{")] * bool(call.members), call))
+        first = re.split(f"[{NAME}{ID}]", "".join(it.before for it in wrappers[:1] + calls[:1]))[0]
+        self.needs_no_opener = not _has_words([(WORD, first)])
+        self.members = _MEMBERS | {key: role for it in calls for key, role in it.members.items()}
+        self.has_envelopes = any(call.members for call in calls)
+        self.has_ids = Role.ID in self.members.values()
+        self._add_heads(heads, any(_has_words(opener) for opener, _ in pairs))
+        markup = [*(steps for pair in pairs for steps in pair), *tails, *(it for it, _ in heads)]
+        self._add_wrappers(pairs, tails, {*map(tuple, markup + rest)})
+        tags = [[step] for steps in markup for step in steps if step[0] == TAG]
+        tags += [[(TAG, self.read_header.body)]] if self.read_header else []
+        self._add_strays(tags)
+
+    def _add_heads(self, heads: list[tuple[Steps, Spelling]], has_openers: bool) -> None:
+        exact, misspelled, sure = [], [], []
+        for steps, call in heads:
+            if steps[-1] == (WORD, ">"):
+                steps = [*steps[:-1], (SLASH, ""), steps[-1]]
+            exact.append(edge(steps, _READERS[call.body]))
+            misspelled += [edge(each, _READERS[call.body]) for each in misspellings(steps)]
+            has_tag = any(operation == TAG for operation, _ in steps)
+            if (is_tag_led(exact[-1]) and not has_openers) or (call.members and has_tag):
+                sure.append(exact[-1])
+        self.heads, self.sure_heads = in_order(exact + misspelled), in_order(sure)
+        self.tag_heads = in_order(filter(is_tag_led, exact))
+
+    def _add_wrappers(
+        self, pairs: list[tuple[Steps, Steps]], tails: list[Steps], every: set[tuple[Step, ...]]
+    ) -> None:
+        def edges(steps: Steps, target: str = "") -> list[EdgePlan]:
+            """For the steps, and for each of their tags that no other markup has."""
+            tags = [[it] for it in steps if it[0] == TAG and sum(it in all for all in every) == 1]
+            return [edge(each, target) for each in [steps, *tags] if each]
+
+        openers: list[EdgePlan] = []
+        closers = [each for tail in tails for each in edges(tail, "among calls")]
+        for opener, closer in pairs:
+            ending = in_order(edges(closer, "beside calls"))
+            is_token = any(text.startswith(MARK) for _, text in opener)  # or it would match as text
+            misspelled = map(edge, [] if is_token else misspellings(opener))
+            openers += [each._replace(closers=ending) for each in [*edges(opener), *misspelled]]
+            closers += ending
+        self.openers, self.closers = in_order(openers), in_order(closers)
+        self.echoes += tuple(edge(it[-1:]) for it, _ in pairs if len(it) > 1 and it[-1][0] == TAG)
+        self.tag_closers = in_order(filter(is_tag_led, closers))
+        worded = [each for each in closers + openers if each.program.startswith(WORD.encode())]
+        breaks = [*self.tag_closers, *worded, *filter(is_tag_led, openers), *self.tag_heads]
+        self.breaks = in_order(each for each in breaks if not each.is_misspelling)
+        self._brackets = "".join(it[1][0] for opener, _ in pairs for it in opener if it[0] == SIGN)
+
+    def _add_strays(self, tags: list[Steps]) -> None:
+        in_values = [text for each in self._read("argument") for text in (each.before, each.after)]
+        tags += [[step] for text in in_values for step in steps_of(text) if step[0] == TAG]
+        self.strays = in_order([*map(edge, tags), *self.value_closers])
+        closing = [tag for tag in tags if "</" in tag[0][1]]
+        self.misspelled = in_order(edge(each) for tag in closing for each in misspellings(tag))
+
+    def _add_prose(
+        self, reasoning: list[Spelling], content: list[Spelling], header: list[Spelling]
+    ) -> None:
+        thinks = [] if self.read_header else _markers([it.before for it in reasoning], "reasoning")
+        answers = [] if self.read_header else _markers([it.before for it in content], "content")
+        thought_ends = _markers([each.after for each in reasoning], "outside")
+        inside = _markers([each.after for each in content], "outside")
+        outside, in_thought = answers + inside, thought_ends or answers
+        self.early = in_order([*thinks, *(each._replace(target="") for each in thought_ends)])
+        if header:  # any message may begin or end anywhere
+            starts = _markers([header[0].before], "header" if self.read_header else "outside")
+            inside = in_thought = outside = thinks + outside + thought_ends + starts
+            self.early = ()
+        echo = [edge([(TAG, self.read_header.body)])] if self.read_header else []
+        signs = [edge([(SIGN, sign)]) for sign in "," + "]" * self.has_envelopes]
+        # These two have an entry for each place of prose, in the machine's order.
+        marks = [outside, inside, in_thought, [*self.tag_closers, *outside], outside]
+        leads = [[], echo, thinks + echo, [*self.closers, *signs], []]
+        self.marks = [in_order(each) for each in marks]
+        self.leads = [in_order(more + each) for more, each in zip(leads, marks, strict=True)]
+        self.thought_closers = in_order(thought_ends)
+        self.starts_in_reasoning = bool(reasoning) and not reasoning[0].before.strip()
+
+    def _add_triggers(self, beside_text: list[str]) -> None:
+        """`beside_text` is the markup that may come straight after prose."""
+        spaces = {byte for text in beside_text if text.strip() for byte in _leading(text).encode()}
+        openers = [each for each in self.openers if each.program[:1] != SIGN.encode()]
+        calls = first_bytes([*openers, *self.tag_heads]) + b"`" * bool(self.heads)
+        self.prose_triggers = []
+        for place, marks in enumerate(self.marks):
+            triggers = first_bytes(marks) + calls + self._brackets.encode() * (place != _REASONING)
+            self.prose_triggers.append(triggers + bytes({*b"\n", *spaces} if triggers else ()))
+        self.header_triggers = first_bytes(self.early)
+        in_values = [each for it in self.arguments + self.items for each in (it, *it.closers)]
+        self.call_triggers = first_bytes([*self.breaks, *self.strays, *self.pairs, *in_values])
+        self.string_triggers = bytes(quote[0] for quote in self.quotes) + b",:})'"
+        pads = b"".join(each.pads[2] for each in self.arguments + self.items)
+        self.escaped = bytes(range(0x20)) + b'"\\' + pads
 
 
-def _states_of_calls(family: Family, calls: Calls, has_tools: bool) -> States:
-    """Stored states count these in order. A name with "+" is the same state after some content."""
-    opener, closer = family.reasoning or (None, None)
-    thinking: dict[str, str | None] = (
-        {opener: "reasoning", closer: "start"} if opener and closer else {}
-    )
-    # A head that starts like a tag counts anywhere. Any other counts only before all text.
-    tags = [head[0] for head in calls.heads if isinstance(head[0], str) and head[0][0] == "<"]
-    quoted = ["`" + tag for tag in tags]  # this match wins, and no head starts with it
-    opening: dict[str, str | None] = dict.fromkeys([*calls.openers, *quoted, *tags] * has_tools)
-
-    def closing(same: str, last: str) -> dict[str, str | None]:
-        return {**dict.fromkeys(calls.closers, same), **dict.fromkeys(calls.last_closers, last)}
-
-    def after_call(same: str, last: str) -> dict[str, str | None]:
-        return {**opening, **closing(same, last), **dict.fromkeys(calls.punctuation, same)}
-
-    in_prompt = {**thinking, **dict.fromkeys(calls.openers if has_tools else [], "calls")}
-    return {
-        "start": (CONTENT, "content", "calls", thinking | opening),
-        "start+": (CONTENT, "content", "calls+", opening),
-        "content": (CONTENT, None, "calls+", opening),
-        "reasoning": (REASONING, None, "calls", thinking | opening),
-        "calls": (TOOL_CALL, "among calls", "calls", thinking | after_call("calls", "start")),
-        "calls+": (TOOL_CALL, "among calls", "calls+", after_call("calls+", "start+")),
-        "among calls": (CONTENT, None, "calls+", opening | closing("among calls", "start+")),
-        "prompt": (CONTENT, None, None, in_prompt),
-    }
+def _value_openers(argument: Spelling) -> list[EdgePlan]:
+    opener, closer = steps_of(argument.before), steps_of(argument.after)
+    pads = [_trailing(argument.before), _leading(argument.after)]
+    return [
+        edge(steps)._replace(
+            closers=tuple(map(edge, [closer, *(misspellings(closer) if len(closer) == 1 else [])])),
+            kinds=_KINDS[argument.body],
+            pads=tuple(map(str.encode, [*pads, pads[1] + _trailing(argument.after)])),
+            spelled=f"{argument.before}${argument.after}".replace(MARK, ""),
+        )
+        for steps in [opener, *misspellings(opener)]
+    ]
 
 
-def _states_of_messages(family: Messages) -> States:
-    starts = [family.start, family.role, family.channel, family.constrain, family.recipient]
-    between: dict[str, str | None] = {**dict.fromkeys([*starts, family.body]), family.end: "start"}
-    channels = {family.reasoning_channel: "reasoning"}
-    channels |= dict.fromkeys(family.content_channels, "message")
-    in_prompt = {family.channel + name + family.body: state for name, state in channels.items()}
-    return {
-        "start": (CONTENT, "content", "calls", between),
-        "message": (CONTENT, "content", None, {family.end: "start"}),
-        "content": (CONTENT, None, None, {family.end: "start"}),
-        "reasoning": (REASONING, None, None, {family.end: "start"}),
-        "calls": (TOOL_CALL, "content", "calls", {family.start: None, family.end: "start"}),
-        "prompt": (CONTENT, None, None, dict(in_prompt)),
-    }
+def _markers(texts: list[str], target: str) -> list[EdgePlan]:
+    """Newlines beside a marker are always markup. Other white space is if the spelling has some."""
+    return [
+        edge(steps_of(text) + [(SPACE, "")] * bool(_trailing(text).strip("\n")), target)
+        for text in texts
+        if text.strip()
+    ]
 
 
-def _add_calls(grammar: GrammarPlan, calls: Calls, spell: _Speller) -> None:
-    grammar.openers, grammar.heads = spell.tags(calls.openers), spell.tags(calls.heads)
-    grammar.has_ids = any(ID in head for head in calls.heads)
-    grammar.name_in_id = None if calls.name_in_id is None else re.compile(calls.name_in_id, re.S)
-    grammar.last_closers = spell.tags(calls.last_closers)
-    grammar.closers = spell.tags(calls.closers) + grammar.last_closers
-    tags = [head[0] for head in calls.heads if isinstance(head[0], str) and head[0][0] == "<"]
-    fences = [text for text in calls.punctuation if len(text) > 1]
-    grammar.next_markers = grammar.closers + grammar.openers + spell.tags([*tags, *fences])
-    arguments = calls.arguments
-    if isinstance(arguments, BareKeys):
-        grammar.quotes = spell.tags([arguments.quote])
-    elif isinstance(arguments, Tagged):
-        for keys, kinds in [
-            (arguments.string_keys, Kind.STRING),
-            (arguments.json_keys, Kind.ANY_JSON),
-            (arguments.keys, 0),
-        ]:
-            grammar.parameters += spell.tags(keys)
-            grammar.kinds += (int(kinds),) * len(keys)
-        grammar.value_closers = spell.tags(arguments.closers)
-        grammar.pads_values = arguments.pads_values
+def _begins_with_opener(head: Steps) -> bool:
+    """Whether a call's first step is markup that stands by itself, unlike `<function=$name>`."""
+    return _has_words(head[:1]) and (head[0][0] == TAG or not is_tag_led(edge(head)))
 
 
-def _add_filters(grammar: GrammarPlan) -> None:
-    def first_bytes(tags: Tags) -> set[int]:
-        return {tag[0][0] for tag in tags if isinstance(tag[0], bytes)}
+def _has_words(steps: Steps) -> bool:
+    return any(text.strip("[](){}\"'" + _SPACE) for _, text in steps)
 
-    in_value = grammar.parameters and grammar.parameters + grammar.value_closers + grammar.openers
-    tag_starts = first_bytes(in_value + grammar.quotes)
-    starts = {*b" \n\t\r", *tag_starts, *first_bytes(grammar.next_markers)}
-    grammar.may_be_marker = bytes(byte in starts for byte in range(256))
-    in_string = {*range(0x20), *b'"\\', *tag_starts} - {*TOKEN}
-    grammar.in_raw_string = tuple(bytes([byte]) for byte in sorted(in_string))
+
+def _leading(text: str) -> str:
+    return text[: len(text) - len(text.lstrip(_SPACE))]
+
+
+def _trailing(text: str) -> str:
+    return text[len(text.rstrip(_SPACE)) :]

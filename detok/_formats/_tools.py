@@ -56,13 +56,6 @@ class Tools:
         tool = self.find(spelling)
         return UNDECLARED if tool is None else tool.schema
 
-    def parameter(self, name: str, key: str) -> tuple[str, int, int]:
-        """The key as declared, a bit that only it has (0 if it is not declared), and its kinds."""
-        schema = self.parameters(name)
-        spellings = (key, key.strip(), key.strip().strip('"'))
-        key = next(filter(schema.keys.__contains__, spellings), key.strip())
-        return key, 1 << schema.keys[key] if key in schema.keys else 0, schema.member(key).kinds
-
     def _spell_others(self) -> None:
         """A tool outside every namespace keeps its name. A spelling of two tools names neither."""
         meanings: dict[str, dict[str | None, Any]] = {}

@@ -1,6 +1,6 @@
 """The stored form of a request, which `Detokenizer.state` gives and `resume` takes.
 
-Format 2 is, in order:
+Format 3 is, in order:
 
     b"detok", and the format's number in one byte
     8 bytes that tell the vocabulary
@@ -8,7 +8,8 @@ Format 2 is, in order:
     a record (`_record.py`) of the stream, the counts, the marker stage and the stop stage
     4 bytes: the CRC-32 of all that
 
-Format 1 has other options, and its marker stage has no count of calls.
+Format 2 has another form of a format's stage (see `reply.py`). Format 1 has other options too, and
+no count of calls.
 
 A released format never changes: a new one gets the next number, and the old is still read.
 """
@@ -23,7 +24,7 @@ from detok._describe import describe
 from detok._record import Field, Reader, pack
 
 MAGIC = b"detok"
-FORMAT = 2
+FORMAT = 3
 _IN_BOTH = (
     *("skip_special_tokens", "keep_special", "stop", "stop_token_ids", "stop_after"),
     *("include_stop_str_in_output", "min_tokens"),
@@ -32,6 +33,7 @@ OPTIONS = {
     1: (*_IN_BOTH, "max_tokens", "sections", "start_in", "stop_in"),
     2: (*_IN_BOTH, "sections", "start_in", "stop_in", "format", "tools"),
 }
+OPTIONS[3] = OPTIONS[2]
 DAMAGED = "the data to resume from is damaged"
 
 
@@ -42,10 +44,8 @@ def sealed(vocabulary: bytes, options: Mapping[str, object], fields: list[Field]
 
 
 @contextmanager
-def opened(
-    data: Any, vocabulary: bytes, options: Mapping[str, object]
-) -> Iterator[tuple[int, Reader]]:
-    """The format's number and the record, once `data` is known to be whole and to fit."""
+def opened(data: Any, vocabulary: bytes, options: Mapping[str, object]) -> Iterator[Reader]:
+    """The record, once `data` is known to be whole and to fit."""
     if not isinstance(data, (bytes, bytearray, memoryview)):
         raise TypeError(f"resume must be the bytes that state() gave, not {describe(data)}")
     data = bytes(data)
@@ -69,9 +69,9 @@ def opened(
         raise ValueError(
             f"the data to resume from is of a request with other options: {', '.join(differing)}"
         )
-    record = Reader(data[at + 4 * len(stored) : -4])
+    record = Reader(data[at + 4 * len(stored) : -4], number)
     try:
-        yield number, record
+        yield record
         record.close()
     except ValueError as error:
         raise ValueError(f"{DAMAGED}: {error}") from None

@@ -15,9 +15,10 @@ def made_id(prefix: str, seed: bytes, number: int) -> str:
 
 def call_ids(prefix: str, seed: bytes, format: Any = None) -> Callable[[int], str]:
     """Names a reply's calls by their numbers, in the form of the format's `id` if it has one."""
-    if format != "mistral":
+    examples = [id for id in (format.id if format else ()) if "$" not in id]
+    if not examples:
         return lambda number: made_id(prefix, seed, number)
-    return lambda number: _like("abcDEF123", int(made_id("", seed, 0), 16), number)
+    return lambda number: _like(examples[0], int(made_id("", seed, 0), 16), number)
 
 
 def _like(example: str, start: int, number: int) -> str:

@@ -18,7 +18,6 @@ cdef class MarkerState:
         self.markers = Automaton(tuple(plan.patterns))
         self.targets = tuple(plan.targets)
         self.tags, self.symbols = tuple(plan.tags or plan.patterns), plan.symbols
-        self.after_text, self.after_call = plan.after_text, plan.after_call
         needs_care = plan.needs_care()
         if needs_care:
             self.needs_care = Automaton(needs_care)
@@ -40,8 +39,7 @@ cdef class MarkerTable:
             self.bytes_used += 1024 + 2 * state.markers.bytes_used
         self.sections = tuple(plan.sections)
         self.has_stops = bytes(map(plan.stop_in.__contains__, self.sections))
-        self.in_prompt = self.states[plan.in_prompt]
-        self.endings = endings_of(self.in_prompt.markers.patterns)
+        self.endings = endings_of(plan.states[0].patterns)
         self.start = None if plan.start is None else self.states[plan.start]
         self.options, self.no_tallies = plan.options, ((0, 0),) * len(self.sections)
         self.bytes_used += 4 * sum(map(len, self.sections))

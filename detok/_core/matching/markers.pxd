@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, uint32_t, uint8_t
 
 cdef enum:
     TOKEN = 0xFF  # starts a token's symbol; no text has this byte
@@ -15,8 +15,6 @@ cdef class MarkerState:
     cdef dict symbols  # of the tokens that count here, by id
     cdef Watch watch  # the ids that need a closer look
     cdef Automaton needs_care  # finds the text that cannot simply pass; None if all can
-    cdef Py_ssize_t after_text
-    cdef Py_ssize_t after_call
 
 
 @cython.final
@@ -25,7 +23,6 @@ cdef class MarkerTable:
     cdef tuple states
     cdef tuple sections  # their names; content is first
     cdef bytes has_stops  # for each section, whether stop strings count in it
-    cdef MarkerState in_prompt  # what the prompt's end is read with
     cdef bytes endings  # see `endings_of`
     cdef MarkerState start  # or None, for the prompt to tell
     cdef object grammar  # a format's Grammar, or None
@@ -78,6 +75,7 @@ cdef class Markers:
     # Each kind of table has its own of these.
     cdef Markers fork(self)
     cdef bint step(self, int finish) except -1
+    cdef void note_passed(self, uint8_t last) noexcept
     cdef bint take_token(self, bytes symbol, Py_ssize_t start, bint is_hidden) except -1
     cdef bint ends_turn(self, Kernel kernel, int32_t id) except -1
     cdef bint is_in_string(self) except -1

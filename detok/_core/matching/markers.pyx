@@ -4,7 +4,7 @@
 # as a symbol, which no text can spell, so `</think>` matches only as that token. The state's
 # automaton reads the tape, and what is no marker goes back to the stream's buffer, for the stops.
 #
-# `Sections` (sections.pyx) and `Reply` (calls/reply.pyx) say what a step does with what it finds.
+# `Sections` (sections.pyx) and `Reply` (machine/reply.pyx) say what a step does with what it finds.
 #
 # A call works on a `fork`, which shares the tape and only appends to it. So the object that it
 # was forked from is all that a rollback needs.
@@ -31,8 +31,8 @@ cdef inline const uint8_t* tape_bytes(Markers markers) noexcept:
 
 
 cdef int open_markers(Markers markers, MarkerTable table, Kernel kernel, object prompt) except -1:
-    """Puts a new request where its prompt's end leads. Returns whether that is a marker."""
-    cdef MarkerState reader = table.in_prompt
+    """Puts a new request where its prompt's end leads."""
+    cdef MarkerState reader = table.states[0]
     cdef PromptEnd found = PromptEnd(-1, False)
     cdef FewIds last
     read_last(prompt, &last)
@@ -45,7 +45,7 @@ cdef int open_markers(Markers markers, MarkerTable table, Kernel kernel, object 
         start_in_state(markers, table.states[0 if found.match < 0 else reader.targets[found.match]])
     else:
         start_in_state(markers, table.start)
-    return found.match >= 0
+    return 0
 
 
 cdef inline int start_in_state(Markers markers, MarkerState state) except -1:
@@ -179,6 +179,10 @@ cdef class Markers:
     cdef bint take_token(self, bytes symbol, Py_ssize_t start, bint is_hidden) except -1:
         """`take_text` for a token that has a symbol. True if it is, or may be, of a marker."""
         raise NotImplementedError
+
+    cdef void note_passed(self, uint8_t last) noexcept:
+        """The shortcut has sent text that ended in this byte."""
+        pass
 
     cdef bint ends_turn(self, Kernel kernel, int32_t id) except -1:
         return False

@@ -160,7 +160,7 @@ cdef class Request:
             )
         if markers is None and not stop_in:
             stops = stops_for(None, stops.tokens, stops.shows_stop, stops.after)
-        cdef Progress at = Progress(0, 0, StopState(0, 0, 0, 0, 0), 0, 0, 0, 0)
+        cdef Progress at = Progress(0, 0, StopState(0, 0, 0, 0, 0), 0, 0, 0, 0, 0)
         stops.begin(&at.stops, 0, stops_count(markers))
         cdef Stream stream
         cdef Call call
@@ -210,12 +210,19 @@ cdef class Request:
     cdef Py_ssize_t _decode_unwatched(
         self, const int32_t* ids, Py_ssize_t start, Py_ssize_t end
     ) except -1:
-        """If no text is searched, decodes in one go the ids that can be no stop token.
+        """Where it can, decodes in one go the ids that are no stop token and no marker.
 
         Returns the index of the first id that it left.
         """
         cdef Text* text = &self._stream.text
         cdef Py_ssize_t index, before = text_length(text)
+        cdef Watch watch = self._stops.watch
+        if type(self._markers) is Reply and end > start and stream_is_plain(&self._stream):
+            watch_more(&watch, self._markers.state.watch)
+            return start + take_run(
+                <Reply>self._markers, <Table>self._stream.table, ids + start, end - start, watch,
+                self._min_tokens,
+            )
         if self._markers is not None or searching(self._stops, &self._at.stops) != NULL:
             return start
         for index in range(start, end if self._stops.watch.bits else start):
@@ -278,7 +285,7 @@ cdef class Request:
         if self._markers is not None and not self._at.fired:
             self._markers.finish(finish)
         if not self._at.fired:
-            self._at.finish, self._stop_reason = finish, stop_reason
+            self._at.finish, self._stop_reason = self._at.finish or finish, stop_reason
         return 0
 
     cdef object _take_chunk(self):
@@ -346,7 +353,7 @@ cdef class Request:
         try:
             return not self._at.finish and bool(
                 text_length(&self._stream.text)
-                or (type(self._markers) is Reply and self._markers.start < self._markers.end)
+                or (type(self._markers) is Reply and holds_output(<Reply>self._markers))
                 or (self._markers is not None and self._markers.waiting())
                 or flushed_text(<Kernel>self._stream.kernel, &self._stream.state)
             )
@@ -363,7 +370,12 @@ cdef class Request:
     @property
     @cython.critical_section
     def _format(self):
-        return (<Reply>self._markers).grammar.name if type(self._markers) is Reply else None
+        return (<Reply>self._markers).grammar.format if type(self._markers) is Reply else None
+
+    @property
+    @cython.critical_section
+    def _tools(self):
+        return (<Reply>self._markers).tools if type(self._markers) is Reply else NO_TOOLS
 
     @property
     @cython.critical_section
@@ -381,7 +393,7 @@ cdef class Request:
     def _calls_are_whole(self):
         if type(self._markers) is not Reply:
             return True
-        return not ((<Reply>self._markers).has_broken_call or (<Reply>self._markers).is_in_call)
+        return not ((<Reply>self._markers).now.has_broken_call or (<Reply>self._markers).now.is_open)
 
     @cython.critical_section
     def _lift_min_tokens(self):
@@ -392,11 +404,10 @@ cdef class Request:
     def _ignore_end_tokens(self):
         """Lets the request go on past its format's end tokens."""
         if type(self._markers) is Reply:
-            (<Reply>self._markers).ignores_end_tokens = True
+            (<Reply>self._markers).now.ignores_end_tokens = True
 
-    def _note_section_starts(self):
-        """A list that will get each section that is entered, and the id that it starts at."""
-        starts = [(self.section, self._at.num_tokens)]
-        if self._markers is not None:
-            self._markers.section_starts = starts
-        return starts
+    @cython.critical_section
+    def _end_after_call(self):
+        """Makes the request finish, with "stop", when the next call ends."""
+        if type(self._markers) is Reply:
+            (<Reply>self._markers).now.ends_after_call = True

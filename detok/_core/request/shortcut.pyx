@@ -10,6 +10,7 @@ cdef struct Step:
     uint32_t count
     uint32_t characters
     uint32_t node
+    uint32_t passed  # see `Progress`
     uint32_t added  # bytes that `try_shortcut` left past the end of the stream's text
     uint32_t held  # bytes of that text that stay in it
 
@@ -53,7 +54,7 @@ cdef inline PyObject* try_cached_token(Request request, int32_t id, Step* step) 
     if cached.id != id or (request._gate.is_guarded and not is_harmless(request, id)):
         return NULL
     cached.credit = FULL_CREDIT
-    step[0] = Step(1, cached.length, 0, 0, 0)
+    step[0] = Step(1, cached.length, 0, id + 1, 0, 0)
     return cached.text
 
 
@@ -73,6 +74,7 @@ cdef str try_whole_tokens(Request request, const int32_t* ids, Py_ssize_t count,
     if not 0 < count < request._gate.until - request._at.num_tokens:
         return None
     step.node = step.added = step.held = 0
+    step.passed = <uint32_t>ids[count - 1] + 1
     if count == 1 and not request._gate.is_guarded and ids[0] >= 0:
         text = make_plain_text(table, ids[0])
     elif not run_gather(&run, table, ids, count):
@@ -128,7 +130,7 @@ cdef inline void accept(Request request, const Step* step) noexcept:
     """The table kernel only checks whether the ring is empty, so the ids need not be stored."""
     request._at.num_tokens += step.count
     request._at.characters += step.characters
-    request._at.stops.node = step.node
+    request._at.stops.node, request._at.passed = step.node, step.passed
     if step.added:
         accept_held(request, step)
 

@@ -1,7 +1,7 @@
 # A request's stages as the fields of its stored state, and back. `_stored/request.py` has the rest
 # of the format.
 #
-# Relies on stream.pyx, matching/ and calls/reply.pyx.
+# Relies on stream.pyx, matching/ and machine/reply.pyx.
 
 from detok._stored.request import opened, sealed
 
@@ -29,6 +29,7 @@ cdef bytes write_request(Request request):
     fields = request._vocab.impl.write(&stream.state)
     fields += [stream.state.unknown_ids, held, at.num_tokens, at.characters - len(held), at.finish]
     if markers is not None:
+        catch_up(request)
         fields += markers.write() + [markers.calls]
     reason = stop_reason_of(request)
     if not at.finish:
@@ -46,7 +47,7 @@ cdef object read_request(
     data, Vocab vocab, dict options, Stream* stream, Stops stops, Markers markers, Progress* at
 ):
     """Fills in the stages of a new request. Returns its stop reason."""
-    with opened(data, vocab.fingerprint(), options) as (format_number, record):
+    with opened(data, vocab.fingerprint(), options) as record:
         vocab.impl.read(&stream.state, record)
         stream.state.unknown_ids, held = record.number(), record.text()
         text_append_str(&stream.text, held, 0)
@@ -55,7 +56,7 @@ cdef object read_request(
         at.finish = record.number(ABORT)
         if markers is not None:
             markers.read_record(record, at.num_tokens)
-            markers.calls = record.number() if format_number > 1 else 0
+            markers.calls = record.number() if record.format > 1 else 0
         stops.begin(&at.stops, 0, stops_count(markers))
         if at.finish:
             if type(markers) is Sections:

@@ -100,18 +100,29 @@ cdef int save(Request request, Call* call) except -1:
     saved.at, saved.markers = request._at, <PyObject*>request._markers
     stream_save(&request._stream, &saved.stream)
     call.saved, request._markers, request._gate.until = saved, fork, 0
-    if fork is not None:
-        fork.out = output_of(request)
     # The request stands twice in a batch. Its first row is accepted here, with no text dropped.
     if call.step.count:
         request._at.num_tokens += call.step.count
         request._at.characters += call.step.characters
-        request._at.stops.node = call.step.node
+        request._at.stops.node, request._at.passed = call.step.node, call.step.passed
         request._stream.text.end += call.step.added
         request._at.stops.searched = text_length(&request._stream.text)
         request._at.sent = request._at.stops.searched - call.step.held
         call.step.count = 0
+    if fork is not None:
+        fork.out = output_of(request)
+        catch_up(request)
     return 0
+
+
+cdef inline void catch_up(Request request) noexcept:
+    """Tells the marker stage how the text ended that the shortcut sent past it."""
+    cdef Piece piece
+    if request._at.passed:
+        piece = piece_of(&(<Table>request._stream.table).slots[request._at.passed - 1])
+        if piece.length:
+            request._markers.note_passed(piece.data[piece.length - 1])
+        request._at.passed = 0
 
 
 cdef inline void end(Request request, Call* call, bint keep) noexcept:

@@ -14,7 +14,9 @@ cdef struct Json:
     uint8_t expects
     uint8_t in_string
     uint8_t is_malformed
+    uint8_t has_lone_item  # a tuple is open that has had no comma, as in `(5)`
     uint8_t is_object[DEEPEST >> 3]  # a bit for each open bracket
+    uint8_t is_tuple[DEEPEST >> 3]
 
 
 cdef inline void json_start(Json* json) noexcept:
@@ -27,6 +29,19 @@ cdef inline bint json_has_ended(const Json* json) noexcept:
 
 cdef inline bint json_expects_key(const Json* json) noexcept:
     return json.expects == A_KEY or json.expects == A_KEY_OR_END
+
+
+cdef inline bint bit_at(const uint8_t* bits, Py_ssize_t index) noexcept:
+    return 0 <= index < DEEPEST and bits[index >> 3] >> (index & 7) & 1
+
+
+cdef inline void set_bit(uint8_t* bits, Py_ssize_t index, bint value) noexcept:
+    if index < DEEPEST:
+        bits[index >> 3] = bits[index >> 3] & ~(1 << (index & 7)) | value << (index & 7)
+
+
+cdef inline bint json_lacks_comma(const Json* json) noexcept:
+    return json.expects == A_COMMA_OR_END and bit_at(json.is_object, json.depth - 1)
 
 
 cdef inline bint is_space(uint8_t byte) noexcept:
@@ -68,12 +83,13 @@ cdef inline bint is_word(const uint8_t* data, Py_ssize_t length, bytes word) noe
     return length == len(word) and memcmp(data, <char*>word, length) == 0
 
 
-cdef bint is_scalar(const uint8_t* data, Py_ssize_t end) noexcept:
-    cdef Py_ssize_t at, start = data[0] == b"-"
+cdef bint is_scalar(const uint8_t* data, Py_ssize_t end) except -1:
+    """Whether it is `true`, `false`, `null`, or a number that any client can read."""
+    cdef Py_ssize_t at, digits, start = data[0] == b"-"
     if is_word(data, end, b"true") or is_word(data, end, b"false") or is_word(data, end, b"null"):
         return True
-    at = skip_digits(data, start, end)
-    if at == start or (data[start] == b"0" and at > start + 1):
+    at = digits = skip_digits(data, start, end)
+    if at == start or end >= LOOKAHEAD or (data[start] == b"0" and at > start + 1):
         return False
     if at < end and data[at] == b".":
         start = at + 1
@@ -81,7 +97,9 @@ cdef bint is_scalar(const uint8_t* data, Py_ssize_t end) noexcept:
     if start < at < end and data[at] in b"eE":
         start = at + 1 + (at + 1 < end and data[at + 1] in b"+-")
         at = skip_digits(data, start, end)
-    return start < at == end
+    if not start < at == end:
+        return False
+    return digits == end or isfinite(float(data[:end]))
 
 
 cdef void json_value(Json* json) noexcept:
@@ -100,14 +118,12 @@ cdef void json_string(Json* json) noexcept:
 
 cdef void json_punctuation(Json* json, uint8_t byte) noexcept:
     cdef Py_ssize_t top = json.depth - 1
-    cdef bint in_object = 0 <= top < DEEPEST and json.is_object[top >> 3] >> (top & 7) & 1
+    cdef bint in_object = bit_at(json.is_object, top)
     if byte in b"{[":
         json_value(json)
         top += 1
         json.is_malformed |= top >= DEEPEST
-        if top < DEEPEST:
-            json.is_object[top >> 3] &= ~(1 << (top & 7))
-            json.is_object[top >> 3] |= (byte == b"{") << (top & 7)
+        set_bit(json.is_object, top, byte == b"{")
         json.depth, json.expects = top + 1, A_KEY_OR_END if byte == b"{" else A_VALUE_OR_END
     elif byte in b"}]":
         json.is_malformed |= top < 0 or in_object != (byte == b"}")
@@ -122,6 +138,20 @@ cdef void json_punctuation(Json* json, uint8_t byte) noexcept:
         json.expects = A_VALUE
     else:
         json.is_malformed = True
+
+
+cdef uint8_t json_bracket(Json* json, uint8_t byte) noexcept:
+    """`json_punctuation` for a literal, in which a tuple is a list. Returns the byte for JSON."""
+    if byte in b"([{":
+        set_bit(json.is_tuple, json.depth, byte == b"(")
+        json.has_lone_item = byte == b"("
+    elif byte in b")]}":
+        json.is_malformed |= bit_at(json.is_tuple, json.depth - 1) != (byte == b")")
+        json.is_malformed |= json.has_lone_item and json.expects == A_COMMA_OR_END
+        json.has_lone_item = False
+    byte = c"[" if byte == b"(" else c"]" if byte == b")" else byte
+    json_punctuation(json, byte)
+    return byte
 
 
 cdef Py_ssize_t json_rest_of_string(
@@ -147,7 +177,7 @@ cdef Py_ssize_t json_rest_of_string(
 
 cdef Py_ssize_t json_next(
     Json* json, const uint8_t* data, Py_ssize_t at, Py_ssize_t end, bint is_last
-) noexcept:
+) except -1:
     """Reads one piece, at `at`, and returns its end. Returns `at` if it needs more to tell."""
     cdef Py_ssize_t after
     if json.in_string:
@@ -158,7 +188,7 @@ cdef Py_ssize_t json_next(
     if after == end and after - at < LOOKAHEAD and not is_last:
         return at
     if after > at:
-        json.is_malformed |= after - at >= LOOKAHEAD or not is_scalar(data + at, after - at)
+        json.is_malformed |= not is_scalar(data + at, after - at)
         json_value(json)
         return after
     if data[at] == b'"':

@@ -1,0 +1,267 @@
+# Matches an edge on the tape. `_formats/_edges.py` compiles edges, and says what each step means.
+#
+# A match looks at most LOOKAHEAD bytes ahead and keeps no state. So a reader that must wait simply
+# tries again when the tape has grown, and how the text was cut into ids changes nothing.
+#
+# Relies on json.pyx, and on the tape of reply.pyx.
+
+from detok._stored.reply import PLACES
+
+cdef enum:
+    NO = -1  # in place of where a match ends
+    WAIT = -2  # the tape ends before it shows
+
+cdef enum:
+    NAME_STEP = 1
+    ID_STEP, KEY_STEP, SKIP_STEP, WORD_STEP, TAG_STEP, SIGN_STEP, QUOTE_STEP
+    SLASH_STEP = 14
+    REST_STEP, LEAD_STEP, SPACE_STEP
+
+cdef struct Match:
+    PyObject* edge
+    Span name  # or the key
+    Span id
+    int repairs
+    bint has_words  # more than brackets matched, and as it is spelled
+    bint ends_in_field  # so nothing shows that the field is complete
+
+
+@cython.final
+@cython.no_gc
+cdef class Edge:
+    """The fields of an `EdgePlan`."""
+
+    cdef bytes program, pad_before, pad_after, gap
+    cdef tuple closers
+    cdef str spelled
+    cdef int target, kinds
+    cdef bint may_miss
+
+    def __cinit__(self, plan, tuple closers):
+        self.program, self.may_miss, self.kinds = plan.program, plan.may_miss, plan.kinds
+        self.target = PLACES.index(plan.target) if plan.target else STAY
+        self.pad_before, self.pad_after, self.gap = plan.pads
+        self.closers, self.spelled = closers, plan.spelled
+
+
+cdef inline bint is_in_name(uint8_t byte) noexcept:
+    return c" " < byte != TOKEN and byte not in b'<>{}[]()"`\',\\'
+
+
+cdef inline Py_ssize_t match_text(
+    const uint8_t* data, Py_ssize_t at, Py_ssize_t end, const uint8_t* text
+) noexcept:
+    while text[0]:
+        if text[0] == b" ":
+            at = skip_space(data, at, end)
+        elif at == end:
+            return WAIT
+        elif data[at] != text[0]:
+            return NO
+        else:
+            at += 1
+        text += 1
+    return at
+
+
+cdef inline const uint8_t* next_step(const uint8_t* step) noexcept:
+    while step[0]:
+        step += 1
+    return step + 1
+
+
+cdef Py_ssize_t match_known(
+    const uint8_t* data, Py_ssize_t at, Py_ssize_t end, list known, bint is_all
+) noexcept:
+    """Where the longest of these names ends, if one starts at `at`."""
+    cdef Py_ssize_t index, length, longest = NO
+    cdef PyObject* name
+    for index in range(len(known)):
+        name = PyList_GET_ITEM(known, index)
+        length = PyBytes_GET_SIZE(<object>name)
+        if at < end and <uint8_t>PyBytes_AS_STRING(<object>name)[0] != data[at]:
+            continue
+        if memcmp(data + at, PyBytes_AS_STRING(<object>name), min(length, end - at)) == 0:
+            if at + length <= end:
+                longest = max(longest, at + length)
+            elif not is_all:
+                return WAIT
+    return longest
+
+
+cdef Py_ssize_t field_end(
+    const uint8_t* data, Py_ssize_t at, Py_ssize_t end, const uint8_t* following, bint is_loose
+) noexcept:
+    """A field ends where the next step's text begins. Only a loose one has spaces and brackets."""
+    cdef bint is_quoted = following[0] == QUOTE_STEP
+    while following[0] == QUOTE_STEP or following[0] == SLASH_STEP:
+        following = next_step(following)
+    cdef bint has_stop = WORD_STEP <= following[0] <= SIGN_STEP and not is_letter(following[1])
+    while at < end and not (has_stop and match_text(data, at, end, following + 1) != NO):
+        if not is_loose and not is_in_name(data[at]):
+            break
+        if data[at] == TOKEN or data[at] in b"\n<" or (is_quoted and data[at] in b"\"'"):
+            break
+        at += 1
+    return at
+
+
+cdef Py_ssize_t match_field(
+    Reply reply, const uint8_t* step, Py_ssize_t at, Py_ssize_t end, list known, Match* found
+) noexcept:
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef bint has_name = found.name.start < found.name.end
+    cdef bint is_all = end < reply.end or reply.ending == STOP
+    cdef Py_ssize_t after, digit
+    if known is not None and (step[0] == NAME_STEP or step[0] == KEY_STEP):
+        after = match_known(data, at, end, known, is_all)
+    else:
+        # An id that holds a declared name may have any of that name's characters.
+        is_loose = step[0] == KEY_STEP or (step[0] == ID_STEP and known is not None and not has_name)
+        after = field_end(data, at, end, next_step(step), is_loose)
+        if step[0] == ID_STEP and memchr(data + at, c"{", after - at):
+            after = <const uint8_t*>memchr(data + at, c"{", after - at) - data
+        if after == end and not is_all:
+            return WAIT
+    if step[0] == SKIP_STEP or after < 0:
+        return after
+    if after == at or (step[0] == KEY_STEP and known is None and data[at] == b"/"):
+        return NO
+    if step[0] != ID_STEP:
+        found.name = Span(at, after)
+        return after
+    found.id = Span(at, after)
+    if not has_name or at > found.name.end:
+        return after
+    for digit in range(at, after):  # with no tag between them, only its shape tells it from a name
+        if is_digit(data[digit]) and after - at == reply.grammar.id_length:
+            return after
+    return NO
+
+
+cdef Py_ssize_t match_misspelling(
+    const uint8_t* data, Py_ssize_t at, Py_ssize_t end, uint8_t operation
+) noexcept:
+    cdef Py_ssize_t limit = at + 40
+    while at < min(end, limit) and data[at] not in b"<>\n" and data[at] != TOKEN:
+        at += 1
+        if operation == LEAD_STEP and data[at - 1] in b"=:":
+            return at
+    return WAIT if at == end else at if operation == REST_STEP else NO
+
+
+cdef Py_ssize_t match_edge(
+    Reply reply, Edge edge, Py_ssize_t at, list known, int repairs, Match* found
+) noexcept:
+    """Where the edge ends, with up to that many repairs. A name or key must be `known`, if given."""
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef const uint8_t* step = edge.program
+    cdef Py_ssize_t start, after, first = at, end = min(reply.end, at + LOOKAHEAD)
+    cdef bint is_all = end < reply.end or reply.ending == STOP
+    cdef bint is_misspelled = False
+    found[0] = Match(<PyObject*>edge, Span(0, 0), Span(0, 0), 0, False, False)
+    while step[0]:
+        start = at if at == first else skip_space(data, at, end)
+        if step[0] <= SKIP_STEP:
+            after = match_field(reply, step, start, end, known, found)
+        elif step[0] <= SIGN_STEP:
+            after = match_text(data, start, end, step + 1)
+        elif step[0] == REST_STEP or step[0] == LEAD_STEP:
+            found.repairs += 1
+            if found.repairs > repairs or (step[0] == LEAD_STEP and known is None):
+                return NO
+            after, is_misspelled = match_misspelling(data, at, end, step[0]), True
+        elif start == end and not is_all:
+            after = WAIT
+        elif step[0] == SPACE_STEP:
+            after = start
+        elif start < end and data[start] in (b"\"'" if step[0] == QUOTE_STEP else b"/"):
+            after = start + 1
+        else:
+            after = at
+        if after == WAIT and not is_all:
+            return WAIT
+        if after < 0:
+            found.repairs += 1
+            if step[0] not in (TAG_STEP, SIGN_STEP) or found.repairs > repairs * edge.may_miss:
+                return NO
+            at += at < start and data[at] == b"\n"  # the tag's line is markup all the same
+        else:
+            at = after
+            found.has_words |= step[0] == WORD_STEP or step[0] == TAG_STEP
+            found.ends_in_field = step[0] <= SKIP_STEP or (step[0] > SIGN_STEP and found.ends_in_field)
+            if step[0] == TAG_STEP and next_step(step)[0] and strcmp(<char*>step, <char*>next_step(step)):
+                after = match_text(data, skip_space(data, at, end), end, step + 1)  # is it doubled?
+                if after == WAIT and not is_all:
+                    return WAIT
+                at = max(at, after)
+        step = next_step(step)
+    found.has_words &= not is_misspelled
+    return at if at > first else NO
+
+
+cdef Py_ssize_t match_edges(
+    Reply reply, tuple edges, Py_ssize_t at, list known, int repairs, Match* found
+) noexcept:
+    """`match_edge` for the first edge that needs no repair, or else the first that has one."""
+    cdef const uint8_t* program
+    cdef Py_ssize_t index, after, repaired = NO
+    cdef uint8_t byte = tape_bytes(reply)[at]
+    cdef PyObject* edge
+    cdef Match other
+    for index in range(len(edges)):
+        edge = PyTuple_GET_ITEM(edges, index)
+        program = <const uint8_t*>PyBytes_AS_STRING((<Edge>edge).program)
+        if program[1] and program[1] != byte:
+            if program[0] == WORD_STEP or not (repairs and (<Edge>edge).may_miss):
+                continue
+        after = match_edge(reply, <Edge>edge, at, known, repairs, &other)
+        if after == WAIT or (after >= 0 and not other.repairs):
+            found[0] = other
+            return after
+        if after >= 0 and repaired < 0:
+            found[0], repaired = other, after
+    return repaired
+
+
+cdef inline Py_ssize_t match_any(Reply reply, tuple edges, Py_ssize_t at, int repairs) noexcept:
+    cdef Match found
+    return match_edges(reply, edges, at, None, repairs, &found)
+
+
+cdef Py_ssize_t next_visible(Reply reply, Py_ssize_t at) noexcept:
+    """Where the white space at `at` ends; else NO or WAIT. It passes a NO or WAIT on."""
+    if at < 0:
+        return at
+    cdef Py_ssize_t end = min(reply.end, at + LOOKAHEAD)
+    at = skip_space(tape_bytes(reply), at, end)
+    return at if at < end else WAIT if end == reply.end else NO
+
+
+cdef inline Py_ssize_t next_trigger(
+    Reply reply, const uint8_t* triggers, Py_ssize_t at, Py_ssize_t end
+) noexcept:
+    """The first byte from `at` on that is marked in `triggers`, or `end`."""
+    cdef const uint8_t* data = tape_bytes(reply)
+    while at + 4 <= end and not (
+        triggers[data[at]] | triggers[data[at + 1]] | triggers[data[at + 2]] | triggers[data[at + 3]]
+    ):
+        at += 4
+    while at < end and not triggers[data[at]]:
+        at += 1
+    return at
+
+
+cdef str text_between(Reply reply, Py_ssize_t start, Py_ssize_t end):
+    """The tape's text there, with its tokens spelled out."""
+    data = tape_bytes(reply)[start:max(end, start)].replace(b"\xff", b"")
+    return PyUnicode_DecodeUTF8(data, len(data), "surrogatepass")
+
+
+cdef list spelled_out(object names):
+    """Names as the tape has them, for `match_known`."""
+    known = []
+    for name in names:
+        if isinstance(name, str) and name:
+            known.append(PyUnicode_AsEncodedString(name, "utf-8", "surrogatepass"))
+    return known

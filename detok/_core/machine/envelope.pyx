@@ -1,0 +1,124 @@
+# Reads the members around a call's JSON arguments. In an envelope, the name is one of them.
+#
+# Relies on json_arguments.pyx and reply.pyx.
+
+from detok._formats._names import string_in
+from detok._formats._spelling import Role
+
+cdef enum:
+    MOST_WORDS = 4096  # bytes in a call that are not of the call
+
+
+cdef Py_ssize_t string_end(Reply reply, Py_ssize_t at) noexcept:
+    """Where a short JSON string that starts at `at` ends. It passes a NO or WAIT on."""
+    cdef const uint8_t* data = tape_bytes(reply)
+    if at < 0 or data[at] != b'"':
+        return min(at, NO)
+    cdef Py_ssize_t end = min(reply.end, at + LOOKAHEAD)
+    at += 1
+    while at < end and data[at] not in b'"\n':
+        at += 1 + (data[at] == b"\\")
+    return (WAIT if end == reply.end else NO) if at >= end else at + 1 if data[at] == b'"' else NO
+
+
+cdef inline Py_ssize_t after_sign(Reply reply, Py_ssize_t at, uint8_t sign) noexcept:
+    """Where the next thing after that sign begins, if the sign comes at `at`."""
+    at = next_visible(reply, at)
+    return at if at < 0 else next_visible(reply, at + 1) if tape_bytes(reply)[at] == sign else NO
+
+
+cdef str string_between(Reply reply, Py_ssize_t start, Py_ssize_t end):
+    if memchr(tape_bytes(reply) + start, c"\\", end - start):
+        return string_in(text_between(reply, start, end))
+    return text_between(reply, start + 1, end - 1)
+
+
+cdef bint read_member(Reply reply) except -1:
+    cdef Reading* now = &reply.now
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef Py_ssize_t start = after_sign(reply, reply.read, c",")
+    if start == NO and now.envelope:
+        start = next_visible(reply, reply.read)
+    if start >= 0 and data[start] == b"}" and now.envelope:
+        now.envelope -= 1
+        return go_to(reply, AT_MEMBER, start + 1) and (now.envelope or end_members(reply, True))
+    cdef Py_ssize_t key_end = string_end(reply, start)
+    cdef Py_ssize_t value = after_sign(reply, key_end, c":")
+    if must_wait(reply, value):
+        return False
+    key = string_between(reply, start, key_end) if key_end >= 0 else None
+    role = reply.grammar.members.get(key) if now.envelope else None
+    if role == Role.ARGUMENTS and now.is_open and not now.has_arguments and value != NO:
+        return go_to(reply, AT_JSON, reply.end if value == WAIT else value)
+    if value < 0:
+        if value == WAIT and reply.ending > STOP:
+            reply.read = reply.end
+        return end_members(reply, False)
+    if role == Role.ENVELOPE and data[value] == b"{" and now.envelope < DEEPEST:
+        now.envelope += 1
+        return go_to(reply, AT_MEMBER, value + 1)
+    cdef Py_ssize_t after = string_end(reply, value)
+    if must_wait(reply, after):
+        return False
+    text = ((string_between(reply, value, after) or "") if after >= 0 else "").strip()
+    if take_member(reply, key, role, text if text.isprintable() else "", data[value]):
+        now.is_stray = False
+    else:
+        now.is_stray = True
+        if key in reply.call.schema.keys:
+            note_problem(reply, MISPLACED)
+    json_start(&reply.json)
+    now.value, now.place, reply.read = start, IN_MEMBER, value
+    return True
+
+
+cdef bint take_member(Reply reply, key, role, str text, uint8_t first) except -1:
+    """Whether the member is the call's own. `text` is its value, if that is a short string."""
+    cdef OpenCall call = reply.call
+    if role == Role.NAME:
+        if text and not call.name:
+            reply.call = new_call(reply.tools, text, call.id)
+            reply.call.words = call.words
+        return text != "" and text == reply.call.name
+    if role == Role.ID or (role is None and key == "id"):
+        if text and reply.voice == SCOUTING and not (call.id or reply.now.has_arguments):
+            changed_call(reply).id = text
+    if role is not None or not reply.now.envelope:
+        return role == Role.ID or role == Role.MARKUP
+    # Models add these two to any envelope. With no arguments beside them, they may be arguments.
+    reply.now.has_extra |= text != "function"
+    return (key == "id" or key == "type") and first in b'"0123456789n'
+
+
+cdef bint skip_member(Reply reply) except -1:
+    cdef Reading* now = &reply.now
+    cdef int outcome = follow_json(reply, False)
+    cdef bint fits = reply.read - now.value + len(reply.call.words) <= MOST_WORDS
+    if outcome == NEEDS_MORE and fits and not reply.ending:
+        return False
+    if outcome != VALUE_ENDED or not fits:
+        if reply.ending <= STOP or now.has_arguments:
+            reply.read = max(now.value, reply.start)
+        return end_members(reply, False)
+    if now.is_stray:
+        add_words(reply, text_between(reply, now.value, reply.read), ", ")
+    return go_to(reply, AT_MEMBER, reply.read)
+
+
+cdef int add_words(Reply reply, str words, str separator) except -1:
+    changed_call(reply).words = reply.call.words + separator + words if reply.call.words else words
+    return 0
+
+
+cdef bint end_members(Reply reply, bint is_closed) except -1:
+    cdef Reading* now = &reply.now
+    cdef Py_ssize_t closer = next_visible(reply, reply.read)
+    if not now.has_arguments:
+        if not is_closed:
+            return close_call(reply, CUT if reply.ending else MALFORMED)
+        return close_call(reply, MISPLACED if reply.call.words or now.has_extra else None)
+    if not is_closed and closer >= 0:  # if a value's closer follows, the JSON was only that value
+        closer = match_any(reply, reply.grammar.value_closers, closer, 0)
+        if must_wait(reply, closer):
+            return False
+    return close_call(reply, NO_KEY if not is_closed and closer >= 0 else None)

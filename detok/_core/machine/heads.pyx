@@ -1,0 +1,273 @@
+# Tells whether a call begins: its openers, and its head, which is all before the arguments.
+#
+# Nothing is sent until the call has a name. If it is no call, its bytes are read on as text, and
+# `quiet` keeps any call from being tried in them again, which keeps the time linear.
+#
+# Relies on reply.pyx, prose.pyx and envelope.pyx.
+
+from detok._formats._names import declared_as, name_in_id
+
+cdef enum:
+    MOST_OPENERS = 4  # a wrapper, doubled, and the bracket of a list
+
+cdef struct Head:
+    Match match
+    Py_ssize_t start
+    Py_ssize_t opened  # where its last opener ends
+    bint has_opener  # so its name need not be a declared one
+    bint is_wrapped  # and that opener also serves the calls that follow
+
+
+cdef inline list names_of(Reply reply):
+    if reply.names is None:
+        reply.names = spelled_out(reply.tools)
+    return reply.names
+
+
+cdef str name_in(Reply reply, const Match* found):
+    if found.name.start < found.name.end:
+        return declared_as(text_between(reply, found.name.start, found.name.end), reply.tools)
+    id = text_between(reply, found.id.start, found.id.end).strip()
+    return name_in_id(id, reply.grammar.format, reply.tools)
+
+
+cdef Py_ssize_t match_call(Reply reply, Py_ssize_t at, bint leads, int repairs, Head* head) except -3:
+    """Where the head of a call that starts at `at` ends. Unless it `leads`, a tag must begin it."""
+    cdef Grammar grammar = reply.grammar
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef Py_ssize_t after = NO, first = at
+    cdef Match opener
+    head.opened, head.is_wrapped = at, head.has_opener
+    head.match = Match(NULL, Span(0, 0), Span(0, 0), 0, False, False)
+    for _ in range(MOST_OPENERS):
+        head.start = at
+        after = match_head(reply, grammar.heads if leads else grammar.tag_heads, head)
+        if after != NO:
+            break
+        after = match_edges(reply, grammar.openers, at, None, repairs, &opener)
+        if after == WAIT:
+            stamp(reply, match_so_far(reply, grammar.openers, at))
+        elif after >= 0 and opener.has_words:
+            head.has_opener, head.opened = True, after
+            head.is_wrapped = len((<Edge>opener.edge).closers) != 0
+            stamp(reply, after)
+        elif after == NO and head.opened == at > first:
+            after = match_any(reply, grammar.echoes, at, 0)
+        if after == NO and leads and data[at] == b"[" and grammar.has_envelopes:
+            after = at + 1
+        elif after == NO and leads and data[at] in b",;" and reply.calls and not reply.now.has_text:
+            after = at + 1
+        at, leads = next_visible(reply, after), True
+        head.match.name = Span(0, 0)
+        if at < 0:
+            return NO if reply.ending == STOP else at
+        after = NO
+    return after
+
+
+cdef Py_ssize_t match_head(Reply reply, tuple heads, Head* head) except -3:
+    """Tries the declared names first, since they may have any characters."""
+    cdef Grammar grammar = reply.grammar
+    cdef Match* found = &head.match
+    cdef Py_ssize_t after = match_edges(reply, heads, head.start, names_of(reply), head.has_opener, found)
+    if after >= 0:
+        head.has_opener |= <Edge>found.edge in grammar.sure_heads
+        after = checked_head(reply, head, after, True)
+    if after != NO:
+        return after
+    if not head.has_opener and grammar.has_envelopes and heads is grammar.heads:
+        after = match_edges(reply, grammar.sure_heads, head.start, reply.names, 1, found)
+        if after != NO:
+            return after
+    heads = heads if head.has_opener else grammar.sure_heads
+    after = match_edges(reply, heads, head.start, None, head.has_opener, found)
+    head.has_opener |= after >= 0
+    return after if after < 0 else checked_head(reply, head, after, False)
+
+
+cdef Py_ssize_t checked_head(Reply reply, Head* head, Py_ssize_t after, bint is_strict) except -3:
+    """Prose may quote a tag. So a head that is in any doubt counts only if a call goes on from it."""
+    cdef Grammar grammar = reply.grammar
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef const Match* found = &head.match
+    cdef int target = (<Edge>found.edge).target
+    cdef Match argument
+    if target == AT_MEMBER:
+        return after
+    name = name_in(reply, found)
+    cdef bint is_known = name in reply.tools, is_open = found.ends_in_field or found.repairs
+    if is_strict and not is_known:
+        return NO
+    if target == IN_KEYWORDS or (is_known and head.has_opener and not is_open):
+        return after
+    cdef bint is_marked = head.has_opener or not found.ends_in_field
+    cdef Py_ssize_t follows = NO, visible = next_visible(reply, after)
+    if visible < 0:
+        return visible if reply.ending != STOP else after if is_known and is_marked else NO
+    if data[visible] == b"{" and is_marked:
+        return after
+    if target == AT_ARGUMENT:
+        keys = spelled_out(reply.tools.parameters(name).keys)
+        follows = match_argument(reply, visible, keys, &argument)
+    if follows == NO and (is_known or not is_open or b" " not in data[head.opened:visible]):
+        follows = match_any(reply, grammar.breaks if is_marked else grammar.tag_closers, visible, 0)
+        if follows == NO and is_marked:
+            follows = match_any(reply, grammar.strays, visible, 0)
+    return after if follows >= 0 else follows
+
+
+cdef Py_ssize_t try_call(Reply reply, Py_ssize_t at, bint leads) except? -1:
+    """Begins the call that starts at `at`, if one does. TAKEN, NO or WAIT."""
+    cdef Grammar grammar = reply.grammar
+    cdef Reading* now = &reply.now
+    cdef Head head
+    if at < now.quiet or not grammar.heads:
+        return NO
+    head.has_opener = now.is_wrapped and now.place == AMONG_CALLS and not now.has_text
+    cdef Py_ssize_t after = match_call(reply, at, leads and not now.in_fence, 1, &head)
+    if after == NO:
+        return drop_empty_wrapper(reply, at)
+    stamp(reply, at)
+    if must_wait(reply, after):
+        return WAIT
+    if not head.has_opener and (now.ticks or now.in_fence):
+        return NO  # it is quoted as code
+    if now.place == IN_THOUGHT:
+        return try_draft(reply, at)
+    if after == WAIT:  # the output is cut in the head, perhaps after the name
+        name = text_between(reply, head.match.name.start, head.match.name.end)
+        if not head.has_opener or name not in reply.tools:
+            return NO
+        if end_prose(reply, at) == TAKEN:
+            begin_call(reply, new_call(reply.tools, name, ""), at, head.opened, AT_JSON, reply.end)
+        return TAKEN
+    cdef int target = (<Edge>head.match.edge).target
+    name = "" if target == AT_MEMBER else name_in(reply, &head.match)
+    id = text_between(reply, head.match.id.start, head.match.id.end).strip()
+    cdef OpenCall call = new_call(reply.tools, name, id)
+    if target != AT_MEMBER and not name:
+        call.name, call.problem = id, NO_NAME
+    is_marked = head.has_opener or <Edge>head.match.edge in grammar.tag_heads
+    if reply.voice != SCOUTING and (target == AT_MEMBER or not is_marked):
+        # A format that writes no opener streams such a call, if it is the first thing to come.
+        is_expected = grammar.needs_no_opener and not now.has_text
+        is_expected = is_expected and (target == AT_MEMBER or head.start > at or reply.calls > 0)
+        if target == AT_MEMBER or not is_expected:
+            outcome = scout_call(reply, call, target, after, is_marked, is_expected)
+            if outcome != TAKEN:
+                return outcome
+    if end_prose(reply, at) == TAKEN:
+        now.is_wrapped = head.is_wrapped
+        begin_call(reply, call, at, head.opened, target, after)
+    return TAKEN
+
+
+cdef int begin_call(
+    Reply reply, OpenCall call, Py_ssize_t at, Py_ssize_t opened, int place, Py_ssize_t position
+) except -1:
+    enter_section_at(reply, IN_CALL, opened, 0)
+    reply.call, reply.call_start, reply.call_place = call, at, reply.now.place
+    return open_call(reply, place, position)
+
+
+cdef Py_ssize_t drop_empty_wrapper(Reply reply, Py_ssize_t at) except? -1:
+    cdef Match opener
+    if reply.now.place == IN_THOUGHT or reply.now.ticks or reply.now.in_fence:
+        return NO
+    cdef Py_ssize_t after = match_edges(reply, reply.grammar.openers, at, None, 0, &opener)
+    if after < 0 or not opener.has_words:
+        return NO
+    after = next_visible(reply, after)
+    after = after if after < 0 else match_any(reply, (<Edge>opener.edge).closers, after, 0)
+    if after < 0:
+        return WAIT if must_wait(reply, after) else NO
+    return follow_edge(reply, at, after, STAY)
+
+
+cdef Py_ssize_t give_up_call(Reply reply, Py_ssize_t position) noexcept:
+    reply.scout, reply.now.quiet = None, position
+    return NO
+
+
+cdef Py_ssize_t scout_call(
+    Reply reply, OpenCall call, int place, Py_ssize_t position, bint is_marked, bint is_expected
+) except? -1:
+    """Finds an envelope's name and id for `call`. With no opener, it checks that the call is exact."""
+    cdef bint is_new = reply.scout is None
+    cdef Reply scout = scout_from(reply, place, position)
+    if is_new:
+        scout.call, scout.now.has_content = call, False
+        open_call(scout, place, position)
+    while True:
+        has_arguments = scout.now.has_arguments or AT_JSON <= scout.now.place <= IN_HELD_JSON
+        is_wrong = scout.call.problem or scout.now.has_content or scout.call.words
+        is_wrong = is_wrong or (scout.now.place == IN_MEMBER and scout.now.is_stray)
+        if scout.call.name and not is_marked and scout.call.name not in reply.tools:
+            return give_up_call(reply, scout.read)
+        if scout.call.name and (
+            (is_marked and (scout.call.id or not reply.grammar.has_ids or not scout.now.is_open))
+            or (has_arguments and (is_marked or (is_expected and not is_wrong)))
+        ):
+            break
+        if (is_wrong and not is_marked) or has_waited_too_long(reply):
+            return give_up_call(reply, scout.read)
+        if not scout.now.is_open:
+            is_exact = scout.call.name and (has_arguments or place != AT_MEMBER)
+            outcome = ends_like_a_call(reply, scout.read) if is_exact else NO
+            if outcome == TAKEN:
+                break
+            return WAIT if must_wait(reply, outcome) else give_up_call(reply, scout.read)
+        if not read_on(scout):
+            return give_up_call(reply, scout.read) if reply.ending else WAIT
+    call.name, call.id, call.schema = scout.call.name, scout.call.id, scout.call.schema
+    call.keys, reply.scout = None, None
+    return TAKEN
+
+
+cdef Py_ssize_t ends_like_a_call(Reply reply, Py_ssize_t at) except? -1:
+    """In the middle of an answer, a call with no opener is an example if the answer goes on."""
+    cdef Head head
+    if not reply.now.has_text:
+        return TAKEN
+    at = next_visible(reply, at)
+    if at < 0:
+        return TAKEN if at == WAIT and reply.ending == STOP else at
+    cdef Py_ssize_t after = match_any(reply, reply.grammar.closers, at, 1)
+    if after == NO and tape_bytes(reply)[at] in b",]":
+        at = next_visible(reply, at + 1)
+        if at < 0:
+            return TAKEN if at == WAIT and reply.ending == STOP else at
+    head.has_opener = False
+    return min(match_call(reply, at, True, 0, &head) if after == NO else after, TAKEN)
+
+
+cdef Py_ssize_t try_draft(Reply reply, Py_ssize_t at) except? -1:
+    """A call inside reasoning is a call if the turn ends on it, with or without the closer."""
+    cdef Reading* now = &reply.now
+    cdef Py_ssize_t closed = NO
+    if reply.scout is None:
+        scout_from(reply, OUTSIDE, at).now.has_content = reply.scout.now.has_text = False
+        now.searched = at
+    cdef Reply scout = scout_from(reply, OUTSIDE, at)
+    while closed == NO and now.searched < reply.end:
+        now.searched = next_trigger(reply, prose_triggers(reply).table, now.searched, reply.end)
+        if now.searched < reply.end:
+            closed = match_any(reply, reply.grammar.thought_closers, now.searched, 0)
+            now.searched += closed == NO
+    follows = next_visible(reply, closed)
+    cdef bint is_last = reply.ending == STOP and (closed < 0 or follows == WAIT)
+    scout.end, scout.ending = max(now.searched, scout.read), STOP if is_last else 0
+    while not scout.now.has_content and scout.now.place != IN_THOUGHT and read_on(scout):
+        scout.now.has_content |= not (scout.now.is_open or scout.call.name)
+    if scout.now.has_content or scout.now.place == IN_THOUGHT:
+        return give_up_call(reply, max(scout.read, at + 1))
+    if closed >= 0 and (follows != WAIT or (is_last and scout.call.problem is not None)):
+        return give_up_call(reply, closed)
+    if reply.ending > STOP or has_waited_too_long(reply):
+        return give_up_call(reply, max(scout.read, at + 1))
+    if not is_last:
+        return WAIT
+    if end_prose(reply, at) == TAKEN:
+        reply.scout, now.has_text = None, False
+        go_to(reply, OUTSIDE, at)
+    return TAKEN

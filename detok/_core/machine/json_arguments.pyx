@@ -1,0 +1,116 @@
+# Reads arguments that the model writes as JSON, and sends them on as they come.
+#
+# Relies on json.pyx, envelope.pyx and reply.pyx.
+
+from detok._formats._names import WRAPPING_KEYS, object_in
+
+cdef enum:
+    NEEDS_MORE, VALUE_ENDED, MARKER_CAME  # why `follow_json` returned
+
+
+cdef inline Py_ssize_t break_at(Reply reply, Py_ssize_t at) noexcept:
+    """Where markup that ends the arguments does, if it comes at `at`, white space aside."""
+    cdef const uint8_t* triggers = reply.grammar.in_call.table
+    at = next_visible(reply, at)
+    if at >= 0:
+        at = match_any(reply, reply.grammar.breaks, at, 0) if triggers[tape_bytes(reply)[at]] else NO
+    return NO if at == WAIT and reply.ending else at
+
+
+cdef int follow_json(Reply reply, bint sends) except -1:
+    """Moves `read` on through a value. A marker ends it early, unless that is inside a string."""
+    cdef Json* json = &reply.json
+    cdef Py_ssize_t at, after
+    cdef bint was_in_string
+    while reply.read < reply.end and not json_has_ended(json):
+        at, was_in_string = reply.read, json.in_string
+        after = NO if was_in_string else break_at(reply, at)
+        if after != NO:
+            return NEEDS_MORE if after == WAIT else MARKER_CAME
+        after = json_next(json, tape_bytes(reply), at, reply.end, reply.ending)
+        if after <= at:
+            return NEEDS_MORE
+        if sends:
+            send_tape(reply, at, after, CONTROLS_ESCAPED if was_in_string else AS_IT_IS)
+        reply.read = after
+    return VALUE_ENDED if json_has_ended(json) else NEEDS_MORE
+
+
+cdef bint wraps_arguments(Reply reply, str key) except -1:
+    return key in WRAPPING_KEYS and reply.call.name in reply.tools and key not in reply.call.schema.keys
+
+
+cdef Py_ssize_t match_wrapping_key(Reply reply, Py_ssize_t at) except -3:
+    """Whether the object at `at` begins with a key that may hold the real arguments."""
+    at = after_sign(reply, at, c"{")
+    if at < 0 or tape_bytes(reply)[at] != b'"':
+        return min(at, NO)
+    after = match_known(tape_bytes(reply), at + 1, reply.end, WRAPPING_NAMES, False)
+    return after if after < 0 or wraps_arguments(reply, text_between(reply, at + 1, after)) else NO
+
+
+cdef list WRAPPING_NAMES = spelled_out(WRAPPING_KEYS)
+
+
+cdef bint start_json_arguments(Reply reply) except -1:
+    """Tells from their first bytes whether the arguments are missing, must be held, or can stream."""
+    cdef Reading* now = &reply.now
+    cdef const uint8_t* data = tape_bytes(reply)
+    go_to(reply, AT_JSON, skip_space(data, reply.read, reply.end))
+    cdef Py_ssize_t at = reply.read
+    if at == reply.end:
+        is_whole = reply.ending == STOP and not now.envelope
+        return reply.ending and close_call(reply, None if is_whole else CUT)
+    cdef Py_ssize_t marker = break_at(reply, at), null = match_text(data, at, reply.end, b"null")
+    if marker >= 0 or null >= 0 or (now.envelope and data[at] in b",}"):
+        now.has_arguments = True
+        send(reply, b"{}")
+        return go_to(reply, AT_MEMBER, max(at, null))
+    cdef Py_ssize_t stray = NO if now.envelope else match_any(reply, reply.grammar.strays, at, 0)
+    cdef Py_ssize_t wrapped = match_wrapping_key(reply, at)
+    if must_wait(reply, min(marker, null, stray, wrapped)):
+        return False
+    if stray >= 0:
+        return go_to(reply, AT_JSON, stray)
+    json_start(&reply.json)
+    reply.json.is_malformed = data[at] not in b'{"'
+    if not now.envelope and data[at] not in b'{["':  # words, which go on to the call's end
+        json_punctuation(&reply.json, c"[")
+    now.has_arguments = True
+    now.place = IN_HELD_JSON if data[at] == b'"' or wrapped >= 0 else IN_JSON
+    return True
+
+
+cdef bint read_json_arguments(Reply reply) except -1:
+    cdef Reading* now = &reply.now
+    cdef int outcome = follow_json(reply, now.place == IN_JSON)
+    if now.place == IN_HELD_JSON:
+        if outcome == NEEDS_MORE and not reply.ending and not has_waited_too_long(reply):
+            return False
+        held = None
+        if outcome == VALUE_ENDED:
+            held = object_in(text_between(reply, reply.start, reply.read), reply.call.schema.keys)
+        if held is None:
+            reply.json.is_malformed |= tape_bytes(reply)[reply.start] == b'"'
+        pass_json(reply, held or text_between(reply, reply.start, reply.read), held is not None)
+    go_to(reply, IN_JSON, reply.read)
+    if outcome == NEEDS_MORE and not reply.ending:
+        return False
+    if outcome != VALUE_ENDED:
+        return close_call(reply, CUT if outcome == NEEDS_MORE else MALFORMED)
+    if reply.json.is_malformed:
+        note_problem(reply, MALFORMED)
+    return go_to(reply, AT_MEMBER, reply.read)
+
+
+cdef int pass_json(Reply reply, str text, bint is_new) except -1:
+    """Sends JSON that was held, as the reader would have. If it `is_new`, it is checked too."""
+    cdef Reply reader = <Reply>reply.fork()
+    data = text.encode("utf-8", "backslashreplace")
+    reader.tape, reader.end, reader.out, reader.ending = None, 0, reply.out, STOP
+    reader.append(<char*>data, len(data))
+    reader.read = 0
+    json_start(&reader.json)
+    follow_json(reader, True)
+    reply.json.is_malformed |= is_new and reader.json.is_malformed
+    return 0

@@ -1,0 +1,143 @@
+# Where a reply starts: the prompt's last turn runs through the machine, which sends nothing of it.
+#
+# If the turn ends inside a call, that call stays on the tape, and is read aloud with the first update.
+#
+# Relies on reply.pyx and prose.pyx.
+
+cdef enum:
+    LONGEST_TURN = 1 << 17  # in ids
+    UNMARKED_IDS = 64  # what the window kernel decodes before the turn's first marker
+    LONGEST_ROLE = 64  # in bytes
+
+
+cdef int start_reply(Reply reply, Vocab vocab, object prompt, str start_in) except -1:
+    cdef Reading* now = &reply.now
+    cdef int section = IN_CONTENT
+    reply.voice, now.place = IN_PLAIN_PROMPT, OUTSIDE
+    cdef bint is_padded = prompt is not None and write_last_turn(reply, vocab, prompt)
+    if reply.end:
+        follow_turn(reply)
+    if reply.voice == IN_PLAIN_PROMPT:  # the turn's header, or no turn at all
+        now.has_text = now.has_content = now.in_fence = now.ticks = 0
+        go_to(reply, IN_THOUGHT if reply.grammar.starts_in_reasoning else OUTSIDE, reply.read)
+    reply.drops_newlines = reply.voice == IN_PROMPT and not (now.has_text or now.has_content)
+    if now.place >= AT_MEMBER:
+        now.has_text = now.is_open = now.closer = 0
+        go_to(reply, reply.call_place, reply.call_start)
+        section = IN_CALL
+    elif now.place != IN_THOUGHT and reply.read < reply.end:
+        section = IN_CALL if match_so_far(reply, reply.grammar.openers, reply.read) >= 0 else section
+    is_overruled = start_in is not None and (section != IN_CALL or start_in != "tool_call")
+    if is_overruled or (is_padded and reply.read < reply.end):
+        section = reply.table.sections.index(start_in or CONTENT_NAME)
+        now.has_text = now.has_content = False
+        now.is_wrapped = section == IN_CALL
+        go_to(reply, (OUTSIDE, IN_THOUGHT, AMONG_CALLS)[section], reply.end)
+    reply.section = IN_REASONING if now.place == IN_THOUGHT else section
+    if now.place == IN_THOUGHT:
+        reply.part_name, reply.part_section = reply.table.sections[IN_REASONING], IN_REASONING
+    reply.voice, reply.call, reply.scout, reply.calls, now.muted = ALOUD, NO_CALL, None, 0, reply.end
+    reply.drop_used()
+    return 0
+
+
+cdef bint write_last_turn(Reply reply, Vocab vocab, object prompt) except -1:
+    """Puts the turn on the tape, less the padding after it. Returns whether it had any."""
+    cdef Grammar grammar = reply.grammar
+    cdef IdBatch batch = IdBatch.__new__(IdBatch)
+    cdef Py_ssize_t padding = 0, length, marked = 0, reach
+    cdef const int32_t* last
+    cdef int32_t id
+    if not reach_back(batch, prompt, 1):
+        return False
+    id = batch.values[batch.count - 1]
+    if not vocab.impl.knows(id) or (
+        vocab.impl.special_text(id) is not None
+        and reply.symbol_of(vocab.impl, id) is None
+        and id not in grammar.role_ids
+    ):
+        while reach_back(batch, prompt, padding + 1) and batch.values[batch.count - 1 - padding] == id:
+            padding += 1
+    length, reach = padding, padding + LONGEST_TURN
+    while length < reach and reach_back(batch, prompt, length + 1):
+        last = batch.values + batch.count - 1
+        while length < min(batch.count, reach) and not watches(&vocab.added, last[-length]):
+            length += 1
+        if length < min(batch.count, reach):
+            id = last[-length]
+            is_marker = reply.state.symbols.get(id) is not None
+            reach = length + is_marker if id in grammar.turn_ends else reach
+            marked = length if is_marker else marked
+            length = min(length + 1, reach)
+    if type(vocab.impl) is not Table:
+        length = min(length, max(marked, padding) + UNMARKED_IDS)
+    reply.append(b"", 0)
+    write_symbols(reply, vocab.impl, batch.values + batch.count - length, length - padding)
+    return padding > 0
+
+
+cdef int write_symbols(Reply reply, Kernel kernel, const int32_t* ids, Py_ssize_t count) except -1:
+    """Decodes onto the tape. A character that the ids leave unfinished is the output's."""
+    cdef Text* text = &reply.tape.text
+    cdef Watch watch = reply.state.watch
+    cdef Py_ssize_t index, start = 0
+    cdef State state
+    state_init(&state, text, False)
+    try:
+        for index in range(count):
+            if watches(&watch, ids[index]) and (symbol := reply.symbol_of(kernel, ids[index])):
+                push_many(kernel, &state, ids + start, index - start)
+                kernel.flush(&state)
+                start = text.end
+                kernel.push(&state, ids[index])
+                kernel.flush(&state)
+                text.end = start
+                text_append(text, <bytes>symbol, len(symbol))
+                start = index + 1
+        push_many(kernel, &state, ids + start, count - start)
+    finally:
+        state_release(&state)
+    reply.end = text_length(text)
+    return 0
+
+
+cdef int follow_turn(Reply reply) except -1:
+    cdef Reading* now = &reply.now
+    cdef Py_ssize_t start = 0
+    for boundary, length in reply.grammar.spelled_boundaries:
+        found = tape_bytes(reply)[:reply.end].rfind(boundary)
+        start = max(start, found + length) if found >= 0 else start
+    go_to(reply, OUTSIDE, after_header(reply, start))
+    while read_on(reply):
+        pass
+    # A call that only waits for what follows it is the prompt's.
+    is_closed = now.place == IN_VALUE and now.closer and now.seen
+    if is_closed or (now.place == AT_MEMBER and not now.envelope):
+        reply.ending = STOP
+        while now.place >= AT_MEMBER and read_on(reply):
+            pass
+        reply.ending = 0
+        while read_on(reply):
+            pass
+    return 0
+
+
+cdef Py_ssize_t after_header(Reply reply, Py_ssize_t start) noexcept:
+    """Where the reply begins, after the role and whatever else a template writes before it.
+
+    That is at a marker of reasoning that follows the role or a tag, or that ends the prompt.
+    """
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef const uint8_t* triggers = reply.grammar.in_header.table
+    cdef Py_ssize_t after, at = skip_space(data, start, reply.end)
+    start = at
+    while at < min(reply.end, start + LONGEST_ROLE) and is_in_name(data[at]):
+        at += 1
+    start = skip_space(data, at, reply.end) if at < reply.end and data[at] == b"\n" else start
+    at = start
+    while (at := next_trigger(reply, triggers, at, reply.end)) < reply.end:
+        after = match_so_far(reply, reply.grammar.early, at)
+        if after >= 0 and (at == start or data[at - 1] in b">]" or next_visible(reply, after) == WAIT):
+            return at
+        at += 1
+    return start

@@ -1,0 +1,194 @@
+# Reads reasoning and content, up to the next edge.
+#
+# Newlines wait, since they are markup if a marker follows. So does content that is only white space.
+#
+# Relies on reply.pyx and heads.pyx.
+
+cdef enum:
+    USUAL_SPACE = 8  # no template has more bytes of white space beside a marker
+    TAKEN = 0  # beside NO and WAIT: the machine has moved on
+
+
+cdef inline Triggers prose_triggers(Reply reply):
+    return <Triggers>reply.grammar.in_prose[reply.now.place]
+
+
+cdef inline bint starts_line(Reply reply, Py_ssize_t at) noexcept:
+    return at > reply.start and tape_bytes(reply)[at - 1] == b"\n"
+
+
+cdef bint read_prose(Reply reply) except -1:
+    cdef Reading* now = &reply.now
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef Py_ssize_t outcome = NO, at = reply.read
+    while outcome != WAIT:
+        if not now.has_text:
+            at = skip_space(data, at, reply.end)
+        elif not (now.ticks or starts_line(reply, at)):
+            at = next_trigger(reply, prose_triggers(reply).table, at, reply.end)
+        if at == reply.end:
+            break
+        outcome = NO if data[at] == b"\n" else meet_markup(reply, at)
+        if outcome == TAKEN:
+            return True
+        if outcome == NO:
+            if not now.has_text and not begin_text(reply, at):
+                return False
+            now.ticks = min(now.ticks + 1, 4) if data[at] == b"`" and reply.grammar.heads else 0
+            now.in_fence ^= now.ticks == 3
+            at += 1
+    reply.read = at
+    send_prose(reply, at)
+    if reply.start < at and (reply.ending or holds_too_much(reply, at)):
+        send_white_space(reply, at)
+    if reply.ending and reply.call.words and not (reply.calls or now.has_content):
+        send(reply, reply.call.words.encode())
+        reply.call = NO_CALL
+    return False
+
+
+cdef int send_prose(Reply reply, Py_ssize_t until) except -1:
+    """Sends the text before `until`, but for the white space that a marker there would take."""
+    cdef Reading* now = &reply.now
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef const uint8_t* triggers = prose_triggers(reply).table
+    cdef Py_ssize_t visible = until, clear = max(now.clear, reply.start)
+    if not now.has_text and now.place != IN_THOUGHT:
+        return 0
+    while visible > clear and is_space(data[visible - 1]) and triggers[data[visible - 1]]:
+        visible -= 1
+    now.clear = until
+    if visible > clear:
+        send_tape(reply, max(reply.start, now.muted), visible, AS_IT_IS)
+        reply.start = visible
+        if now.place != IN_THOUGHT:
+            now.ends_in_space = is_space(data[visible - 1])
+    return 0
+
+
+cdef int send_white_space(Reply reply, Py_ssize_t until) except -1:
+    """What was held is text after all. At the end of a message with calls or content it is not."""
+    cdef Reading* now = &reply.now
+    if not now.has_text and now.place != IN_THOUGHT:
+        if reply.ending and (reply.calls or now.has_content):
+            return go_to(reply, now.place, until)
+        if not reply.ending and not begin_text(reply, until):
+            return 0
+    send_tape(reply, max(reply.start, now.muted), until, AS_IT_IS)
+    reply.start, now.ends_in_space = until, now.ends_in_space or now.place != IN_THOUGHT
+    return 0
+
+
+cdef bint holds_too_much(Reply reply, Py_ssize_t end) noexcept:
+    """Whether the white space before `end` is past its limit, or is long and has a stop in it."""
+    cdef Py_ssize_t start = max(reply.start, reply.now.muted)
+    if end - start <= USUAL_SPACE or reply.voice != ALOUD:
+        return False
+    if end - start > MOST_WAITING:
+        return True
+    reply.let_out()
+    cdef const Graph* stops = searching(<Stops>reply.out.stops, &reply.out.at.stops)
+    if stops == NULL or reply.out.at.fired:
+        return False
+    end = min(end, start + LOOKAHEAD)
+    while reply.drops_newlines and start < end and tape_bytes(reply)[start] == b"\n":
+        start += 1
+    return scan(stops, reply.out.at.stops.node, tape_bytes(reply), start, end).match >= 0
+
+
+cdef bint begin_text(Reply reply, Py_ssize_t at) except -1:
+    """The place has its first text. False for a scout, which goes no further."""
+    cdef Reading* now = &reply.now
+    now.has_text = True
+    if reply.voice == SCOUTING:
+        now.has_content = True
+        return not go_to(reply, DONE, at)
+    if now.place != IN_THOUGHT:
+        enter_section_at(reply, IN_CONTENT, at, 1)
+        if now.has_content and not now.ends_in_space and at == max(reply.start, now.muted):
+            send(reply, b"\n")  # sets this content off from the earlier
+        now.has_content, now.place = True, OUTSIDE if now.place == BESIDE_CALLS else now.place
+    return True
+
+
+cdef Py_ssize_t meet_markup(Reply reply, Py_ssize_t at) except? -1:
+    """Follows the edge that starts at `at`. TAKEN, NO or WAIT."""
+    cdef Grammar grammar = reply.grammar
+    cdef Reading* now = &reply.now
+    cdef bint is_blank = not now.has_text, is_by_calls = is_blank and now.place >= AMONG_CALLS
+    cdef bint is_unwrapped = now.place == OUTSIDE or now.place >= AMONG_CALLS
+    cdef Py_ssize_t after = NO
+    cdef Match found
+    if is_blank and now.place == OUTSIDE and grammar.read_header is not None:
+        after = meet_header(reply, at)
+        if after != NO:
+            return after
+    if is_blank and is_unwrapped and not now.has_content:
+        after = match_edges(reply, grammar.early, at, None, 0, &found)
+    if after == NO:
+        edges = (grammar.leads if is_blank else grammar.marks)[now.place]
+        after = match_edges(reply, edges, at, None, is_blank and now.place == AMONG_CALLS, &found)
+    if after == NO or (after == WAIT and reply.ending and not is_by_calls):
+        after = try_call(reply, at, is_unwrapped and (is_blank or starts_line(reply, at)))
+        if after != NO or not is_by_calls:
+            return after
+        after = match_edges(reply, grammar.strays, at, None, 0, &found)
+        if after == NO and now.place == AMONG_CALLS:
+            after = match_edges(reply, grammar.misspelled, at, None, 1, &found)
+    if after == WAIT and reply.ending:  # the output is cut inside a call's last markup
+        return TAKEN * go_to(reply, now.place, reply.end)
+    if after >= 0 and (<Edge>found.edge).target == IN_HEADER:
+        return meet_header(reply, at)
+    return after if after < 0 else follow_edge(reply, at, after, (<Edge>found.edge).target)
+
+
+cdef Py_ssize_t end_prose(Reply reply, Py_ssize_t at) except? -1:
+    """Markup begins at `at`. TAKEN, or NO if a stop has fired before it."""
+    send_prose(reply, at)
+    if reply.voice == IN_PLAIN_PROMPT:  # what came so far was the turn's header
+        reply.voice, reply.now.has_content = IN_PROMPT, False
+    if reply.voice == ALOUD:
+        reply.let_out()
+        if reply.out.at.fired:
+            return NO
+    return TAKEN
+
+
+cdef Py_ssize_t follow_edge(Reply reply, Py_ssize_t at, Py_ssize_t after, int place) except? -1:
+    cdef Reading* now = &reply.now
+    if end_prose(reply, at) == NO:
+        return TAKEN
+    if now.place == IN_WRAPPED_CONTENT and not now.has_text and at - reply.start < LOOKAHEAD:
+        # It is the answer, unless a call or more content comes.
+        changed_call(reply).words = text_between(reply, max(reply.start, now.muted), at).strip("\n")
+    place = now.place if place == STAY else place
+    cdef int section = IN_REASONING if place == IN_THOUGHT else IN_CONTENT
+    if place != AMONG_CALLS:
+        enter_section_at(reply, section, after, 0)
+    if reply.voice == ALOUD and place == IN_THOUGHT:
+        reply.begin_part(reply.table.sections[section], reply.tallies[section][0], section)
+    elif reply.voice == ALOUD:
+        reply.begin_part(CONTENT_NAME, 0, IN_CONTENT)
+    now.has_text = now.in_fence = now.ticks = 0
+    reply.drops_newlines = place == IN_THOUGHT or not now.has_content
+    return TAKEN * go_to(reply, place, after)
+
+
+cdef Py_ssize_t meet_header(Reply reply, Py_ssize_t at) except? -1:
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef Py_ssize_t end = min(reply.end, at + LOOKAHEAD)
+    while at < end < reply.end and is_continuation(data[end]):
+        end -= 1
+    is_all = end < reply.end or reply.ending == STOP
+    header = reply.grammar.read_header(data[at:end], reply.tools, is_all, reply.ending > STOP)
+    if header is None:
+        stamp(reply, at)
+        return WAIT
+    length, place, name = header
+    if not length:
+        return NO
+    if not name:
+        return follow_edge(reply, at, at + length, PLACES.index(place))
+    if end_prose(reply, at) == TAKEN:
+        begin_call(reply, new_call(reply.tools, name, ""), at, at, AT_JSON, at + length)
+    return TAKEN

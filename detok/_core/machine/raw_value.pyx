@@ -1,0 +1,281 @@
+# Finds where a raw value ends, although it may hold the format's own tags.
+#
+# At the first place where it could end, the value is in doubt, and waits. It ends there if the next
+# argument follows, or the rest of the call and then another call or the end of the turn. If its
+# closer comes again instead, all that waited was its text.
+#
+#   | the value so far | its closer, if it has one | what followed |
+#   value              doubt                       closed          read
+#
+# Relies on tagged.pyx.
+
+cdef enum:
+    # In `now.closer`: what put the value in doubt, or 0. The first two are text if text follows.
+    MISSPELLED_CLOSER = 1
+    PAIRED_CLOSER  # it pairs with a tag in the value, unless that tag was only mentioned
+    A_CLOSER
+    DOUBLED_CLOSER
+    LATER_CLOSER  # an earlier one was text
+    NO_CLOSER  # the next argument or the call's closer came without it
+
+cdef enum:
+    SAW_TEXT = 1  # in `now.seen`: what has followed the doubt
+    SAW_CALL_CLOSER = 2
+
+cdef enum:
+    ENDS = -4  # beside a position and WAIT: the value ends at the doubt
+
+
+cdef bint read_value(Reply reply) except -1:
+    cdef Reading* now = &reply.now
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef const uint8_t* triggers = reply.grammar.in_call.table
+    cdef Py_ssize_t after = NO, at = reply.read
+    while after != WAIT and after != ENDS:
+        if now.closer and not now.seen & SAW_TEXT:
+            while at < reply.end and (is_space(data[at]) or data[at] == b","):
+                at += 1
+            after = WAIT if at == reply.end else follow_doubt(reply, at)
+        else:
+            at = next_trigger(reply, triggers, at, reply.end)
+            after = WAIT if at == reply.end else meet_tag(reply, at)
+            after = at + 1 if after == NO or (after == WAIT and reply.ending and at < reply.end) else after
+        at = max(at, after)
+    reply.read = at
+    if now.closer and after != ENDS:
+        after = settle_doubt(reply)
+    if after == ENDS:
+        return end_value(reply)
+    cdef Edge opener = reply.call.argument
+    if now.closer:
+        pass_value(reply, now.doubt, GOES_ON)
+    elif reply.ending:
+        reply.read = reply.end
+        pass_value(reply, reply.end, IS_CUT)
+        return close_call(reply, CUT)
+    else:
+        pass_value(reply, before_markup(reply, at, opener.gap), GOES_ON)
+    return False
+
+
+cdef Py_ssize_t before_markup(Reply reply, Py_ssize_t at, bytes space) noexcept:
+    """Steps back over as much of the start of that white space as stands before `at`."""
+    cdef Py_ssize_t length = min(len(space), at - reply.now.value)
+    while length > 0 and memcmp(tape_bytes(reply) + at - length, <char*>space, length):
+        length -= 1
+    return at - max(length, 0)
+
+
+cdef Py_ssize_t settle_doubt(Reply reply) noexcept:
+    """The tape has no more. ENDS, or WAIT with the doubt kept or given up."""
+    cdef Reading* now = &reply.now
+    cdef bint is_closed = A_CLOSER <= now.closer < NO_CLOSER and now.seen != SAW_TEXT
+    if now.seen == SAW_TEXT | SAW_CALL_CLOSER and is_closed and waits_on_a_stop(reply):
+        return ENDS
+    if not (reply.ending or reply.end - now.doubt > MOST_WAITING):
+        return WAIT
+    if reply.ending == STOP or is_closed:
+        now.settled = reply.end
+        return ENDS
+    now.closer = 0
+    return WAIT
+
+
+cdef bint waits_on_a_stop(Reply reply) noexcept:
+    """Whether the text after the call has a stop string, which must not wait for the turn's end."""
+    cdef Stops stops = <Stops>reply.out.stops if reply.voice == ALOUD else NO_STOPS
+    if stops.strings is None or not (<char*>reply.table.has_stops)[IN_CONTENT]:
+        return False
+    cdef Py_ssize_t start = max(reply.now.searched, reply.end - LOOKAHEAD)
+    return scan(&stops.strings.graph, 0, tape_bytes(reply), start, reply.end).match >= 0
+
+
+cdef bint end_value(Reply reply) except -1:
+    cdef Reading* now = &reply.now
+    cdef Py_ssize_t after = max(now.closed, now.value)
+    is_unsure = now.has_markup or now.open_tags
+    if now.closer == PAIRED_CLOSER:  # with no keys to go by, its own closer may be missing
+        is_unsure = reply.call.path or not reply.call.schema.keys
+    if is_unsure and not A_CLOSER <= now.closer < NO_CLOSER:
+        note_problem(reply, STRAY_MARKUP)
+    now.closer = 0
+    is_alone = now.form == AS_ARGUMENTS and (now.seen & SAW_CALL_CLOSER or reply.ending == STOP)
+    if is_alone and not is_followed(reply, after) and send_typed(reply, now.value, now.doubt, OBJECT_KIND):
+        now.has_arguments, reply.read = True, after
+        return close_call(reply, None)
+    pass_value(reply, now.doubt, COMPLETE)
+    return go_to(reply, AT_ARGUMENT, after)
+
+
+cdef bint is_followed(Reply reply, Py_ssize_t at) noexcept:
+    at = next_visible(reply, at)
+    return at >= 0 and match_any(reply, reply.grammar.arguments, at, 0) >= 0
+
+
+cdef Py_ssize_t doubt_at(Reply reply, int closer, Py_ssize_t at, Py_ssize_t after) noexcept:
+    cdef Reading* now = &reply.now
+    cdef Edge opener = reply.call.argument
+    now.doubt = before_markup(reply, at, opener.gap if closer == NO_CLOSER else opener.pad_after)
+    now.closer, now.closed, now.seen = closer, after, 0
+    now.previous = c"\n" if at > now.value and tape_bytes(reply)[at - 1] == b"\n" else 0
+    return after
+
+
+cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
+    """Only markup has followed the doubt, and something more starts at `at`."""
+    cdef Grammar grammar = reply.grammar
+    cdef Reading* now = &reply.now
+    cdef Match found
+    cdef Head head
+    cdef Py_ssize_t after = NO if now.seen else match_in_container(reply, at, &found)
+    if after >= 0:
+        return ENDS
+    if after == NO and (after := match_any(reply, grammar.closers, at, 1)) >= 0:
+        now.seen, now.searched = SAW_CALL_CLOSER, after
+        stamp(reply, after)
+        return after
+    head.has_opener = now.is_wrapped
+    if after == NO and (after := match_call(reply, at, now.seen != 0, 0, &head)) >= 0:
+        return ENDS
+    if after == NO and not now.seen:
+        after = match_argument(reply, at, keys_of(reply.call), &found)
+        if after >= 0 and (now.closer != PAIRED_CLOSER or has_new_key(reply, &found)):
+            return ENDS
+    if after == NO and now.seen and (after := match_any(reply, grammar.marks[BESIDE_CALLS], at, 0)) >= 0:
+        return ENDS
+    if after == WAIT:
+        stamp(reply, at)
+        return WAIT
+    if (after := meet_closer(reply, at)) != NO:
+        return after
+    if now.closer >= A_CLOSER and (after := match_any(reply, grammar.strays, at, 0)) != NO:
+        return after
+    if now.seen and reply.voice != ALOUD:  # what only reads ahead need not be sure
+        return ENDS
+    now.seen |= SAW_TEXT
+    now.closer = now.closer if now.closer >= A_CLOSER or now.seen & SAW_CALL_CLOSER else 0
+    stamp(reply, at)
+    return at
+
+
+cdef inline bint has_new_key(Reply reply, const Match* found) except -1:
+    return is_new_key(reply, text_between(reply, found.name.start, found.name.end))
+
+
+cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
+    """Notes the tag that starts at `at`, if one does, and returns its end."""
+    cdef Grammar grammar = reply.grammar
+    cdef Reading* now = &reply.now
+    cdef bint is_settled = now.closer and at < now.settled  # its closer does not come again
+    cdef Match found
+    cdef Head head
+    if now.form != AS_STRING and not now.closer:
+        pass_value(reply, before_markup(reply, at, reply.call.argument.gap), GOES_ON)
+        if now.quote:  # inside a literal's string, a tag is text
+            return NO
+    cdef Py_ssize_t after = match_any(reply, grammar.tag_closers, at, 0)
+    if after >= 0 and match_own_closer(reply, at, 0, &found) == NO:
+        if now.own_call:
+            is_last = match_edges(reply, grammar.tag_closers, at, None, 0, &found) and (<Edge>found.edge).target == BESIDE_CALLS
+            now.own_call = 0 if is_last or now.own_call == 1 else now.own_call
+            return after
+        if not now.closer:
+            doubt_at(reply, NO_CLOSER, at, at)
+        now.seen, now.searched = now.seen | SAW_CALL_CLOSER, after
+        stamp(reply, after)
+        return after
+    if after == WAIT or (after := meet_closer(reply, at)) != NO:
+        return after
+    head.has_opener = False
+    if (after := match_call(reply, at, False, 0, &head)) >= 0:
+        now.own_call = max(now.own_call, 1 + (head.opened > at and head.is_wrapped))
+        return ENDS if is_settled else after
+    if after == NO and not now.seen & SAW_CALL_CLOSER and not now.own_call:
+        after = match_in_container(reply, at, &found)
+        if after == NO:
+            keys = None if reply.call.path else keys_of(reply.call)
+            after = match_edges(reply, grammar.arguments, at, keys, 0, &found)
+            after = NO if after >= 0 and keys is not None and not has_new_key(reply, &found) else after
+        if after >= 0:
+            if not now.closer:
+                doubt_at(reply, NO_CLOSER, at, at)
+            return ENDS
+    if after == NO:
+        after = match_any(reply, grammar.arguments, at, 0)
+        after = match_any(reply, grammar.pairs, at, 1) if after == NO else after
+        now.open_tags = min(now.open_tags + (after >= 0), MOST_WAITING)
+    if after >= 0 and is_settled:
+        return ENDS
+    if after == NO and (after := match_edges(reply, grammar.strays, at, None, 0, &found)) >= 0:
+        if found.name.end and now.open_tags:  # the closer of another key
+            now.open_tags -= 1
+        elif found.name.end and grammar.items and not now.closer:
+            note_problem(reply, STRAY_MARKUP)
+        else:
+            now.has_markup |= not (now.closer or now.own_call)
+    return after
+
+
+cdef Py_ssize_t match_own_closer(Reply reply, Py_ssize_t at, int repairs, Match* found) except -3:
+    return match_edges(reply, reply.call.argument.closers, at, spelled_out([reply.call.key]), repairs, found)
+
+
+cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
+    cdef Reading* now = &reply.now
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef Match found
+    cdef Py_ssize_t after = match_own_closer(reply, at, 1, &found)
+    cdef bint is_firm = now.closer >= A_CLOSER or now.seen & SAW_CALL_CLOSER and now.closer
+    if after < 0:
+        return after
+    is_next = is_firm and now.closer != NO_CLOSER and at - now.closed <= (data[now.closed] == b"\n")
+    if is_next and (now.closer == A_CLOSER or found.repairs) and not is_padded_better(reply, at):
+        now.closer, now.closed = DOUBLED_CLOSER, after
+    elif found.repairs:
+        return after if is_firm or now.own_call else doubt_at(reply, MISSPELLED_CLOSER, at, after)
+    elif now.open_tags:
+        now.open_tags -= 1
+        return after if is_firm or now.own_call else doubt_at(reply, PAIRED_CLOSER, at, after)
+    elif is_firm and now.own_call:
+        now.has_markup = True
+    elif is_firm and (outcome := check_for_orphan(reply, at, after)) != NO:
+        return outcome
+    else:
+        doubt_at(reply, LATER_CLOSER if is_firm and not now.seen else A_CLOSER, at, after)
+    return after
+
+
+cdef bint is_padded_better(Reply reply, Py_ssize_t at) noexcept:
+    """Whether the closer at `at` has the white space that the format writes, and the last had not."""
+    cdef bytes pad = reply.call.argument.pad_after
+    cdef bint had_pad = reply.now.doubt < reply.end and is_space(tape_bytes(reply)[reply.now.doubt])
+    return len(pad) and not had_pad and at - reply.now.closed == len(pad)
+
+
+cdef Py_ssize_t check_for_orphan(Reply reply, Py_ssize_t at, Py_ssize_t after) except -3:
+    """What lies between two closers may be a value that has lost its opener, if a key is missing."""
+    cdef Reading* now = &reply.now
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef Edge opener = reply.call.argument
+    separator = opener.gap[len(opener.pad_after):]
+    if now.seen & SAW_CALL_CLOSER or at < now.quiet:
+        return NO
+    keys = keys_for_orphan(reply, after)
+    if keys is None:
+        return WAIT
+    schema, text = reply.call.schema, data[now.closed:at].strip()
+    cdef int kinds = kinds_begun(text, len(text), True)
+    fitting = []
+    for key in keys:
+        if schema.member(key).kinds & (kinds | STRING_KIND):
+            fitting.append(key)
+    is_owed = fitting and (fitting[0] in schema.required or schema.member(fitting[0]).kinds & kinds)
+    if is_owed and len(fitting) == 1:
+        return ENDS
+    # Unlike a file that quotes the closer, a lost tag leaves the white space as the format has it.
+    is_spaced = starts_with(reply, now.closed, separator + opener.pad_before) and not (
+        text.startswith(b"<") or (not opener.pad_after and now.previous)
+    )
+    if is_owed or (fitting and is_spaced):
+        note_problem(reply, NO_KEY)
+    return NO

@@ -1,0 +1,326 @@
+# The machine that reads a format: a model's reply as reasoning, content and calls.
+#
+# It is always in one place (grammar.pyx), whose reader goes through the tape until an edge leads
+# to another. What a reader cannot tell yet stays on the tape:
+#
+#   | sent or dropped | read, but held | not read, or the start of an edge |
+#                     start            read                                end
+#
+# On this tape a token's symbol is the byte TOKEN and then the token's text.
+#
+# Some questions need a long look ahead, such as whether a call inside reasoning is the last thing
+# in the turn. A scout answers them: a copy of the machine that reads on and sends nothing. The
+# machine waits where it is, and then reads the same bytes itself.
+#
+# Relies on matching/markers.pyx, grammar.pyx and the readers.
+
+from detok._formats import chosen, resolved
+from detok._formats._compile import IN_JSON_STRING
+from detok._formats._schema import UNDECLARED
+from detok._formats._tools import Tools
+from detok._limits import MAX_WAITING_BYTES
+from detok._parts import TOOL_ARGUMENTS, TOOL_ID, TOOL_NAME, CallEnd
+from detok._sections import checked_places
+
+cdef enum:
+    IN_CONTENT, IN_REASONING, IN_CALL  # the sections
+
+cdef enum:
+    ALOUD, SCOUTING, IN_PROMPT, IN_PLAIN_PROMPT  # the last has had no markup yet
+
+cdef enum:
+    AS_IT_IS, CONTROLS_ESCAPED, ALL_ESCAPED  # how text is copied from the tape
+
+cdef enum:
+    MOST_STAMPS = 32
+
+cdef struct Reading:
+    # Where in the message the machine is. `_stored/reply.py` says what each field is.
+    Py_ssize_t clear, value, doubt, closed, searched, settled, quiet, muted
+    int place, envelope, kinds, form, quote, previous, closer, seen, open_tags, own_call, ticks
+    bint has_text, has_content, ends_in_space, in_fence, is_wrapped, is_open, has_arguments
+    bint has_markup, has_extra, is_stray, has_broken_call, ignores_end_tokens, ends_after_call
+
+cdef Py_ssize_t MOST_WAITING = MAX_WAITING_BYTES
+cdef str ARGUMENTS_NAME = TOOL_ARGUMENTS
+cdef Automaton JSON_STRING_FILTER = Automaton(IN_JSON_STRING)
+cdef object NO_TOOLS = Tools(None)
+
+# Why a call is not whole.
+cdef str CUT = "the output ends inside it"
+cdef str STOPPED = "a stop string cut it"
+cdef str MALFORMED = "its arguments are malformed"
+cdef str NO_NAME = "it names no tool"
+cdef str MISPLACED = "an argument may stand outside the arguments"
+cdef str NO_KEY = "a value has lost its key"
+cdef str REPEATED = "a key is given twice"
+cdef str STRAY_MARKUP = "a value has stray markup in it"
+
+
+@cython.final
+@cython.freelist(4)
+cdef class OpenCall:
+    """What is known of the call that is being read. Forks share it, so see `changed_call`."""
+
+    cdef str name, id, problem
+    cdef object schema
+    cdef list keys  # the schema's, spelled out
+    cdef object given  # a bit for each of them that has come
+    cdef str key  # the last
+    cdef Edge argument  # the edge that opened the value
+    cdef tuple path  # (key, edge, is a list) for each nested value that is open
+    cdef str words  # that stood in the call; they become content after it
+
+
+cdef OpenCall NO_CALL = new_call(NO_TOOLS, "", "")
+
+
+cdef OpenCall new_call(tools, str name, str id):
+    cdef OpenCall call = OpenCall.__new__(OpenCall)
+    call.name, call.id, call.schema = name, id, tools.parameters(name) if name else UNDECLARED
+    call.given, call.key, call.path, call.words = 0, "", (), ""
+    return call
+
+
+cdef OpenCall changed_call(Reply reply):
+    """Gives the machine a copy of its call that it may change."""
+    cdef OpenCall twin = OpenCall.__new__(OpenCall), call = reply.call
+    twin.name, twin.id, twin.problem, twin.schema = call.name, call.id, call.problem, call.schema
+    twin.keys, twin.given, twin.key, twin.argument = call.keys, call.given, call.key, call.argument
+    twin.path, twin.words = call.path, call.words
+    reply.call = twin
+    return twin
+
+
+cdef list keys_of(OpenCall call):
+    if call.keys is None:
+        call.keys = spelled_out(call.schema.keys) if call is not NO_CALL else []
+    return call.keys
+
+
+cdef int note_problem(Reply reply, str problem) except -1:
+    if reply.call.problem is None:
+        changed_call(reply).problem = problem
+    return 0
+
+
+@cython.final
+cdef class Reply(Markers):
+    cdef Grammar grammar
+    cdef object tools
+    cdef list names  # the tools', spelled out when first needed
+    cdef Reading now
+    cdef Json json
+    cdef OpenCall call
+    cdef Reply scout  # or None
+    cdef int voice  # ALOUD, or why nothing is sent
+    cdef int ending  # the finish reason, once no more will come
+    cdef tuple stamps  # see `stamp`
+    cdef Py_ssize_t dropped  # bytes that have left the tape, which the stamps still count
+    cdef Py_ssize_t hidden  # how many of the tape's last bytes are a stop token, which never shows
+    cdef bytes withheld  # on `detok.TEXT`: what may be the start of an end token
+    cdef Py_ssize_t call_start  # in a prompt: where the last call began,
+    cdef int call_place  # and in which place
+
+    cdef Markers fork(self):
+        cdef Reply twin = Reply.__new__(Reply)
+        twin.grammar, twin.tools, twin.names = self.grammar, self.tools, self.names
+        twin.now, twin.json, twin.call, twin.voice = self.now, self.json, self.call, self.voice
+        twin.stamps, twin.dropped, twin.withheld = self.stamps, self.dropped, self.withheld
+        if self.scout is not None:
+            twin.scout = <Reply>self.scout.fork()
+        return self.copy_into(twin)
+
+    cdef bint step(self, int finish) except -1:
+        if self.out.at.fired:
+            return self.now.is_open and close_call(self, STOPPED)
+        self.ending = finish
+        cdef bint goes_on = read_on(self)
+        self.let_out()
+        return goes_on or self.out.at.fired
+
+    cdef int take_text(self, Py_ssize_t start) except -1:
+        if self.grammar.spelled_ends is None:
+            return Markers.take_text(self, start)
+        return take_spelled(self, start)
+
+    cdef int finish(self, int reason) except -1:
+        self.append(<char*>self.withheld, len(self.withheld))
+        self.withheld = b""
+        return Markers.finish(self, reason)
+
+    cdef bint take_token(self, bytes symbol, Py_ssize_t start, bint is_hidden) except -1:
+        shown = text_bytes(self.out.text)[start:text_length(self.out.text)]
+        before, found, after = shown.partition(symbol.lstrip(b"\xff"))
+        if found:  # a decoder may put a space beside a token
+            symbol = before + symbol + after
+        text_cut(self.out.text, start)
+        self.append(<char*>symbol, len(symbol))
+        self.hidden = len(symbol) if is_hidden else 0
+        self.take_text(start)
+        return True
+
+    cdef void note_passed(self, uint8_t last) noexcept:
+        if self.now.place < AT_MEMBER and self.now.place != IN_THOUGHT:
+            self.now.ends_in_space = is_space(last)
+
+    cdef bint ends_turn(self, Kernel kernel, int32_t id) except -1:
+        if self.now.ignores_end_tokens or not watches(&self.state.watch, id):
+            return False
+        if id in self.grammar.end_ids:
+            return True
+        return kernel.special_texts is None and (
+            kernel.token_text(id).strip() in self.grammar.format.end
+        )
+
+    cdef bint is_in_string(self) except -1:
+        cdef Reading* now = &self.now
+        if now.place == AT_ARGUMENT:  # the value's opener may be waiting for its next byte
+            return self.read < self.end and match_so_far(self, self.grammar.arguments, self.read) >= 0
+        if now.place == IN_VALUE:
+            return not now.closer or now.seen == SAW_TEXT
+        if now.place == IN_KEYWORDS:
+            return now.quote and not (
+                self.read < self.end and match_format_quote(self, self.read) >= 0
+            )
+        if self.scout is not None and now.place != IN_THOUGHT:
+            return self.scout.is_in_string()
+        return now.place == AT_VALUE or (now.place > AT_MEMBER and self.json.in_string)
+
+    cdef bint lets_text_pass(self, const Graph** needs_care) noexcept:
+        cdef Reading* now = &self.now
+        if self.start < self.end or self.drops_newlines or PyBytes_GET_SIZE(self.withheld):
+            return False
+        if now.place < AT_MEMBER:
+            needs_care[0] = &prose_triggers(self).automaton.graph
+            return now.has_text and not now.ticks
+        if now.place == IN_JSON:
+            needs_care[0] = &JSON_STRING_FILTER.graph
+            return self.json.in_string
+        if now.place == IN_VALUE:
+            needs_care[0] = &self.grammar.in_call.automaton.graph
+            return now.form == AS_STRING and not now.closer
+        needs_care[0] = &self.grammar.in_raw_string.automaton.graph
+        return now.place == IN_KEYWORDS and now.quote and now.previous not in b"\0,:"
+
+    cdef void drop_used(self) noexcept:
+        if self.start:
+            rebase(self, self.start)
+            self.dropped += self.start
+            if self.scout is not None:
+                rebase(self.scout, self.start)
+                self.scout.start = max(self.scout.start - self.start, 0)
+                self.scout.read -= self.start
+        Markers.drop_used(self)
+
+    cdef list write(self):
+        return write_reply(self)
+
+    cdef int read_record(self, object record, Py_ssize_t num_tokens) except -1:
+        return read_reply(self, record, num_tokens)
+
+
+cdef Reply reply_for(Vocab vocab, prompt, format, tools, start_in, stop_in):
+    cdef Reply reply = Reply.__new__(Reply)
+    format = chosen(format, vocab)
+    reply.tools = NO_TOOLS if tools is None else Tools(tools)
+    start_in, stop_in = checked_places(start_in, stop_in)
+    reply.table = table_for(vocab, format, bool(reply.tools), start_in, stop_in)
+    reply.grammar, reply.tallies = reply.table.grammar, reply.table.no_tallies
+    reply.call, reply.stamps, reply.withheld = NO_CALL, (), b""
+    start_in_state(reply, reply.table.states[0])
+    start_reply(reply, vocab, prompt, start_in)
+    return reply
+
+
+cdef bint read_on(Reply reply) except -1:
+    """Reads some of the tape. False once it needs more."""
+    cdef int place = reply.now.place
+    if place < AT_MEMBER:
+        return read_prose(reply)
+    if place == IN_VALUE:
+        return read_value(reply)
+    if place == IN_JSON or place == IN_HELD_JSON:
+        return read_json_arguments(reply)
+    if place == AT_ARGUMENT:
+        return read_argument(reply)
+    if place == AT_VALUE:
+        return start_value(reply)
+    if place == AT_MEMBER:
+        return read_member(reply)
+    if place == AT_JSON:
+        return start_json_arguments(reply)
+    if place == IN_KEYWORDS:
+        return read_keywords(reply)
+    return place == IN_MEMBER and skip_member(reply)
+
+
+cdef inline bint holds_output(Reply reply) except -1:
+    return max(reply.start, reply.now.muted) < reply.end or len(reply.withheld) != 0
+
+
+cdef inline void rebase(Reply reply, Py_ssize_t dropped) noexcept:
+    cdef Reading* now = &reply.now
+    now.clear, now.value = max(now.clear - dropped, 0), max(now.value - dropped, 0)
+    now.doubt, now.closed = max(now.doubt - dropped, 0), max(now.closed - dropped, 0)
+    now.searched, now.settled = max(now.searched - dropped, 0), max(now.settled - dropped, 0)
+    now.quiet, now.muted = max(now.quiet - dropped, 0), max(now.muted - dropped, 0)
+
+
+cdef inline bint go_to(Reply reply, int place, Py_ssize_t position) noexcept:
+    """All before `position` is dealt with. Returns True, as a reader does that has moved on."""
+    reply.start = reply.read = reply.now.clear = reply.now.searched = position
+    reply.now.place = place
+    return True
+
+
+cdef inline bint must_wait(Reply reply, Py_ssize_t outcome) noexcept:
+    return outcome == WAIT and not reply.ending
+
+
+cdef Py_ssize_t match_so_far(Reply reply, tuple edges, Py_ssize_t at) noexcept:
+    """An exact match, as if the turn ended with the tape."""
+    cdef int ending = reply.ending
+    reply.ending = STOP
+    at = match_any(reply, edges, at, 0)
+    reply.ending = ending
+    return at
+
+
+# Scouts.
+
+cdef Reply scout_from(Reply reply, int place, Py_ssize_t position):
+    """The machine's scout. If there is none yet, one starts there."""
+    if reply.scout is None:
+        reply.scout = <Reply>reply.fork()
+        reply.scout.voice, reply.scout.now.closer = SCOUTING, 0
+        go_to(reply.scout, place, position)
+    reply.scout.tape, reply.scout.end, reply.scout.ending = reply.tape, reply.end, reply.ending
+    return reply.scout
+
+
+cdef inline bint has_waited_too_long(Reply reply) noexcept:
+    return reply.end - reply.start > MOST_WAITING
+
+
+# Which id a section begins at. Text may be read long after it came, so its arrival is noted.
+
+cdef int stamp(Reply reply, Py_ssize_t position) except -1:
+    position += reply.dropped
+    if reply.voice != ALOUD or (reply.stamps and reply.stamps[-1][0] >= position):
+        return 0
+    while reply.stamps and reply.stamps[0][0] < reply.dropped + reply.start:
+        reply.stamps = reply.stamps[1:]
+    if len(reply.stamps) < MOST_STAMPS:
+        reply.stamps += ((position, reply.out.at.num_tokens),)
+    return 0
+
+
+cdef int enter_section_at(Reply reply, int section, Py_ssize_t position, int earlier) except -1:
+    """The section begins after the id that brought `position`, or that many ids earlier."""
+    if reply.voice != ALOUD or reply.section == section:
+        return 0
+    for stamped, num_tokens in reply.stamps:
+        if stamped >= reply.dropped + position:
+            return reply.enter_section(section, num_tokens - earlier)
+    return reply.enter_section(section, reply.out.at.num_tokens - earlier)

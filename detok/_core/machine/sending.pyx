@@ -1,0 +1,97 @@
+# What the machine sends: text from the tape, and the start and end of a call.
+#
+# Relies on reply.pyx.
+
+from json.encoder import encode_basestring, encode_basestring_ascii
+
+
+cdef int send(Reply reply, bytes text) except -1:
+    return 0 if reply.voice != ALOUD else text_append(reply.out.text, text, len(text))
+
+
+cdef int send_tape(Reply reply, Py_ssize_t start, Py_ssize_t end, int form) except -1:
+    """Sends the tape's text there, with its tokens spelled out."""
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef const char* short_escapes = b"\0\0\0\0\0\0\0\0btn\0fr"
+    cdef const char* hex_digits = b"0123456789abcdef"
+    cdef uint8_t* out
+    cdef uint8_t byte
+    cdef Py_ssize_t stretch
+    end = start if reply.voice != ALOUD else min(end, reply.end - reply.hidden)
+    if start < end and form == AS_IT_IS and not memchr(data + start, TOKEN, end - start):
+        return text_append(reply.out.text, data + start, end - start)
+    while start < end:
+        stretch = min(end - start, LOOKAHEAD)
+        out = text_reserve(reply.out.text, stretch * 6)
+        for byte in data[start:start + stretch]:
+            if byte < 0x20 and form != AS_IT_IS:
+                if byte < 14 and short_escapes[byte]:
+                    out[0], out[1] = c"\\", short_escapes[byte]
+                    out += 2
+                else:
+                    memcpy(out, b"\\u00", 4)
+                    out[4], out[5] = c"0" + (byte >> 4), hex_digits[byte & 15]
+                    out += 6
+            elif byte != TOKEN:
+                if form == ALL_ESCAPED and byte in b'"\\':
+                    out[0] = c"\\"
+                    out += 1
+                out[0] = byte
+                out += 1
+        reply.out.text.end = out - reply.out.text.data
+        start += stretch
+    return 0
+
+
+cdef int send_string(Reply reply, str text) except -1:
+    return send(reply, encode_basestring(text).encode("utf-8", "backslashreplace"))
+
+
+cdef bint open_call(Reply reply, int place, Py_ssize_t position) except -1:
+    """`reply.call` is new. Its arguments, or its envelope, are read from `position`."""
+    cdef Reading* now = &reply.now
+    now.is_open, now.envelope = True, place == AT_MEMBER
+    now.has_arguments = now.has_extra = now.has_markup = False
+    now.quote = now.closer = 0
+    json_start(&reply.json)
+    if reply.voice == ALOUD:
+        reply.begin_part(ARGUMENTS_NAME, reply.calls, IN_CALL)
+        if reply.call.id:
+            reply.add_part(TOOL_ID, reply.calls, reply.call.id)
+        reply.add_part(TOOL_NAME, reply.calls, reply.call.name)
+    reply.calls += 1
+    reply.drops_newlines = False
+    if place == IN_KEYWORDS:
+        json_punctuation(&reply.json, c"{")
+        now.has_arguments = True
+        send(reply, b"{")
+    return go_to(reply, place, position)
+
+
+cdef bint close_call(Reply reply, str problem) except -1:
+    """The call ends at `read`. No arguments at all are `{}`, or `{` if the call is not whole."""
+    cdef Reading* now = &reply.now
+    problem = reply.call.problem or problem
+    if now.is_open and not now.has_arguments:
+        send(reply, b"{}" if problem is None else b"{")
+    if now.is_open and reply.voice == ALOUD:
+        reply.let_out()
+        problem = STOPPED if reply.out.at.fired else problem
+        reply.begin_part(CONTENT_NAME, 0, IN_CONTENT)
+        reply.parts.append(CallEnd(reply.calls - 1, problem))
+        now.has_broken_call |= problem is not None
+    if problem is not None:
+        note_problem(reply, problem)  # a scout's machine asks for it
+    now.is_open = now.has_text = now.in_fence = False
+    now.closer = now.ticks = 0
+    if now.ends_after_call and reply.voice == ALOUD:
+        reply.out.at.finish = STOP
+        return go_to(reply, DONE, reply.end)
+    if reply.call.words and problem is not CUT:
+        send(reply, b"\n" * (now.has_content and not now.ends_in_space))
+        send(reply, reply.call.words.encode("utf-8", "surrogatepass"))
+        now.has_content, now.ends_in_space = True, False
+    if reply.call.words:
+        changed_call(reply).words = ""
+    reply.drops_newlines = not now.has_content
+    return go_to(reply, AMONG_CALLS, reply.read)
