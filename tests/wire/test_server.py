@@ -214,6 +214,14 @@ def test_a_bad_option_gets_a_400(apis, protocol, options, words):
         apis[protocol].create(**asking_for(protocol, "hi", **options))
 
 
+def test_a_tool_that_a_search_found_can_be_called(apis):
+    found = {"type": "namespace", "name": "voice", "tools": asking_for("responses", "")["tools"]}
+    said = {"role": "user", "content": call_of("a").replace("say", "voice__say")}
+    items = [{"type": "tool_search_output", "tools": [found]}, said]
+    (call,) = apis["responses"].create(model="m", input=items).output
+    assert (call.namespace, call.name) == ("voice", "say")
+
+
 @each_protocol
 def test_a_client_that_wants_no_call_gets_none(apis, protocol):
     none = {"type": "none"} if protocol == "messages" else "none"
