@@ -34,8 +34,9 @@ PROTOCOLS = {
     "Messages": ("anthropic", "MessagesStream"),
 }
 TEXT_KEYS = ("content", "arguments", "text", "partial_json")
-TOOLS = [{"name": "write", "input_schema": {"properties": {"text": {"type": "string"}}}}]
-BEFORE = "<tool_call>\n<function=write>\n<parameter=text>\n"
+TOOLS = [{"name": "write", "input_schema": {"properties": {"input": {"type": "string"}}}}]
+CUSTOM_TOOLS = [{"type": "custom", "name": "write"}]
+BEFORE = "<tool_call>\n<function=write>\n<parameter=input>\n"
 AFTER = "\n</parameter>\n</function>\n</tool_call>"
 ENCODERS = {
     "json": lambda chunk: json.dumps(chunk).encode(),
@@ -68,6 +69,10 @@ def run(setting: Setting) -> Iterator[Table]:
             **{name: Job(TABLE, _encoded, mixed, (*work, name)) for name in libraries},
             TEMPLATE: Job(TABLE, _in_template, mixed, work),
         }
+    rows["Responses, a custom tool's input"] = {
+        TABLE: Job(TABLE, _written, mixed, ("Responses", True, True)),
+        LONG: Job(TABLE, _written, long, ("Responses", True, True)),
+    }
     sample = (setting.mixed.part(10),)
     rows[f"Chat, top-{ALTERNATIVES} logprobs"] = {
         TABLE: Job(TABLE, _written_with_logprobs, sample),
@@ -80,13 +85,16 @@ def run(setting: Setting) -> Iterator[Table]:
     yield table
 
 
-def _requests(sample: Sample, in_call: bool) -> tuple[Any, list[int], list[int]]:
+def _requests(
+    sample: Sample, in_call: bool, is_custom: bool = False
+) -> tuple[Any, list[int], list[int]]:
     """What makes a request, and the ids that go before and after each one's text."""
     loaded = vocab(TABLE, sample.path)
     if not in_call:
         return functools.partial(detok.Detokenizer, loaded), [], []
     encode = functools.partial(shared_tokenizer(sample.path).encode, add_special_tokens=False)
-    new = functools.partial(detok.Detokenizer, loaded, format="qwen3_xml", tools=TOOLS)
+    tools = CUSTOM_TOOLS if is_custom else TOOLS
+    new = functools.partial(detok.Detokenizer, loaded, format="qwen3_xml", tools=tools)
     return new, encode(BEFORE).ids, encode(AFTER).ids
 
 
@@ -122,19 +130,21 @@ def _text(run: Run, in_call: bool) -> str:
                 delta = delta.get("tool_calls", [{}])[0].get("function", delta)
                 delta = "".join(delta.get(key, "") for key in TEXT_KEYS)
             pieces.append(delta)
-        texts.append(json.loads("".join(pieces))["text"] if in_call else "".join(pieces))
+        texts.append(json.loads("".join(pieces))["input"] if in_call else "".join(pieces))
     return "".join(texts)
 
 
-def _written(run: Run, kernel: str, sample: Sample, protocol: str, in_call: bool) -> str:
+def _written(
+    run: Run, kernel: str, sample: Sample, protocol: str, in_call: bool, is_custom: bool = False
+) -> str:
     module, name = PROTOCOLS[protocol]
     writer = getattr(importlib.import_module(f"detok.integrations.{module}"), name)
-    (new, before, after), requests = _requests(sample, in_call), updates_of(sample, 1)
+    (new, before, after), requests = _requests(sample, in_call, is_custom), updates_of(sample, 1)
     with run:
         for updates in requests:
             update = writer(new(), id=HEAD["id"], model="m").update
             run.keep([update(before), *[update(ids) for ids in updates], update(after, "length")])
-    return _text(run, in_call)
+    return _text(run, in_call and not is_custom)
 
 
 def _arguments(parts: list[Any]) -> str:
