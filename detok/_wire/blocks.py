@@ -8,6 +8,9 @@ from detok._parts import CONTENT
 # As lenient as any client: raw newlines in strings, NaN, and integers of any length.
 _JSON = json.JSONDecoder(strict=False, parse_int=float)
 
+# In valid JSON the first two stand only between values, and the others only in strings.
+_LINE_ENDS = {10: " ", 13: " ", 0x85: r"\u0085", 0x2028: r"\u2028", 0x2029: r"\u2029"}
+
 
 class Block(NamedTuple):
     section: str
@@ -27,6 +30,10 @@ class Block(NamedTuple):
             return None
         except RecursionError:
             return []  # too deep for Python, but perhaps not for a client
+
+    def as_object(self) -> bytes:
+        """A whole call's arguments, as the model wrote them but on one line."""
+        return self.text().translate(_LINE_ENDS).encode(errors="backslashreplace")
 
     def as_text(self) -> "Block":
         """A call as content, which no client runs."""

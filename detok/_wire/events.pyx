@@ -16,8 +16,8 @@ cdef class Events:
 
     Each piece of it is one event: `head`, the text as a JSON string, `tail`, the `sequence` number
     unless that is -1, and `ending`. A protocol is a subclass that sets those when a block opens. It
-    keeps no other state that changes, so `_save` has it all. After `send_input`, the
-    events and the history have a custom tool's input in the place of the arguments.
+    keeps no other state that changes, so `_save` has it all. After `send_input`, the events and
+    the history have a custom tool's input in the place of the arguments.
 
     `count` is how many blocks have closed, and `history`, if it is kept, has each as a `Block`.
     Calls past `most_calls` are dropped, and so is reasoning under `hides_reasoning`.

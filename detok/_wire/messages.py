@@ -60,9 +60,8 @@ class MessagesEvents(Events):
                 blocks.append({"type": "thinking", "thinking": block.json, "signature": signature})
             elif block.call is None:
                 blocks.append({"type": "text", "text": block.json})
-            elif block.is_whole:  # so its arguments are a JSON object, which goes in as it came
-                arguments = block.text().encode(errors="backslashreplace")
-                blocks.append(_tool_use(*block.call, arguments))
+            elif block.is_whole:
+                blocks.append(_tool_use(*block.call, block.as_object()))
             elif is_cut_call(self.history, index, self.is_cut):
                 blocks.append(_tool_use(*block.call, b"{}"))
             else:

@@ -105,7 +105,7 @@ class ResponsesEvents(Events):
     def _call(self, block: Block, name: str, kind: str) -> dict[str, Any]:
         """Agents run any item that is done, so one that is not whole has nothing to run."""
         if kind == "tool_search":
-            arguments = block.text().encode(errors="backslashreplace") if block.is_whole else {}
+            arguments = block.as_object() if block.is_whole else {}
             return {"type": "tool_search_call", "execution": "client", "arguments": arguments}
         tool, names = self._tool(name), {"name": name}
         if tool is not None and tool.namespace is not None:

@@ -95,6 +95,12 @@ def test_a_search_for_tools():
     assert say["type"] == "function_call" and "namespace" not in say
 
 
+def test_a_searchs_arguments_cannot_end_their_event():
+    arguments = json.dumps({"query": AWKWARD}, ensure_ascii=False, indent="\r\n")
+    (search,) = items_of("hermes", enveloped("tool_search", arguments))
+    assert search["arguments"] == {"query": AWKWARD}
+
+
 @pytest.mark.parametrize(
     ("arguments", "shown"),
     [
