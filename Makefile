@@ -15,7 +15,7 @@ COMPILED := setup.py pyproject.toml $(filter %.pyx %.pxd %.h,$(SOURCES)) \
 SANITIZED := PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:$(ASAN_OPTIONS)
 
-.PHONY: demo build test test-engines test-sanitize fuzz lint bench bench-engines clean
+.PHONY: demo build check test test-engines test-sanitize fuzz lint bench bench-engines clean
 .PHONY: bench-free-threaded bench-docs bench-parsers test-older-vllm test-newest-vllm
 .PHONY: test-streamers test-sglang test-mlx bench-sglang bench-mlx
 .SECONDARY:
@@ -24,6 +24,8 @@ demo: build
 	.venv/bin/detok demo
 
 build: .venv/built
+
+check: lint test
 
 test: .venv/has-test .venv/built
 	.venv/bin/python -m pytest $(ARGS)
