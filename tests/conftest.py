@@ -4,6 +4,7 @@ import importlib.machinery
 import importlib.util
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -54,9 +55,15 @@ def _needed(item):
 
 
 def pytest_collection_modifyitems(config, items):
-    left_out = set(config.getoption("--without").split(","))
-    config.hook.pytest_deselected(items=[item for item in items if _needed(item) & left_out])
-    items[:] = [item for item in items if not _needed(item) & left_out]
+    missing = set(config.getoption("--without").split(","))
+
+    def is_left_out(item):
+        # From 3.15, a list.append that cannot grow frees its item twice: python/cpython#151818.
+        crashes = sys.version_info >= (3, 15) and item.get_closest_marker("fails_list_append")
+        return crashes or _needed(item) & missing
+
+    config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
+    items[:] = [item for item in items if not is_left_out(item)]
 
 
 def pytest_runtest_setup(item):
