@@ -34,6 +34,7 @@ class Spelling:
     calls: tuple = ("", "", "")  # before, between and after the calls
     call_id: str | None = None  # the id that the model writes before the arguments
     one_call: bool = False
+    fit: Callable = lambda message: message  # gives the nearest message that it can write
 
     def write(self, message):
         """The model's output, with the token that ends its turn."""
@@ -60,6 +61,9 @@ class Spelling:
 THINK = "<think> </think> "
 DEEPSEEK = THINK + "<｜tool▁calls▁begin｜> <｜tool▁calls▁end｜> "
 DEEPSEEK += "<｜tool▁call▁begin｜> <｜tool▁call▁end｜> <｜tool▁sep｜> "
+M3 = "]<]minimax[>["
+HUNYUAN = "think /think tool_calls /tool_calls tool_call /tool_call tool_sep"
+HUNYUAN += " arg_key /arg_key arg_value /arg_value"
 # The tokens of each family's vocabulary, but for those that end a turn.
 TOKENS = {
     format: tokens.split()
@@ -78,6 +82,19 @@ TOKENS = {
         "llama3": "<|python_tag|>",
         "gemma4": '<|channel> <channel|> <|tool_call> <tool_call|> <|"|>',
         "harmony": "<|start|> <|end|> <|channel|> <|message|> <|constrain|>",
+        "cohere": "<|START_THINKING|> <|END_THINKING|> <|START_TEXT|> <|END_TEXT|> "
+        "<|START_RESPONSE|> <|END_RESPONSE|> <|START_ACTION|> <|END_ACTION|>",
+        "hunyuan": " ".join(f"<{word}:opensource> <{word}>" for word in HUNYUAN.split()),
+        "inkling": "<|message_model|> <|content_thinking|> <|content_text|> <|end_message|> "
+        "<|content_invoke_tool_json|>",
+        "kimi_k3": "<|open|> <|close|> <|sep|>",
+        "lfm2": THINK + "<|tool_call_start|> <|tool_call_end|>",
+        "llama4": "<|python_start|> <|python_end|>",
+        "mimo": THINK + "<tool_call> </tool_call>",
+        "minicpm5": THINK + "<function </function> <param </param>",
+        "minimax_m3": f"<mm:think> </mm:think> {M3} <tool_call> </tool_call>",
+        "muse": "<|start|> <|message|> <|eom|>",
+        "olmo3": "<function_calls> </function_calls>",
     }.items()
 }
 # The first ends an answer, and the last a turn with calls.
@@ -95,6 +112,17 @@ ENDS = {
     "llama3": ["<|eot_id|>", "<|eom_id|>"],
     "gemma4": ["<turn|>", "<|tool_response>"],
     "harmony": ["<|return|>", "<|call|>"],
+    "cohere": ["<|END_OF_TURN_TOKEN|>"],
+    "hunyuan": ["<｜hy_eos:opensource｜>"],
+    "inkling": ["<|content_model_end_sampling|>"],
+    "kimi_k3": ["<|end_of_msg|>"],
+    "lfm2": ["<|im_end|>"],
+    "llama4": ["<|eot|>"],
+    "mimo": ["<|im_end|>"],
+    "minicpm5": ["<|im_end|>"],
+    "minimax_m3": ["[e~["],
+    "muse": ["<|eot|>"],
+    "olmo3": ["<|im_end|>"],
 }
 as_json = functools.partial(json.dumps, ensure_ascii=False)
 
@@ -110,6 +138,62 @@ def as_gemma(value):
     if isinstance(value, list):
         return "[" + ",".join(map(as_gemma, value)) + "]"
     return f'<|"|>{value}<|"|>' if isinstance(value, str) else as_json(value)
+
+
+def as_keywords(arguments):
+    return ", ".join(f"{key}={value!r}" for key, value in arguments.items())
+
+
+def as_nested_tags(value):
+    if isinstance(value, list | dict):
+        pairs = value.items() if isinstance(value, dict) else [("item", item) for item in value]
+        return "".join(f"{M3}<{key}>{as_nested_tags(item)}{M3}</{key}>" for key, item in pairs)
+    return value if isinstance(value, str) else as_json(value)
+
+
+def as_k3(arguments):
+    def kind(value):
+        return schema_of(value)["type"].replace("integer", "number")
+
+    return "".join(
+        f'<|open|>argument key="{key}" type="{kind(value)}"<|sep|>'
+        f"{value if isinstance(value, str) else as_json(value)}<|close|>argument<|sep|>"
+        for key, value in arguments.items()
+    )
+
+
+def as_minicpm(arguments):
+    def text(value):
+        is_odd = isinstance(value, str) and re.search("[<&\n]", value)
+        return f"<![CDATA[{value}]]>" if is_odd else value
+
+    return "".join(f'<param name="{key}">{text(item)}</param>' for key, item in arguments.items())
+
+
+def schema_of(value):
+    """The schema that types all of a value, if each of its lists has one type of item."""
+    if isinstance(value, dict):
+        return {"type": "object", "properties": {key: schema_of(it) for key, it in value.items()}}
+    if isinstance(value, list):
+        return {"type": "array", "items": schema_of(value[0] if value else "")}
+    names = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+    return {"type": names[type(value)]}
+
+
+def typed_throughout(message):
+    """Nested tags have no null, and only the schema tells `1` from `"1"` in them."""
+
+    def kept(value):
+        if isinstance(value, dict):
+            return {key: kept(item) for key, item in value.items() if item is not None}
+        if isinstance(value, list):
+            items = [kept(item) for item in value if item is not None]
+            return [item for item in items if schema_of(item) == schema_of(items[0])]
+        return value
+
+    calls = [(name, kept(arguments)) for name, arguments in message.calls]
+    tools = [tool(name, schema_of(arguments)["properties"]) for name, arguments in calls]
+    return Message(message.reasoning, message.content, calls, tools or message.tools)
 
 
 def whole(shape, dump=as_json):
@@ -154,6 +238,28 @@ def harmony(header):
     return Spelling("harmony", "<|start|>assistant", layout, call)
 
 
+def cohere(wrapper):
+    return Spelling(
+        "cohere",
+        "<|CHATBOT_TOKEN|><|START_THINKING|>",
+        f"{{reasoning}}<|END_THINKING|><|START_{wrapper}|>{{content}}<|END_{wrapper}|>{{calls}}",
+        whole('{{"tool_call_id": "{number}", "tool_name": "{name}", "parameters": {arguments}}}'),
+        ("<|START_ACTION|>[\n    ", ",\n    ", "\n]<|END_ACTION|>"),
+    )
+
+
+def hunyuan(suffix):
+    def spelled(text):
+        return text.replace(">", suffix + ">")
+
+    call = tagged(
+        spelled("<tool_call>{name}<tool_sep>\n{arguments}</tool_call>"),
+        spelled("<arg_key>{key}</arg_key>\n<arg_value>{value}</arg_value>\n"),
+    )
+    calls = tuple(map(spelled, ["<tool_calls>\n", "\n", "\n</tool_calls>"]))
+    return Spelling("hunyuan", spelled("Assistant<think>"), spelled(OPENED), call, calls)
+
+
 PLAIN = "{content}{calls}"
 OPENED = "{reasoning}</think>{content}{calls}"
 OPENED_LINES = "{reasoning}\n</think>\n\n{content}{calls}"
@@ -170,6 +276,7 @@ KIMI = {
 }
 LLAMA_PROMPT = "<|start_header_id|>assistant<|end_header_id|>\n\n"
 LLAMA = whole('{{"name": "{name}", "parameters": {arguments}}}')
+PYTHON = whole("{name}({arguments})", as_keywords)
 
 # A format's own name is its newest spelling.
 SPELLINGS = {
@@ -274,6 +381,83 @@ SPELLINGS = {
     ),
     "harmony": harmony("<|channel|>commentary to=functions.{name} <|constrain|>json"),
     "harmony-template": harmony(" to=functions.{name}<|channel|>commentary json"),
+    "cohere": cohere("TEXT"),
+    "cohere-r7b": cohere("RESPONSE"),
+    "hunyuan": hunyuan(":opensource"),
+    "hunyuan-preview": hunyuan(""),
+    "inkling": Spelling(
+        "inkling",
+        "<|message_model|>",
+        "<|content_thinking|>{reasoning}<|end_message|>"
+        "<|message_model|><|content_text|>{content}<|end_message|>{calls}",
+        whole(
+            "<|message_model|>{name}<|content_invoke_tool_json|>"
+            '{{"name":"{name}","args":{arguments}}}<|end_message|>'
+        ),
+    ),
+    "kimi_k3": Spelling(
+        "kimi_k3",
+        '<|open|>message role="assistant"<|sep|><|open|>think<|sep|>',
+        "{reasoning}<|close|>think<|sep|><|open|>response<|sep|>{content}<|close|>response<|sep|>"
+        "{calls}<|close|>message<|sep|>",
+        whole(
+            '<|open|>call tool="{name}" index="{number}"<|sep|>{arguments}<|close|>call<|sep|>',
+            as_k3,
+        ),
+        ("<|open|>tools<|sep|>", "", "<|close|>tools<|sep|>"),
+    ),
+    "lfm2": Spelling(
+        "lfm2",
+        CHATML,
+        "<think>" + OPENED,
+        PYTHON,
+        ("<|tool_call_start|>[", ", ", "]<|tool_call_end|>"),
+    ),
+    "llama4": Spelling(
+        "llama4",
+        "<|header_start|>assistant<|header_end|>\n\n",
+        PLAIN,
+        PYTHON,
+        ("[", ", ", "]"),
+        one_call=True,
+    ),
+    "mimo": Spelling(
+        "mimo",
+        CHATML,
+        "<think>" + OPENED,
+        tagged(
+            "<tool_call>\n<function={name}>\n{arguments}</function>\n</tool_call>",
+            "<parameter={key}>{value}</parameter>\n",
+        ),
+    ),
+    "minicpm5": Spelling(
+        "minicpm5",
+        CHATML + "<think>\n",
+        OPENED_LINES,
+        whole('<function name="{name}">{arguments}</function>', as_minicpm),
+        LINES,
+    ),
+    "minimax_m3": Spelling(
+        "minimax_m3",
+        "]~b]ai\n",
+        "<mm:think>{reasoning}</mm:think>{content}{calls}",
+        whole(f'{M3}<invoke name="{{name}}">{{arguments}}{M3}</invoke>', as_nested_tags),
+        (f"{M3}<tool_call>\n", "\n", f"\n{M3}</tool_call>"),
+        fit=typed_throughout,
+    ),
+    "muse": Spelling(
+        "muse",
+        "<|start|>assistant",
+        " to=self<|message|>{reasoning}<|eom|><|start|>assistant to=user<|message|>{content}{calls}",
+        tagged(
+            "<|eom|><|start|>assistant to={name}<|message|><atem:function_calls>\n"
+            '<atem:invoke name="{name}">\n{arguments}</atem:invoke>\n</atem:function_calls>',
+            '<atem:parameter name="{key}">{value}</atem:parameter>\n',
+        ),
+    ),
+    "olmo3": Spelling(
+        "olmo3", CHATML + "<think>", OPENED, PYTHON, ("<function_calls>", "\n", "</function_calls>")
+    ),
 }
 
 # Above the 256 bytes: tokens that reach across the edges of tags, strings and characters.
@@ -371,7 +555,7 @@ def messages(spelling, odd=True):
     """
     model = SPELLINGS[spelling]
     tags = tuple(tag for tag in TOKENS[model.format] + TAGS if tag != '<|"|>')
-    return messages_with(tags, odd, "{reasoning}" in model.layout, model.one_call)
+    return messages_with(tags, odd, "{reasoning}" in model.layout, model.one_call).map(model.fit)
 
 
 @functools.cache

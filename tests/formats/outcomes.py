@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import zlib
 from typing import NamedTuple
 
@@ -18,7 +19,13 @@ TOOLS = [
 TIDE, NOW = ("tide", {"port": "Brest", "days": 2}), ("now", {})
 SETTINGS = [("special", "table"), ("added", "window"), ("absent", "table")]
 # Each format's opener and closer of reasoning.
-THINKING = dict.fromkeys(set(detok.FORMATS) - {"llama3", "harmony"}, ("<think>", "</think>")) | {
+THINKING = {
+    **{name: ("<think>", "</think>") for name, tokens in TOKENS.items() if "<think>" in tokens},
+    "olmo3": ("<think>", "</think>"),
+    "cohere": ("<|START_THINKING|>", "<|END_THINKING|>"),
+    "hunyuan": ("<think:opensource>", "</think:opensource>"),
+    "kimi_k3": ("<|open|>think<|sep|>", "<|close|>think<|sep|>"),
+    "minimax_m3": ("<mm:think>", "</mm:think>"),
     "seed_oss": ("<seed:think>", "</seed:think>"),
     "mistral": ("[THINK]", "[/THINK]"),
     "gemma4": ("<|channel>thought\n", "<channel|>"),
@@ -98,6 +105,7 @@ def read_ids(vocab, ids, prompt=(), finish="stop", moves=True, **options):
     for call in message.tool_calls:
         assert call.name
         assert is_object(call.arguments) or not call.whole
+
     return message
 
 
@@ -105,9 +113,12 @@ def is_object(text):
     def refuse(constant):
         raise ValueError(constant)
 
+    def finite(digits):
+        return refuse(digits) if math.isinf(float(digits)) else float(digits)
+
     try:
-        return isinstance(json.loads(text, parse_constant=refuse, parse_int=str), dict)
-    except ValueError:
+        return isinstance(json.loads(text, parse_constant=refuse, parse_float=finite), dict)
+    except (ValueError, RecursionError):
         return False
 
 

@@ -13,8 +13,6 @@ from formats.model_output import ENDS, SPELLINGS, stand_in
 from formats.outcomes import THINKING, TOOLS, read_ids
 from hypothesis import settings
 
-import detok
-
 ROUNDS = settings.default.max_examples
 MARKS = "甲乙丙"
 # Markup that may have a mark in it.
@@ -30,7 +28,7 @@ def some_request(rng, format):
     return vocab, encode, prompt, rng.choice(["stop", "stop", "length", "abort"])
 
 
-@pytest.mark.parametrize("format", detok.FORMATS)
+@pytest.mark.parametrize("format", ENDS)
 def test_no_text_is_lost_or_repeated(format):
     for seed in range(ROUNDS):
         rng = random.Random(seed)
@@ -65,7 +63,7 @@ def bare(format, text):
     return "".join(text.split())
 
 
-@pytest.mark.parametrize("format", detok.FORMATS)
+@pytest.mark.parametrize("format", ENDS)
 def test_any_ids_under_any_options(format):
     for seed in range(ROUNDS):
         rng = random.Random(seed)

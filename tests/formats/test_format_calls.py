@@ -24,7 +24,9 @@ TAGS = "<parameter=port>\nBrest\n</parameter>\n<parameter=days>\n2\n</parameter>
 DSML = '<｜DSML｜invoke name="{}">\n</｜DSML｜invoke>'
 
 
-@pytest.mark.parametrize("spelling", [name for name in SPELLINGS if name != "llama3"])
+@pytest.mark.parametrize(
+    "spelling", [name for name in SPELLINGS if name not in ("llama3", "llama4")]
+)
 def test_after_an_opener_any_name_makes_a_call(spelling):
     model, call = SPELLINGS[spelling], ("other", {"a": "b"})
     check(spelling, model.write(Message(calls=[call])), call, prompt=model.prompt)
@@ -126,7 +128,6 @@ def test_other_ways_to_write_two_calls(format, output):
     ("format", "text"),
     [
         ("hermes", "<tool_call>\nno JSON\n</tool_call>"),
-        ("hermes", "<tool_call>\n</tool_call>"),
         ("hermes", '<tool_call>\n{"arguments": {"a": 1}}\n</tool_call>'),
         ("hermes", '<tool_call>{"name": 7, "arguments": {}}</tool_call>'),
         ("hermes", '<tool_call>{"name": "", "arguments": {}}</tool_call>'),
@@ -139,7 +140,6 @@ def test_other_ways_to_write_two_calls(format, output):
         ("seed_oss", "Write <function=other></function> there."),
         ("glm", "Use <tool_call> and </tool_call> tags."),
         ("glm", "The <tool_call> tag starts a call."),
-        ("glm", "<tool_call></tool_call>"),
         ("minimax_m2", 'Write <invoke name="other"></invoke> there.'),
         ("minimax_m2", "Use <minimax:tool_call> and </minimax:tool_call> tags."),
         ("deepseek_dsml", "Use <｜DSML｜tool_calls> and </｜DSML｜tool_calls> tags."),

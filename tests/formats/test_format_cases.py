@@ -8,7 +8,10 @@ from both_kernels import KERNELS
 from formats.model_output import stand_in, tool
 from formats.outcomes import copied, read_ids, stream
 
-CASES = json.loads((Path(__file__).parents[1] / "data/format-cases.json").read_bytes())
+DATA = Path(__file__).parents[1] / "data"
+# Both are model-written. The second is compared without the white space around its texts.
+EXACT, DRIFTING = (json.loads((DATA / f"{n}-cases.json").read_bytes()) for n in ("format", "drift"))
+CASES = EXACT + DRIFTING
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -22,11 +25,11 @@ def test_case(case, tokens, kernel):
 
     message = read_ids(vocab, ids, prompt, "length", **options)
     assert message.finish_reason == finish
-    assert (message.reasoning, message.content) == (case["reasoning"], case["content"])
-    assert [
-        [call.name, json.loads(call.arguments) if call.whole else None]
-        for call in message.tool_calls
-    ] == case["calls"]
+    trimmed = str.strip if case in DRIFTING else str
+    assert trimmed(message.reasoning) == case["reasoning"]
+    assert trimmed(message.content) == case["content"]
+    calls = [[c.name, json.loads(c.arguments) if c.whole else None] for c in message.tool_calls]
+    assert json.dumps(calls) == json.dumps(case["calls"])  # so that 1 is not true
 
     whole = stream(vocab, prompt, [ids], finish, options)
     assert stream(vocab, prompt, [[id] for id in ids], finish, options, copied) == whole

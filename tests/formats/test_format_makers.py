@@ -10,6 +10,7 @@ import gzip
 import importlib.util
 import json
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +25,31 @@ from tokenizers import Tokenizer
 import detok
 
 SHARED = Path(__file__).parents[3] / "shared"
-TEMPLATES = sorted(Path(os.environ.get("DETOK_TEMPLATES", SHARED / "templates")).glob("*--*.jinja"))
+FOLDER = Path(os.environ.get("DETOK_TEMPLATES", SHARED / "templates"))
+# The format of each template whose name does not begin with it.
+OTHERS = {
+    FOLDER / "none--command-r7b.jinja": "cohere",
+    **{
+        FOLDER.parent / f"new-templates/{name}.jinja": format
+        for name, format in {
+            "cohere-north": "cohere",
+            "hunyuan-hy3": "hunyuan",
+            "inkling": "inkling",
+            "kimi-k3": "kimi_k3",
+            "lfm2.5": "lfm2",
+            "llama4-pythonic": "llama4",
+            "minicpm5": "minicpm5",
+            "minimax-m2": "minimax_m2",
+            "minimax-m3": "minimax_m3",
+            "muse-glimmer": "muse",
+        }.items()
+    },
+}
+NAMED = {path: path.name.partition("--")[0] for path in sorted(FOLDER.glob("*--*.jinja"))}
+TEMPLATES = {
+    path: name for path, name in (NAMED | OTHERS).items() if name in ENDS and path.exists()
+}
+WITHOUT_ESCAPES = ("lfm2", "llama4")  # their templates cannot write every string
 QWEN = Path(os.environ.get("DETOK_VOCABULARIES", SHARED / "tokenizers"), "qwen3.5.json")
 QUESTION = {"role": "user", "content": "When?"}
 few = settings(max_examples=settings.default.max_examples // 8)
@@ -59,20 +84,23 @@ def compiled(path):
     from jinja2.sandbox import SandboxedEnvironment
 
     environment = SandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        trim_blocks=True,
+        lstrip_blocks=True,
+        extensions=["jinja2.ext.loopcontrols", "jinja2.ext.do"],
     )
     environment.filters["tojson"] = as_json
     environment.globals["strftime_now"] = str
-    return environment.from_string(path.read_text("utf-8"))
+    text = re.sub(r"generation(?= -?%\})", "filter string", path.read_text("utf-8"))
+    return environment.from_string(text.replace("endfilter string", "endfilter"))
 
 
 def render(path, message):
     """The prompt and the output, up to its end token."""
-    format = path.name.partition("--")[0]
+    format = TEMPLATES[path]
     described = tool("tide", {"port": {"type": "string", "description": "Where"}})
     described["function"]["description"] = "The tide"
     options = {"tools": [described], "enable_thinking": True, "thinking": True}
-    options |= {"bos_token": "", "eos_token": ENDS[format][0]}
+    options |= {"reasoning_effort": "high", "bos_token": "", "eos_token": ENDS[format][0]}
     turn = as_chat(message, as_json if format == "deepseek_v3" else dict)
     turn |= {"reasoning_content": message.reasoning, "thinking": message.reasoning}
     prompt = compiled(path).render(messages=[QUESTION], add_generation_prompt=True, **options)
@@ -85,10 +113,14 @@ def render(path, message):
 
 def as_rendered(path, message):
     """The part of the message that this template writes."""
-    format, message = path.name.partition("--")[0], trimmed(message)
+    format, message = TEMPLATES[path], trimmed(message)
     calls = message.calls[: 1 if format in ("harmony", "llama3") else None]
     if format == "gemma4":
         calls = json.loads(json.dumps(calls), object_pairs_hook=sorted_like_jinja)
+    if format == "inkling":
+        calls = json.loads(json.dumps(calls, sort_keys=True))
+    if format == "llama4":  # it quotes numbers too
+        calls = [(n, {k: v for k, v in a.items() if isinstance(v, str)}) for n, a in calls]
     content = message.content * (format != "harmony") if calls else message.content or "Ok."
     _, probe = render(path, Message("REASONING", "CONTENT" * bool(content), [TIDE] * bool(calls)))
     reasoning = message.reasoning * ("REASONING" in probe)
@@ -101,14 +133,12 @@ def sorted_like_jinja(pairs):
 
 if TEMPLATES:
 
-    @pytest.mark.parametrize(
-        "path", [path for path in TEMPLATES if "none--" not in path.name], ids=lambda p: p.stem
-    )
+    @pytest.mark.parametrize("path", TEMPLATES, ids=lambda path: path.stem)
     @few
     @given(data=st.data(), tokens=st.sampled_from(["special", "added", "absent"]))
     def test_what_a_template_renders_comes_back(path, data, tokens):
-        format = path.name.partition("--")[0]
-        message = as_rendered(path, data.draw(messages(format)))
+        format = TEMPLATES[path]
+        message = as_rendered(path, data.draw(messages(format, format not in WITHOUT_ESCAPES)))
         vocab, encode = stand_in(format, tokens)
         prompt, output = render(path, message)
         assert_comes_back(vocab, encode(output), encode(prompt[-200:]), format, message)

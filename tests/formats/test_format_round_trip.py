@@ -12,8 +12,10 @@ import detok
 SETTINGS = st.tuples(st.sampled_from(["special", "added", "absent"]), st.sampled_from(KERNELS))
 
 
-def test_each_format_has_a_spelling():
-    assert {model.format for model in SPELLINGS.values()} == set(detok.FORMATS)
+def test_each_format_with_calls_has_a_spelling():
+    assert {model.format for model in SPELLINGS.values()} == {
+        name for name, format in detok.FORMATS.items() if format.call
+    }
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)

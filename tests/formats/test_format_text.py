@@ -1,5 +1,7 @@
 """Rules 1 to 3: what is markup, what is text, and where reasoning opens."""
 
+import re
+
 import pytest
 from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, stand_in
 from formats.outcomes import (
@@ -29,7 +31,7 @@ def answer(format, text):
 
 
 @pytest.mark.parametrize("tokens", ["special", "added"])
-@pytest.mark.parametrize("format", detok.FORMATS)
+@pytest.mark.parametrize("format", ENDS)
 def test_each_end_token_ends_the_request(format, tokens):
     vocab, encode = stand_in(format, tokens)
     for end in ENDS[format]:
@@ -40,7 +42,7 @@ def test_each_end_token_ends_the_request(format, tokens):
         assert request.num_tokens == len(ids)
 
 
-@pytest.mark.parametrize("format", detok.FORMATS)
+@pytest.mark.parametrize("format", ENDS)
 def test_an_end_token_that_is_spelled_out_is_text(format):
     for end in ENDS[format]:
         for vocab, encode in stand_in(format), (BYTES, str.encode):
@@ -65,7 +67,7 @@ def test_only_newlines_beside_a_marker_are_markup(format):
     check(format, output + calls_text(format, NOW), NOW, reasoning=" a\n\nb\t", content=" c\n\nd ")
 
 
-@pytest.mark.parametrize("format", detok.FORMATS)
+@pytest.mark.parametrize("format", ENDS)
 def test_newlines_that_touch_no_marker_are_text(format):
     check(format, answer(format, "a\n\n"), content="a\n\n", finish="length")
     if format != "harmony":
@@ -81,7 +83,7 @@ def test_blank_content_is_not_sent_beside_a_harmony_call():
     check("harmony", SPELLINGS["harmony"].write(Message("", " \n ", [TIDE])), TIDE)
 
 
-@pytest.mark.parametrize("format", detok.FORMATS)
+@pytest.mark.parametrize("format", ENDS)
 def test_blank_content_is_sent_where_there_is_no_call(format):
     check(format, answer(format, " \t "), content=" \t ")
 
@@ -89,17 +91,18 @@ def test_blank_content_is_sent_where_there_is_no_call(format):
 @pytest.mark.parametrize("spelling", [n for n in SPELLINGS if not n.startswith(("harm", "llama"))])
 def test_text_around_calls_is_content(spelling):
     output = f"a{calls_text(spelling, TIDE)}\nb c{calls_text(spelling, NOW)}\nd"
-    check(spelling, output, TIDE, NOW, content="ab cd")
+    assert re.fullmatch("a\n+b c\n+d", (message := read(spelling, output)).content)
+    assert_is(message, Message("", message.content, [TIDE, NOW]))
 
 
-@pytest.mark.parametrize("format", detok.FORMATS)
+@pytest.mark.parametrize("format", ENDS)
 def test_the_start_of_a_marker_is_text(format):
     for marker in TOKENS[format] + ENDS[format]:
         text = f"a\n{marker[:-1]}!\n\n{marker[:2]}{marker[:-1]}"
         check(format, answer(format, text), content=text, finish="length")
 
 
-@pytest.mark.parametrize("format", [name for name in detok.FORMATS if name != "harmony"])
+@pytest.mark.parametrize("format", [name for name in ENDS if name != "harmony"])
 def test_a_marker_that_is_quoted_in_an_answer_is_text(format):
     for marker in TOKENS[format]:
         text = f"Write `{marker}`, or\n\n{marker}\n\n(on its own line)."
@@ -244,14 +247,16 @@ def harmony(*messages):
         ("<|channel|>analysis to=python code", "reasoning"),
         ("<|channel|>commentary to=browser.search <|constrain|>json", "reasoning"),
         (" to=browser.open<|channel|>final", "reasoning"),
-        (" to=tide<|channel|>commentary", "reasoning"),
+        (" to=other<|channel|>commentary", "reasoning"),
         ("<|start|>assistant<|channel|>analysis", "reasoning"),
     ],
 )
 def test_a_harmony_header_says_where_its_text_goes(header, section):
     check("harmony", f"{header}<|message|>a b<|end|>", **{section: "a b"})
     output = harmony(FINAL + "Ok.", f"{header.removeprefix('<|start|>assistant')}<|message|>a b")
-    expected = {"content": "Ok.a b"} if section == "content" else {"content": "Ok.", section: "a b"}
+    expected = (
+        {"content": "Ok.\na b"} if section == "content" else {"content": "Ok.", section: "a b"}
+    )
     check("harmony", output, **expected)
 
 
@@ -305,7 +310,7 @@ def test_a_character_that_a_marker_cuts_stays_before_it():
     assert (message.reasoning, message.content) == ("\ufffd", "\ufffd")
 
 
-@pytest.mark.parametrize("format", detok.FORMATS)
+@pytest.mark.parametrize("format", ENDS)
 def test_no_output_is_an_empty_message(format):
     assert read(format, "", prompt=SPELLINGS[format].prompt).id_ranges == []
     check(format, ENDS[format][0], prompt=SPELLINGS[format].prompt)

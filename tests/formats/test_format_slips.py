@@ -1,0 +1,106 @@
+"""With one tag of a call left out or doubled, no whole call is wrong, and most are right."""
+
+import functools
+import json
+import random
+from collections import Counter
+from typing import NamedTuple
+
+import pytest
+from formats.model_output import ENDS, KEYS, NAMES, SPELLINGS, Message, schema_of, stand_in, tool
+from formats.outcomes import read_ids
+from hypothesis import settings
+from slips import RIGHT, WRONG, slips, verdict
+
+import detok
+
+ROUNDS = settings.default.max_examples // 8
+VALUES = {
+    "string": [
+        "Oban",
+        "two words",
+        "a.md",
+        "one\ntwo",
+        "潮 🦉",
+        "7",
+        "a, b: c",
+        'say "x"',
+        "x = 1",
+    ],
+    "integer": [2, -40],
+    "number": [0.5],
+    "boolean": [True, False],
+    "array": [[1, 2], ["a b", "c"]],
+    "object": [{"k": 1}, {"k": "v", "m": [True]}],
+}
+
+
+class Outcome(NamedTuple):
+    verdict: str
+    loses_a_name: bool  # the tag that was left out had a tool's name or a key in it
+    output: str
+    message: object
+
+
+def some_message(rng, one_call):
+    calls, tools = [], []
+    for name in rng.sample(NAMES, 1 if one_call else rng.choice([1, 1, 2])):
+        kinds = rng.choices([*VALUES, "string", "string", "string"], k=rng.randrange(4))
+        keys = rng.sample(KEYS, len(kinds) + rng.randrange(2))  # one may be left unused
+        arguments = {key: rng.choice(VALUES[kind]) for key, kind in zip(keys, kinds, strict=False)}
+        calls.append((name, arguments))
+        tools.append(tool(name, {key: schema_of(arguments.get(key, "")) for key in keys}))
+    return Message(calls=calls, tools=tools)
+
+
+def outcomes_of(spelling, seed):
+    model, rng = SPELLINGS[spelling], random.Random(f"{spelling} {seed}")
+    message = some_message(rng, model.one_call)
+    message.reasoning = "Hm." * ("{reasoning}" in model.layout)
+    message.content = "Ok." * (rng.random() < 0.5 and not model.one_call)
+    by_line = seed % 2
+    if by_line:  # then only `required` tells a lost key from a value that quotes its closer
+        for (_, arguments), declared in zip(message.calls, message.tools, strict=True):
+            declared["function"]["parameters"]["required"] = list(arguments)
+    vocab, encode = stand_in(model.format, rng.choice(["special", "added", "absent"]))
+    calls = model.write_calls(message.calls)
+    before, after = model.write(message).split(calls)
+    names = [word for name, arguments in message.calls for word in (name, *arguments)]
+    options = {"format": model.format, "tools": message.tools}
+    for tag, slipped in slips(calls, by_line):
+        ids, prompt = encode(before + slipped + after), encode(model.prompt)
+        if seed == 0:
+            parsed = read_ids(vocab, ids, prompt, moves=False, **options)
+        else:
+            parsed = detok.parse(vocab, ids, prompt, "stop", **options)
+        read = [(call.name, json.loads(call.arguments)) for call in parsed.tool_calls if call.whole]
+        texts = parsed.reasoning.strip(), parsed.content.strip()
+        is_clean = texts == (message.reasoning, message.content)
+        is_named = any(f"={name}>" in tag or f'"{name}"' in tag for name in names)
+        yield Outcome(
+            verdict(message.calls, read, is_clean and len(read) == len(parsed.tool_calls)),
+            is_named and len(slipped) < len(calls),
+            before + slipped + after.removesuffix(ENDS[model.format][-1]),
+            parsed,
+        )
+
+
+@functools.cache
+def outcomes(spelling):
+    return [outcome for seed in range(ROUNDS) for outcome in outcomes_of(spelling, seed)]
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_no_whole_call_is_wrong(spelling):
+    assert [each for each in outcomes(spelling) if each.verdict == WRONG] == []
+
+
+def test_nine_in_ten_come_back_right():
+    verdicts = Counter(each.verdict for name in SPELLINGS for each in outcomes(name))
+    assert verdicts[RIGHT] >= 0.9 * verdicts.total() > 0
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_in_each_format_nine_in_ten_come_back_right_if_no_name_is_lost(spelling):
+    verdicts = Counter(each.verdict for each in outcomes(spelling) if not each.loses_a_name)
+    assert verdicts[RIGHT] >= 0.9 * verdicts.total()
