@@ -53,7 +53,7 @@ _KINDS = {"value": 0, "string": Kind.STRING, "json": Kind.ANY_JSON}
 _SPACE = " \t\r\n"
 # What models write in any envelope, whatever their own keys are.
 _MEMBERS = {"arguments": Role.ARGUMENTS, "parameters": Role.ARGUMENTS, "function": Role.ENVELOPE}
-# A turn ends at a special token, or at an added one that names a role.
+# A turn ends at a token that names a role, or at a special one that is no tag of an element.
 _A_ROLE = re.compile("assistant|user|system|INST", re.IGNORECASE)
 
 
@@ -104,7 +104,10 @@ class GrammarPlan:
         self.role_ids = frozenset(
             id for text in filter(_A_ROLE.search, added) for id in added[text]
         )
-        self.turn_ends = (special | self.role_ids).difference(symbols) | self.end_ids | starts
+        elements = [text for text in added if text[3:] and text[0] == "<" and f"</{text[1:]}" in added]
+        in_turn = [added[each] for text in elements for each in (text, text.replace("<", "</"))]
+        others = special.difference(*in_turn) | self.role_ids
+        self.turn_ends = others.difference(symbols) | self.end_ids | starts
         ends = [] if self.end_ids else [token.encode() for token in self.format.end]
         boundaries = [(end, len(end)) for end in ends] + [(start, 0)] * bool(start and not starts)
         self.spelled_boundaries = tuple(boundaries)
@@ -190,12 +193,18 @@ class GrammarPlan:
         tags += [[step] for text in in_values for step in steps_of(text) if step[0] == TAG]
         self.strays = in_order([*map(edge, tags), *self.value_closers])
         closing = [tag for tag in tags if "</" in tag[0][1]]
-        self.misspelled = in_order(edge(each) for tag in closing for each in misspellings(tag))
+        any_closer = [(WORD, "</"), (REST, ""), (WORD, ">")]
+        like = [any_closer, *(each for tag in closing for each in misspellings(tag))]
+        self.misspelled = in_order(map(edge, like if closing or self.value_closers else []))
 
     def _add_prose(
         self, reasoning: list[Spelling], content: list[Spelling], header: list[Spelling]
     ) -> None:
-        thinks = [] if self.read_header else _markers([it.before for it in reasoning], "reasoning")
+        thinks = [
+            opener._replace(closers=(*_markers([it.after], "outside"),), spelled=_spelled(it))
+            for it in ([] if self.read_header else reasoning)
+            for opener in _markers([it.before], "reasoning")
+        ]
         answers = [] if self.read_header else _markers([it.before for it in content], "content")
         thought_ends = _markers([each.after for each in reasoning], "outside")
         inside = _markers([each.after for each in content], "outside")
@@ -219,7 +228,7 @@ class GrammarPlan:
         """`beside_text` is the markup that may come straight after prose."""
         spaces = {byte for text in beside_text if text.strip() for byte in _leading(text).encode()}
         openers = [each for each in self.openers if each.program[:1] != SIGN.encode()]
-        calls = first_bytes([*openers, *self.tag_heads]) + b"`" * bool(self.heads)
+        calls = first_bytes([*openers, *self.tag_heads]) + b"`~" * bool(self.heads)
         self.prose_triggers = []
         for place, marks in enumerate(self.marks):
             triggers = first_bytes(marks) + calls + self._brackets.encode() * (place != _REASONING)
@@ -240,10 +249,14 @@ def _value_openers(argument: Spelling) -> list[EdgePlan]:
             closers=tuple(map(edge, [closer, *(misspellings(closer) if len(closer) == 1 else [])])),
             kinds=_KINDS[argument.body],
             pads=tuple(map(str.encode, [*pads, pads[1] + _trailing(argument.after)])),
-            spelled=f"{argument.before}${argument.after}".replace(MARK, ""),
+            spelled=_spelled(argument),
         )
         for steps in [opener, *misspellings(opener)]
     ]
+
+
+def _spelled(spelling: Spelling) -> str:
+    return f"{spelling.before}${spelling.after}".replace(MARK, "")
 
 
 def _markers(texts: list[str], target: str) -> list[EdgePlan]:

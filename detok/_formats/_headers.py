@@ -94,7 +94,9 @@ class HeaderReader:
             sure = header if has_tag and not words else sure
         if body:
             return Header(body.end(), header.place or "content", header.name)
-        if not is_all and any(tape[at:].lstrip() in self._starts for at in boundaries):
+        rest = tape[header.length :].decode(errors="replace")
+        in_name = header.name and any(it.startswith(header.name + rest) for it in tools)
+        if not is_all and (in_name or any(tape[at:].lstrip() in self._starts for at in boundaries)):
             if not is_cut:
                 return None
             if has_tag:  # a name at the very end may be the start of a longer one

@@ -56,7 +56,7 @@ _FLAGS = (
     *("in_string", "is_malformed", "has_lone_item"),
     *("has_broken_call", "ignores_end_tokens", "ends_after_call"),
 )
-_TEXTS = ("name", "id", "problem", "key", "given", "words", "argument", "withheld")
+_TEXTS = ("name", "id", "problem", "key", "given", "words", "opener", "withheld")
 _BYTES = ("tape", "objects", "tuples")
 
 

@@ -119,8 +119,6 @@ cdef Py_ssize_t match_field(
         # An id that holds a declared name may have any of that name's characters.
         is_loose = step[0] == KEY_STEP or (step[0] == ID_STEP and known is not None and not has_name)
         after = field_end(data, at, end, next_step(step), is_loose)
-        if step[0] == ID_STEP and memchr(data + at, c"{", after - at):
-            after = <const uint8_t*>memchr(data + at, c"{", after - at) - data
         if after == end and not is_all:
             return WAIT
     if step[0] == SKIP_STEP or after < 0:

@@ -65,7 +65,7 @@ cdef bint read_member(Reply reply) except -1:
         now.is_stray = False
     else:
         now.is_stray = True
-        if key in reply.call.schema.keys:
+        if key in reply.call.schema.keys or role == Role.ARGUMENTS:
             note_problem(reply, MISPLACED)
     json_start(&reply.json)
     now.value, now.place, reply.read = start, IN_MEMBER, value
@@ -97,7 +97,7 @@ cdef bint skip_member(Reply reply) except -1:
     if outcome == NEEDS_MORE and fits and not reply.ending:
         return False
     if outcome != VALUE_ENDED or not fits:
-        if reply.ending <= STOP or now.has_arguments:
+        if reply.ending <= STOP or (now.has_arguments and now.is_stray):
             reply.read = max(now.value, reply.start)
         return end_members(reply, False)
     if now.is_stray:

@@ -48,6 +48,8 @@ cdef Py_ssize_t match_call(Reply reply, Py_ssize_t at, bint leads, int repairs, 
         if after == WAIT:
             stamp(reply, match_so_far(reply, grammar.openers, at))
         elif after >= 0 and opener.has_words:
+            if data[first] == b"[" and head.opened == first < at:  # that bracket was text
+                return NO
             head.has_opener, head.opened = True, after
             head.is_wrapped = len((<Edge>opener.edge).closers) != 0
             stamp(reply, after)
@@ -55,8 +57,8 @@ cdef Py_ssize_t match_call(Reply reply, Py_ssize_t at, bint leads, int repairs, 
             after = match_any(reply, grammar.echoes, at, 0)
         if after == NO and leads and data[at] == b"[" and grammar.has_envelopes:
             after = at + 1
-        elif after == NO and leads and data[at] in b",;" and reply.calls and not reply.now.has_text:
-            after = at + 1
+        elif after == NO and leads and data[at] in b",;":
+            after = at + 1 if at > first or (reply.calls and not reply.now.has_text) else NO
         at, leads = next_visible(reply, after), True
         head.match.name = Span(0, 0)
         if at < 0:
@@ -75,7 +77,9 @@ cdef Py_ssize_t match_head(Reply reply, tuple heads, Head* head) except -3:
         after = checked_head(reply, head, after, True)
     if after != NO:
         return after
-    if not head.has_opener and grammar.has_envelopes and heads is grammar.heads:
+    if not head.has_opener and grammar.has_envelopes:  # a sure head may then begin with the name
+        if heads is not grammar.heads:
+            return NO
         after = match_edges(reply, grammar.sure_heads, head.start, reply.names, 1, found)
         if after != NO:
             return after
@@ -252,7 +256,7 @@ cdef Py_ssize_t try_draft(Reply reply, Py_ssize_t at) except? -1:
     while closed == NO and now.searched < reply.end:
         now.searched = next_trigger(reply, prose_triggers(reply).table, now.searched, reply.end)
         if now.searched < reply.end:
-            closed = match_any(reply, reply.grammar.thought_closers, now.searched, 0)
+            closed = match_any(reply, thought_closers(reply), now.searched, 0)
             now.searched += closed == NO
     follows = next_visible(reply, closed)
     cdef bint is_last = reply.ending == STOP and (closed < 0 or follows == WAIT)

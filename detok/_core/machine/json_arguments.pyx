@@ -87,12 +87,13 @@ cdef bint read_json_arguments(Reply reply) except -1:
     if now.place == IN_HELD_JSON:
         if outcome == NEEDS_MORE and not reply.ending and not has_waited_too_long(reply):
             return False
-        held = None
-        if outcome == VALUE_ENDED:
-            held = object_in(text_between(reply, reply.start, reply.read), reply.call.schema.keys)
-        if held is None:
-            reply.json.is_malformed |= tape_bytes(reply)[reply.start] == b'"'
-        pass_json(reply, held or text_between(reply, reply.start, reply.read), held is not None)
+        held = text_between(reply, reply.start, reply.read) if outcome == VALUE_ENDED else ""
+        held = held and object_in(held, reply.call.schema.keys)
+        if not held:  # they are read again, and sent as they are
+            json_start(&reply.json)
+            reply.json.is_malformed = tape_bytes(reply)[reply.start] == b'"'
+            return go_to(reply, IN_JSON, reply.start)
+        pass_json(reply, held)
     go_to(reply, IN_JSON, reply.read)
     if outcome == NEEDS_MORE and not reply.ending:
         return False
@@ -103,8 +104,8 @@ cdef bint read_json_arguments(Reply reply) except -1:
     return go_to(reply, AT_MEMBER, reply.read)
 
 
-cdef int pass_json(Reply reply, str text, bint is_new) except -1:
-    """Sends JSON that was held, as the reader would have. If it `is_new`, it is checked too."""
+cdef int pass_json(Reply reply, str text) except -1:
+    """Sends and checks JSON that is not on the tape."""
     cdef Reply reader = <Reply>reply.fork()
     data = text.encode("utf-8", "backslashreplace")
     reader.tape, reader.end, reader.out, reader.ending = None, 0, reply.out, STOP
@@ -112,5 +113,5 @@ cdef int pass_json(Reply reply, str text, bint is_new) except -1:
     reader.read = 0
     json_start(&reader.json)
     follow_json(reader, True)
-    reply.json.is_malformed |= is_new and reader.json.is_malformed
+    reply.json.is_malformed |= reader.json.is_malformed
     return 0

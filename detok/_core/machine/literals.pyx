@@ -14,9 +14,13 @@ cdef bint read_keywords(Reply reply) except -1:
     while reply.read < reply.end:
         at = reply.read
         if not reply.now.quote and not is_space(tape_bytes(reply)[at]):
-            edges = reply.grammar.closers if json.depth == 1 else reply.grammar.breaks
-            after = match_edges(reply, edges, at, None, json.depth == 1, &found)
-            if after == NO and json.depth == 1:
+            if json.depth == 1 and reply.now.envelope and tape_bytes(reply)[at] == b"}":
+                reply.now.envelope, reply.now.has_extra = 0, True
+                go_to(reply, IN_KEYWORDS, at + 1)
+                continue
+            if json.depth == 1:
+                after = match_edges(reply, reply.grammar.closers, at, None, 1, &found)
+            if after == NO:
                 after = match_edges(reply, reply.grammar.breaks, at, None, 0, &found)
             if after != NO:
                 break
@@ -84,11 +88,20 @@ cdef Py_ssize_t translate_key(Reply reply, Py_ssize_t at, Py_ssize_t end, bint i
     if sign < 0:
         json.is_malformed = True
         return translate_word(reply, at, end, is_last)
+    key = text_between(reply, at, sign).rstrip()
+    if is_argument and json.expects == A_KEY_OR_END and wraps_arguments(reply, key):
+        value = next_visible(reply, sign + 1)
+        if must_wait(reply, value):
+            return WAIT
+        if value >= 0 and data[value] == b"{" and not reply.now.envelope:
+            reply.now.envelope = 1  # the members of that object are the arguments
+            return value + 1
     if json_lacks_comma(json):
         json_punctuation(json, c",")
         send(reply, b",")
-    key = text_between(reply, at, sign).rstrip()
     if is_argument:
+        if reply.now.has_extra:  # that key was not alone
+            note_problem(reply, MISPLACED)
         give_key(reply, key)
         reply.now.has_markup = False
     json_string(json)

@@ -36,7 +36,9 @@ cdef int start_reply(Reply reply, Vocab vocab, object prompt, str start_in) exce
     reply.section = IN_REASONING if now.place == IN_THOUGHT else section
     if now.place == IN_THOUGHT:
         reply.part_name, reply.part_section = reply.table.sections[IN_REASONING], IN_REASONING
-    reply.voice, reply.call, reply.scout, reply.calls, now.muted = ALOUD, NO_CALL, None, 0, reply.end
+    else:
+        reply.call = NO_CALL
+    reply.voice, reply.scout, reply.calls, now.muted = ALOUD, None, 0, reply.end
     reply.drop_used()
     return 0
 

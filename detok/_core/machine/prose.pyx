@@ -34,7 +34,7 @@ cdef bint read_prose(Reply reply) except -1:
         if outcome == NO:
             if not now.has_text and not begin_text(reply, at):
                 return False
-            now.ticks = min(now.ticks + 1, 4) if data[at] == b"`" and reply.grammar.heads else 0
+            now.ticks = min(now.ticks + 1, 4) if data[at] in b"`~" and reply.grammar.heads else 0
             now.in_fence ^= now.ticks == 3
             at += 1
     reply.read = at
@@ -128,6 +128,8 @@ cdef Py_ssize_t meet_markup(Reply reply, Py_ssize_t at) except? -1:
     if after == NO:
         edges = (grammar.leads if is_blank else grammar.marks)[now.place]
         after = match_edges(reply, edges, at, None, is_blank and now.place == AMONG_CALLS, &found)
+        if after >= 0 and now.place == IN_THOUGHT and <Edge>found.edge in grammar.thought_closers:
+            after = after if <Edge>found.edge in thought_closers(reply) else NO
     if after == NO or (after == WAIT and reply.ending and not is_by_calls):
         after = try_call(reply, at, is_unwrapped and (is_blank or starts_line(reply, at)))
         if after != NO or not is_by_calls:
@@ -139,7 +141,16 @@ cdef Py_ssize_t meet_markup(Reply reply, Py_ssize_t at) except? -1:
         return TAKEN * go_to(reply, now.place, reply.end)
     if after >= 0 and (<Edge>found.edge).target == IN_HEADER:
         return meet_header(reply, at)
+    if after >= 0 and (<Edge>found.edge).target == IN_THOUGHT:
+        changed_call(reply).opener = <Edge>found.edge
     return after if after < 0 else follow_edge(reply, at, after, (<Edge>found.edge).target)
+
+
+cdef tuple thought_closers(Reply reply):
+    """Reasoning ends with the closer of the spelling that opened it, if that is known."""
+    cdef Edge opener = reply.call.opener
+    is_known = opener is not None and opener.target == IN_THOUGHT and opener.closers
+    return opener.closers if is_known else reply.grammar.thought_closers
 
 
 cdef Py_ssize_t end_prose(Reply reply, Py_ssize_t at) except? -1:
@@ -181,8 +192,9 @@ cdef Py_ssize_t meet_header(Reply reply, Py_ssize_t at) except? -1:
         end -= 1
     is_all = end < reply.end or reply.ending == STOP
     header = reply.grammar.read_header(data[at:end], reply.tools, is_all, reply.ending > STOP)
+    cdef Py_ssize_t opened = at + data[at:end].find(b">") + 1  # its first tag is a call's opener
     if header is None:
-        stamp(reply, at)
+        stamp(reply, opened)
         return WAIT
     length, place, name = header
     if not length:
@@ -190,5 +202,5 @@ cdef Py_ssize_t meet_header(Reply reply, Py_ssize_t at) except? -1:
     if not name:
         return follow_edge(reply, at, at + length, PLACES.index(place))
     if end_prose(reply, at) == TAKEN:
-        begin_call(reply, new_call(reply.tools, name, ""), at, at, AT_JSON, at + length)
+        begin_call(reply, new_call(reply.tools, name, ""), at, opened, AT_JSON, at + length)
     return TAKEN

@@ -46,7 +46,7 @@ cdef bint read_value(Reply reply) except -1:
         after = settle_doubt(reply)
     if after == ENDS:
         return end_value(reply)
-    cdef Edge opener = reply.call.argument
+    cdef Edge opener = reply.call.opener
     if now.closer:
         pass_value(reply, now.doubt, GOES_ON)
     elif reply.ending:
@@ -74,7 +74,7 @@ cdef Py_ssize_t settle_doubt(Reply reply) noexcept:
         return ENDS
     if not (reply.ending or reply.end - now.doubt > MOST_WAITING):
         return WAIT
-    if reply.ending == STOP or is_closed:
+    if reply.ending == STOP or (is_closed and (reply.ending or now.seen)):
         now.settled = reply.end
         return ENDS
     now.closer = 0
@@ -114,9 +114,9 @@ cdef bint is_followed(Reply reply, Py_ssize_t at) noexcept:
 
 cdef Py_ssize_t doubt_at(Reply reply, int closer, Py_ssize_t at, Py_ssize_t after) noexcept:
     cdef Reading* now = &reply.now
-    cdef Edge opener = reply.call.argument
+    cdef Edge opener = reply.call.opener
     now.doubt = before_markup(reply, at, opener.gap if closer == NO_CLOSER else opener.pad_after)
-    now.closer, now.closed, now.seen = closer, after, 0
+    now.closer, now.closed, now.seen, now.own_call = closer, after, 0, 0
     now.previous = c"\n" if at > now.value and tape_bytes(reply)[at - 1] == b"\n" else 0
     return after
 
@@ -130,10 +130,8 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
     cdef Py_ssize_t after = NO if now.seen else match_in_container(reply, at, &found)
     if after >= 0:
         return ENDS
-    if after == NO and (after := match_any(reply, grammar.closers, at, 1)) >= 0:
-        now.seen, now.searched = SAW_CALL_CLOSER, after
-        stamp(reply, after)
-        return after
+    if after == NO and (after := match_edges(reply, grammar.closers, at, None, 1, &found)) >= 0:
+        return meet_call_closer(reply, <Edge>found.edge, after)
     head.has_opener = now.is_wrapped
     if after == NO and (after := match_call(reply, at, now.seen != 0, 0, &head)) >= 0:
         return ENDS
@@ -170,20 +168,14 @@ cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
     cdef Match found
     cdef Head head
     if now.form != AS_STRING and not now.closer:
-        pass_value(reply, before_markup(reply, at, reply.call.argument.gap), GOES_ON)
+        pass_value(reply, before_markup(reply, at, reply.call.opener.gap), GOES_ON)
         if now.quote:  # inside a literal's string, a tag is text
             return NO
-    cdef Py_ssize_t after = match_any(reply, grammar.tag_closers, at, 0)
-    if after >= 0 and match_own_closer(reply, at, 0, &found) == NO:
-        if now.own_call:
-            is_last = match_edges(reply, grammar.tag_closers, at, None, 0, &found) and (<Edge>found.edge).target == BESIDE_CALLS
-            now.own_call = 0 if is_last or now.own_call == 1 else now.own_call
-            return after
-        if not now.closer:
+    cdef Py_ssize_t after = match_edges(reply, grammar.tag_closers, at, None, 0, &found)
+    if after >= 0 and match_own_closer(reply, at, 0, &head.match) == NO:
+        if not (now.closer or now.own_call):
             doubt_at(reply, NO_CLOSER, at, at)
-        now.seen, now.searched = now.seen | SAW_CALL_CLOSER, after
-        stamp(reply, after)
-        return after
+        return meet_call_closer(reply, <Edge>found.edge, after)
     if after == WAIT or (after := meet_closer(reply, at)) != NO:
         return after
     head.has_opener = False
@@ -216,8 +208,19 @@ cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
     return after
 
 
+cdef Py_ssize_t meet_call_closer(Reply reply, Edge closer, Py_ssize_t after) except -3:
+    cdef Reading* now = &reply.now
+    if now.own_call:
+        now.own_call = 0 if closer.target == BESIDE_CALLS or now.own_call == 1 else 2
+    else:
+        now.seen, now.searched = now.seen | SAW_CALL_CLOSER, after
+        now.is_wrapped &= closer.target != BESIDE_CALLS
+        stamp(reply, after)
+    return after
+
+
 cdef Py_ssize_t match_own_closer(Reply reply, Py_ssize_t at, int repairs, Match* found) except -3:
-    return match_edges(reply, reply.call.argument.closers, at, spelled_out([reply.call.key]), repairs, found)
+    return match_edges(reply, reply.call.opener.closers, at, spelled_out([reply.call.key]), repairs, found)
 
 
 cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
@@ -247,7 +250,7 @@ cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
 
 cdef bint is_padded_better(Reply reply, Py_ssize_t at) noexcept:
     """Whether the closer at `at` has the white space that the format writes, and the last had not."""
-    cdef bytes pad = reply.call.argument.pad_after
+    cdef bytes pad = reply.call.opener.pad_after
     cdef bint had_pad = reply.now.doubt < reply.end and is_space(tape_bytes(reply)[reply.now.doubt])
     return len(pad) and not had_pad and at - reply.now.closed == len(pad)
 
@@ -256,7 +259,7 @@ cdef Py_ssize_t check_for_orphan(Reply reply, Py_ssize_t at, Py_ssize_t after) e
     """What lies between two closers may be a value that has lost its opener, if a key is missing."""
     cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
-    cdef Edge opener = reply.call.argument
+    cdef Edge opener = reply.call.opener
     separator = opener.gap[len(opener.pad_after):]
     if now.seen & SAW_CALL_CLOSER or at < now.quiet:
         return NO
@@ -276,6 +279,6 @@ cdef Py_ssize_t check_for_orphan(Reply reply, Py_ssize_t at, Py_ssize_t after) e
     is_spaced = starts_with(reply, now.closed, separator + opener.pad_before) and not (
         text.startswith(b"<") or (not opener.pad_after and now.previous)
     )
-    if is_owed or (fitting and is_spaced):
+    if is_owed or (fitting and is_spaced and now.closer == A_CLOSER):
         note_problem(reply, NO_KEY)
     return NO

@@ -67,7 +67,7 @@ cdef class OpenCall:
     cdef list keys  # the schema's, spelled out
     cdef object given  # a bit for each of them that has come
     cdef str key  # the last
-    cdef Edge argument  # the edge that opened the value
+    cdef Edge opener  # of the value, or of the reasoning
     cdef tuple path  # (key, edge, is a list) for each nested value that is open
     cdef str words  # that stood in the call; they become content after it
 
@@ -86,7 +86,7 @@ cdef OpenCall changed_call(Reply reply):
     """Gives the machine a copy of its call that it may change."""
     cdef OpenCall twin = OpenCall.__new__(OpenCall), call = reply.call
     twin.name, twin.id, twin.problem, twin.schema = call.name, call.id, call.problem, call.schema
-    twin.keys, twin.given, twin.key, twin.argument = call.keys, call.given, call.key, call.argument
+    twin.keys, twin.given, twin.key, twin.opener = call.keys, call.given, call.key, call.opener
     twin.path, twin.words = call.path, call.words
     reply.call = twin
     return twin
@@ -180,9 +180,9 @@ cdef class Reply(Markers):
         if now.place == IN_VALUE:
             return not now.closer or now.seen == SAW_TEXT
         if now.place == IN_KEYWORDS:
-            return now.quote and not (
-                self.read < self.end and match_format_quote(self, self.read) >= 0
-            )
+            if self.read < self.end and not now.quote:  # one quote may be the first of three
+                return tape_bytes(self)[self.read] in b"\"'"
+            return now.quote and not (self.read < self.end and match_format_quote(self, self.read) >= 0)
         if self.scout is not None and now.place != IN_THOUGHT:
             return self.scout.is_in_string()
         return now.place == AT_VALUE or (now.place > AT_MEMBER and self.json.in_string)

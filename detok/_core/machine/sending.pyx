@@ -87,7 +87,7 @@ cdef bint close_call(Reply reply, str problem) except -1:
     if now.ends_after_call and reply.voice == ALOUD:
         reply.out.at.finish = STOP
         return go_to(reply, DONE, reply.end)
-    if reply.call.words and problem is not CUT:
+    if reply.call.words and not (problem is CUT and reply.ending > STOP):
         send(reply, b"\n" * (now.has_content and not now.ends_in_space))
         send(reply, reply.call.words.encode("utf-8", "surrogatepass"))
         now.has_content, now.ends_in_space = True, False

@@ -23,7 +23,7 @@ cdef list write_reply(Reply reply):
     fields |= {"objects": json.is_object[:size], "tuples": json.is_tuple[:size]}
     fields |= {"name": call.name, "id": call.id, "problem": call.problem or "", "key": call.key}
     fields |= {"given": hex(call.given), "words": call.words, "path": path, "stamps": stamps}
-    fields["argument"] = "" if call.argument is None else call.argument.spelled
+    fields["opener"] = "" if call.opener is None else call.opener.spelled
     fields["tape"] = b"" if reply.tape is None else tape_bytes(reply)[:reply.end]
     fields |= {"read": reply.read, "withheld": reply.withheld.decode(), "section": reply.section}
     fields |= {"part_section": reply.part_section, "part_number": reply.part_number}
@@ -44,11 +44,11 @@ cdef int read_reply(Reply reply, object record, Py_ssize_t num_tokens) except -1
     memcpy(json.is_tuple, <char*>fields["tuples"], min(len(fields["tuples"]), DEEPEST // 8))
     cdef OpenCall call = new_call(reply.tools, fields["name"], fields["id"])
     call.problem, call.key, call.words = fields["problem"] or None, fields["key"], fields["words"]
-    call.given, call.argument = int(fields["given"], 16), opener_of(grammar, fields["argument"])
+    call.given, call.opener = int(fields["given"], 16), opener_of(grammar, fields["opener"])
     for key, spelled, is_list in fields["path"]:
         call.path += ((key, opener_of(grammar, spelled), is_list),)
     is_tagged = AT_ARGUMENT <= reply.now.place <= IN_VALUE or call.path
-    record.expect(not is_tagged or call.argument is not None, "its call is of another format")
+    record.expect(not is_tagged or grammar.arguments, "its call is of another format")
     reply.call, reply.drops_newlines = call, fields["drops_newlines"]
     reply.part_section, reply.part_number = fields["part_section"], fields["part_number"]
     section = reply.part_section

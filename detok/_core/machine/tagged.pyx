@@ -148,11 +148,12 @@ cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
 
 
 cdef Edge opener_of(Grammar grammar, str spelled):
-    """The argument that is spelled so, or else the one that leaves the type to the schema."""
+    """The opener that is spelled so, or else the argument that leaves the type to the schema."""
     cdef Edge edge, plain = None
-    for edge in grammar.arguments + grammar.items:
+    for edge in grammar.arguments + grammar.items + grammar.early if spelled else ():
         if edge.spelled == spelled:
             return edge
+    for edge in grammar.arguments:
         plain = edge if plain is None or (plain.kinds and not edge.kinds) else plain
     return plain
 
@@ -199,7 +200,7 @@ cdef int send_key(Reply reply) except -1:
 cdef bint open_value(Reply reply, Edge opener, str key, Py_ssize_t position) except -1:
     cdef Reading* now = &reply.now
     give_key(reply, key)
-    reply.call.argument = opener
+    reply.call.opener = opener
     schema = schema_of_container(reply.call)
     now.kinds = opener.kinds or (schema.item() if is_in_list(reply.call) else schema.member(key)).kinds
     now.form = UNDECIDED
@@ -222,7 +223,7 @@ cdef bint start_value(Reply reply) except -1:
     cdef Grammar grammar = reply.grammar
     cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
-    cdef bytes pad = reply.call.argument.pad_before
+    cdef bytes pad = reply.call.opener.pad_before
     cdef Py_ssize_t at = reply.read, item = NO, member = NO, doubled = NO
     cdef Py_ssize_t first = at + (at < reply.end and data[at] == b"\n")
     cdef Match found
@@ -236,7 +237,7 @@ cdef bint start_value(Reply reply) except -1:
     if first < reply.end and grammar.in_call.table[data[first]]:
         doubled = match_edges(reply, grammar.arguments, first, spelled_out([reply.call.key]), 1, &found)
         if doubled >= 0 and (<Edge>found.edge).kinds:  # the second may say more
-            changed_call(reply).argument, now.kinds = <Edge>found.edge, (<Edge>found.edge).kinds
+            changed_call(reply).opener, now.kinds = <Edge>found.edge, (<Edge>found.edge).kinds
         doubled = match_any(reply, grammar.echoes, first, 0) if doubled == NO else doubled
     if must_wait(reply, min(item, member, doubled)):
         return False
@@ -244,7 +245,7 @@ cdef bint start_value(Reply reply) except -1:
     if max(item, member) >= 0 and not (is_text and not reply.call.path) and len(reply.call.path) < DEEPEST_TAGS:
         is_list = item >= 0 and (now.kinds & ARRAY_KIND != 0 or not now.kinds & OBJECT_KIND)
         call = changed_call(reply)
-        call.path += ((call.key, call.argument, is_list),)
+        call.path += ((call.key, call.opener, is_list),)
         now.has_arguments = False
         return go_to(reply, AT_ARGUMENT, at)
     if doubled >= 0:
