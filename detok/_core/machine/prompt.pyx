@@ -131,15 +131,16 @@ cdef Py_ssize_t after_header(Reply reply, Py_ssize_t start) noexcept:
     """
     cdef const uint8_t* data = tape_bytes(reply)
     cdef const uint8_t* triggers = reply.grammar.in_header.table
-    cdef Py_ssize_t after, at = skip_space(data, start, reply.end)
+    cdef Py_ssize_t after, at = skip_space(data, start, reply.end), role_end = at
     start = at
-    while at < min(reply.end, start + LONGEST_ROLE) and is_in_name(data[at]):
-        at += 1
-    start = skip_space(data, at, reply.end) if at < reply.end and data[at] == b"\n" else start
-    at = start
+    while role_end < min(reply.end, start + LONGEST_ROLE) and c" " < data[role_end] < TOKEN:
+        role_end += 1
+    is_role = role_end < reply.end and data[role_end] == b"\n"
+    if is_role and match_so_far(reply, reply.grammar.breaks, start) < 0:
+        start = skip_space(data, role_end, reply.end)
     while (at := next_trigger(reply, triggers, at, reply.end)) < reply.end:
         after = match_so_far(reply, reply.grammar.early, at)
-        if after >= 0 and (at == start or data[at - 1] in b">]" or next_visible(reply, after) == WAIT):
+        if after >= 0 and (at <= start or data[at - 1] in b">]" or next_visible(reply, after) == WAIT):
             return at
         at += 1
     return start
