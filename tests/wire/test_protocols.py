@@ -194,6 +194,7 @@ def test_a_writer_that_was_never_set_up_says_so(protocol):
 # cannot grow, and crashes: https://github.com/python/cpython/issues/151818
 @each_protocol
 @pytest.mark.needs("_testcapi")
+@pytest.mark.fails_list_append  # crashes Python 3.15: python/cpython#151818
 @pytest.mark.parametrize("stream", [True] if sys.version_info >= (3, 15) else [True, False])
 def test_a_failed_allocation_loses_nothing(protocol, stream):
     import _testcapi
@@ -221,6 +222,7 @@ def test_a_failed_allocation_loses_nothing(protocol, stream):
 
 
 @pytest.mark.needs("_testcapi")
+@pytest.mark.fails_list_append  # crashes Python 3.15: python/cpython#151818
 def test_a_failed_allocation_loses_none_of_a_custom_tools_input():
     import _testcapi
 

@@ -21,7 +21,7 @@ from detok.integrations.transformers._settings import Settings, by_name, guess_s
 from detok.integrations.transformers._vocabs import vocab_for
 
 _TURN_POLL_SECONDS = 0.01
-_turn_lock = threading.Lock()  # not in the streamer, which can be copied and pickled
+_turn_lock = threading.Lock()  # global, because a streamer with a lock could not be pickled
 
 
 class TextStreamer(BaseStreamer):  # type: ignore[misc]
@@ -47,7 +47,7 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         sections: Mapping[str, tuple[str | int, str | int | None]] | None = None,
         start_in: str | None = None,
         stop_in: str | Iterable[str] = "content",
-        format: str | None = None,
+        format: str | detok.Format | None = None,
         tools: Iterable[Any] | None = None,
         **decode_kwargs: Any,
     ) -> None:

@@ -337,6 +337,13 @@ def test_a_formats_end_token_ends_generate(stream):
     assert ("".join(pieces), len(ids)) == ("a", 2)
 
 
+def test_a_format_of_ones_own(stream):
+    format = detok.Format(reasoning="<r>$text</r>", call="<op $name>$json</op>", end=END)
+    output = f'<r>Hm.</r><op tide>{{"days": 2}}</op>{END} b c'
+    pieces, _ = stream(dictate(["Hi"], [output]), format=format, tools=[tide])
+    assert list(texts_by_part(pieces).values()) == ["Hm.", "tide", '{"days": 2}']
+
+
 def test_the_format_follows_the_tokenizers_template(tokenizer):
     tokenizer = copy.deepcopy(tokenizer)
     with pytest.raises(ValueError, match="qwen3_xml"):
