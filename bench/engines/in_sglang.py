@@ -5,13 +5,17 @@ The model is replayed, so no GPU is needed. The two servers take turns.
 
 import argparse
 import asyncio
+import collections
 import itertools
 import json
+import os
 import platform
 import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,6 +23,7 @@ from typing import Any
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 import aiohttp
+import long_prompt
 import numpy as np
 import psutil
 import sglang_on_cpu  # noqa: F401
@@ -37,7 +42,19 @@ STREAMS = 64
 STEP_SECONDS = 0.025  # slow enough that stock keeps up
 END = "<|im_end|>"
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}}
-TOOLS = [{"type": "function", "function": {"name": "write", "parameters": SCHEMA}}]
+TOOL = {"name": "write", "parameters": SCHEMA}
+MOST_IDS = 1024
+MEMORY, BATCH, ENDINGS = "SGLang's memory", 100, ("ends", "fails", "vanishes")
+CHAT, MESSAGES, RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
+ERRORS = (b'data: {"error"', b"event: error", b"event: response.failed")
+FIELDS = {  # of each route's deltas
+    **dict.fromkeys(
+        ["reasoning_content", "thinking", "response.reasoning_text.delta"], "reasoning"
+    ),
+    **dict.fromkeys(["content", "text", "response.output_text.delta"], "content"),
+    **dict.fromkeys(["partial_json", "response.function_call_arguments.delta"], "arguments"),
+    **dict.fromkeys(["finish_reason", "stop_reason"], "finish"),
+}
 CALL = (
     "<tool_call>\n<function=write>\n<parameter=text>\n{}\n</parameter>\n</function>\n</tool_call>"
 )
@@ -50,30 +67,47 @@ TEMPLATE = (
 )
 
 Body = dict[str, Any]
+Conversation = tuple[list[Body], list[Body]]  # its messages and its tools
 
 
-def cases(encoder: Any, rows: list[list[int]], pause: float) -> dict[str, list[Body]]:
-    """The requests of each case. A reply's last id is the end token."""
+@dataclass
+class Case:
+    route: str
+    replies: list[list[int]]  # each ends with the end token
+    fields: Body
+    history: list[Body] = field(default_factory=list)
+    tools: list[Body] = field(default_factory=list)
 
-    def body(index: int, ids: list[int], **fields: Any) -> Body:
-        messages = [{"role": "user", "content": encoder.decode(rows[index - 1])[:200]}]
-        replayed = script([*ids, encoder.token_to_id(END)], pause)
-        replayed["max_tokens"] += 1
-        return {"model": "m", "messages": messages, "stream": True, **replayed, **fields}
+    def body(self, question: str, top_k: int) -> Body:
+        messages = [*self.history, {"role": "user", "content": question}]
+        body = {"model": "m", "stream": True, "top_k": top_k, **self.fields}
+        if self.route == RESPONSES:
+            tools = [{"type": "function", **tool} for tool in self.tools]
+            return body | {"input": messages, "tools": tools, "max_output_tokens": MOST_IDS}
+        tools = [{"type": "function", "function": tool} for tool in self.tools]
+        if self.route == MESSAGES:
+            tools = [{"name": t["name"], "input_schema": t["parameters"]} for t in self.tools]
+        return body | {"messages": messages, "tools": tools or None, "max_tokens": MOST_IDS}
 
+
+def cases(encoder: Any, rows: list[list[int]], long: Conversation) -> dict[str, Case]:
     def turn(ids: list[int]) -> list[int]:
         spans = (ids[:60], ids[60:75], ids[-200:])
         reasoning, content, text = (encoder.decode(span).strip("\ufffd \n") for span in spans)
-        reply = f"{reasoning}\n</think>\n\n{content}\n\n{CALL.format(text)}"
+        reply = f"{reasoning}\n</think>\n\n{content}\n\n{CALL.format(text)}{END}"
         return encoder.encode(reply, add_special_tokens=False).ids
 
-    chats = [body(index, ids, separate_reasoning=False) for index, ids in enumerate(rows)]
-    turns = [body(index, turn(ids), tools=TOOLS) for index, ids in enumerate(rows)]
+    chats, turns = [[*ids, encoder.token_to_id(END)] for ids in rows], [*map(turn, rows)]
+    plain, tools = {"separate_reasoning": False}, [TOOL]
+    history, many_tools = long
     return {
-        "Chat": chats,
-        "Chat, 4 stop strings": [each | {"stop": workload.STOPS} for each in chats],
-        "An agent's turn": turns,
-        "An agent's turn, not streamed": [each | {"stream": False} for each in turns],
+        "Chat": Case(CHAT, chats, plain),
+        "Chat, 4 stop strings": Case(CHAT, chats, plain | {"stop": workload.STOPS}),
+        "Agent, chat": Case(CHAT, turns, {}, [], tools),
+        "Agent, Messages": Case(MESSAGES, turns, {}, [], tools),
+        "Agent, Responses": Case(RESPONSES, turns, {}, [], tools),
+        "Agent, long prompt": Case(CHAT, turns, {}, history, many_tools),
+        "Agent, not streamed": Case(CHAT, turns, {"stream": False}, [], tools),
     }
 
 
@@ -89,71 +123,126 @@ def start_servers(model: Path, options: list[str], **settings: str) -> list[Serv
     return servers
 
 
-def session(model: Path, bodies_by_case: dict[str, list[Body]], rounds: int) -> Table:
-    options = ["--load-format=dummy", "--max-total-tokens=131072", "--grammar-backend=none"]
-    return race_servers(start_servers(model, options, OMP_NUM_THREADS="1"), bodies_by_case, rounds)
+def texts_of(path: Path, kinds: Sequence[str], count: int) -> tuple[list[list[int]], Conversation]:
+    """Each stream's ids, and a long prompt. It may download the corpus."""
+    encoder = workload.live_tokenizer(path)
+    mixed = workload.mixed([workload.requests(encoder, kind, count) for kind in kinds])
+    messages, tools = long_prompt.conversation(
+        mixed.texts, lambda text: len(encoder.encode(text).ids), [{"function": TOOL}]
+    )
+    return mixed.ids, (messages[:-1], [tool["function"] for tool in tools])
+
+
+def session(model: Path, rows: Any, long: Conversation, rounds: int, only: str) -> list[Table]:
+    encoder = workload.live_tokenizer(model / "tokenizer.json")
+    every, is_full = cases(encoder, rows, long), len(rows) == STREAMS
+    chosen = {name: case for name, case in every.items() if only in name}
+    options = ["--load-format=dummy", "--max-total-tokens=262144", "--grammar-backend=none"]
+    servers = start_servers(model, options, OMP_NUM_THREADS="1")
+    tables = [race_servers(servers, chosen, rounds, STEP_SECONDS if is_full else 0)]
+    if only in MEMORY:
+        tables.append(watch_memory(servers[1], every["Agent, chat"], 50 if is_full else 9))
+    return tables
 
 
 def race_servers(
-    servers: list[Server], bodies_by_case: dict[str, list[Body]], rounds: int
+    servers: list[Server], chosen: dict[str, Case], rounds: int, pause: float
 ) -> Table:
-    if "detok is on" not in servers[1].log or "to stock" in servers[1].log:
-        raise SystemExit(f"detok is not all on:\n{servers[1].log[-4000:]}")
     table = Table(
         "A whole SGLang server",
-        "CPU µs of each process for each token.",
-        ("Case", "Server", *PROCESSES, "All three", "Stock over detok", "Events a reply"),
+        "CPU µs for each output token, in the HTTP process and in all three.",
+        ("Case", "HTTP, stock", "detok", "Ratio", "All three, stock", "With detok", "Their ratio"),
     )
-    for name, bodies in tqdm(bodies_by_case.items(), table.title, leave=False, disable=None):
-        tokens = sum(len(body["custom_params"]["script"]) for body in bodies)
+    for name, case in tqdm(chosen.items(), table.title, leave=False, disable=None):
+        scripts = [script(ids, pause) for ids in case.replies]
         spent, replies = np.zeros((2, len(PROCESSES), rounds)), {}
-        for server in servers:  # to warm up
-            asyncio.run(_post_all(server, [body | {"max_tokens": 4} for body in bodies]))
+        short = script(case.replies[0][-4:])
+        for server in servers:  # to warm up, and to cache the prompt's start as an agent has
+            asyncio.run(_post_all(server, case.route, [case.body("Hello.", short)]))
         for round in range(rounds):
+            # No two prompts are equal, since SGLang keeps the ids of those that it has seen.
+            bodies = [case.body(f"Go on with step {round} of task {n}.", n) for n in scripts]
             for side in (0, 1) if round % 2 else (1, 0):
                 before = _cpu_microseconds(servers[side])
-                replies[side] = asyncio.run(_post_all(servers[side], bodies))
-                spent[side, :, round] = (_cpu_microseconds(servers[side]) - before) / tokens
+                replies[side] = asyncio.run(_post_all(servers[side], case.route, bodies))
+                spent[side, :, round] = _cpu_microseconds(servers[side]) - before
         if [*map(_message, replies[0])] != [*map(_message, replies[1])]:
             raise SystemExit(f"detok and stock SGLang give different replies in: {name}")
-        totals = spent.sum(axis=1)
-        for side, label in enumerate(PARSERS):
-            figures = [Figure(each, "{:.1f}") for each in (*spent[side], totals[side])]
-            ratio = times(totals[0] / totals[1]) if side else ""
-            events = Figure(np.mean([*map(len, replies[side])]))
-            table.rows.append(["" if side else name, label, *figures, ratio, events])
+        spent /= sum(map(len, case.replies))
+        table.rows.append([name])
+        for stock, ours in (spent[:, 0], spent.sum(axis=1)):
+            table.rows[-1] += [Figure(stock), Figure(ours), times(stock / ours)]
+    if "detok is on" not in servers[1].log or "to stock" in servers[1].log:
+        raise SystemExit(f"detok is not all on:\n{servers[1].log[-4000:]}")
     return table
+
+
+def watch_memory(server: Server, turn: Case, batches: int) -> Table:
+    """Streams on each route that end, are aborted by the server, or lose their client."""
+    short, slow = script(turn.replies[0][-30:]), script(turn.replies[0], STEP_SECONDS)
+    kinds = itertools.cycle(itertools.product((CHAT, MESSAGES, RESPONSES), ENDINGS))
+
+    async def stream(route: str, ending: str) -> None:
+        body = replace(turn, route=route).body("Go on.", short if ending == "ends" else slow)
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client:
+            posts = [client.post(server.url + route, json=body) for _ in range(BATCH)]
+            responses = await asyncio.gather(*posts)
+            for response in responses:  # until each is in mid-reply, where the lane has it
+                for _ in range(12):
+                    await response.content.readuntil(b"\n\n")
+            if ending == "fails":
+                await client.post(f"{server.url}/abort_request", json={"abort_all": True})
+            for response in responses:
+                response.close() if ending == "vanishes" else await response.read()
+
+    table = Table(MEMORY, "Resident MB, with detok.", ("Streams", *PROCESSES))
+    for done, count in ((0, len(ENDINGS) * 3), (batches * BATCH, batches)):
+        for kind in itertools.islice(kinds, count):
+            asyncio.run(stream(*kind))
+        time.sleep(3)  # SGLang keeps each request for two more seconds
+        sizes = [Figure(psutil.Process(pid).memory_info().rss / 1e6) for pid in _pids(server)]
+        table.rows.append([f"{done:,} more" if done else "Warm", *sizes])
+    return table
+
+
+def _pids(server: Server) -> tuple[int, int, int]:
+    children = {p.cmdline()[0]: p.pid for p in psutil.Process(server.process.pid).children()}
+    return server.process.pid, children["sglang::detokenizer"], children["sglang::scheduler"]
 
 
 def _cpu_microseconds(server: Server) -> np.ndarray:
     """Of all the threads of each process, in the kernel too. This is how Linux names its clock."""
-    children = {p.cmdline()[0]: p.pid for p in psutil.Process(server.process.pid).children()}
-    pids = (server.process.pid, children["sglang::detokenizer"], children["sglang::scheduler"])
-    return np.array([time.clock_gettime(~pid << 3 | 2) * 1e6 for pid in pids])
+    return np.array([time.clock_gettime(~pid << 3 | 2) * 1e6 for pid in _pids(server)])
 
 
-async def _post_all(server: Server, bodies: list[Body]) -> list[list[bytes]]:
-    """The events of each reply."""
-
-    async def post(body: Body) -> list[bytes]:
-        async with client.post(f"{server.url}/v1/chat/completions", json=body) as response:
+async def _post_all(server: Server, route: str, bodies: list[Body]) -> list[bytes]:
+    async def post(body: Body) -> bytes:
+        async with client.post(server.url + route, json=body) as response:
             reply = await response.read()
-            if response.status != 200 or b'data: {"error"' in reply:
+            if response.status != 200 or any(error in reply for error in ERRORS):
                 raise SystemExit(f"a request failed: {reply[-500:]!r}\n{server.log[-4000:]}")
-            return reply.removesuffix(b"data: [DONE]\n\n").strip().split(b"\n\n")
+            return reply
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client:
         return await asyncio.gather(*map(post, bodies))
 
 
-def _message(events: list[bytes]) -> list[Any]:
-    """Without the white space around markers, which only stock sends."""
-    choices = [json.loads(event.removeprefix(b"data: "))["choices"][0] for event in events]
-    deltas = [choice.get("delta") or choice.get("message") or {} for choice in choices]
-    texts = ["".join(d.get(key) or "" for d in deltas) for key in ("reasoning_content", "content")]
-    calls = [call for delta in deltas for call in delta.get("tool_calls") or ()]
-    arguments = "".join(call["function"]["arguments"] for call in calls)
-    return [*map(str.strip, texts), json.loads(arguments or "{}"), choices[-1]["finish_reason"]]
+def _message(reply: bytes) -> list[Any]:
+    """What a reply of any route adds up to, less the white space that only stock sends."""
+    lines = [line.removeprefix(b"data: ") for line in reply.split(b"\n")]
+    texts: dict[str, str] = collections.defaultdict(str)
+    for event in (json.loads(line) for line in lines if line.startswith(b"{")):
+        [choice] = event.get("choices") or [event]
+        delta = choice.get("delta") or choice.get("message") or {}
+        if isinstance(delta, str):
+            delta = {event["type"]: delta}
+        for call in delta.get("tool_calls") or ():
+            texts["arguments"] += call["function"]["arguments"]
+        for key, text in (delta | {"finish_reason": choice.get("finish_reason")}).items():
+            if key in FIELDS and isinstance(text, str):
+                texts[FIELDS[key]] += text
+    arguments = json.loads(texts.pop("arguments", "") or "{}")
+    return [arguments, {key: text.strip() for key, text in texts.items() if text.strip()}]
 
 
 def race_parsers(folder: Path, text: str, sizes: list[int], rounds: int) -> Table:
@@ -165,8 +254,8 @@ def race_parsers(folder: Path, text: str, sizes: list[int], rounds: int) -> Tabl
     from detok.integrations.sglang._hooks import install
 
     install()
-    tokenizer, tools = get_tokenizer(str(folder)), [Tool(**TOOLS[0])]
-    tokenizer.chat_template = JSON_CALL
+    tokenizer, tools = get_tokenizer(str(folder)), [Tool(function=TOOL)]
+    os.environ["DETOK_FORMAT"] = "hermes"
 
     def run(name: str, pieces: list[str], expected: Body) -> float:
         start = time.process_time_ns()
@@ -214,24 +303,25 @@ def main() -> None:
         help=f"a hub name, a model folder or a tokenizer.json, with {END} (default: %(default)s)",
     )
     parser.add_argument("--chat-template", type=Path, help="Qwen3.5's, in place of a tiny one")
+    parser.add_argument(
+        "--only", default="", help="the server's cases that have this in their name"
+    )
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="a smoke test: one small round")
     mode.add_argument("--publish", action="store_true", help="put the tables in docs/")
     arguments = parser.parse_args()
-    kinds, streams, rounds = (["code"], 4, 1) if arguments.quick else (corpus.KINDS, STREAMS, 3)
+    kinds, streams, rounds = (["code"], 4, 1) if arguments.quick else (corpus.KINDS, STREAMS, 5)
     try:
         path = workload.tokenizer_file(arguments.tokenizer)
         template = arguments.chat_template.read_text() if arguments.chat_template else TEMPLATE
-        encoder = workload.live_tokenizer(path)
-        rows = workload.mixed([workload.requests(encoder, kind, streams) for kind in kinds]).ids
+        rows, long = texts_of(path, kinds, streams)
     except OSError as error:
         parser.exit(1, f"{parser.prog}: {error}\n")
     libraries = [f"{name} {version(name)}" for name in ("sglang", "transformers", "tokenizers")]
     print(f"{path.name}, Python {platform.python_version()}, {', '.join(libraries)}\n")
     with tempfile.TemporaryDirectory() as folder:
         write_model(Path(folder), path, template)
-        bodies = cases(encoder, rows, 0 if arguments.quick else STEP_SECONDS)
-        tables = [isolated(session, Path(folder), bodies, rounds)]
+        tables = isolated(session, Path(folder), rows, long, rounds, arguments.only)
         code = "".join(itertools.islice(corpus.passages("code"), 20))
         tables.append(
             race_parsers(Path(folder), code, [2] if arguments.quick else [2, 8, 200], rounds)

@@ -49,4 +49,6 @@ if __name__ in ("__main__", "__mp_main__"):  # the server, and each process that
     runpy.run_path(os.path.join(os.path.dirname(__file__), "sglang_replay.py"))["install"]()
 
 if __name__ == "__main__":
+    if not os.environ.get("WITH_HTTPTOOLS"):  # SGLang's own requirements leave uvicorn with h11
+        sys.modules["httptools"] = None
     runpy.run_module("sglang.launch_server", run_name="__main__")

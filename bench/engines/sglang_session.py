@@ -19,7 +19,7 @@ from pathlib import Path
 # With process ids of its own too, so that every process of a server ends with the session.
 UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
 OPTIONS = """
-    --device cpu --host 127.0.0.1 --dtype float32
+    --device cpu --host 127.0.0.1 --dtype float32 --served-model-name m
     --attention-backend torch_native --sampling-backend pytorch
     --disable-overlap-schedule --skip-server-warmup --sleep-on-idle
 """

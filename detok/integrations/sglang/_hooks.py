@@ -6,6 +6,7 @@ could leave half of a pair in place.
 
 import contextlib
 import functools
+import importlib
 import multiprocessing
 import sys
 from collections.abc import Callable
@@ -27,6 +28,26 @@ HOOKS = (
 )
 
 
+def stream_hooks() -> list[Hook]:
+    """Those of the HTTP process. Their modules import SGLang's handlers, which may fail."""
+
+    def late(module: str, function: str, *args: Any) -> Callable[..., Any]:
+        name = f"{__package__}.{module}"
+        return lambda *more: getattr(importlib.import_module(name), function)(*args, *more)
+
+    def events(name: str, route: str) -> Hook:
+        trial = late("_trial_streams", "events", route)
+        return Hook(f"{name} events", late("_routes", f"{route}_patches"), trial)
+
+    lane = late("_lane", "patches"), late("_trial_streams", "lane")
+    return [
+        events("chat", "chat"),
+        events("Messages", "messages"),
+        events("Responses", "responses"),
+        Hook("the fast lane", *lane, needs=("chat events",)),
+    ]
+
+
 @functools.cache
 def install() -> Outcome:
     outcome = turn_on(HOOKS)
@@ -45,10 +66,14 @@ def install() -> Outcome:
             from detok.integrations.sglang import _serving
 
             outcome.stock[:0] = _serving.start(manager)
+        streams = Outcome()
+        if "sglang.srt.entrypoints.http_server" in sys.modules:  # an offline engine has no routes
+            streams = turn_on(stream_hooks())
+            outcome.stock[:0] = streams.stock
         if outcome.on:
             load(manager)
-        if not outcome.off:  # only by now has SGLang set up a log that shows INFO
-            log.report(sglang.__version__, outcome)
+        # Only by now has SGLang set up a log that shows INFO.
+        log.report(sglang.__version__, Outcome(outcome.on + streams.on, streams.off))
 
     if outcome.on:
         _after("scheduler", "Scheduler", "init_tokenizer", load, outcome)

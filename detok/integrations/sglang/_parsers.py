@@ -2,10 +2,11 @@
 
 SGLang sends text through its reasoning parser, and the rest through its tool parser. But where
 reasoning ends can depend on the calls, and a call on what came before it. So ours hands on all of
-the text, both read the same output, and each sends its own parts.
+the output, both read it, and each sends its own parts.
 """
 
 import copy
+import dataclasses
 import functools
 from typing import Any
 
@@ -16,14 +17,12 @@ from sglang.srt.function_call.function_call_parser import FunctionCallParser
 from sglang.srt.function_call.utils import get_json_schema_constraint
 from sglang.srt.parser import reasoning_parser
 
-import detok
 from detok._parts import CallEnd
+from detok._wire.blocks import Block
+from detok._wire.writers import dumps
 from detok.integrations._common._hooks import Patch
-from detok.integrations.sglang._models import model_for
-from detok.integrations.sglang._reader import ArrayReader, Output, Reader, Start, as_output
-
-NAME = "detok"
-_UNKNOWN_TOOLS = [{"name": "?"}]  # with any tool at all, a call with its opener counts
+from detok.integrations.sglang._models import NAME, model_for
+from detok.integrations.sglang._reader import Output, Reader, Start, as_dicts, as_output, output_of
 
 
 class ReasoningDetector(reasoning_parser.BaseReasoningFormatDetector):  # type: ignore[misc]
@@ -34,20 +33,18 @@ class ReasoningDetector(reasoning_parser.BaseReasoningFormatDetector):  # type: 
         self._stock = self._model.stock_reasoning_detector(**options)
         self.__dict__.update(vars(self._stock))  # the markers and modes that SGLang looks up
         self.thinks_internally = True  # or SGLang may add "<think>" to a prompt
-        self._tools: list[Any] | None = _UNKNOWN_TOOLS if tool_call_parser_active else None
+        self._tools = as_dicts(None) if tool_call_parser_active else None
         self._reader: Reader | None = None
-        self._held: list[str] = []  # reasoning, for a request that wants it in one piece
-        self.use_request(None)
+        self._start = Start(  # where no prompt is known, SGLang's guess stands
+            in_reasoning=bool(self.in_reasoning and self._model.reasoning_markers),
+            reasoning="streamed" if self.stream_reasoning else "whole",
+            needs_content=self._force_nonempty_content,
+        )
 
     def use_request(self, request: Any) -> None:
-        prompt = getattr(request, "_response_parser_prefix", "")
-        # SGLang guesses the start from the request's options. The prompt's end says more, unless
-        # the output continues a message.
-        trusts_guess = not prompt or (self.previous_content and self._model.may_reason)
-        in_reasoning = bool(trusts_guess and self.in_reasoning and self._model.reasoning_markers)
-        self._start = Start(prompt, in_reasoning, self._force_nonempty_content)
-        if self._tools and getattr(request, "tools", None):
-            self._tools = _as_dicts(request.tools) or _UNKNOWN_TOOLS
+        self._start = start_of(request) or self._start
+        if self._tools:
+            self._tools = as_dicts(getattr(request, "tools", None))
 
     def get_think_end_token_ids(self, tokenizer: Any) -> Any:
         return self._stock.get_think_end_token_ids(tokenizer)
@@ -56,42 +53,33 @@ class ReasoningDetector(reasoning_parser.BaseReasoningFormatDetector):  # type: 
         return self._stock.get_optional_think_start_token_id(tokenizer)
 
     def detect_and_parse(self, text: str) -> Any:
-        reader = Reader(self._model.format, self._tools, self._start)
-        parts = reader.read(text, getattr(text, "ending", None)) + reader.finish()
+        output = as_output(text)
+        reader = self._new_reader(output)
+        parts = reader.read_output(output) + reader.finish()
         reasoning, content = _joined(parts, "reasoning"), _joined(parts, "content")
         if self._start.needs_content and reasoning == content:
             reasoning = ""
         if self._tools:  # SGLang may show this text as it is, unless it has a call
-            content = self._handed_on(text if reader.request._calls else content, text)
+            content = self._handed_on(output if reader.request._calls else content, output)
         return _result(reasoning, content)
 
     def parse_streaming_increment(self, new_text: str) -> Any:
-        reader = self._reader = self._reader or Reader(self._model.format, self._tools, self._start)
-        parts = reader.read(new_text, getattr(new_text, "ending", None))
-        content = self._handed_on(new_text, new_text) if self._tools else _joined(parts, "content")
-        return _result(self._due_reasoning(parts, reader.request), content)
+        output = as_output(new_text)
+        self._reader = self._reader or self._new_reader(output)
+        parts = self._reader.read_output(output)
+        content = self._handed_on(output, output) if self._tools else _joined(parts, "content")
+        return _result(_joined(parts, "reasoning"), content)
 
     def finish(self) -> Any:
-        if self._reader is None:
-            return _result("", "")
-        parts = self._reader.finish()
+        parts = self._reader.finish() if self._reader else []
         content = "" if self._tools else _joined(parts, "content")
-        return _result(self._due_reasoning(parts, self._reader.request), content)
+        return _result(_joined(parts, "reasoning"), content)
 
-    def _handed_on(self, shown: str, raw: str) -> Output:
-        output = Output(shown)
-        output.start, output.raw, output.ending = self._start, raw, getattr(raw, "ending", None)
-        return output
+    def _new_reader(self, output: Output) -> Reader:
+        return Reader(self._model, self._tools, self._start, output.ids is not None)
 
-    def _due_reasoning(self, parts: list[detok.Part], request: detok.Detokenizer) -> str:
-        reasoning = _joined(parts, "reasoning")
-        if self.stream_reasoning:
-            return reasoning
-        self._held.append(reasoning)
-        if request.section == "reasoning" and not request.finished:
-            return ""
-        reasoning, self._held = "".join(self._held), []
-        return reasoning
+    def _handed_on(self, shown: str, raw: Output) -> Output:
+        return output_of(shown, start=self._start, raw=raw, is_step=raw.is_step)
 
 
 class _Call(ToolCallItem):  # type: ignore[misc]
@@ -106,11 +94,11 @@ class ToolDetector(BaseFormatDetector):  # type: ignore[misc]
         self._model = model_for(tokenizer)
         self._stock = self._model.stock_tool_detector
         self.tools: list[Any] = []
-        self.prompt = ""
+        self.start = Start()
         self.incomplete_tool_call_indices: set[int] = set()
         self._reader: Reader | None = None
-        self._new_reader: type[Reader] = Reader
-        self._shows_reasoning = self._is_in_reasoning = False
+        self._last: tuple[str, list[Any], Any] | None = None
+        self._expects_json = False
         self._id: str | None = None
 
     def supports_structural_tag(self) -> Any:
@@ -128,7 +116,7 @@ class ToolDetector(BaseFormatDetector):  # type: ignore[misc]
         if not is_forced or self.supports_structural_tag():
             return None
         detector = copy.copy(self)
-        detector._new_reader = ArrayReader
+        detector._expects_json = True
         return detector
 
     get_json_schema_constraint = staticmethod(get_json_schema_constraint)
@@ -139,6 +127,13 @@ class ToolDetector(BaseFormatDetector):  # type: ignore[misc]
         return bool(result.calls) or result.normal_text != text
 
     def detect_and_parse(self, text: str, tools: list[Any]) -> Any:
+        """SGLang asks three times for each reply."""
+        if self._last is None or self._last[0] is not text or self._last[1] is not tools:
+            self._last = text, tools, self._parse_whole(text, tools)
+        return self._last[2]
+
+    def _parse_whole(self, text: str, tools: list[Any]) -> Any:
+        self.incomplete_tool_call_indices.clear()
         fresh = copy.copy(self)  # it shares the set of incomplete calls
         fresh._reader = None
         result = _merged([*fresh.parse_streaming_segments(text, tools), fresh.finish(tools)])
@@ -146,19 +141,24 @@ class ToolDetector(BaseFormatDetector):  # type: ignore[misc]
         for call in result.calls:
             if call.name is None:
                 calls[call.tool_index].parameters += call.parameters
-        as_output(text).has_broken_call = bool(self.incomplete_tool_call_indices)
-        return StreamingParseResult(normal_text=result.normal_text, calls=calls)
+        texts = [result.normal_text] if result.normal_text else []
+        for number in sorted(self.incomplete_tool_call_indices, reverse=True):
+            call, as_output(text).has_broken_call = calls[number], True
+            block = Block("tool_arguments", ("", call.name), dumps(call.parameters))
+            if self.start.runs_any_call or block.arguments() is not None:  # a client could run it
+                texts.insert(bool(result.normal_text), block.as_text().text())
+                del calls[number]
+        return StreamingParseResult(normal_text="\n".join(texts), calls=calls)
 
     def parse_streaming_segments(self, new_text: str, tools: list[Any]) -> list[Any]:
-        output = as_output(new_text)
+        given = as_output(new_text)
+        output = given if given.raw is None else given.raw
         if self._reader is None:
-            start = output.start or Start(self.prompt)
-            known = _as_dicts(tools) or _UNKNOWN_TOOLS
-            self._reader = self._new_reader(self._model.format, known, start)
-            self._shows_reasoning = output.start is None
-            self._is_in_reasoning = self._reader.request.section == "reasoning"
-        text = output if output.start is None else output.raw
-        return self._segments(self._reader.read(text, output.ending))
+            start = given.start or self.start
+            if start.is_json is None:
+                start = dataclasses.replace(start, is_json=self._expects_json)
+            self._reader = Reader(self._model, as_dicts(tools), start, output.ids is not None)
+        return self._segments(self._reader.read_output(output))
 
     def parse_streaming_increment(self, new_text: str, tools: list[Any]) -> Any:
         return _merged(self.parse_streaming_segments(new_text, tools))
@@ -166,7 +166,7 @@ class ToolDetector(BaseFormatDetector):  # type: ignore[misc]
     def finish(self, tools: list[Any]) -> Any:
         return _merged(self._segments(self._reader.finish()) if self._reader else [])
 
-    def _segments(self, parts: list[detok.Part | CallEnd]) -> list[Any]:
+    def _segments(self, parts: list[Any]) -> list[Any]:
         segments = []
         for part in parts:
             if isinstance(part, CallEnd):
@@ -174,35 +174,28 @@ class ToolDetector(BaseFormatDetector):  # type: ignore[misc]
                     self.incomplete_tool_call_indices.add(part.number)
                 continue
             section, number, text = part
-            if self._shows_reasoning and (marker := self._reasoning_marker(section)):
-                segments.append(StreamingParseResult(normal_text=marker, calls=[]))
-            call = None
-            if section == "tool_arguments":
-                call = ToolCallItem(tool_index=number, parameters=text)
+            if section == "content":
+                segments.append(StreamingParseResult(normal_text=text, calls=[]))
+            elif section == "tool_id":
+                self._id = text
             elif section == "tool_name":
                 fields = {"tool_index": number, "name": text, "parameters": ""}
                 call = _Call(**fields, id=self._id) if self._id else ToolCallItem(**fields)
+                segments.append(StreamingParseResult(calls=[call]))
                 self._id = None
-            elif section == "tool_id":
-                self._id = text
-            elif section == "content" or self._shows_reasoning:
-                segments.append(StreamingParseResult(normal_text=text, calls=[]))
-            if call is not None:
+            elif section == "tool_arguments":
+                call = ToolCallItem(tool_index=number, parameters=text)
                 segments.append(StreamingParseResult(calls=[call]))
         return segments
 
-    def _reasoning_marker(self, section: str) -> Any:
-        """With no reasoning parser, reasoning stays in the content, between its markers."""
-        if self._is_in_reasoning == (section == "reasoning"):
-            return ""
-        self._is_in_reasoning = section == "reasoning"
-        stock = self._model.stock_reasoning_detector()
-        opener = stock.think_start_token + stock.think_start_self_label
-        return opener if self._is_in_reasoning else stock.think_end_token
+
+def start_of(request: Any) -> Start | None:
+    """`_serving` puts it on the one field of a request that SGLang shows to both parsers."""
+    return as_output(getattr(request, "_response_parser_prefix", "")).start
 
 
 def register() -> list[Patch]:
-    """Registers both, and returns the patches that give each one its request's tools and prompt."""
+    """Registers both, and returns the patches that give each one its request's tools and start."""
     new_reasoning = reasoning_parser.ReasoningParser.__init__
     new_tools = FunctionCallParser.__init__
     reasoning_parser.ReasoningParser.DetectorMap[NAME] = ReasoningDetector
@@ -217,22 +210,13 @@ def register() -> list[Patch]:
     @functools.wraps(new_tools)
     def with_tools(parser: Any, *args: Any, **kwargs: Any) -> None:
         new_tools(parser, *args, **kwargs)
-        if isinstance(parser.detector, ToolDetector):
-            parser.detector.tools, parser.detector.prompt = parser.tools, kwargs.get("prefix", "")
+        if isinstance(detector := parser.detector, ToolDetector):
+            detector.tools = parser.tools
+            detector.start = as_output(kwargs.get("prefix", "")).start or detector.start
 
     return [
         (reasoning_parser.ReasoningParser, "__init__", with_request),
         (FunctionCallParser, "__init__", with_tools),
-    ]
-
-
-def _as_dicts(tools: list[Any]) -> list[dict[str, Any]]:
-    """From the tools of Chat Completions or Responses. `model_dump` would copy each schema."""
-    functions = [getattr(tool, "function", tool) for tool in tools]
-    return [
-        {"name": each.name, "parameters": getattr(each, "parameters", None)}
-        for each in functions
-        if getattr(each, "name", None)
     ]
 
 

@@ -41,13 +41,13 @@ def logprob_strings(is_on: bool) -> object:
     from sglang.srt.managers.tokenizer_manager import TokenizerManager
 
     manager = object.__new__(TokenizerManager)
-    manager.tokenizer = _tokenizer()
+    manager.tokenizer = byte_tokenizer()
     ids = _ids(_OUTPUT)
     return [manager.detokenize_logprob_tokens([-0.5] * len(ids), ids, on) for on in (False, True)]
 
 
 @functools.cache
-def _tokenizer() -> Any:
+def byte_tokenizer() -> Any:
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
@@ -65,7 +65,7 @@ def _tokenizer() -> Any:
 
 
 def _ids(text: str) -> list[int]:
-    return list(_tokenizer().encode(text))
+    return list(byte_tokenizer().encode(text))
 
 
 def _serve(options: dict[str, Any], size: int) -> object:
@@ -73,11 +73,11 @@ def _serve(options: dict[str, Any], size: int) -> object:
     from sglang.srt.managers.req import Req
     from sglang.srt.sampling.sampling_params import SamplingParams
 
-    ids, manager = _ids(_OUTPUT), _manager()
+    ids, manager = _ids(_OUTPUT), detokenizer_manager(byte_tokenizer())
     params = SamplingParams(max_new_tokens=len(ids), **options)
-    params.normalize(_tokenizer())
+    params.normalize(byte_tokenizer())
     req = Req("trial", "", array("q", _ids("Q:")), params, stream=True)
-    req.tokenizer = _tokenizer()
+    req.tokenizer = byte_tokenizer()
     text = ""
     for start in range(0, len(ids), size):
         step = ids[start : start + size]
@@ -91,14 +91,14 @@ def _serve(options: dict[str, Any], size: int) -> object:
     return text, list(req.output_ids_through_stop), req.finished_reason.to_json()
 
 
-def _manager() -> Any:
+def detokenizer_manager(tokenizer: Any, capacity: int = 1) -> Any:
     """A `DetokenizerManager` with no sockets, which needs no server arguments."""
     from sglang.srt.managers.detokenizer_manager import DetokenizerManager
     from sglang.srt.managers.incremental_detokenize import DetokenizeStateTable
 
     manager = object.__new__(DetokenizerManager)
-    manager.tokenizer, manager.vocab_size = _tokenizer(), len(_tokenizer())
-    manager.detokenize_state_table = DetokenizeStateTable(capacity=1)
+    manager.tokenizer, manager.vocab_size = tokenizer, len(tokenizer)
+    manager.detokenize_state_table = DetokenizeStateTable(capacity=capacity)
     manager.disable_tokenizer_batch_decode = manager.is_tool_call_parser_gpt_oss = False
     manager.tool_close_token_ids = frozenset()
     return manager

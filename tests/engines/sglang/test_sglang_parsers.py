@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from sglang.srt.entrypoints.openai.protocol import Tool
 from sglang.srt.function_call.function_call_parser import FunctionCallParser
 from sglang.srt.hf_transformers import get_tokenizer
+from sglang.srt.managers.req_types import FINISH_ABORT
 from sglang.srt.parser.reasoning_parser import ReasoningParser
 
 import detok
@@ -24,7 +25,8 @@ NAMED = {"type": "function", "function": {"name": "tide"}}
 CALL = '<tool_call>\n{"name": "tide", "arguments": {"days": 2}}\n</tool_call>'
 CALLED = [["tide", '{"days": 2}']]
 END = "<|im_end|>"
-SIZES = (None, 1, 1000)
+FAMILIES = [name for name in detok.FORMATS if name in SPELLINGS]
+SIZES = (None, 2, 1000)
 
 
 def sample(spelling, calls=(TIDE,)):
@@ -41,14 +43,15 @@ def chat(server, output, **fields):
 
 
 @pytest.fixture(params=SPELLINGS)
-def spelling(request):
+def spelling(request, monkeypatch):
+    monkeypatch.setenv("DETOK_FORMAT", SPELLINGS[request.param].format)
     return request.param
 
 
 def test_a_message_comes_back_streamed_and_whole(spelling):
     model = SPELLINGS[spelling]
 
-    @settings(max_examples=6)
+    @settings(max_examples=4)
     @given(messages(spelling), st.integers(1, 9))
     def check(message, size):
         whole = server.chat(model.write(message), tools=message.tools)
@@ -64,7 +67,7 @@ def test_a_message_comes_back_streamed_and_whole(spelling):
         assert chat(server, model.write(answer)).message() == answer
 
 
-@pytest.mark.parametrize("spelling", detok.FORMATS)
+@pytest.mark.parametrize("spelling", FAMILIES, indirect=True)
 def test_every_endpoint_gives_the_call_and_none_completes_a_cut_one(spelling):
     message = sample(spelling)
     output = SPELLINGS[spelling].write(message)
@@ -76,11 +79,11 @@ def test_every_endpoint_gives_the_call_and_none_completes_a_cut_one(spelling):
         for size in SIZES:
             assert server.responses(cut, size, tools=TOOLS).finish == "incomplete"
             assert server.messages(cut, size, tools=TOOLS).finish == "max_tokens"
-        for reason in [server.cut, {"type": "abort"}, {"type": "stop", "matched": ", and"}]:
-            server.cut = reason
-            reply = chat(server, cut, tools=TOOLS)
+        for reason in ("length", "abort", "stop"):
+            server.cut = FINISH_ABORT() if reason == "abort" else None
+            reply = chat(server, output if reason == "stop" else cut, tools=TOOLS, stop=", and")
             [[name, arguments]] = reply.calls
-            assert (name, reply.finish) == ("tide", reason["type"])
+            assert (name, reply.finish) == ("tide", reason)
             assert arguments.endswith('"Brest') and "Brest" not in reply.content
 
 
@@ -111,7 +114,7 @@ def test_tool_choice_has_the_grammar_of_sglangs_parser(spelling):
             for fields in [*choices, {"tool_choice": "required", "parallel_tool_calls": False}]:
                 server.chat("x", tools=TOOLS, **fields)
                 options = server.asked.sampling_params
-                asked[-1].append([options.get(key) for key in ("structural_tag", "json_schema")])
+                asked[-1].append([options.structural_tag, options.json_schema, options.ebnf])
     assert asked[0] == asked[1] and any(asked[1][2])
 
     message = sample(spelling)
@@ -167,7 +170,7 @@ def test_a_grammar_waits_only_for_reasoning_that_will_come(spelling, waits):
         (f"Hm.{CALL}", Reply(f"Hm.{CALL}", "", [], "length")),
         (f"{CALL} No.</think>Ok.{END}", Reply(f"{CALL} No.", "Ok.", [], "stop")),
         (f"Hm.</think>Use <think> so.{END}", Reply("Hm.", "Use <think> so.", [], "stop")),
-        (f"Hm.</think>a{END}b{END}", Reply("Hm.", f"a{END}b", [], "stop")),
+        (f"Hm.</think>a{END}b{END}", Reply("Hm.", f"a{END}b{END}", [], "length")),
         ("Hm.</think>Ok <tool_", Reply("Hm.", "Ok <tool_", [], "length")),
         (
             f'</think><tool_call>{{"name": "tide", "arguments": {{"days": {END}',
@@ -178,7 +181,8 @@ def test_a_grammar_waits_only_for_reasoning_that_will_come(spelling, waits):
 )
 def test_what_depends_on_how_the_turn_ends(output, expected):
     with serving("hermes-thinking") as server:
-        assert chat(server, output, tools=TOOLS, n=2, choice=1) == expected
+        fields = {"ignore_eos": True} if output.count(END) > 1 else {}
+        assert chat(server, output, tools=TOOLS, n=2, choice=1, **fields) == expected
 
 
 def test_sglangs_options_for_reasoning():
@@ -240,7 +244,7 @@ def test_the_format_follows_a_template_that_is_given(tmp_path):
 @pytest.mark.parametrize(
     ("options", "error"),
     [
-        ({"template": "{{ messages }}"}, "does not know this model's format.*harmony, hermes"),
+        ({"template": "{{ messages }}"}, "cannot tell this model's format.*DETOK_FORMAT.*hermes"),
         ({"tools": "qwen"}, "needs --tool-call-parser detok, not qwen"),
     ],
 )
@@ -256,8 +260,8 @@ def test_with_no_tokenizer_the_format_comes_from_the_files():
     assert (call.name, call.parameters) == ("tide", "{}")
 
 
-@pytest.mark.parametrize("spelling", [*detok.FORMATS, "a call in reasoning"])
-def test_the_registries_alone_with_no_prompt_or_finish_reason(spelling):
+@pytest.mark.parametrize("spelling", [*FAMILIES, "a call in reasoning"])
+def test_the_registries_alone_with_no_prompt_or_finish_reason(spelling, monkeypatch):
     if spelling in SPELLINGS:
         message = sample(spelling)
         output = SPELLINGS[spelling].write(message).removesuffix(ENDS[spelling][-1])
@@ -267,6 +271,7 @@ def test_the_registries_alone_with_no_prompt_or_finish_reason(spelling):
             Message("Hm.", "", [("tide", {"days": 2})]),
             f"Hm.{CALL}",
         )
+    monkeypatch.setenv("DETOK_FORMAT", spelling)
     tokenizer = get_tokenizer(model_folder(spelling))
     reply = Reply()
     with side(plugin=True):

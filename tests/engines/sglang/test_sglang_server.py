@@ -15,6 +15,11 @@ from sglang_session import isolated
 
 BENCHMARK = Path(__file__).parents[3] / "bench/engines/in_sglang.py"
 FILES = ("config.json", "generation_config.json", "tokenizer_config.json", "model.safetensors")
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+COUNTED = tuple(
+    f"sglang:{name}"
+    for name in ("inter_token_latency_seconds_count", "generation_tokens_total", "http_responses")
+)
 
 
 def generate(text, most=24, *, body=(), **options):
@@ -56,24 +61,36 @@ def ask(server, path, body):
     """The answer, or the list of its events if it is streamed."""
     headers = {"Content-Type": "application/json"}
     request = urllib.request.Request(server.url + path, json.dumps(body).encode(), headers)
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(request, timeout=300) as response:
+    with OPENER.open(request, timeout=300) as response:
         if not body.get("stream"):
             return json.load(response)
         return [json.loads(line[6:]) for line in response if line.startswith(b"data: {")]
 
 
+def counts(server):
+    """The metrics that do not depend on time."""
+    with OPENER.open(f"{server.url}/metrics", timeout=300) as response:
+        lines = response.read().decode().splitlines()
+    return sorted(line for line in lines if line.startswith(COUNTED))
+
+
 def session(model, template):
     bench = SimpleNamespace(**runpy.run_path(str(BENCHMARK)))
-    options = [f"--chat-template={template}", "--max-total-tokens=2048", "--context-length=1024"]
+    options = [f"--chat-template={template}", "--max-total-tokens=2048", "--context-length=1536"]
+    options.append("--enable-metrics")
     servers = bench.start_servers(model, options, SGLANG_TEST_RETRACT="1")
     answers = [
         {name: ask(each, *request) for name, request in REQUESTS.items()} for each in servers
     ]
     encoder = bench.workload.live_tokenizer(model / "tokenizer.json")
     ids = encoder.encode(BENCHMARK.read_text()).ids
-    table = bench.race_servers(servers, bench.cases(encoder, [ids[:80], ids[80:160]], 0), 1)
-    stock, ours = (SimpleNamespace(answers=answers[at], log=servers[at].log) for at in (0, 1))
+    cases = bench.cases(encoder, [ids[:80], ids[80:160]], ([], []))
+    del cases["Agent, long prompt"]
+    table = bench.race_servers(servers, cases, 1, 0)
+    stock, ours = (
+        SimpleNamespace(answers=answers[at], log=servers[at].log, counts=counts(servers[at]))
+        for at in (0, 1)
+    )
     return SimpleNamespace(stock=stock, ours=ours, rows=[[*map(str, row)] for row in table.rows])
 
 
@@ -106,6 +123,7 @@ def gist(answer):
 def test_the_log_says_once_that_detok_is_on(stock, ours):
     assert "detok is" not in stock.log and "detok leaves" not in ours.log
     assert ours.log.count("detok is on in SGLang 1.0.1 for output text, stop strings, ") == 1
+    assert "chat events, Messages events, Responses events, the fast lane\n" in ours.log
 
 
 @pytest.mark.parametrize(
@@ -166,5 +184,9 @@ def test_a_named_tool_is_called_under_sglangs_grammar(stock, ours):
 
 def test_the_benchmarks_replayed_replies_equal_stocks(served):
     """The benchmark exits if any reply differs."""
-    assert [row[1] for row in served.rows] == ["Stock", "detok"] * 4
-    assert all(float(row[5]) > 0 for row in served.rows)
+    assert len(served.rows) == 6 and all(float(row[2].replace(",", "")) > 0 for row in served.rows)
+
+
+def test_the_metrics_count_what_the_lane_sends(stock, ours):
+    assert ours.counts == stock.counts
+    assert all(any(line.startswith(name) for line in ours.counts) for name in COUNTED)

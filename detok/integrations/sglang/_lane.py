@@ -1,0 +1,86 @@
+"""The second tier, the fast lane: from the manager's loop over a batch straight to the socket.
+
+It takes the rows in mid-reply, and keeps their state and metrics as SGLang would. First and last
+rows, and those of a client that is behind, go the usual way to the first tier.
+"""
+
+import copy
+import functools
+import sys
+from typing import Any
+
+from sglang.srt.constants import HEALTH_CHECK_RID_PREFIX
+from sglang.srt.entrypoints.openai.serving_chat import OpenAIServingChat
+from sglang.srt.managers.io_struct import BatchStrOutput
+from sglang.srt.managers.tokenizer_manager import TokenizerManager
+
+from detok.integrations._common import _socket
+from detok.integrations._common._hooks import Patch
+from detok.integrations.sglang._vocabs import log
+
+_HARMLESS = ("sglang.srt.", "starlette.middleware.cors")
+_TAKEN = f"{HEALTH_CHECK_RID_PREFIX}_detok"  # stock passes over such a row in silence
+
+
+def patches() -> list[Patch]:
+    stock_batch = TokenizerManager._handle_batch_output
+    stock_respond = OpenAIServingChat._handle_streaming_request
+
+    @functools.wraps(stock_batch)
+    async def handle_batch(manager: Any, batch: Any) -> None:
+        is_plain = type(batch) is BatchStrOutput and batch.customized_info is None
+        if is_plain and manager.canary_info_hook is None:
+            _take_rows(manager, batch)
+        await stock_batch(manager, batch)
+
+    @functools.wraps(stock_respond)
+    async def respond(chat: Any, *args: Any, **kwargs: Any) -> Any:
+        """Stock's response has a generator of its own around the reply's."""
+        made, twin = [], copy.copy(chat)
+
+        def stream(*args: Any, **kwargs: Any) -> Any:
+            made.append(chat._generate_chat_stream(*args, **kwargs))
+            return made[-1]
+
+        twin._generate_chat_stream = stream
+        response = await stock_respond(twin, *args, **kwargs)
+        if hasattr(response, "body_iterator") and (lane := _socket.lanes.get(made[-1])):
+            _socket.lanes[response.body_iterator] = lane
+        return response
+
+    if server := sys.modules.get("sglang.srt.entrypoints.http_server"):
+        # A tokenizer worker has built its middleware by now, with nothing to watch it.
+        server.app.middleware_stack = None
+    return [
+        (TokenizerManager, "_handle_batch_output", handle_batch),
+        (OpenAIServingChat, "_handle_streaming_request", respond),
+        *_socket.patches(log, _HARMLESS),
+    ]
+
+
+def _take_rows(manager: Any, batch: Any) -> None:
+    states, rids, reasons = manager.rid_to_state, batch.rids, batch.finished_reasons
+    flat, offsets = batch.output_ids_flat.tolist(), batch.output_ids_offsets
+    texts, stats, has_metrics = batch.output_strs, batch.request_stats, manager.enable_metrics
+    for row, rid in enumerate(rids):
+        state: Any = states.get(rid)
+        if (lane := getattr(state, "detok_lane", None)) is None:
+            continue
+        reply, track = lane
+        if reasons[row] or (stats and stats[row]) or reply.error:
+            continue
+        # With fewer ids, an earlier step is still on its way to the reply.
+        if track.count != len(state.output_ids) or not reply.schedule():
+            continue
+        ids, text = flat[offsets[row] : offsets[row + 1]], texts[row]
+        try:
+            track.write(ids, text)
+        except Exception as error:  # raising would end the server
+            reply.error = error
+            continue
+        rids[row] = _TAKEN
+        state.append_text(text)
+        state.output_ids += ids
+        state.last_output_offset = track.count
+        if has_metrics and state.obj.log_metrics:
+            manager.collect_metrics(state, batch, row, state.request_stats)

@@ -1,0 +1,187 @@
+"""The first tier: streamed replies whose events detok writes from the manager's steps.
+
+SGLang's own generator writes the envelope, on a copy of its handler that has no parsers.
+"""
+
+import copy
+import json
+import secrets
+from http import HTTPStatus
+from typing import Any
+
+from pydantic import TypeAdapter
+from sglang.srt.entrypoints.openai.protocol import ResponsesResponse
+from sglang.srt.entrypoints.openai.responses_adapters import encode_reasoning_state
+
+from detok._formats._tools import Tools
+from detok._wire.blocks import Block
+from detok._wire.calls import call_ids
+from detok._wire.chat import ChatEvents
+from detok._wire.messages import MessagesEvents
+from detok._wire.responses import ResponsesEvents
+from detok._wire.writers import Events, dumps
+from detok.integrations._common._relay import MARK, Relay
+from detok.integrations.sglang._models import model_for
+from detok.integrations.sglang._reader import Reader, Start, new_ids, without_stop
+
+_OUTPUT_FIELD = ResponsesResponse.model_fields["output"]
+_OUTPUT: Any = TypeAdapter(_OUTPUT_FIELD.annotation)
+
+
+class Track:
+    """One choice. With no reader it has only content, whose text SGLang has decoded."""
+
+    __slots__ = ("count", "events", "length", "reader")
+
+    def __init__(self, events: Events) -> None:
+        self.events = events
+        self.reader: Reader | None = None
+        self.count = self.length = 0  # the ids and the characters that it has had
+
+    def write(self, ids: Any, text: str, ending: str | None = None) -> None:
+        self.count += len(ids)
+        self.length += len(text)
+        if self.reader is not None:
+            self.events.write(self.reader.read(ids, ending))
+        elif text:
+            self.events.text("content", 0, text)
+
+
+class Reply(Relay):
+    """`start` is None if no parser reads the reply, and `tools` if it can have no calls."""
+
+    _ends_at_errors = True  # stock sends nothing of an abort that has a status but the error
+
+    def __init__(self, handler: Any, request: Any, start: Start | None, tools: Any) -> None:
+        super().__init__()
+        self._manager, self._start, self._tools = handler.tokenizer_manager, start, tools
+        self._model = None if start is None else model_for(self._manager.tokenizer)
+        self._tracks: dict[int, Track] = {}
+        inbox, self.bare_handler = self.inbox, copy.copy(handler)
+        self.bare_handler.reasoning_parser = self.bare_handler.tool_call_parser = None
+        self.bare_handler.tokenizer_manager = copy.copy(self._manager)
+        self.bare_handler.tokenizer_manager.generate_request = lambda *args, **kwargs: inbox
+
+    async def write_step(self, step: Any) -> bool:
+        meta, index = step["meta_info"], step.get("index", 0)
+        reason = meta.get("finish_reason")
+        if reason and self._ends_at_errors and isinstance(reason.get("status_code"), HTTPStatus):
+            self.inbox.append({**step, "text": ""})
+            return False
+        if (track := self._tracks.get(index)) is None:
+            marked = {**step, "text": MARK, "meta_info": {**meta, "finish_reason": None}}
+            if (events := await self._open(marked)) is None:
+                return False
+            track = self._tracks[index] = self._new_track(events, meta["id"])
+        ids, text, ending = new_ids(step, track.count), step["text"], None
+        if not self._manager.incremental_streaming_output:
+            text = text[track.length :]
+        if reason and self._model and self._start:
+            ids, ending = without_stop(self._model, self._start, ids, reason)
+        track.write(ids, text, ending)
+        if reason:
+            track.events.close()
+            request = track.reader and track.reader.request
+            if reason["type"] == "stop" and request and request._calls and request._calls_are_whole:
+                meta = {**meta, "finish_reason": {**reason, "type": "tool_calls"}}
+            self.inbox.append({**step, "text": "", "meta_info": meta})
+        return True
+
+    def due_events(self) -> bytes:
+        return self.out.take() if self.error is None else b""
+
+    def _new_track(self, events: Events, rid: str) -> Track:
+        track = Track(events)
+        if self._model and self._start:
+            track.reader = Reader(self._model, self._tools, self._start, reads_ids=True)
+        if (state := self._manager.rid_to_state.get(rid)) is not None:
+            state.detok_lane = self, track
+        return track
+
+    def _call_ids(self) -> Any:
+        return call_ids("call_", secrets.token_bytes(), self._model and self._model.format)
+
+    async def _open(self, marked: dict[str, Any]) -> Events | None:
+        """Gives stock a choice's first step. Returns its writer, or None if stock has ended."""
+        raise NotImplementedError
+
+
+class ChatReply(Reply):
+    async def _open(self, marked: dict[str, Any]) -> Events | None:
+        if (form := await self.ask_stock(marked)) is None:
+            return None
+        chunk = json.loads(form.removeprefix("data: "))
+        chunk["choices"][0]["delta"] = b"\0"  # bytes go in as they are, and no JSON has this one
+        start, ending = (b"data: %b\n\n" % dumps(chunk)).split(b"\0")
+        field, beside = "reasoning_content", b',"reasoning_content":null'
+        return ChatEvents(self.out, start, ending, self._call_ids(), False, field, beside)
+
+
+class MessagesReply(Reply):
+    async def _open(self, marked: dict[str, Any]) -> Events | None:
+        if await self.ask_stock(marked) is None:
+            return None
+        thinking = {"type": "thinking", "thinking": ""}
+        return MessagesEvents(self.out, self._call_ids(), None, thinking)
+
+    async def write_ending(self) -> None:
+        for track in self._tracks.values():
+            track.events.close(False)  # strict clients want each block closed, also before an error
+        await super().write_ending()
+
+    def pass_on(self, event: str) -> None:
+        if not event.startswith("event: content_block_"):
+            super().pass_on(event)
+
+
+class _Items(ResponsesEvents):
+    """Adds what SGLang's items have beyond the protocol's least."""
+
+    encrypts = False
+
+    def item(self, index: int, block: Block) -> dict[str, Any]:
+        item = super().item(index, block)
+        if block.json and item["type"] == "message":
+            item["phase"] = "commentary" if block.precedes_call else "final_answer"
+        elif block.json and item["type"] == "reasoning":
+            item["content"] = [{"type": "reasoning_text", "text": block.json}]
+            if self.encrypts:
+                item["encrypted_content"] = encode_reasoning_state(block.text())
+        return item
+
+
+class ResponsesReply(Reply):
+    """Stock builds and stores the final response, with the items that detok sent."""
+
+    _ends_at_errors = False
+
+    def __init__(self, handler: Any, request: Any, start: Start | None, tools: Any) -> None:
+        super().__init__(handler, request, start, tools)
+        custom = Tools([{"type": "custom", "name": n} for n in handler._custom_tool_names(request)])
+        summary = handler._wants_reasoning_summary(request)
+        items = self._items = _Items(
+            self.out, self._call_ids(), secrets.token_hex(12), custom, summary
+        )
+        items.encrypts = request.is_include_encrypted_reasoning()
+
+        def build(*args: Any, **kwargs: Any) -> Any:
+            kwargs["output"] = _OUTPUT.validate_json(dumps(items.output()))
+            return handler._build_response(*args, **kwargs)
+
+        self.bare_handler._build_response = build
+
+    async def write_opening(self) -> None:
+        for _ in ("response.created", "response.in_progress"):
+            self.pass_on(await anext(self.stock))
+
+    async def write_step(self, step: Any) -> bool:
+        return await super().write_step(step.last_output)
+
+    async def _open(self, marked: dict[str, Any]) -> Events:
+        self.inbox.append({**marked, "text": ""})  # an abort's last step lacks some of the usage
+        return self._items
+
+    def pass_on(self, event: str) -> None:
+        start, key, _ = event.rpartition('"sequence_number":')  # which is its last field
+        super().pass_on(f"{start}{key}{self._items.sequence}}}\n\n")
+        self._items.sequence += 1
