@@ -92,7 +92,7 @@ cdef class Body:
             if tool_choice == "none":
                 choice.events.most_calls = 0
             elif one_call:
-                choice.events.most_calls = 1
+                choice.request._end_after_call()
 
     cdef object _get(self, str path, kind):
         """`path` is a field's name, or "outer.inner"."""

@@ -87,6 +87,15 @@ def test_a_wish_for_one_call_or_none(protocol):
     assert reply_to(protocol, body=none)[0] == Reply("Hm.", "Ok.", [], ENDED[protocol])
 
 
+@each_protocol
+def test_one_call_ends_the_request_so_that_the_engine_can_stop(protocol):
+    request = new_request()
+    writer = WRITERS[protocol](request, body={"parallel_tool_calls": False})
+    for id in encode(CALL * 2):
+        writer.update(id)
+    assert request.finish_reason == "stop" and request.num_tokens <= len(encode(CALL))
+
+
 def test_reasoning_as_a_summary():
     _, body = reply_to("responses", body={"reasoning": {"summary": "auto"}})
     item = body["output"][0]

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 
 import pytest
 from both_kernels import groupings
@@ -59,6 +58,30 @@ def test_a_random_message_comes_back_streamed_and_whole(spelling, data):
         for id, own in zip(reply.ids, model.call_ids(message), strict=True):
             assert id == own if own else re.fullmatch(made, id)
         assert len(set(reply.ids)) == len(reply.ids)
+
+
+@each_protocol
+@pytest.mark.parametrize(
+    ("example", "shape"),
+    [
+        ((), "(call|toolu)_[0-9a-f]{24}"),
+        ("op-a1B2", "op-[a-zA-Z0-9]{4}"),
+        ("n7", "[a-zA-Z0-9]{2}"),
+        ("#7", r"#\d\d?"),
+    ],
+)
+def test_a_format_of_ones_own(protocol, example, shape):
+    format = detok.Format(
+        reasoning="<r>$text</r>",
+        call='<call>{"name": "$name", "arguments": $json}</call>',
+        id=example,
+    )
+    output = "<r>a</r>b" + '<call>{"name": "say", "arguments": {"text": "a"}}</call>' * 12
+    reply, _ = written(
+        protocol, lambda: detok.Detokenizer(detok.TEXT, format=format, tools=TOOLS), output, "stop"
+    )
+    assert reply == Reply("a", "b", [SAY] * 12, CALLED[protocol])
+    assert len(set(reply.ids)) == 12 and all(re.fullmatch(shape, id) for id in reply.ids)
 
 
 @pytest.mark.parametrize("spelling", ["hermes", "qwen3_xml", "gemma4"])
@@ -190,12 +213,9 @@ def test_a_writer_that_was_never_set_up_says_so(protocol):
         WRITERS[protocol].__new__(WRITERS[protocol]).update([])
 
 
-# A whole body is built with `list.append`, which in Python 3.15 frees its item twice if the list
-# cannot grow, and crashes: https://github.com/python/cpython/issues/151818
 @each_protocol
 @pytest.mark.needs("_testcapi")
-@pytest.mark.fails_list_append  # crashes Python 3.15: python/cpython#151818
-@pytest.mark.parametrize("stream", [True] if sys.version_info >= (3, 15) else [True, False])
+@pytest.mark.parametrize("stream", [True, pytest.param(False, marks=pytest.mark.fails_list_append)])
 def test_a_failed_allocation_loses_nothing(protocol, stream):
     import _testcapi
 

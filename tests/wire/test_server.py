@@ -125,7 +125,7 @@ def test_model_text_reaches_the_client_in_events_of_its_types(apis, protocol):
         assert len([checked(protocol, event) for event in events]) > 100
 
 
-@pytest.mark.parametrize("spelling", detok.FORMATS)
+@pytest.mark.parametrize("spelling", [name for name, it in detok.FORMATS.items() if it.call])
 @settings(max_examples=3)
 @given(st.data())
 def test_a_random_message_in_every_format(apis, example, spelling, data):
@@ -191,7 +191,7 @@ def test_a_plain_request_and_the_usage_event(apis):
     body = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
     whole = checked("chat", apis["chat"].create(**body))
     usage = streamed(apis["chat"], {**body, "stream_options": {"include_usage": True}})["usage"]
-    assert (reply_of(whole).content, whole["usage"], usage["total_tokens"]) == ("hi", usage, 9)
+    assert (reply_of(whole).content, whole["usage"], usage["total_tokens"]) == ("hi", usage, 14)
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,6 @@ cdef int send(Reply reply, bytes text) except -1:
 cdef int send_tape(Reply reply, Py_ssize_t start, Py_ssize_t end, int form) except -1:
     """Sends the tape's text there, with its tokens spelled out."""
     cdef const uint8_t* data = tape_bytes(reply)
-    cdef const char* short_escapes = b"\0\0\0\0\0\0\0\0btn\0fr"
-    cdef const char* hex_digits = b"0123456789abcdef"
     cdef uint8_t* out
     cdef uint8_t byte
     cdef Py_ssize_t stretch
@@ -22,20 +20,11 @@ cdef int send_tape(Reply reply, Py_ssize_t start, Py_ssize_t end, int form) exce
         return text_append(reply.out.text, data + start, end - start)
     while start < end:
         stretch = min(end - start, LOOKAHEAD)
-        out = text_reserve(reply.out.text, stretch * 6)
+        out = text_reserve(reply.out.text, stretch * LONGEST_ESCAPE)
         for byte in data[start:start + stretch]:
-            if byte < 0x20 and form != AS_IT_IS:
-                if byte < 14 and short_escapes[byte]:
-                    out[0], out[1] = c"\\", short_escapes[byte]
-                    out += 2
-                else:
-                    memcpy(out, b"\\u00", 4)
-                    out[4], out[5] = c"0" + (byte >> 4), hex_digits[byte & 15]
-                    out += 6
+            if json_must_escape(byte) if form == ALL_ESCAPED else byte < 0x20 and form != AS_IT_IS:
+                out = write_escape(out, byte)
             elif byte != TOKEN:
-                if form == ALL_ESCAPED and byte in b'"\\':
-                    out[0] = c"\\"
-                    out += 1
                 out[0] = byte
                 out += 1
         reply.out.text.end = out - reply.out.text.data
