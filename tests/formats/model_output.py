@@ -257,7 +257,9 @@ def hunyuan(suffix):
         spelled("<arg_key>{key}</arg_key>\n<arg_value>{value}</arg_value>\n"),
     )
     calls = tuple(map(spelled, ["<tool_calls>\n", "\n", "\n</tool_calls>"]))
-    return Spelling("hunyuan", spelled("Assistant<think>"), spelled(OPENED), call, calls)
+    return Spelling(
+        "hunyuan", "<｜hy_Assistant｜>" + spelled("<think>"), spelled(OPENED), call, calls
+    )
 
 
 PLAIN = "{content}{calls}"
@@ -448,7 +450,8 @@ SPELLINGS = {
     "muse": Spelling(
         "muse",
         "<|start|>assistant",
-        " to=self<|message|>{reasoning}<|eom|><|start|>assistant to=user<|message|>{content}{calls}",
+        " to=self<|message|>{reasoning}<|eom|>"
+        "<|start|>assistant to=user<|message|>{content}{calls}",
         tagged(
             "<|eom|><|start|>assistant to={name}<|message|><atem:function_calls>\n"
             '<atem:invoke name="{name}">\n{arguments}</atem:invoke>\n</atem:function_calls>',

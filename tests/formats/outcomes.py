@@ -18,6 +18,7 @@ TOOLS = [
 ]
 TIDE, NOW = ("tide", {"port": "Brest", "days": 2}), ("now", {})
 SETTINGS = [("special", "table"), ("added", "window"), ("absent", "table")]
+IN_MESSAGES = ["harmony", "inkling", "muse"]  # each part of their output has a header
 # Each format's opener and closer of reasoning.
 THINKING = {
     **{name: ("<think>", "</think>") for name, tokens in TOKENS.items() if "<think>" in tokens},

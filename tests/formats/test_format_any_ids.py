@@ -9,14 +9,19 @@ import re
 import pytest
 from both_kernels import KERNELS, UNKNOWN_IDS
 from formats.any_output import damaged, pieces_of
-from formats.model_output import ENDS, SPELLINGS, stand_in
-from formats.outcomes import THINKING, TOOLS, read_ids
+from formats.model_output import ENDS, SPELLINGS, TOKENS, stand_in
+from formats.outcomes import IN_MESSAGES, THINKING, TOOLS, read_ids
 from hypothesis import settings
 
 ROUNDS = settings.default.max_examples
 MARKS = "甲乙丙"
 # Markup that may have a mark in it.
-ADDRESS = re.compile(r'to=[^\s<]*|\[CALL_ID\]\w*$|"id": "[^"]*')
+ADDRESS = re.compile(r'(to|index|type)=[^\s<]*|\[CALL_ID\]\w*$|"(tool_call_)?id": "[^"]*')
+FIRST_NAME = re.compile(r"[^<>\s]*<\|content_invoke_tool_json\|>")  # Inkling has the name twice
+OTHER_MARKUP = {
+    "gemma4": ["thought", *TOKENS["gemma4"]],
+    "kimi_k3": ["think", "response", "message", *TOKENS["kimi_k3"]],
+}
 UNFINISHED_MARKUP = ', "arguments"'
 
 
@@ -43,7 +48,7 @@ def test_no_text_is_lost_or_repeated(format):
         message = read_ids(vocab, ids, prompt, finish, False, format=format, tools=TOOLS)
         sent = message.reasoning + message.content
         sent += "".join(f"{call.name}{call.id}{call.arguments}" for call in message.tool_calls)
-        text = ADDRESS.sub("", output)
+        text = FIRST_NAME.sub("", ADDRESS.sub("", output))
         if finish != "stop" and message.tool_calls:  # the markup of a call that is cut is dropped
             is_cut = not all(call.whole for call in message.tool_calls)
             text = "" if is_cut else text[: -len(UNFINISHED_MARKUP)]
@@ -52,15 +57,17 @@ def test_no_text_is_lost_or_repeated(format):
             assert sent.count(mark) <= 1 + (format == "kimi_k2"), repr(
                 (output, finish)
             )  # in its id too
-        if not message.tool_calls and format != "harmony":
+        if not message.tool_calls and format not in IN_MESSAGES:
             assert bare(format, sent) == bare(format, output), repr((output, finish))
 
 
 def bare(format, text):
     """The text less what may be markup where there is no call."""
-    for marker in THINKING.get(format, ()):
-        text = text.replace(marker.strip(), "")
-    return "".join(text.split())
+    wrappers = [each for it in SPELLINGS.values() if it.format == format for each in it.calls[::2]]
+    text = "".join(text.split())
+    for markup in [*THINKING.get(format, ()), *wrappers, *OTHER_MARKUP.get(format, TOKENS[format])]:
+        text = text.replace("".join(markup.split()), "")
+    return text
 
 
 @pytest.mark.parametrize("format", ENDS)

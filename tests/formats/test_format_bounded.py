@@ -123,11 +123,17 @@ def parse(format, output, tools=TOOLS):
 
 
 def test_a_value_that_waits_too_long_is_a_string():
-    tools = [tool("tide", {"a": ARRAY})]
+    tools = [tool("tide", {"a": {"type": ["array", "string"]}})]
     for count, kind in (MIB // 4, list), (MIB, str):
         text = "[" + "1," * count + "1]"
         (call,) = parse("glm", calls_text("glm", ("tide", {"a": text})), tools).tool_calls
         assert json.loads(call.arguments) == {"a": text if kind is str else json.loads(text)}
+
+
+def test_a_list_that_cannot_be_a_string_has_no_limit():
+    value, tools = [1] * MIB, [tool("tide", {"a": ARRAY})]
+    (call,) = parse("glm", calls_text("glm", ("tide", {"a": value})), tools).tool_calls
+    assert call.whole and json.loads(call.arguments) == {"a": value}
 
 
 def test_a_draft_that_waits_too_long_is_reasoning():
@@ -157,7 +163,7 @@ def test_deep_nesting(format, depth):
     ids=lambda text: repr(text[:4]),
 )
 def test_a_value_that_strains_a_parser_is_still_json(text):
-    tools = [tool("tide", {"a": {"type": ["number", "array"]}})]
+    tools = [tool("tide", {"a": {"type": ["number", "array", "string"]}})]
     (call,) = parse("glm", calls_text("glm", ("tide", {"a": text})), tools).tool_calls
     assert call.whole and is_object(call.arguments)
 

@@ -3,6 +3,7 @@
 import pytest
 from formats.model_output import ENDS, SPELLINGS, Message, stand_in
 from formats.outcomes import (
+    IN_MESSAGES,
     NOW,
     THINKING,
     TIDE,
@@ -17,7 +18,7 @@ from formats.outcomes import (
 
 import detok
 
-NOT_HARMONY = [name for name, model in SPELLINGS.items() if model.format != "harmony"]
+NO_HEADERS = [name for name, model in SPELLINGS.items() if model.format not in IN_MESSAGES]
 THINKERS = [name for name, model in SPELLINGS.items() if model.format in THINKING]
 BREST = '{"port": "Brest", "days": 2}'
 TAGS = "<parameter=port>\nBrest\n</parameter>\n<parameter=days>\n2\n</parameter>\n"
@@ -33,12 +34,18 @@ def test_after_an_opener_any_name_makes_a_call(spelling):
 
 
 @pytest.mark.parametrize("tools", [None, []])
-@pytest.mark.parametrize("spelling", NOT_HARMONY)
+@pytest.mark.parametrize("spelling", NO_HEADERS)
 def test_with_no_tools_nothing_is_a_call(spelling, tools):
     text = "Ok." + calls_text(spelling, TIDE, NOW)
     check(spelling, text, content=text, tools=tools)
     text = calls_text(spelling, TIDE).lstrip("\n")
     check(spelling, text, content=text, tools=tools)
+
+
+@pytest.mark.parametrize("format", ["inkling", "muse"])
+def test_with_no_tools_a_message_with_a_call_is_content(format):
+    message = read(format, SPELLINGS[format].write(Message(calls=[TIDE])), tools=None)
+    assert "tide" in message.content and "Brest" in message.content and not message.tool_calls
 
 
 def test_with_no_tools_a_harmony_recipient_gets_reasoning():
@@ -160,7 +167,7 @@ def test_what_is_no_call_is_text(format, text):
     check(format, text, content=text)
 
 
-@pytest.mark.parametrize("spelling", [name for name in NOT_HARMONY if name != "llama3"])
+@pytest.mark.parametrize("spelling", [name for name in NO_HEADERS if name != "llama3"])
 def test_a_call_may_follow_an_opener_that_came_to_nothing(spelling):
     call = calls_text(spelling, TIDE).lstrip("\n")
     opener = call[: call.index("tide")]

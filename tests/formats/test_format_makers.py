@@ -107,6 +107,7 @@ def render(path, message):
     whole = compiled(path).render(messages=[QUESTION, turn], **options)
     if not whole.startswith(prompt):  # a past turn may be written with no thinking
         prompt = prompt.removesuffix("\n").removesuffix("<think>")
+        prompt = prompt.removesuffix("<|START_THINKING|>")
     assert whole.startswith(prompt)
     return prompt, whole.removeprefix(prompt) + ENDS[format][0]
 

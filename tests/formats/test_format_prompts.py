@@ -1,9 +1,10 @@
 """A prompt may end anywhere, ids may be padded, and text may stand in for ids."""
 
 import json
+import re
 
 import pytest
-from formats.model_output import ENDS, SPELLINGS, Message, message_of, messages, stand_in
+from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, message_of, messages, stand_in
 from formats.outcomes import NOW, TIDE, TOOLS, assert_is, calls_text, read_ids
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,14 +13,17 @@ import detok
 from detok._spec import TableSpec
 
 PAD = "<|endoftext|>"
-VOCAB, encode = stand_in("qwen3_xml", "special", "table", PAD, "<tool_response>")
+VOCAB, encode = stand_in("qwen3_xml", "special", "table", PAD, "<|im_start|>", "<tool_response>")
 OPTIONS = {"format": "qwen3_xml", "tools": TOOLS}
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_prompt_may_end_anywhere_in_the_turn(spelling):
     model = SPELLINGS[spelling]
-    vocab, encode = stand_in(model.format)
+    others = set(re.findall("<[|｜]\\w+[|｜]>|<seed:bos>|]~b]", model.prompt)) - {
+        *TOKENS[model.format]
+    }
+    vocab, encode = stand_in(model.format, "special", "table", *sorted(others))
     reasoning = "Hm." * ("{reasoning}" in model.layout)
     output = model.write(Message(reasoning, "" if model.one_call else "Ok.", [TIDE]))
     ids, options = encode(output), {"format": model.format, "tools": TOOLS}

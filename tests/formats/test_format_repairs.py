@@ -32,7 +32,6 @@ def refused(format, output, **options):
             '<tool_call>{"name": "tide", "arguments": {"days": 2}, "port": "a"}</tool_call>',
         ),
         ("hermes", '<tool_call>{"name": "tide", "arguments": {"days": 2}, "arguments": {}}'),
-        ("kimi_k2", f"<|tool_call_begin|>3<|tool_call_argument_begin|>{BREST}<|tool_call_end|>"),
         ("qwen3_xml", "<tool_call><function=tide>\nOban\n</parameter>\n</function></tool_call>"),
         ("glm", "<tool_call>tide<arg_value>Oban</arg_value></tool_call>"),
         ("glm", "<tool_call>tide<arg_key>port</arg_key></tool_call>"),
@@ -56,6 +55,11 @@ def test_a_whole_call_is_one_that_json_loads_reads(format, text):
     (call,) = detok.parse(vocab, encode(output), prompt, format=format, tools=tools).tool_calls
     assert text in call.arguments
     assert call.problem or json.loads(call.arguments) == {"a": text}
+
+
+def test_a_bare_counter_is_no_name():
+    output = f"<|tool_call_begin|>3<|tool_call_argument_begin|>{BREST}<|tool_call_end|>"
+    check("kimi_k2", output, content=output)
 
 
 def test_a_cut_call_and_a_malformed_one_have_different_problems():

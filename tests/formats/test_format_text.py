@@ -6,6 +6,7 @@ import pytest
 from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, stand_in
 from formats.outcomes import (
     BYTES,
+    IN_MESSAGES,
     NOW,
     SETTINGS,
     THINKING,
@@ -22,6 +23,7 @@ import detok
 from detok._spec import TableSpec
 
 PAIRED = sorted(THINKING)
+REASON_FIRST = [name for name in PAIRED if name != "gemma4"]  # whose thoughts may come anywhere
 FINAL = "<|channel|>final<|message|>"
 WITH_TOKENS = SETTINGS[:2]
 
@@ -91,7 +93,8 @@ def test_blank_content_is_sent_where_there_is_no_call(format):
 @pytest.mark.parametrize("spelling", [n for n in SPELLINGS if not n.startswith(("harm", "llama"))])
 def test_text_around_calls_is_content(spelling):
     output = f"a{calls_text(spelling, TIDE)}\nb c{calls_text(spelling, NOW)}\nd"
-    assert re.fullmatch("a\n+b c\n+d", (message := read(spelling, output)).content)
+    message = read(spelling, output)
+    assert re.fullmatch("a\n+b c\n+d", message.content)
     assert_is(message, Message("", message.content, [TIDE, NOW]))
 
 
@@ -102,7 +105,7 @@ def test_the_start_of_a_marker_is_text(format):
         check(format, answer(format, text), content=text, finish="length")
 
 
-@pytest.mark.parametrize("format", [name for name in ENDS if name != "harmony"])
+@pytest.mark.parametrize("format", [name for name in ENDS if name not in (*IN_MESSAGES, "gemma4")])
 def test_a_marker_that_is_quoted_in_an_answer_is_text(format):
     for marker in TOKENS[format]:
         text = f"Write `{marker}`, or\n\n{marker}\n\n(on its own line)."
@@ -113,7 +116,7 @@ def test_a_marker_that_is_quoted_in_an_answer_is_text(format):
 def test_a_marker_that_is_quoted_in_reasoning_is_text(format):
     opener, closer = THINKING[format]
     for marker in TOKENS[format]:
-        if marker != closer:
+        if marker not in (closer, "<|channel>"):
             text = f"Write `{marker}`."
             check(format, f"{opener}{text}{closer}Ok.", reasoning=text, content="Ok.")
 
@@ -135,13 +138,13 @@ def test_the_prompt_or_the_output_opens_reasoning(format):
         check(format, "Ok.", prompt=prompt, content="Ok.")
 
 
-@pytest.mark.parametrize("format", PAIRED)
+@pytest.mark.parametrize("format", [name for name in PAIRED if name != "olmo3"])  # it has no token
 @pytest.mark.parametrize("thought", ["Wait", "\nFirst,\n\n", " a" * 500], ids=len)
 def test_reasoning_that_the_prompt_began_goes_on(format, thought):
     opener, closer = THINKING[format]
     draft = SPELLINGS[format].call(0, *TIDE)
     for header in "", f"Hi{ENDS[format][0]}", f"Hi{ENDS[format][0]}assistant\n":
-        rest = f"\nno {opener} {draft} no."
+        rest = f"\nno {opener * (format in REASON_FIRST)} {draft} no."
         options = {"prompt": header + opener + thought, "settings": WITH_TOKENS}
         check(format, f"{rest}{closer}Ok.", reasoning=rest, content="Ok.", **options)
 
@@ -154,7 +157,7 @@ def test_reasoning_that_the_prompt_began_may_quote_markers(format):
     check(format, f" not.{closer}Ok.", reasoning=" not.", content="Ok.", **options)
 
 
-@pytest.mark.parametrize("format", PAIRED)
+@pytest.mark.parametrize("format", REASON_FIRST)
 def test_content_that_the_prompt_began_goes_on(format):
     opener, closer = THINKING[format]
     output = f"{opener}a{closer}b"
@@ -192,7 +195,7 @@ def test_a_harmony_message_that_the_prompt_began_goes_on(channel, section):
     check("harmony", output, prompt=prompt, settings=WITH_TOKENS, **{section: output})
 
 
-@pytest.mark.parametrize("format", PAIRED)
+@pytest.mark.parametrize("format", REASON_FIRST)
 def test_a_later_opener_is_text(format):
     opener, closer = THINKING[format]
     text = f"Ok.{opener}a{closer}b"

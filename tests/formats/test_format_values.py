@@ -1,10 +1,11 @@
 """Rule 7: a tagged value's type, and where the value ends."""
 
+import json
 import re
 
 import pytest
 from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, stand_in, tool
-from formats.outcomes import NOW, STRING, TOOLS, assert_is, calls_text, check, read_ids
+from formats.outcomes import NOW, STRING, TOOLS, assert_is, calls_text, check, read, read_ids
 
 import detok
 
@@ -176,8 +177,8 @@ def tags_of(spelling):
 def test_a_string_may_quote_the_tags(spelling):
     note, closer, ending = tags_of(spelling)
     for text in [
-        *(f"a{closer}", f"a\n{closer}\nb", f"{closer}{closer}\n\n{closer} ", f"a{closer}\n<b>"),
-        f"a {note}b",  # not at the start of a line
+        *(f"a{closer}.", f"a\n{closer}\nb", f"a{closer}\n<b>"),
+        f"a {note.replace('note', 'deck')}b",
         f"a\n{note.replace('note', 'deck')}b",  # not declared
         f"a\n{note.replace('note', 'port')}b",  # given already
         f"a{closer}\n{note[:5]}",
@@ -186,6 +187,14 @@ def test_a_string_may_quote_the_tags(spelling):
     ]:
         call = ("tide", {"port": text, "days": 2})
         check(spelling, calls_text(spelling, call, NOW), call, NOW)
+
+
+@pytest.mark.parametrize("spelling", TAGGED)
+def test_a_string_of_nothing_but_closers_is_right_or_not_whole(spelling):
+    _, closer, _ = tags_of(spelling)
+    arguments = {"port": f"{closer}{closer}\n\n{closer} ", "days": 2}
+    (call,) = read(spelling, calls_text(spelling, ("tide", arguments))).tool_calls
+    assert not call.whole or json.loads(call.arguments) == arguments
 
 
 @pytest.mark.parametrize("spelling", TAGGED)

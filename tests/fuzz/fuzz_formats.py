@@ -27,12 +27,16 @@ def fuzz(data):
     def below(limit):
         return take.ConsumeIntInRange(0, limit - 1)
 
-    format = pick(list(detok.FORMATS))
+    model = pick(list(SPELLINGS.values()))
+    format = model.format
     vocab, encode = stand_in(format, pick(["special", "added", "absent"]))
-    prompt, finish = encode(pick([SPELLINGS[format].prompt, ""])), pick(["stop", "length"])
+    prompt, finish = encode(pick([model.prompt, ""])), pick(["stop", "length"])
     options = {"format": format, "tools": pick([TOOLS, TYPED]), "stop": pick([(), ["\nk", "est"]])}
     options["stop_in"] = pick(["content", ["reasoning", "tool_call"]])
     ids = encode("".join(damaged(format, below)))
+    if not below(4):  # the prompt ends inside the turn
+        at = below(len(ids) + 1)
+        prompt, ids = prompt + ids[:at], ids[at:]
     at = below(len(ids) + 1)
     if below(2):
         ids[at:at] = take.ConsumeBytes(40)
