@@ -16,7 +16,7 @@ from hypothesis import settings
 ROUNDS = settings.default.max_examples
 MARKS = "甲乙丙"
 # Markup that may have a mark in it.
-ADDRESS = re.compile(r'(to|index|type)=[^\s<]*|\[CALL_ID\]\w*$|"(tool_call_)?id": "[^"]*')
+ADDRESS = re.compile(r'(to|index|type)=[^\s<]*|\[CALL_ID\]\w*$|"id": "[^"]*|call_id":[^,]*')
 FIRST_NAME = re.compile(r"[^<>\s]*<\|content_invoke_tool_json\|>")  # Inkling has the name twice
 OTHER_MARKUP = {
     "gemma4": ["thought", *TOKENS["gemma4"]],
@@ -58,7 +58,8 @@ def test_no_text_is_lost_or_repeated(format):
                 (output, finish)
             )  # in its id too
         if not message.tool_calls and format not in IN_MESSAGES:
-            assert bare(format, sent) == bare(format, output), repr((output, finish))
+            order = sorted if format == "gemma4" else list  # its reasoning may follow content
+            assert order(bare(format, sent)) == order(bare(format, output)), repr((output, finish))
 
 
 def bare(format, text):
