@@ -61,7 +61,7 @@ cdef class Body:
         for name, kind in ECHOED.items():
             if self._get(name, kind) is not None:
                 echoes[name] = as_json(self._fields[name], name)
-        echoes["tools"] = as_json(list(map(completed, self._get("tools", list) or ())), "tools")
+        echoes["tools"] = as_json(list(map(_completed, self._get("tools", list) or ())), "tools")
         return dumps(echoes)[1:-1]
 
     def wants_summary(self):
@@ -109,7 +109,7 @@ cdef object of_type(value, str name, kind):
     return value
 
 
-def completed(tool):
+def _completed(tool):
     kind = of_type(tool, "each of tools", dict).get("type", "function")
     return {"type": kind, **TOOL_DEFAULTS.get(of_type(kind, "a tool's type", str), {}), **tool}
 

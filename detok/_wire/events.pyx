@@ -2,13 +2,15 @@
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
-from detok._parts import REASONING, TOOL_ARGUMENTS, TOOL_ID, TOOL_NAME, CallEnd
+from detok import _parts
+from detok._parts import CallEnd
 from detok._wire.blocks import Block
 
 cdef enum:
     MOST_OWN_IDS = 1024  # later calls get made ids, which need not be remembered
 
-cdef str THOUGHT = REASONING, ARGUMENTS = TOOL_ARGUMENTS, ID = TOOL_ID, NAME = TOOL_NAME
+cdef str REASONING = _parts.REASONING
+cdef str ID = _parts.TOOL_ID, NAME = _parts.TOOL_NAME, ARGUMENTS = _parts.TOOL_ARGUMENTS
 
 
 cdef class Events:
@@ -113,7 +115,7 @@ cdef class Events:
     cpdef int text(self, str section, Py_ssize_t number, str text) except -1:
         """Writes some text, whatever its section is named."""
         if not self._is_open(section, number):
-            if self.hides_reasoning and section == THOUGHT:
+            if self.hides_reasoning and section == REASONING:
                 return 0
             self.close()
             self.section, self._number = section, number
