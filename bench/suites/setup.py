@@ -134,6 +134,10 @@ def _loading(setting: Setting) -> Table:
         for name in (OLD, NEW)
         if name == NEW or name in setting.peers
     }
+    rows[f"From the file, with {NEW}"] = {
+        "making": Job(NEW, _make_tokenizer, nothing, units=per_ms),
+        TABLE: Job(TABLE, _load_file, nothing, units=per_ms, beside=NEW),
+    }
     table = Table("Loading", "", ["Source", "Making the tokenizer, ms", "`load`, ms", "Share"])
     for name, row in setting.race(table.title, rows, (setting.rounds + 1) // 2).items():
         making, loading = (timing.ns for timing in row.values())
@@ -146,6 +150,12 @@ def _make_tokenizer(run: Run, name: str, sample: Sample) -> None:
     with run:
         tokenizer = workload.live_tokenizer(sample.path)
     run.keep(tokenizer)  # dropping it is not timed
+
+
+def _load_file(run: Run, name: str, sample: Sample) -> None:
+    with run:
+        loaded = detok.load(sample.path)
+    run.keep(loaded)
 
 
 def _load(run: Run, name: str, sample: Sample) -> None:

@@ -138,7 +138,7 @@ def _decoder_settings(tokenizer: Any) -> Any:
     if not hasattr(tokenizer, "decoder"):  # a compiled tokenizer shows it only in its pickle
         return _member(tokenizer.__reduce__()[1][0].decode(), "decoder")
     try:
-        return tokenizer.decoder and json.loads(tokenizer.decoder.__getstate__())
+        return None if tokenizer.decoder is None else json.loads(tokenizer.decoder.__getstate__())
     except Exception:  # tokenizers raises a plain Exception for a Python decoder
         return {"type": "Python"}
 

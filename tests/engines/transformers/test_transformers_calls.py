@@ -1,6 +1,5 @@
 """The orders in which a streamer and its criterion get called, and calls that end early."""
 
-import functools
 from concurrent.futures import CancelledError
 
 import pytest
@@ -21,16 +20,6 @@ from generation import (
 )
 
 from detok.integrations.transformers import TextStreamer
-
-
-@pytest.fixture
-def tokenizer():
-    return pretrained()[1]
-
-
-@pytest.fixture(params=WAYS)
-def stream(request):
-    return functools.partial(run, request.param)
 
 
 @pytest.mark.parametrize("stop", [None, " five"])

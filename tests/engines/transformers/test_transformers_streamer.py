@@ -9,7 +9,7 @@ import json
 import pytest
 import real_tokenizers as real
 import torch
-from generation import END, WAYS, by_row, dictate, endings, pretrained, run, thin_model
+from generation import END, by_row, dictate, endings, pretrained, run, thin_model
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import EosTokenCriteria, GenerationConfig, MaxLengthCriteria, StopStringCriteria
@@ -18,16 +18,6 @@ import detok
 from detok.integrations.transformers import TextStreamer
 
 THINK = {"reasoning": ("<think>", "</think>"), "call": ("<|im_start|>", "]")}
-
-
-@pytest.fixture
-def tokenizer():
-    return pretrained()[1]
-
-
-@pytest.fixture(params=WAYS)
-def stream(request):
-    return functools.partial(run, request.param)
 
 
 @functools.cache
