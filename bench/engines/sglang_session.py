@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from pathlib import Path
 
 # With process ids of its own too, so that every process of a server ends with the session.
@@ -25,6 +26,7 @@ OPTIONS = """
 """
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 START_SECONDS = 600
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def isolated(function, *arguments):
@@ -61,10 +63,12 @@ class Server:
 
     def wait_until_ready(self):
         deadline = time.monotonic() + START_SECONDS
-        while "ready to roll" not in self.log:
+        while not all(line in self.log for line in ("ready to roll", "Uvicorn running")):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 sys.exit(f"the server did not start:\n{self.log[-5000:]}")
             time.sleep(0.5)
+        # SGLang asks itself for this after its warm-up. With none, it may not be listening yet.
+        OPENER.open(f"{self.url}/freeze_gc", timeout=START_SECONDS).close()
 
 
 def _require_isolation():

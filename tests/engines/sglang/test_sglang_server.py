@@ -11,11 +11,10 @@ from types import SimpleNamespace
 
 import pytest
 from real_tokenizers import SMOLLM, hub_file
-from sglang_session import isolated
+from sglang_session import OPENER, isolated
 
 BENCHMARK = Path(__file__).parents[3] / "bench/engines/in_sglang.py"
 FILES = ("config.json", "generation_config.json", "tokenizer_config.json", "model.safetensors")
-OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 COUNTED = tuple(
     f"sglang:{name}"
     for name in ("inter_token_latency_seconds_count", "generation_tokens_total", "http_responses")
@@ -71,7 +70,7 @@ def counts(server):
     """The metrics that do not depend on time."""
     with OPENER.open(f"{server.url}/metrics", timeout=300) as response:
         lines = response.read().decode().splitlines()
-    return sorted(line for line in lines if line.startswith(COUNTED))
+    return sorted(line for line in lines if line.startswith(COUNTED) and "freeze_gc" not in line)
 
 
 def session(model, template):
