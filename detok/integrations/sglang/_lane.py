@@ -74,13 +74,13 @@ def _take_rows(manager: Any, batch: Any) -> None:
             continue
         ids, text = flat[offsets[row] : offsets[row + 1]], texts[row]
         try:
-            track.write(ids, text)
+            track.write(ids, text, batch.completion_tokens[row], batch.reasoning_tokens[row], None)
         except Exception as error:  # raising would end the server
             reply.error = error
             continue
         rids[row] = _TAKEN
         state.append_text(text)
         state.output_ids += ids
-        state.last_output_offset = track.count
+        state.last_output_offset = len(state.output_ids)
         if has_metrics and state.obj.log_metrics:
             manager.collect_metrics(state, batch, row, state.request_stats)

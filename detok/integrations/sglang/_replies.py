@@ -31,16 +31,22 @@ _OUTPUT: Any = TypeAdapter(_OUTPUT_FIELD.annotation)
 class Track:
     """One choice. With no reader it has only content, whose text SGLang has decoded."""
 
-    __slots__ = ("count", "events", "length", "reader")
+    __slots__ = ("count", "events", "length", "reader", "usage")
 
-    def __init__(self, events: Events) -> None:
-        self.events = events
+    def __init__(self, events: Events, usage: dict[str, Any] | None = None) -> None:
+        self.events, self.usage = events, usage  # which then ends each event
         self.reader: Reader | None = None
         self.count = self.length = 0  # the ids and the characters that it has had
 
-    def write(self, ids: Any, text: str, ending: str | None = None) -> None:
-        self.count += len(ids)
+    def write(self, ids: Any, text: str, count: int, thought: int, ending: str | None) -> None:
+        """`count` and `thought` are the scheduler's counts of all ids, and of the reasoning's."""
+        self.count = count
         self.length += len(text)
+        if (usage := self.usage) is not None:
+            total = usage["prompt_tokens"] + count
+            usage.update(completion_tokens=count, reasoning_tokens=thought, total_tokens=total)
+            start, key, _ = self.events.ending.rpartition(b'"usage":')
+            self.events.ending = b"%b%b%b}\n\n" % (start, key, dumps(usage))
         if self.reader is not None:
             self.events.write(self.reader.read(ids, ending))
         elif text:
@@ -58,6 +64,7 @@ class Reply(Relay):
         self._model = None if start is None else model_for(self._manager.tokenizer)
         self._tracks: dict[int, Track] = {}
         inbox, self.bare_handler = self.inbox, copy.copy(handler)
+        self.bare_handler.is_bare = True
         self.bare_handler.reasoning_parser = self.bare_handler.tool_call_parser = None
         self.bare_handler.tokenizer_manager = copy.copy(self._manager)
         self.bare_handler.tokenizer_manager.generate_request = lambda *args, **kwargs: inbox
@@ -70,15 +77,19 @@ class Reply(Relay):
             return False
         if (track := self._tracks.get(index)) is None:
             marked = {**step, "text": MARK, "meta_info": {**meta, "finish_reason": None}}
-            if (events := await self._open(marked)) is None:
+            if (track := await self._open(marked)) is None:
                 return False
-            track = self._tracks[index] = self._new_track(events, meta["id"])
+            self._tracks[index] = track
+            if self._model and self._start:
+                track.reader = Reader(self._model, self._tools, self._start, reads_ids=True)
+            if (state := self._manager.rid_to_state.get(meta["id"])) is not None:
+                state.detok_lane = self, track
         ids, text, ending = new_ids(step, track.count), step["text"], None
         if not self._manager.incremental_streaming_output:
             text = text[track.length :]
         if reason and self._model and self._start:
             ids, ending = without_stop(self._model, self._start, ids, reason)
-        track.write(ids, text, ending)
+        track.write(ids, text, meta["completion_tokens"], meta.get("reasoning_tokens", 0), ending)
         if reason:
             track.events.close()
             request = track.reader and track.reader.request
@@ -90,39 +101,32 @@ class Reply(Relay):
     def due_events(self) -> bytes:
         return self.out.take() if self.error is None else b""
 
-    def _new_track(self, events: Events, rid: str) -> Track:
-        track = Track(events)
-        if self._model and self._start:
-            track.reader = Reader(self._model, self._tools, self._start, reads_ids=True)
-        if (state := self._manager.rid_to_state.get(rid)) is not None:
-            state.detok_lane = self, track
-        return track
-
     def _call_ids(self) -> Any:
         return call_ids("call_", secrets.token_bytes(), self._model and self._model.format)
 
-    async def _open(self, marked: dict[str, Any]) -> Events | None:
-        """Gives stock a choice's first step. Returns its writer, or None if stock has ended."""
+    async def _open(self, marked: dict[str, Any]) -> Track | None:
+        """Gives stock a choice's first step. Returns None if stock has ended."""
         raise NotImplementedError
 
 
 class ChatReply(Reply):
-    async def _open(self, marked: dict[str, Any]) -> Events | None:
+    async def _open(self, marked: dict[str, Any]) -> Track | None:
         if (form := await self.ask_stock(marked)) is None:
             return None
         chunk = json.loads(form.removeprefix("data: "))
         chunk["choices"][0]["delta"] = b"\0"  # bytes go in as they are, and no JSON has this one
         start, ending = (b"data: %b\n\n" % dumps(chunk)).split(b"\0")
         field, beside = "reasoning_content", b',"reasoning_content":null'
-        return ChatEvents(self.out, start, ending, self._call_ids(), False, field, beside)
+        events = ChatEvents(self.out, start, ending, self._call_ids(), False, field, beside)
+        return Track(events, chunk.get("usage"))
 
 
 class MessagesReply(Reply):
-    async def _open(self, marked: dict[str, Any]) -> Events | None:
+    async def _open(self, marked: dict[str, Any]) -> Track | None:
         if await self.ask_stock(marked) is None:
             return None
         thinking = {"type": "thinking", "thinking": ""}
-        return MessagesEvents(self.out, self._call_ids(), None, thinking)
+        return Track(MessagesEvents(self.out, self._call_ids(), None, thinking))
 
     async def write_ending(self) -> None:
         for track in self._tracks.values():
@@ -177,9 +181,9 @@ class ResponsesReply(Reply):
     async def write_step(self, step: Any) -> bool:
         return await super().write_step(step.last_output)
 
-    async def _open(self, marked: dict[str, Any]) -> Events:
+    async def _open(self, marked: dict[str, Any]) -> Track:
         self.inbox.append({**marked, "text": ""})  # an abort's last step lacks some of the usage
-        return self._items
+        return Track(self._items)
 
     def pass_on(self, event: str) -> None:
         start, key, _ = event.rpartition('"sequence_number":')  # which is its last field

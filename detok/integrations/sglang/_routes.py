@@ -29,7 +29,7 @@ Route = Callable[[Arguments], tuple[Reply, Any] | None]
 def chat_patches() -> list[Patch]:
     def route(given: Arguments) -> tuple[Reply, Any] | None:
         chat, request = given["self"], given["request"]
-        if request.stream_options and request.stream_options.continuous_usage_stats:
+        if "is_bare" in vars(chat):  # it writes the envelope of a Messages reply
             return None
         if not (reply := _is_plain(chat, request) and _reply(ChatReply, chat, request)):
             return None

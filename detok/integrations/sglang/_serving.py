@@ -138,9 +138,11 @@ def _with_ids(step: dict[str, Any], ids: list[int], handler: Any, request: Any) 
 
 
 def _generate_stream_content(stock: Stock, chat: Any, *args: Any, **kwargs: Any) -> Any:
-    if "content" in kwargs and _reads_ids(chat, request := kwargs["request"]):
-        ids = kwargs["stream_offsets"].setdefault((NAME, kwargs["index"]), [])
-        kwargs["content"] = _with_ids(kwargs["content"], ids, chat, request)
+    """A choice's ids are kept beside its offset, in a dict that stock makes for each stream."""
+    kept, key = kwargs.get("stream_offsets", {}), (NAME, kwargs.get("index"))
+    if key in kept or _reads_ids(chat, kwargs.get("request")):
+        ids = kept.setdefault(key, [])
+        kwargs["content"] = _with_ids(kwargs["content"], ids, chat, kwargs["request"])
     return stock(chat, *args, **kwargs)
 
 

@@ -123,7 +123,7 @@ def _stream(route: str, manager: Any, parser: str | None, asked: Any) -> Any:
             request, {}, steps, "", None, SimpleNamespace(), require_reasoning=False
         )
     chat = with_options_off(OpenAIServingChat, attributes)
-    usage = {"include_usage": True, "continuous_usage_stats": route == "messages"}
+    usage = {"include_usage": True, "continuous_usage_stats": route == "messages" or not parser}
     request = protocol.ChatCompletionRequest(
         messages=[], tools=[{"function": _TOOL}], stream=True, stream_options=usage
     )

@@ -59,6 +59,7 @@ def replies(server, route, size):
     if route == "chat":
         own_stop = {"stop_token_ids": server.ids("x")}
         cases += [(TURN, None, {"stream_options": {"include_usage": True}, "n": n}) for n in (1, 3)]
+        cases += [(TURN, None, {"stream_options": {"continuous_usage_stats": True}, "n": 2})]
         cases += [(TURN, None, {"stop": "HALT", "no_stop_trim": True}), (TURN, None, own_stop)]
         cases += [(TURN, None, own_stop | {"no_stop_trim": True})]
         cases += [(TURN, None, {"stop_regex": "H.LT"}), (TURN, None, {"tool_choice": "none"})]
@@ -107,15 +108,9 @@ def test_every_chat_delta_has_the_reasoning_field(server):
     assert all("reasoning_content" in event["choices"][0]["delta"] for event in events)
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"stream_options": {"continuous_usage_stats": True}},
-        {"return_output_ids_in_sglext": True},
-    ],
-)
-def test_a_request_that_needs_sglangs_own_events(server, fields):
-    assert server.chat(TURN, 1, tools=TOOLS, **fields) == server.chat(TURN, tools=TOOLS)
+def test_a_request_that_needs_sglangs_own_events(server):
+    fields = {"tools": TOOLS, "return_output_ids_in_sglext": True}
+    assert server.chat(TURN, 1, **fields) == server.chat(TURN, tools=TOOLS)
     assert server.connection.direct_writes == 0
 
 
@@ -149,10 +144,10 @@ def test_a_request_that_is_refused_gets_its_status_before_any_event(server):
 def test_a_fault_in_the_lane_ends_only_its_reply(server, monkeypatch, route, last):
     write = _replies.Track.write
 
-    def failing(track, ids, text, ending=None):
+    def failing(track, ids, text, *rest):
         if "H" in text and track.count > 1:
             raise MemoryError
-        write(track, ids, text, ending)
+        write(track, ids, text, *rest)
 
     monkeypatch.setattr(_replies.Track, "write", failing)
     events = server.events(route, TURN, 1, tools=TOOLS)
@@ -255,3 +250,10 @@ def test_a_release_that_does_more_with_a_row():
 
     off = off_after((TokenizerManager, "_handle_batch_output", shouting))
     assert off["the fast lane"] == "its results differ from stock's"
+
+
+def test_stocks_messages_can_read_our_chat_events():
+    """As it must if only the trial of Messages fails."""
+    with serving("hermes-thinking", stream_hooks=1) as server:
+        streamed, whole = (server.messages(TURN, size, tools=TOOLS) for size in (3, None))
+    assert streamed.message() == whole.message() and streamed.finish == "tool_use"
