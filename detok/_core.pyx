@@ -36,7 +36,6 @@ from cpython.sequence cimport PySequence_Check, PySequence_Fast_GET_SIZE, PySequ
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
 from cpython.unicode cimport (
     Py_UNICODE_ISSPACE,
-    PyUnicode_AsEncodedString,
     PyUnicode_AsUTF8AndSize,
     PyUnicode_DATA,
     PyUnicode_DecodeUTF8,
@@ -109,7 +108,9 @@ include "_core/machine/envelope.pyx"
 include "_core/machine/json_arguments.pyx"
 include "_core/machine/literals.pyx"
 include "_core/machine/quoted.pyx"
+include "_core/machine/values.pyx"
 include "_core/machine/tagged.pyx"
+include "_core/machine/words.pyx"
 include "_core/machine/raw_value.pyx"
 include "_core/machine/prompt.pyx"
 include "_core/machine/runs.pyx"

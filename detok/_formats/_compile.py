@@ -104,8 +104,8 @@ class GrammarPlan:
         self.role_ids = frozenset(
             id for text in filter(_A_ROLE.search, added) for id in added[text]
         )
-        elements = [text for text in added if text[3:] and text[0] == "<" and f"</{text[1:]}" in added]
-        in_turn = [added[each] for text in elements for each in (text, text.replace("<", "</"))]
+        closers = [text for text in added if text[4:] and text.startswith("</")]
+        in_turn = [added.get(tag, ()) for text in closers for tag in (text, "<" + text[2:])]
         others = special.difference(*in_turn) | self.role_ids
         self.turn_ends = others.difference(symbols) | self.end_ids | starts
         ends = [] if self.end_ids else [token.encode() for token in self.format.end]

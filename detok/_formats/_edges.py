@@ -22,7 +22,7 @@ LEAD = "\x10"  # the same, up to the sign before a name or key
 SPACE = "\x11"  # all the white space that follows
 
 MARK = "\udcff"  # encodes to TOKEN
-A_TAG = f"{MARK}?(?:\\]<[^<>\\s]*>\\[|<[^<>{FIELDS}]+>|\\[/?[A-Z][A-Z_ ]*\\])"
+A_TAG = f"{MARK}?(?:\\]{MARK}?<[^<>\\s]*>\\[|<[^<>{FIELDS}]+>|\\[/?[A-Z][A-Z_ ]*\\])"
 _A_STEP = re.compile(f"""({A_TAG})|(["']?)([{FIELDS}])(["']?)|(.+?)(?={A_TAG}|["']?[{FIELDS}]|$)""")
 _BRACKETS = "[](){},; "
 Step = tuple[str, str]

@@ -53,9 +53,9 @@ def object_in(text: str, declared: Container[str]) -> str | None:
     if inside.strip() in ("", "null"):
         return "{}"
     wrapped = re.fullmatch(r'\s*{\s*"(\w+)"\s*:\s*({.*})\s*}\s*', inside, re.S)
-    if wrapped and wrapped[1] in WRAPPING_KEYS and wrapped[1] not in declared:
-        if _is_object(wrapped[2]):
-            return wrapped[2]
+    is_wrapped = wrapped and wrapped[1] in WRAPPING_KEYS and wrapped[1] not in declared
+    if wrapped and is_wrapped and _is_object(wrapped[2]):
+        return wrapped[2]
     return inside.strip() if inside is not text and _is_object(inside) else None
 
 

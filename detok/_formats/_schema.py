@@ -2,6 +2,8 @@
 
 A stranger writes the schema. Each question takes a bounded number of steps and never raises:
 a keyword that cannot be read says nothing, and the others still hold.
+
+This is compiled, with `_schema.pxd`, so no list is built with a comprehension (see `_core.pyx`).
 """
 
 from collections.abc import Mapping
@@ -45,8 +47,6 @@ def kind_of(value: object) -> int:
 class Schema:
     """All that is declared about one value. `nodes` are its schemas, which lie within `root`."""
 
-    __slots__ = ("_children", "_keys", "_kinds", "_nodes", "_parts", "_root")
-
     def __init__(self, nodes: list[Any], root: Any) -> None:
         self._nodes, self._root, self._kinds = nodes, root, 0
         self._parts: list[Mapping[str, Any]] | None = None
@@ -75,19 +75,23 @@ class Schema:
     def required(self) -> frozenset[str]:
         """The keys that every alternative asks for."""
         parts = _Walk(self._root).parts(self._nodes[:1], ("allOf",), 0)
-        lists = [keys for part in parts if isinstance(keys := part.get("required"), list | tuple)]
+        lists = (keys for part in parts if isinstance(keys := part.get("required"), list | tuple))
         return frozenset(key for keys in lists for key in keys if isinstance(key, str))
 
     def member(self, key: str) -> "Schema":
         if key in self._children:
             return self._children[key]
+        nodes: list[Any] = []
         if key in self.keys:
-            return self._child(key, [it[key] for it in self._objects("properties") if key in it])
-        nodes, steps = [], Steps()
+            for properties in self._objects("properties"):
+                if key in properties:
+                    nodes.append(properties[key])
+            return self._child(key, nodes)
+        steps = Steps()
         for patterns in self._objects("patternProperties"):
             with suppress(*UNREADABLE):
-                nodes += [patterns[each] for each in patterns if is_found(each, key, steps)]
-        nodes = nodes or [*filter(None, self._objects("additionalProperties"))]
+                nodes.extend(patterns[each] for each in patterns if is_found(each, key, steps))
+        nodes = nodes or list(filter(None, self._objects("additionalProperties")))
         # Not kept by its key, since a model can make up any number of keys.
         return self._child(id(nodes[0]), nodes[:1]) if nodes else UNDECLARED
 
@@ -106,7 +110,11 @@ class Schema:
                 self._parts = self._nodes
             else:
                 self._parts = _Walk(self._root).parts(self._nodes, ("allOf", "anyOf", "oneOf"), 0)
-        return [part[word] for part in self._parts if isinstance(part.get(word), _MAPPING)]
+        objects = []
+        for part in self._parts:
+            if isinstance(part.get(word), _MAPPING):
+                objects.append(part[word])
+        return objects
 
 
 UNDECLARED = Schema([], None)
@@ -166,7 +174,7 @@ class _Walk(Steps):
         """The kinds that one keyword allows."""
         branches = self._branches(node, word)
         if word == "type":
-            named = [_TYPES.get((name or "null")[:9].lower(), 0) for name in branches]
+            named = {_TYPES.get((name or "null")[:9].lower(), 0) for name in branches}
             self._named |= _union(named)
             return _union(named) if all(named) else self._unread()
         if word in ("enum", "const"):

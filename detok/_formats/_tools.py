@@ -1,4 +1,4 @@
-"""The client's list of tools, by each spelling of their names."""
+"""The client's list of tools, by each spelling of their names. Compiled, with `_tools.pxd`."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -21,8 +21,6 @@ class Tools:
 
     Every request makes one, so only the names are read here.
     """
-
-    __slots__ = ("_found", "_listed", "_others")
 
     def __init__(self, tools: Iterable[Mapping[str, Any]] | None) -> None:
         self._found: dict[str, Tool] = {}
@@ -80,14 +78,15 @@ def _by_name(tools: Iterable[Any], others: list[tuple[str, str | None, Any]]) ->
     named = {}
     for tool in tools:
         try:
-            name = (tool.get("function") or tool.get("custom") or tool).get("name")
+            name = _member(_member(tool, "function") or _member(tool, "custom") or tool, "name")
         except AttributeError:
             if not isinstance(tool, Mapping):
                 raise TypeError(f"each of tools must be a dict, not {describe(tool)}") from None
             name = None
-        if tool.get("type") == "namespace":
+        if _member(tool, "type") == "namespace":
             inside = _by_name(_checked(tool.get("tools")), others)
-            others += [(each, str(name or ""), inside[each]) for each in inside]
+            for each in inside:
+                others.append((each, str(name or ""), inside[each]))
         elif isinstance(name, str) and name:
             named[name] = tool
         elif tool.get("type") == "tool_search" and tool.get("execution") == "client":
@@ -95,6 +94,10 @@ def _by_name(tools: Iterable[Any], others: list[tuple[str, str | None, Any]]) ->
         elif tool.get("type") in (None, "function"):  # a built-in tool has only a type
             raise ValueError(f"a tool needs a name, and {describe(tool)} has none")
     return named
+
+
+def _member(tool: Any, key: str) -> Any:
+    return dict.get(tool, key) if type(tool) is dict else tool.get(key)  # compiled, no method call
 
 
 def _read(name: str, namespace: str | None, tool: Mapping[str, Any]) -> Tool:

@@ -70,18 +70,28 @@ cdef inline const uint8_t* next_step(const uint8_t* step) noexcept:
     return step + 1
 
 
+cdef inline bint may_be_doubled(const uint8_t* step) noexcept:
+    """A last tag is left to the place that follows, or each edge would wait for one more id."""
+    cdef const uint8_t* following = next_step(step) if step[0] == TAG_STEP else step
+    return following[0] and strcmp(<char*>step, <char*>following)
+
+
 cdef Py_ssize_t match_known(
     const uint8_t* data, Py_ssize_t at, Py_ssize_t end, list known, bint is_all
 ) noexcept:
     """Where the longest of these names ends, if one starts at `at`."""
     cdef Py_ssize_t index, length, longest = NO
     cdef PyObject* name
+    cdef const char* text
     for index in range(len(known)):
         name = PyList_GET_ITEM(known, index)
-        length = PyBytes_GET_SIZE(<object>name)
-        if at < end and <uint8_t>PyBytes_AS_STRING(<object>name)[0] != data[at]:
+        if Py_TYPE(<object>name) == <PyTypeObject*>bytes:
+            text, length = PyBytes_AS_STRING(<object>name), PyBytes_GET_SIZE(<object>name)
+        else:
+            text, length = <char*>PyUnicode_DATA(<object>name), PyUnicode_GET_LENGTH(<object>name)
+        if at < end and <uint8_t>text[0] != data[at]:
             continue
-        if memcmp(data + at, PyBytes_AS_STRING(<object>name), min(length, end - at)) == 0:
+        if memcmp(data + at, text, min(length, end - at)) == 0:
             if at + length <= end:
                 longest = max(longest, at + length)
             elif not is_all:
@@ -117,8 +127,8 @@ cdef Py_ssize_t match_field(
         after = match_known(data, at, end, known, is_all)
     else:
         # An id that holds a declared name may have any of that name's characters.
-        is_loose = step[0] == KEY_STEP or (step[0] == ID_STEP and known is not None and not has_name)
-        after = field_end(data, at, end, next_step(step), is_loose)
+        holds_name = step[0] == ID_STEP and known is not None and not has_name
+        after = field_end(data, at, end, next_step(step), holds_name or step[0] == KEY_STEP)
         if after == end and not is_all:
             return WAIT
     if step[0] == SKIP_STEP or after < 0:
@@ -151,7 +161,7 @@ cdef Py_ssize_t match_misspelling(
 cdef Py_ssize_t match_edge(
     Reply reply, Edge edge, Py_ssize_t at, list known, int repairs, Match* found
 ) noexcept:
-    """Where the edge ends, with up to that many repairs. A name or key must be `known`, if given."""
+    """Where the edge ends, with at most that many repairs. `known` limits the names or keys."""
     cdef const uint8_t* data = tape_bytes(reply)
     cdef const uint8_t* step = edge.program
     cdef Py_ssize_t start, after, first = at, end = min(reply.end, at + LOOKAHEAD)
@@ -187,9 +197,10 @@ cdef Py_ssize_t match_edge(
         else:
             at = after
             found.has_words |= step[0] == WORD_STEP or step[0] == TAG_STEP
-            found.ends_in_field = step[0] <= SKIP_STEP or (step[0] > SIGN_STEP and found.ends_in_field)
-            if step[0] == TAG_STEP and next_step(step)[0] and strcmp(<char*>step, <char*>next_step(step)):
-                after = match_text(data, skip_space(data, at, end), end, step + 1)  # is it doubled?
+            if step[0] <= SIGN_STEP:
+                found.ends_in_field = step[0] <= SKIP_STEP
+            if may_be_doubled(step):
+                after = match_text(data, skip_space(data, at, end), end, step + 1)
                 if after == WAIT and not is_all:
                     return WAIT
                 at = max(at, after)
@@ -237,29 +248,30 @@ cdef Py_ssize_t next_visible(Reply reply, Py_ssize_t at) noexcept:
 
 
 cdef inline Py_ssize_t next_trigger(
-    Reply reply, const uint8_t* triggers, Py_ssize_t at, Py_ssize_t end
+    Reply reply, const uint8_t* table, Py_ssize_t at, Py_ssize_t end
 ) noexcept:
-    """The first byte from `at` on that is marked in `triggers`, or `end`."""
+    """The first byte from `at` on that is marked in the table, or `end`."""
     cdef const uint8_t* data = tape_bytes(reply)
     while at + 4 <= end and not (
-        triggers[data[at]] | triggers[data[at + 1]] | triggers[data[at + 2]] | triggers[data[at + 3]]
+        table[data[at]] | table[data[at + 1]] | table[data[at + 2]] | table[data[at + 3]]
     ):
         at += 4
-    while at < end and not triggers[data[at]]:
+    while at < end and not table[data[at]]:
         at += 1
     return at
 
 
 cdef str text_between(Reply reply, Py_ssize_t start, Py_ssize_t end):
     """The tape's text there, with its tokens spelled out."""
-    data = tape_bytes(reply)[start:max(end, start)].replace(b"\xff", b"")
-    return PyUnicode_DecodeUTF8(data, len(data), "surrogatepass")
+    if start >= end or not memchr(tape_bytes(reply) + start, TOKEN, end - start):
+        return text_slice(&reply.tape.text, start, end)
+    return tape_bytes(reply)[start:end].replace(b"\xff", b"").decode("utf-8", "surrogatepass")
 
 
 cdef list spelled_out(object names):
-    """Names as the tape has them, for `match_known`."""
+    """Names for `match_known`: each as its UTF-8, which an ASCII str is already."""
     known = []
     for name in names:
         if isinstance(name, str) and name:
-            known.append(PyUnicode_AsEncodedString(name, "utf-8", "surrogatepass"))
+            known.append(name if PyUnicode_IS_ASCII(name) else name.encode("utf-8", "replace"))
     return known

@@ -3,6 +3,7 @@
 #
 # Relies on edges.pyx and matching/.
 
+from detok._formats import resolved
 from detok._formats._compile import GrammarPlan
 
 cdef enum:

@@ -24,14 +24,21 @@ cdef inline list names_of(Reply reply):
     return reply.names
 
 
+cdef str name_between(Reply reply, Span span, declared):
+    text = text_between(reply, span.start, span.end)
+    return text if text in declared else declared_as(text, declared)
+
+
 cdef str name_in(Reply reply, const Match* found):
     if found.name.start < found.name.end:
-        return declared_as(text_between(reply, found.name.start, found.name.end), reply.tools)
+        return name_between(reply, found.name, reply.tools)
     id = text_between(reply, found.id.start, found.id.end).strip()
     return name_in_id(id, reply.grammar.format, reply.tools)
 
 
-cdef Py_ssize_t match_call(Reply reply, Py_ssize_t at, bint leads, int repairs, Head* head) except -3:
+cdef Py_ssize_t match_call(
+    Reply reply, Py_ssize_t at, bint leads, int repairs, Head* head
+) except -3:
     """Where the head of a call that starts at `at` ends. Unless it `leads`, a tag must begin it."""
     cdef Grammar grammar = reply.grammar
     cdef const uint8_t* data = tape_bytes(reply)
@@ -71,7 +78,8 @@ cdef Py_ssize_t match_head(Reply reply, tuple heads, Head* head) except -3:
     """Tries the declared names first, since they may have any characters."""
     cdef Grammar grammar = reply.grammar
     cdef Match* found = &head.match
-    cdef Py_ssize_t after = match_edges(reply, heads, head.start, names_of(reply), head.has_opener, found)
+    cdef list names = names_of(reply)
+    cdef Py_ssize_t after = match_edges(reply, heads, head.start, names, head.has_opener, found)
     if after >= 0:
         head.has_opener |= <Edge>found.edge in grammar.sure_heads
         after = checked_head(reply, head, after, True)
@@ -80,7 +88,7 @@ cdef Py_ssize_t match_head(Reply reply, tuple heads, Head* head) except -3:
     if not head.has_opener and grammar.has_envelopes:  # a sure head may then begin with the name
         if heads is not grammar.heads:
             return NO
-        after = match_edges(reply, grammar.sure_heads, head.start, reply.names, 1, found)
+        after = match_edges(reply, grammar.sure_heads, head.start, names, 1, found)
         if after != NO:
             return after
     heads = heads if head.has_opener else grammar.sure_heads
@@ -90,7 +98,7 @@ cdef Py_ssize_t match_head(Reply reply, tuple heads, Head* head) except -3:
 
 
 cdef Py_ssize_t checked_head(Reply reply, Head* head, Py_ssize_t after, bint is_strict) except -3:
-    """Prose may quote a tag. So a head that is in any doubt counts only if a call goes on from it."""
+    """Prose may quote a tag, so a head that is in any doubt needs a call to go on from it."""
     cdef Grammar grammar = reply.grammar
     cdef const uint8_t* data = tape_bytes(reply)
     cdef const Match* found = &head.match
@@ -196,7 +204,7 @@ cdef Py_ssize_t give_up_call(Reply reply, Py_ssize_t position) noexcept:
 cdef Py_ssize_t scout_call(
     Reply reply, OpenCall call, int place, Py_ssize_t position, bint is_marked, bint is_expected
 ) except? -1:
-    """Finds an envelope's name and id for `call`. With no opener, it checks that the call is exact."""
+    """Finds an envelope's name and id for `call`. A call with no opener must also be exact."""
     cdef bint is_new = reply.scout is None
     cdef Reply scout = scout_from(reply, place, position)
     if is_new:

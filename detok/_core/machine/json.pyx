@@ -58,6 +58,10 @@ cdef inline bint is_digit(uint8_t byte) noexcept:
     return c"0" <= byte <= c"9"
 
 
+cdef inline bint starts_number(uint8_t byte) noexcept:
+    return is_digit(byte) or byte == b"-"
+
+
 cdef inline bint is_letter(uint8_t byte) noexcept:
     return c"a" <= byte | 0x20 <= c"z"
 

@@ -12,8 +12,9 @@ cdef inline Py_ssize_t break_at(Reply reply, Py_ssize_t at) noexcept:
     """Where markup that ends the arguments does, if it comes at `at`, white space aside."""
     cdef const uint8_t* triggers = reply.grammar.in_call.table
     at = next_visible(reply, at)
-    if at >= 0:
-        at = match_any(reply, reply.grammar.breaks, at, 0) if triggers[tape_bytes(reply)[at]] else NO
+    if at >= 0 and not triggers[tape_bytes(reply)[at]]:
+        return NO
+    at = at if at < 0 else match_any(reply, reply.grammar.breaks, at, 0)
     return NO if at == WAIT and reply.ending else at
 
 
@@ -37,7 +38,8 @@ cdef int follow_json(Reply reply, bint sends) except -1:
 
 
 cdef bint wraps_arguments(Reply reply, str key) except -1:
-    return key in WRAPPING_KEYS and reply.call.name in reply.tools and key not in reply.call.schema.keys
+    cdef OpenCall call = reply.call
+    return key in WRAPPING_KEYS and call.name in reply.tools and key not in call.schema.keys
 
 
 cdef Py_ssize_t match_wrapping_key(Reply reply, Py_ssize_t at) except -3:
@@ -53,7 +55,7 @@ cdef list WRAPPING_NAMES = spelled_out(WRAPPING_KEYS)
 
 
 cdef bint start_json_arguments(Reply reply) except -1:
-    """Tells from their first bytes whether the arguments are missing, must be held, or can stream."""
+    """Their first bytes tell whether the arguments are missing, must be held, or can stream."""
     cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
     go_to(reply, AT_JSON, skip_space(data, reply.read, reply.end))

@@ -5,6 +5,7 @@
 # Relies on json.pyx, quoted.pyx and reply.pyx.
 
 cdef dict PYTHON_WORDS = {b"None": b"null", b"True": b"true", b"False": b"false"}
+cdef tuple NOT_FINITE = (b"NaN", b"Infinity", b"nan", b"inf")
 
 
 cdef bint read_keywords(Reply reply) except -1:
@@ -125,16 +126,16 @@ cdef Py_ssize_t bare_key_end(Reply reply, Py_ssize_t at, Py_ssize_t end) noexcep
     """Where its sign is. A key may have colons, as `test:unit` does: no value ends in one."""
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Py_ssize_t sign = NO, start = at
+    cdef uint8_t byte
     for at in range(start, end):
-        if data[at] == b":" or (data[at] == b"=" and sign < 0):
+        byte = data[at]
+        if byte == b":" or (byte == b"=" and sign < 0):
             sign = at if at > start else NO
-            if data[at] == b"=" or not reply.grammar.quotes:
+            if byte == b"=" or not reply.grammar.quotes:
                 return sign
-        elif sign < 0 and (data[at] in b"\n,{}()<" or data[at] == TOKEN):
+        elif sign < 0 and (byte in b"\n,{}()<" or byte == TOKEN):
             return NO
-        elif sign >= 0 and (
-            not is_in_name(data[at]) or (at == sign + 1 and (is_digit(data[at]) or data[at] == b"-"))
-        ):
+        elif sign >= 0 and (not is_in_name(byte) or (at == sign + 1 and starts_number(byte))):
             return sign
     return sign if reply.ending and sign >= 0 else WAIT
 
@@ -164,12 +165,11 @@ cdef Py_ssize_t translate_word(Reply reply, Py_ssize_t at, Py_ssize_t end, bint 
     cdef bint is_string = quote >= 0 or not is_constant(word, len(word))
     if is_string and is_value and is_keyword and json.depth == 1 and reply.grammar.quotes:
         return open_unquoted_string(reply, at)
+    takes_bare_words = is_keyword or (json.depth and not reply.now.kinds & STRING_KIND)
     json_value(json)
     if not is_string:
         send(reply, PYTHON_WORDS.get(word, word))
-    elif is_plain and is_value and quote < 0 and word not in (b"NaN", b"Infinity", b"nan", b"inf") and (
-        is_keyword or (json.depth and not reply.now.kinds & STRING_KIND)
-    ):
+    elif is_plain and is_value and takes_bare_words and quote < 0 and word not in NOT_FINITE:
         send_string(reply, text_between(reply, at, after))
     else:
         json.is_malformed = True

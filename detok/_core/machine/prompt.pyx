@@ -1,6 +1,6 @@
 # Where a reply starts: the prompt's last turn runs through the machine, which sends nothing of it.
 #
-# If the turn ends inside a call, that call stays on the tape, and is read aloud with the first update.
+# If the turn ends inside a call, that call stays on the tape for the first update to send.
 #
 # Relies on reply.pyx and prose.pyx.
 
@@ -25,8 +25,8 @@ cdef int start_reply(Reply reply, Vocab vocab, object prompt, str start_in) exce
         now.has_text = now.is_open = now.closer = 0
         go_to(reply, reply.call_place, reply.call_start)
         section = IN_CALL
-    elif now.place != IN_THOUGHT and reply.read < reply.end:
-        section = IN_CALL if match_so_far(reply, reply.grammar.openers, reply.read) >= 0 else section
+    elif reply.read < reply.end and match_so_far(reply, reply.grammar.openers, reply.read) >= 0:
+        section = IN_CALL
     is_overruled = start_in is not None and (section != IN_CALL or start_in != "tool_call")
     if is_overruled or (is_padded and reply.read < reply.end):
         section = reply.table.sections.index(start_in or CONTENT_NAME)
@@ -58,7 +58,7 @@ cdef bint write_last_turn(Reply reply, Vocab vocab, object prompt) except -1:
         and reply.symbol_of(vocab.impl, id) is None
         and id not in grammar.role_ids
     ):
-        while reach_back(batch, prompt, padding + 1) and batch.values[batch.count - 1 - padding] == id:
+        while reach_back(batch, prompt, padding + 1) and batch.values[batch.count + ~padding] == id:
             padding += 1
     length, reach = padding, padding + LONGEST_TURN
     while length < reach and reach_back(batch, prompt, length + 1):
@@ -140,7 +140,8 @@ cdef Py_ssize_t after_header(Reply reply, Py_ssize_t start) noexcept:
         start = skip_space(data, role_end, reply.end)
     while (at := next_trigger(reply, triggers, at, reply.end)) < reply.end:
         after = match_so_far(reply, reply.grammar.early, at)
-        if after >= 0 and (at <= start or data[at - 1] in b">]" or next_visible(reply, after) == WAIT):
+        is_last = next_visible(reply, after) == WAIT
+        if after >= 0 and (at <= start or data[at - 1] in b">]" or is_last):
             return at
         at += 1
     return start

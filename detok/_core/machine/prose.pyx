@@ -1,6 +1,6 @@
 # Reads reasoning and content, up to the next edge.
 #
-# Newlines wait, since they are markup if a marker follows. So does content that is only white space.
+# Newlines wait, since they are markup if a marker follows. So does blank content.
 #
 # Relies on reply.pyx and heads.pyx.
 

@@ -5,6 +5,8 @@
 #
 # Relies on json.pyx and reply.pyx.
 
+from json.encoder import encode_basestring_ascii
+
 cdef enum:
     # In `now.quote`, beside the character of a Python string.
     RAW = 1
@@ -45,7 +47,9 @@ cdef Py_ssize_t open_unquoted_string(Reply reply, Py_ssize_t at) except -1:
     return translate_raw_string(reply, at)
 
 
-cdef Py_ssize_t close_string(Reply reply, Py_ssize_t start, Py_ssize_t end, Py_ssize_t after) except -1:
+cdef Py_ssize_t close_string(
+    Reply reply, Py_ssize_t start, Py_ssize_t end, Py_ssize_t after
+) except -1:
     send_tape(reply, start, end, ALL_ESCAPED)
     send(reply, b'"')
     reply.now.quote = reply.now.closer = 0
@@ -156,7 +160,9 @@ cdef Py_ssize_t could_end_at(Reply reply, Py_ssize_t at) except -3:
     return NO if reply.end - at >= LOOKAHEAD and after == WAIT else after
 
 
-cdef Py_ssize_t meet_quote(Reply reply, Py_ssize_t start, Py_ssize_t at, Py_ssize_t after) except -3:
+cdef Py_ssize_t meet_quote(
+    Reply reply, Py_ssize_t start, Py_ssize_t at, Py_ssize_t after
+) except -3:
     """A quote closes the string if the literal goes on from it. Any other is doubled or stray."""
     cdef Reading* now = &reply.now
     cdef Py_ssize_t closes = next_visible(reply, after), again = NO

@@ -7,7 +7,7 @@
 #   | the value so far | its closer, if it has one | what followed |
 #   value              doubt                       closed          read
 #
-# Relies on tagged.pyx.
+# Relies on tagged.pyx, values.pyx and words.pyx.
 
 cdef enum:
     # In `now.closer`: what put the value in doubt, or 0. The first two are text if text follows.
@@ -39,7 +39,8 @@ cdef bint read_value(Reply reply) except -1:
         else:
             at = next_trigger(reply, triggers, at, reply.end)
             after = WAIT if at == reply.end else meet_tag(reply, at)
-            after = at + 1 if after == NO or (after == WAIT and reply.ending and at < reply.end) else after
+            if after == NO or (after == WAIT and reply.ending and at < reply.end):
+                after = at + 1
         at = max(at, after)
     reply.read = at
     if now.closer and after != ENDS:
@@ -99,8 +100,8 @@ cdef bint end_value(Reply reply) except -1:
     if is_unsure and not A_CLOSER <= now.closer < NO_CLOSER:
         note_problem(reply, STRAY_MARKUP)
     now.closer = 0
-    is_alone = now.form == AS_ARGUMENTS and (now.seen & SAW_CALL_CLOSER or reply.ending == STOP)
-    if is_alone and not is_followed(reply, after) and send_typed(reply, now.value, now.doubt, OBJECT_KIND):
+    is_alone = now.form == AS_ARGUMENTS and not is_followed(reply, after)
+    if is_alone and send_typed(reply, now.value, now.doubt, OBJECT_KIND):
         now.has_arguments, reply.read = True, after
         return close_call(reply, None)
     pass_value(reply, now.doubt, COMPLETE)
@@ -139,7 +140,7 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
         after = match_argument(reply, at, keys_of(reply.call), &found)
         if after >= 0 and (now.closer != PAIRED_CLOSER or has_new_key(reply, &found)):
             return ENDS
-    if after == NO and now.seen and (after := match_any(reply, grammar.marks[BESIDE_CALLS], at, 0)) >= 0:
+    elif after == NO and (after := match_any(reply, grammar.marks[BESIDE_CALLS], at, 0)) >= 0:
         return ENDS
     if after == WAIT:
         stamp(reply, at)
@@ -187,7 +188,8 @@ cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
         if after == NO:
             keys = None if reply.call.path else keys_of(reply.call)
             after = match_edges(reply, grammar.arguments, at, keys, 0, &found)
-            after = NO if after >= 0 and keys is not None and not has_new_key(reply, &found) else after
+            if after >= 0 and keys is not None and not has_new_key(reply, &found):
+                after = NO
         if after >= 0:
             if not now.closer:
                 doubt_at(reply, NO_CLOSER, at, at)
@@ -220,7 +222,8 @@ cdef Py_ssize_t meet_call_closer(Reply reply, Edge closer, Py_ssize_t after) exc
 
 
 cdef Py_ssize_t match_own_closer(Reply reply, Py_ssize_t at, int repairs, Match* found) except -3:
-    return match_edges(reply, reply.call.opener.closers, at, spelled_out([reply.call.key]), repairs, found)
+    keys = spelled_out((reply.call.key,))
+    return match_edges(reply, reply.call.opener.closers, at, keys, repairs, found)
 
 
 cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
@@ -241,6 +244,8 @@ cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
         return after if is_firm or now.own_call else doubt_at(reply, PAIRED_CLOSER, at, after)
     elif is_firm and now.own_call:
         now.has_markup = True
+    elif is_firm and not now.kinds & STRING_KIND:  # only a string could hold a closer
+        return ENDS
     elif is_firm and (outcome := check_for_orphan(reply, at, after)) != NO:
         return outcome
     else:
@@ -249,14 +254,14 @@ cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
 
 
 cdef bint is_padded_better(Reply reply, Py_ssize_t at) noexcept:
-    """Whether the closer at `at` has the white space that the format writes, and the last had not."""
+    """Whether the closer at `at` has the format's white space before it, and the last had none."""
     cdef bytes pad = reply.call.opener.pad_after
     cdef bint had_pad = reply.now.doubt < reply.end and is_space(tape_bytes(reply)[reply.now.doubt])
     return len(pad) and not had_pad and at - reply.now.closed == len(pad)
 
 
 cdef Py_ssize_t check_for_orphan(Reply reply, Py_ssize_t at, Py_ssize_t after) except -3:
-    """What lies between two closers may be a value that has lost its opener, if a key is missing."""
+    """If a key is missing, what lies between two closers may be a value that lost its opener."""
     cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Edge opener = reply.call.opener

@@ -14,12 +14,12 @@
 #
 # Relies on matching/markers.pyx, grammar.pyx and the readers.
 
-from detok._formats import chosen, resolved
+from detok._formats import chosen
 from detok._formats._compile import IN_JSON_STRING
 from detok._formats._schema import UNDECLARED
 from detok._formats._tools import Tools
 from detok._limits import MAX_WAITING_BYTES
-from detok._parts import TOOL_ARGUMENTS, TOOL_ID, TOOL_NAME, CallEnd
+from detok._parts import TOOL_ARGUMENTS
 from detok._sections import checked_places
 
 cdef enum:
@@ -175,15 +175,16 @@ cdef class Reply(Markers):
 
     cdef bint is_in_string(self) except -1:
         cdef Reading* now = &self.now
-        if now.place == AT_ARGUMENT:  # the value's opener may be waiting for its next byte
-            return self.read < self.end and match_so_far(self, self.grammar.arguments, self.read) >= 0
+        cdef bint has_pending = self.read < self.end  # markup that waits for its next byte
+        if now.place == AT_ARGUMENT:
+            return has_pending and match_so_far(self, self.grammar.arguments, self.read) >= 0
         if now.place == IN_VALUE:
             return not now.closer or now.seen == SAW_TEXT
+        if now.place == IN_KEYWORDS and now.quote:
+            return not has_pending or match_format_quote(self, self.read) < 0
         if now.place == IN_KEYWORDS:
-            if self.read < self.end and not now.quote:  # one quote may be the first of three
-                return tape_bytes(self)[self.read] in b"\"'"
-            return now.quote and not (self.read < self.end and match_format_quote(self, self.read) >= 0)
-        if self.scout is not None and now.place != IN_THOUGHT:
+            return has_pending and tape_bytes(self)[self.read] in b"\"'"
+        if self.scout is not None:
             return self.scout.is_in_string()
         return now.place == AT_VALUE or (now.place > AT_MEMBER and self.json.in_string)
 

@@ -4,6 +4,7 @@
 
 cdef enum:
     RUN_IDS = 256
+    SLOTS_AHEAD = 24  # a large table is not in the processor's cache
 
 cdef bytes JSON_ENDS = bytes(byte in b"]}" for byte in range(256))
 
@@ -25,41 +26,49 @@ cdef Py_ssize_t calm_until(Reply reply, Py_ssize_t end) noexcept:
     return next_trigger(reply, reply.grammar.in_raw_string.table, at, end) if now.quote else at
 
 
+cdef Py_ssize_t gather_run(
+    Text* tape, Table table, const int32_t* ids, Py_ssize_t count, Watch watch, Py_ssize_t* ends
+) except -1:
+    """Copies tokens up to the first that is watched or needs care, and notes where each ends."""
+    cdef const Slot* slots = table.slots
+    cdef const Slot* slot
+    cdef Py_ssize_t index, size = table.size, end = text_length(tape)
+    cdef uint8_t* data = text_reserve(tape, count * SLOT_BYTES) - end
+    for index in range(count):
+        prefetch_slot(<PyObject*>table, ids[min(index + SLOTS_AHEAD, count - 1)])
+        slot = slots + ids[index] if <uint32_t>ids[index] < size else NULL
+        if slot == NULL or slot.meta & (NEEDS_CARE | LONG) or watches(&watch, ids[index]):
+            count = index
+            break
+        memcpy(data + end, slot, SLOT_BYTES)  # a fixed size copies fastest
+        end += slot.meta & LENGTH_MASK
+        ends[index] = end
+    text_cut(tape, end)
+    return count
+
+
 cdef Py_ssize_t take_run(
     Reply reply, Table table, const int32_t* ids, Py_ssize_t count, Watch watch, Py_ssize_t fewest
 ) except -1:
-    """Takes the ids up to the first that is watched or needs care, and returns how many it took.
-
-    Their bytes go on the tape at once. The machine is shown them id by id, but for calm stretches.
-    """
+    """Puts plain ids on the tape, and shows it to the machine id by id, but for calm stretches."""
     cdef Progress* at = reply.out.at
     cdef Py_ssize_t ends[RUN_IDS]
-    cdef Py_ssize_t gathered = 0, taken = 0, first, calm
-    cdef Piece piece
+    cdef Py_ssize_t gathered, taken = 0, first, calm, end
     if PyBytes_GET_SIZE(reply.withheld):
         return 0
     reply.append(b"", 0)
-    cdef Text* tape = &reply.tape.text
-    while gathered < min(count, RUN_IDS) and <uint32_t>ids[gathered] < table.size:
-        if table.slots[ids[gathered]].meta & NEEDS_CARE or watches(&watch, ids[gathered]):
-            break
-        piece = piece_of(&table.slots[ids[gathered]])
-        if piece.length <= SLOT_BYTES - 2:
-            memcpy(text_reserve(tape, SLOT_BYTES), piece.data, SLOT_BYTES)  # a fixed size is fastest
-        else:
-            memcpy(text_reserve(tape, piece.length), piece.data, piece.length)
-        tape.end += piece.length
-        ends[gathered] = text_length(tape)
-        gathered += 1
+    gathered = gather_run(&reply.tape.text, table, ids, min(count, RUN_IDS), watch, ends)
     while taken < gathered and not at.finish:
         first, taken = taken, taken + 1
         if taken < gathered and searching(<Stops>reply.out.stops, &at.stops) == NULL:
             calm = calm_until(reply, ends[gathered - 1])
+            taken = gathered if calm == ends[gathered - 1] else taken
             while taken < gathered and ends[taken] <= calm:
                 taken += 1
-        at.characters += count_characters(tape_bytes(reply) + reply.end, ends[taken - 1] - reply.end)
+        end = ends[taken - 1]
+        at.characters += count_characters(tape_bytes(reply) + reply.end, end - reply.end)
         at.num_tokens += taken - first
-        at.may_fire, reply.end = at.num_tokens > fewest, ends[taken - 1]
+        at.may_fire, reply.end = at.num_tokens > fewest, end
         while reply.step(0):
             pass
     if count > RUN_IDS:
@@ -72,9 +81,9 @@ cdef int take_spelled(Reply reply, Py_ssize_t start) except -1:
     cdef Automaton ends = reply.grammar.spelled_ends
     cdef Text* text = reply.out.text
     cdef bytes data = reply.withheld + text_bytes(text)[start:text_length(text)]
-    cdef Scan found = scan(&ends.graph, 0, data, 0, 0 if reply.now.ignores_end_tokens else len(data))
+    cdef Scan found = scan(&ends.graph, 0, data, 0, len(data) * (not reply.now.ignores_end_tokens))
     cdef bint has_ended = found.match >= 0 and reply.out.at.may_fire
-    cdef Py_ssize_t held = ends.lengths[found.match] if has_ended else hold_at(&ends.graph, found.node)
+    held = ends.lengths[found.match] if has_ended else hold_at(&ends.graph, found.node)
     text_cut(text, start)
     reply.append(<char*>data, len(data) - held)
     reply.withheld = b"" if has_ended else data[len(data) - held:]

@@ -2,7 +2,9 @@
 #
 # Relies on reply.pyx.
 
-from json.encoder import encode_basestring, encode_basestring_ascii
+from json.encoder import encode_basestring
+
+from detok._parts import TOOL_ID, TOOL_NAME, CallEnd
 
 
 cdef int send(Reply reply, bytes text) except -1:

@@ -38,7 +38,8 @@ cdef int read_reply(Reply reply, object record, Py_ssize_t num_tokens) except -1
     reply.now, reply.read, reply.section = fields, fields["read"], fields["section"]
     reply.append(<char*>fields["tape"], len(fields["tape"]))
     reply.withheld, reply.stamps = fields["withheld"].encode(), tuple(fields["stamps"])
-    json.depth, json.expects, json.in_string = fields["depth"], fields["expects"], fields["in_string"]
+    json.depth, json.expects = fields["depth"], fields["expects"]
+    json.in_string = fields["in_string"]
     json.is_malformed, json.has_lone_item = fields["is_malformed"], fields["has_lone_item"]
     memcpy(json.is_object, <char*>fields["objects"], min(len(fields["objects"]), DEEPEST // 8))
     memcpy(json.is_tuple, <char*>fields["tuples"], min(len(fields["tuples"]), DEEPEST // 8))

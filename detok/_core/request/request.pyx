@@ -393,7 +393,8 @@ cdef class Request:
     def _calls_are_whole(self):
         if type(self._markers) is not Reply:
             return True
-        return not ((<Reply>self._markers).now.has_broken_call or (<Reply>self._markers).now.is_open)
+        cdef Reply reply = <Reply>self._markers
+        return not (reply.now.has_broken_call or reply.now.is_open)
 
     @cython.critical_section
     def _lift_min_tokens(self):

@@ -1,15 +1,15 @@
-# A whole output in one update, gathered into the fields of a message. `_parse.py` makes the request.
+# `parse`'s work: a whole output in one update, gathered into the fields of a message.
 #
 # Relies on transaction.pyx.
 
-from detok._parts import REASONING
+from detok._parts import REASONING, TOOL_ID, TOOL_NAME
 
 
 cdef Py_ssize_t before_padding(Request request, IdBatch batch, bint* has_end) except -1:
-    """How many of the ids are output: up to the first end token, and no negative ones at the end."""
+    """How many ids are output: none after an end token, and no negative ones at the end."""
     cdef Py_ssize_t index, count = batch.count
     cdef Watch ends = Watch(0, 0, 0)
-    while count and batch.values[count - 1] < 0 and as_int(batch.values[count - 1], batch.oversize) < 0:
+    while count and as_int(batch.values[count - 1], batch.oversize) < 0:
         count -= 1
     for id in request._vocab.eos_ids:
         watch_id(&ends, id)
@@ -33,7 +33,7 @@ cdef list id_ranges(list starts, Py_ssize_t count):
 
 
 def read_whole(Request request not None, ids, finish_reason):
-    """The reasoning, the content, the calls as (name, arguments, id, problem), and the id ranges."""
+    """The reasoning, the content, each call as (name, arguments, id, problem), and id ranges."""
     cdef IdBatch batch = batch_of(ids_for(request._vocab, ids))
     cdef bint has_end = False, done = False
     cdef Call call
@@ -50,7 +50,8 @@ def read_whole(Request request not None, ids, finish_reason):
         done = True
     finally:
         end(request, &call, done)
-    calls, texts = [], {CONTENT_NAME: [], REASONING: [], ARGUMENTS_NAME: [], TOOL_NAME: [], TOOL_ID: []}
+    calls = []
+    texts = {CONTENT_NAME: [], REASONING: [], ARGUMENTS_NAME: [], TOOL_NAME: [], TOOL_ID: []}
     for part in parts_in(request, chunk) if type(chunk) is str else <list>chunk:
         if type(part) is PART:
             (<list>texts[(<tuple>part)[0]]).append((<tuple>part)[2])

@@ -1,0 +1,68 @@
+# Reads text that stands between a call's values. It is stray markup, words of content, or an
+# orphan: a value that has lost its opener, and so its key.
+#
+# Relies on tagged.pyx.
+
+
+cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
+    cdef Grammar grammar = reply.grammar
+    cdef Reading* now = &reply.now
+    cdef Py_ssize_t closer = NO, other = NO, at = max(now.searched, start)
+    cdef Py_ssize_t end = min(reply.end, start + MOST_WORDS - len(reply.call.words))
+    cdef Match found
+    while (at := next_trigger(reply, grammar.in_call.table, at, end)) < end:
+        closer = match_edges(reply, grammar.value_closers, at, None, 0, &found)
+        if closer == NO or found.name.end:
+            other = match_any(reply, grammar.breaks, at, 0)
+            closer = closer if other == NO else NO
+        for edges in (grammar.arguments, grammar.strays, grammar.misspelled):
+            if closer == NO and other == NO:
+                other = match_any(reply, edges, at, edges is grammar.misspelled)
+        if must_wait(reply, min(closer, other)) or max(closer, other) >= 0:
+            break
+        at += 1
+    now.searched = at
+    if max(closer, other) < 0:
+        if not reply.ending and (at < end or end == reply.end):
+            return False
+        return close_arguments(reply, CUT if reply.ending else NO_KEY)
+    key = text_between(reply, found.name.start, found.name.end) if closer >= 0 else ""
+    if closer >= 0 and (at > start or not now.has_arguments or (key and key != reply.call.key)):
+        keys = keys_for_orphan(reply, closer) if not key else [key] * (at > start)
+        if keys is None:
+            return False
+        if len(keys) == 1 and (not key or is_new_key(reply, key)):
+            return open_value(reply, opener_of(grammar, ""), keys[0], start)
+        if keys or at > start or key:
+            note_problem(reply, NO_KEY)
+    words = text_between(reply, start, at).rstrip()
+    if words:
+        is_all = not now.has_arguments and match_any(reply, grammar.closers, at, 1) >= 0
+        for key in keys_left(reply.call):
+            if is_all or key in words:  # they may be an argument that has lost all its tags
+                note_problem(reply, MISPLACED)
+        add_words(reply, words, "\n")
+    return go_to(reply, AT_ARGUMENT, max(closer, other) if closer >= 0 or at == start else at)
+
+
+cdef list keys_left(OpenCall call):
+    left = []
+    for key, index in call.schema.keys.items():
+        if not call.given >> index & 1:
+            left.append(key)
+    return left
+
+
+cdef list keys_for_orphan(Reply reply, Py_ssize_t after):
+    """The keys that an orphan which ends at `after` could have. None until the call has ended."""
+    cdef OpenCall call = reply.call
+    if reply.voice == SCOUTING or call.problem or call.path or not keys_left(call):
+        return []
+    cdef Reply scout = scout_from(reply, AT_ARGUMENT, after)
+    while scout.now.is_open and read_on(scout):
+        pass
+    if scout.now.is_open and not has_waited_too_long(reply):
+        return None
+    reply.scout, reply.now.quiet = None, scout.read
+    left = keys_left(scout.call)
+    return list(filter(call.schema.required.__contains__, left)) or left

@@ -1,0 +1,11 @@
+cimport cython
+
+
+@cython.final
+cdef class Tools:
+    cdef dict _found, _listed
+    cdef list _others
+
+
+cdef dict _by_name(tools, list others)
+cdef _member(tool, str key)
