@@ -53,7 +53,8 @@ _KINDS = {"value": 0, "string": Kind.STRING, "json": Kind.ANY_JSON}
 _SPACE = " \t\r\n"
 # What models write in any envelope, whatever their own keys are.
 _MEMBERS = {"arguments": Role.ARGUMENTS, "parameters": Role.ARGUMENTS, "function": Role.ENVELOPE}
-# A turn ends at a token that names a role, or at a special one that is no tag of an element.
+# A turn ends at a token that names a role, or at a special one that is not about tools.
+_IN_A_TURN = re.compile(r"</?\w*(tool|function|think)\w*>")
 _A_ROLE = re.compile("assistant|user|system|INST", re.IGNORECASE)
 
 
@@ -104,8 +105,7 @@ class GrammarPlan:
         self.role_ids = frozenset(
             id for text in filter(_A_ROLE.search, added) for id in added[text]
         )
-        closers = [text for text in added if text[4:] and text.startswith("</")]
-        in_turn = [added.get(tag, ()) for text in closers for tag in (text, "<" + text[2:])]
+        in_turn = [added[text] for text in added if _IN_A_TURN.fullmatch(text)]
         others = special.difference(*in_turn) | self.role_ids
         self.turn_ends = others.difference(symbols) | self.end_ids | starts
         ends = [] if self.end_ids else [token.encode() for token in self.format.end]

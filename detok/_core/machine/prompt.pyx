@@ -136,7 +136,7 @@ cdef Py_ssize_t after_header(Reply reply, Py_ssize_t start) noexcept:
     while role_end < min(reply.end, start + LONGEST_ROLE) and c" " < data[role_end] < TOKEN:
         role_end += 1
     is_role = role_end < reply.end and data[role_end] == b"\n"
-    if is_role and match_so_far(reply, reply.grammar.breaks, start) < 0:
+    if is_role and match_so_far(reply, reply.grammar.breaks + reply.grammar.marks[0], start) < 0:
         start = skip_space(data, role_end, reply.end)
     while (at := next_trigger(reply, triggers, at, reply.end)) < reply.end:
         after = match_so_far(reply, reply.grammar.early, at)

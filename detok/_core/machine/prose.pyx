@@ -130,6 +130,8 @@ cdef Py_ssize_t meet_markup(Reply reply, Py_ssize_t at) except? -1:
         after = match_edges(reply, edges, at, None, is_blank and now.place == AMONG_CALLS, &found)
         if after >= 0 and now.place == IN_THOUGHT and <Edge>found.edge in grammar.thought_closers:
             after = after if <Edge>found.edge in thought_closers(reply) else NO
+        if after >= 0 and now.ticks and (<Edge>found.edge).target == IN_WRAPPED_CONTENT:
+            after = NO  # it is quoted as code
     if after == NO or (after == WAIT and reply.ending and not is_by_calls):
         after = try_call(reply, at, is_unwrapped and (is_blank or starts_line(reply, at)))
         if after != NO or not is_by_calls:

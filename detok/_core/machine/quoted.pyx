@@ -56,7 +56,9 @@ cdef Py_ssize_t close_string(
     return after
 
 
-cdef Py_ssize_t translate_string(Reply reply, Py_ssize_t start, Py_ssize_t end, bint is_last) except -1:
+cdef Py_ssize_t translate_string(
+    Reply reply, Py_ssize_t start, Py_ssize_t end, bint is_last
+) except -1:
     cdef const uint8_t* data = tape_bytes(reply)
     cdef uint8_t quote = reply.now.quote & 0xFF
     cdef Py_ssize_t at = start, width = 3 if reply.now.quote & TRIPLE else 1
@@ -78,7 +80,9 @@ cdef Py_ssize_t translate_string(Reply reply, Py_ssize_t start, Py_ssize_t end, 
     return at
 
 
-cdef Py_ssize_t translate_escape(Reply reply, Py_ssize_t at, Py_ssize_t end, bint is_last) except -1:
+cdef Py_ssize_t translate_escape(
+    Reply reply, Py_ssize_t at, Py_ssize_t end, bint is_last
+) except -1:
     cdef const uint8_t* data = tape_bytes(reply)
     letter = data[at + 1:min(at + 2, end)]
     cdef Py_ssize_t after = min(at + 2, end), full = at + 2 + ESCAPE_DIGITS.get(letter, 0)

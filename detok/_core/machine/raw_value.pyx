@@ -145,9 +145,8 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
     if after == WAIT:
         stamp(reply, at)
         return WAIT
-    if (after := meet_closer(reply, at)) != NO:
-        return after
-    if now.closer >= A_CLOSER and (after := match_any(reply, grammar.strays, at, 0)) != NO:
+    after = meet_tag(reply, at) if now.closer >= A_CLOSER else meet_closer(reply, at)
+    if after != NO:
         return after
     if now.seen and reply.voice != ALOUD:  # what only reads ahead need not be sure
         return ENDS

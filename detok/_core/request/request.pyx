@@ -379,11 +379,6 @@ cdef class Request:
 
     @property
     @cython.critical_section
-    def _tools(self):
-        return (<Reply>self._markers).tools if type(self._markers) is Reply else None
-
-    @property
-    @cython.critical_section
     def _calls(self):
         """How many calls have begun."""
         return 0 if self._markers is None else self._markers.calls
