@@ -1,13 +1,13 @@
 """Finds a model's format, from its own chat template if it has one.
 
 `_sandbox` runs the template, `_probes` has it write messages with sentinel values, and `_derive`
-guesses formats from those. A format, built in or guessed, counts only if it reads them all back.
+guesses formats from those. One that is built in or guessed counts only if it passes `_trial`.
 `_signs` serves where there is no template to go by.
 """
 
 import logging
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
@@ -16,8 +16,9 @@ from detok._formats import FORMATS
 from detok._formats._format import Format
 from detok._spec import Clues, Finding
 from detok._templates import _signs
-from detok._templates._derive import Pair, guesses
+from detok._templates._derive import Fields, Pair, guesses
 from detok._templates._probes import ANSWER, CALL, Samples
+from detok._templates._trial import Trial
 
 logger = logging.getLogger("detok")
 
@@ -31,63 +32,68 @@ def format_of(template: str | None, vocab: Vocab) -> str | Format | None:
 
 def find(clues: Clues, vocab: Vocab) -> Finding:
     tokens = vocab._added_tokens()
+    family = _signs.family_of_model(clues.model_types, tokens)
     pairs = [pair for pair in _signs.think_pairs(" ".join(tokens)) if pair[0] in tokens]
     if clues.template:
-        eos = [text for id in sorted(vocab.eos_ids) if (text := (vocab._text_of(id) or "").strip())]
-        return _run(clues.template, {"eos_token": "".join(eos[:1]), **clues.tokens}, eos, pairs)
-    if name := _signs.family_of_model(clues.model_types, tokens):
-        return Finding(name, "there is no chat template, so by its model type or tokens")
+        return _from_template(clues.template, clues.tokens, vocab, family, pairs)
+    if family:
+        return Finding(family, "there is no chat template, so by its model type or tokens")
     if pairs:
-        name = next(_reasoning_only(pairs), None)
-        format = name or Format(reasoning="$text".join(pairs[0]))
+        format = next(_reasoning_only(pairs), None) or Format(reasoning="$text".join(pairs[0]))
         return Finding(format, "there is no chat template, and its tokens only mark reasoning")
     return Finding(None, "there is no chat template, and no known model type or tokens")
 
 
-def _run(template: str, named: dict[str, str], eos: list[str], pairs: list[Pair]) -> Finding:
+def _from_template(
+    template: str, named: Mapping[str, str], vocab: Vocab, family: str | None, in_tokens: list[Pair]
+) -> Finding:
+    """`family` and `in_tokens` are what the rest of the model suggests."""
     from jinja2 import TemplateSyntaxError  # too slow to import for every model
 
     from detok._templates._sandbox import Sandbox, TooCostly
 
+    eos = [text for id in sorted(vocab.eos_ids) if (text := (vocab._text_of(id) or "").strip())]
+    named = {"bos_token": "", "eos_token": "".join(eos[:1]), **named}
     try:
-        samples = Samples(Sandbox().renderer(template), {"bos_token": ""} | named, eos)
+        samples = Samples(Sandbox().renderer(template), named, eos)
     except TooCostly as error:
         return _failure(f"its chat template was stopped, because {error}")
     except Exception as error:
         line = f" in line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
         return _failure(f"its chat template fails{line}: {type(error).__name__}: {error!s:.300}")
-    eos = [text for text in eos if text in template or text == named["eos_token"]]
-    return _read(samples, template, eos, pairs)
-
-
-def _read(samples: Samples, template: str, eos: list[str], token_pairs: list[Pair]) -> Finding:
     pairs = list(islice(_signs.think_pairs(template), 8))
     if samples.has_calls:
         names = _spelled_alike(samples, pairs)
-    elif name := _signs.family_of_template(template):
-        return Finding(name, "its chat template renders no calls, but has this family's tags")
+    elif name := _signs.family_of_template(template) or (family if samples.shows_tools else None):
+        return Finding(name, "its chat template renders no calls, so by this family's signs")
     elif CALL.label in samples and "Zvalue" in samples[CALL.label].output:
         return _failure(f"its chat template writes no name: {samples[CALL.label].output!r}")
-    elif ANSWER.label in samples and (pairs or token_pairs or samples.has_reasoning):
-        names = list(_reasoning_only(pairs or token_pairs))
+    elif ANSWER.label in samples and (pairs or in_tokens or samples.has_reasoning):
+        names = list(_reasoning_only(pairs or in_tokens))
     else:
         return Finding(None, "its chat template renders no calls and no reasoning")
-    problems = []
+    eos = [text for text in eos if text in template or text == named["eos_token"]]
+    return _first_to_read(samples, vocab, names, guesses(samples, [*pairs, *in_tokens], eos))
+
+
+def _first_to_read(
+    samples: Samples, vocab: Vocab, names: list[str], guessed: Iterator[Fields]
+) -> Finding:
+    trial, problems = Trial(samples, vocab._added_tokens()), []
     for name in names:
-        if not (problem := samples.misreading(name)):
+        if not (problem := trial.misreading(FORMATS[name])):
             return Finding(name, "it reads back what the chat template writes")
         problems.append(f"as {name}, {problem}")
-    guessed = guesses(samples, next(iter(pairs + token_pairs), None), eos)
     for fields in sorted(guessed, key=lambda fields: len(fields.get("call", ()))):
         try:
-            problem = samples.misreading(format := Format(**fields))
-        except (ValueError, TypeError) as error:
+            problem = trial.misreading(format := Format(**fields))
+        except ValueError as error:
             problems.append(f"the guess {fields} cannot work: {error}")
             continue
         if not problem:
             return Finding(format, "it reads back what the chat template writes")
         problems.append(f"as {format!r}, {problem}")
-    problems.append(f"the probe {CALL.label!r} has no known shape: {samples.get(CALL.label)}")
+    problems.append(f"no shape fits these probes: {[it.output for it in samples.values()][:4]}")
     return _failure(f"no format reads back what its chat template writes: {problems[0]}")
 
 

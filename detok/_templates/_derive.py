@@ -5,10 +5,11 @@ Nothing here has to be right: the caller keeps a guess only if it reads every pr
 
 import re
 from collections.abc import Collection, Iterator
+from os.path import commonprefix
 
 from detok._templates import _probes as probes
 from detok._templates._probes import CONTENT, REASONING, Probe, Samples
-from detok._templates._tags import cleanness, common, tags
+from detok._templates._tags import CLEAN, cleanness, tags, without
 
 Fields = dict[str, list[str]]
 Pair = tuple[str, str]
@@ -24,10 +25,13 @@ _OBJECT_IN_A_STRING = r'"\{\\"K\\": \\"V\\", \\"K\\": \\"V\\"\}"'
 _KEYWORDS = r"K\s*[=:]\s*(\S+?)V\1\s*,\s*K\s*[=:]\s*\1V\1"
 
 
-def guesses(samples: Samples, pair: Pair | None, eos: Collection[str]) -> Iterator[Fields]:
-    """Arguments for `Format`, the likeliest first. `pair` counts if no sample shows reasoning."""
+def guesses(samples: Samples, pairs: list[Pair], eos: Collection[str]) -> Iterator[Fields]:
+    """Arguments for `Format`, the likeliest first. `pairs` count if no sample shows reasoning."""
+    if probes.ANSWER.label not in samples:
+        return
     header = min((sample.prompt for sample in samples.values()), key=len)
-    texts = {label: (it.prompt + it.output)[len(header) :] for label, it in samples.items()}
+    pieces = tags(header, 1)
+    texts = {label: without(pieces, it.prompt + it.output) for label, it in samples.items()}
 
     def text_of(probe: Probe) -> str:
         text = texts.get(probe.label, "")
@@ -39,35 +43,26 @@ def guesses(samples: Samples, pair: Pair | None, eos: Collection[str]) -> Iterat
     pair = (
         _reasoning(header, text_of(probes.THOUGHT), answer)
         or _reasoning(header, text_of(probes.THOUGHT_AND_CALL), call)
-        or pair
+        or next(iter(pairs), None)
     )
-    opener, _, tail = _without(pair or (), answer).partition(CONTENT)
-    closer, end = _closer_and_end(opener, tail, samples)
-    wrappers = [(opener, closer)] if opener else []
+    opener, _, tail = without(pair or (), answer).partition(CONTENT)
     beside, is_shown, rest = text_of(probes.ANSWER_AND_CALL).partition(CONTENT)
-    beside = _without(pair or (), beside)
-    if is_shown and beside not in ("", opener) and NAME not in beside and tags(rest):
-        wrappers.append((beside, tags(rest)[0]))
-    fields = {
-        "reasoning": [TEXT.join(pair).strip()] if pair else [],
-        "content": [TEXT.join(wrapper).strip() for wrapper in wrappers],
-        "end": list(dict.fromkeys([*end, *eos])),
-    }
-    if NAME not in call:
-        yield _spelled(fields)
-        return
-    empty = [*(pair or ()), *(tag for wrapper in wrappers for tag in wrapper)]
+    beside = without(pair or (), beside)
+    # Content beside a call may have a wrapper of its own.
+    has_wrapper = is_shown and beside not in ("", opener) and NAME not in beside and tags(rest)
     written = [text_of(probes.TWO_CALLS) or call, text_of(probes.COUNTS)]
-    for stop in end:
-        written = [text.partition(stop)[0] for text in written]
-    for has_counters in (False, True):
-        calls, numbers = (
-            re.sub(r"(?<![\d.])[012](?![\d.])", SKIP, text) if has_counters else text
-            for text in (_without(empty, text) for text in written)
-        )
-        for text, more in _arguments(calls, numbers):
-            for shape in _calls(text):
-                yield _spelled(fields | more | shape)
+    for end in dict.fromkeys([_end(opener, tail, samples), ""]):
+        wrappers = [(opener, _before(end, tail))] if opener else []
+        wrappers += [(beside, tags(rest)[0])] if has_wrapper else []
+        fields = {
+            "reasoning": [TEXT.join(pair).strip()] if pair else [],
+            "content": [TEXT.join(wrapper).strip() for wrapper in wrappers],
+            "end": list(dict.fromkeys(filter(None, [end, *eos]))),
+        }
+        empty = [*(pair or ()), *(tag for wrapper in wrappers for tag in wrapper)]
+        calls, numbers = (without(empty, _before(end, text)) for text in written)
+        for shape in _shapes(calls, numbers) if samples.has_calls else [{}]:
+            yield _spelled(fields | shape)
 
 
 def _reasoning(header: str, text: str, plain: str) -> Pair | None:
@@ -76,33 +71,38 @@ def _reasoning(header: str, text: str, plain: str) -> Pair | None:
     if not is_shown:
         return None
     gap, before = (re.split(f"{CONTENT}|[{_IN_A_CALL}]", each)[0] for each in (rest, plain))
-    opener = opener if opener.strip() else "".join(tags(header)[-1:])
+    # A marker in words, such as a heading, is a line.
+    pieces = re.compile(r"\S.*").findall if re.search(r"[\w:]\s*$", header + opener) else tags
+    opener = opener if opener.strip() else "".join(pieces(header)[-1:])
     closer = gap.rstrip().removesuffix(before.strip())
     if before.strip() and (closer == gap.rstrip() or not closer.strip()):
         # The plain message has empty reasoning, so take the closer to be as long as the opener.
-        pattern = "".join(r"\s*" + re.escape(tag) for tag in tags(gap)[: len(tags(opener))])
+        pattern = "".join(r"\s*" + re.escape(it) for it in pieces(gap)[: len(pieces(opener))])
         closer = "".join(re.findall("^" + pattern, gap))
     return opener, closer
 
 
-def _without(markup: Collection[str], text: str) -> str:
-    """The text, less the empty wrappers at its start."""
-    for tag in markup:
-        text = text.lstrip().removeprefix(tag.strip())
-    return text.lstrip()
+def _before(end: str, text: str) -> str:
+    return text.partition(end)[0] if end else text
 
 
-def _closer_and_end(opener: str, tail: str, samples: Samples) -> tuple[str, list[str]]:
-    """Splits what follows content into its closer and the end of the turn."""
-    is_cut = probes.ANSWER.label in samples and samples[probes.ANSWER.label].end
-    after = tags(tail if is_cut else samples.between_turns or tail)
-    if opener:
-        # What ends the answer may be known, or also end the user's turn or a call.
-        others = tags(samples.prompt + " " + samples.get(probes.CALL.label, [""] * 3)[2])
-        after = [] if is_cut else [tag for tag in after if tag in others] or after[1:]
+def _end(opener: str, tail: str, samples: Samples) -> str:
+    """The tag that seems to end a turn, if one comes before any known end token."""
+    is_cut = samples[probes.ANSWER.label].end
+    after = tags(tail if is_cut else samples.between_turns or tail, 1 if opener else CLEAN)
+    if opener:  # then its closer comes first, and the end is what ends the user's turn too
+        after = [] if is_cut else [tag for tag in after if tag in samples.prompt] or after[1:]
     # A word such as "User:" could come in an answer too.
-    end = [tag for tag in after[:1] if re.search(r"[^\w:.,#*-]", tag)]
-    return tail.partition(end[0])[0] if end else tail, end
+    return after[0] if after and re.search(r"[^\w:.,#*-]", after[0]) else ""
+
+
+def _shapes(calls: str, numbers: str) -> Iterator[Fields]:
+    """The fields for calls, from two with strings and one with numbers. A digit may be an index."""
+    indices = (r"\b[012]\b", r"(?!)", r"(?<!\d)[012]\b")  # one that stands alone, none, or any
+    counted = [(re.sub(index, SKIP, calls), re.sub(index, SKIP, numbers)) for index in indices]
+    for texts in dict.fromkeys(counted):
+        for text, fields in _arguments(*texts):
+            yield from (fields | shape for shape in _calls(text))
 
 
 def _arguments(calls: str, numbers: str) -> Iterator[tuple[str, Fields]]:
@@ -150,14 +150,21 @@ def _folded(text: str, fields: str, count: int, mark: str) -> tuple[str, list[st
     first, middle, last = places[0], places[each - 1] + 1, places[2 * each - 1] + 1
     between = text[middle : places[each]]
     # It starts as the text after the pair does, and ends as the text before the pair does.
-    closed = common(between, text[last:])
-    opened = len(between) - common(between[::-1], text[:first][::-1])
-    if opened < closed:
-        closed = opened = max(range(closed, opened - 1, -1), key=lambda at: cleanness(between, at))
+    closed = _common(between, text[last:])
+    opened = len(between) - _common(between[::-1], text[:first][::-1])
+    if opened < closed:  # cut between two tags, and where the next starts as the first of all does
+        closed = opened = max(
+            range(closed, opened - 1, -1),
+            key=lambda at: (cleanness(text, middle + at), _common(between[at:], text)),
+        )
     closer, separator, opener = between[:closed], between[closed:opened], between[opened:]
     item = opener + text[first:middle] + closer
     items = [item, separator + item] if separator.strip(", \n\t") else [item]
     return text.replace(opener + text[first:last] + closer, mark), items
+
+
+def _common(first: str, second: str) -> int:
+    return len(commonprefix([first, second]))  # noqa: RUF071
 
 
 def _spelled(fields: Fields) -> Fields:

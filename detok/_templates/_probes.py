@@ -1,15 +1,12 @@
-"""Messages with sentinel values, as a template writes them, and whether a format reads them."""
+"""Messages with sentinel values, and how a template writes them."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
-from detok._core import Vocab
-from detok._formats import resolved
-from detok._formats._format import Format
-from detok._parse import parse
-from detok._templates._tags import cleanness, common
+from detok._templates._tags import tags, without
 
 QUESTION, REASONING, CONTENT, UNREAD = "Zquestion", "Zreasoning", "Zcontent", "Zunread"
 NAMES, IDS = ("zname_a", "zname_b", "zname_c"), ("Zidentifa", "Zidentifb", "Zidentifc")
@@ -26,14 +23,16 @@ _PROPERTIES: dict[str, dict[str, object]] = {
 }
 _PROPERTIES["zkey_f"]["items"] = {"type": "string"}
 _PROPERTIES["zkey_g"]["properties"] = {"zkey_h": {"type": "number", "description": "A value"}}
+_PROPERTIES["zkey_g"]["additionalProperties"] = {"type": "number"}
 _SCHEMA = {"type": "object", "properties": _PROPERTIES, "required": []}
-_TOOLS = [
+TOOLS = [
     {"type": "function", "function": {"name": name, "description": "A tool", "parameters": _SCHEMA}}
     for name in NAMES
 ]
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "tool_plan")
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
-_BYTES = Vocab([bytes([byte]) for byte in range(256)])
+# No format can tell these apart, so a model is not taught to write them.
+_UNMARKED = rf"{REASONING}\s*{CONTENT}|{CONTENT}\s*(\[\s*)?({{|zname)"
 # Far more than any template writes around a probe. It bounds the work on a rendering.
 _LONGEST = 8192
 
@@ -58,7 +57,7 @@ ANSWER_AND_CALL = Probe("content and a call", content=CONTENT, calls=(STRINGS,))
 # It has not seen these.
 _FRESH = (
     Probe("no arguments", calls=({},)),
-    Probe("three calls", REASONING, CONTENT, ({"zkey_b": "Zone two"}, {}, STRINGS)),
+    Probe("three calls", REASONING, "", ({"zkey_b": "Zone two"}, {}, STRINGS)),
     Probe("other types", calls=(STRINGS | NUMBERS | OTHERS,)),
     Probe("an awkward string", calls=(AWKWARD,)),
 )
@@ -92,14 +91,18 @@ class Samples(dict[str, Sample]):
         self._render, self._ends = render, ends
         self._variables = {**tokens, "enable_thinking": True, "thinking": True}
         self._errors: list[Exception] = []
-        self.prompt = self._chat(add_generation_prompt=True)
+        # Some templates of vision models take the user's text only as a list of parts.
+        for self._in_parts in (False, True):
+            if QUESTION in (prompt := self._chat(add_generation_prompt=True)):
+                break
+        self.shows_tools, self.prompt = NAMES[0] in prompt, _last_turn(prompt)
+        self._header = tags(self.prompt, 1)
         style = self._best(THOUGHT, [_Style(texts) for texts in ("keys", "parts", "blocks")])
         self._add(ANSWER, style)
         if self._errors and not (self.prompt and ANSWER.label in self):
             raise self._errors[0]
         # Some templates end a turn only when another follows.
-        follower = {"role": "user", "content": UNREAD}
-        past = self._chat(_message(ANSWER, style), follower)
+        past = _last_turn(self._chat(_message(ANSWER, style), self._user(UNREAD)))
         self.between_turns = past.partition(CONTENT)[2].partition(UNREAD)[0]
         forms = product((False, True), ("", None))
         style = self._best(CALL, [_Style(style.texts, *form) for form in forms])
@@ -112,29 +115,36 @@ class Samples(dict[str, Sample]):
                 self[_PADDING.label] = padded
         self.has_reasoning = any(sample.probe.reasoning for sample in self.values())
 
+    def _user(self, text: str) -> object:
+        parts = [{"type": "text", "text": text}]
+        return {"role": "user", "content": parts if self._in_parts else text}
+
     def _chat(self, *messages: object, add_generation_prompt: bool = False) -> str:
-        chat = {"messages": [{"role": "user", "content": QUESTION}, *messages], "tools": _TOOLS}
+        chat = {"messages": [self._user(QUESTION), *messages], "tools": TOOLS}
         try:
             # Through JSON, because the template may change what it is given.
             variables = self._variables | json.loads(json.dumps(chat))
-            text = self._render(variables, add_generation_prompt=add_generation_prompt)
+            return self._render(variables, add_generation_prompt=add_generation_prompt)
         except Exception as error:
             self._errors.append(error)
             return ""
-        return text[text.rfind(QUESTION) :][:_LONGEST].encode(errors="replace").decode()
 
     def _sample(self, probe: Probe, style: _Style) -> Sample | None:
-        whole = self._chat(_message(probe, style))
-        start = common(self.prompt, whole)
-        while start < len(self.prompt) and not cleanness(self.prompt, start):
-            start -= 1
-        output, end = _cut(whole[start:], self._ends)
-        is_unmarked = REASONING + CONTENT in "".join(output.split())
-        if not whole or UNREAD in output or is_unmarked:
+        message = _message(probe, style)
+        # Some templates insist on a field for reasoning, though it may be empty.
+        whole = _last_turn(self._chat(message) or self._chat({"reasoning_content": ""} | message))
+        # A past turn may lack some of the prompt, or have other white space.
+        rest = without(self._header, whole)
+        prompt, (output, end) = whole.removesuffix(rest), cut(rest, self._ends)
+        if output.startswith(REASONING) and not any(
+            tag in output for tag in tags(self.prompt)[-1:]
+        ):
+            prompt = self.prompt  # it opens the reasoning
+        if not whole or UNREAD in output or re.search(_UNMARKED, output):
             return None
         reasoning, content = (text * (text in output) for text in probe[1:3])
         calls = probe.calls[: sum(name in output for name in NAMES)]
-        return Sample(Probe(probe.label, reasoning, content, calls), whole[:start], output, end)
+        return Sample(Probe(probe.label, reasoning, content, calls), prompt, output, end)
 
     def _add(self, probe: Probe, style: _Style) -> None:
         if sample := self._sample(probe, style):
@@ -154,41 +164,15 @@ class Samples(dict[str, Sample]):
                 break
         return best
 
-    def misreading(self, format: str | Format) -> str | None:
-        """Which probe the format does not read back, and how."""
-        fields = resolved(format, _BYTES)
-        for probe, prompt, output, _ in self.values():
-            output = _cut(output, fields.end)[0]
-            message = parse(
-                _BYTES, output.encode(), prompt.encode(), "stop", format=format, tools=_TOOLS
-            )
-            texts = message.reasoning.strip(), message.content.strip()
-            calls = [
-                (call.name, json.loads(call.arguments) if call.whole else call.arguments)
-                for call in message.tool_calls
-            ]
-            # Beside calls, some templates write content as reasoning.
-            has_texts = texts == probe[1:3] or (calls and texts == (probe.content, ""))
-            has_calls = calls == list(zip(NAMES, probe.calls, strict=False))
-            if not has_texts or not (has_calls or _is_lossy(fields, probe, output)):
-                return (
-                    f"the probe {probe.label!r} is written {output!r}, and comes back as "
-                    f"reasoning {texts[0]!r}, content {texts[1]!r} and calls {calls!r}"
-                )
-        return None
+
+def _last_turn(chat: str) -> str:
+    return chat[max(chat.rfind(QUESTION), 0) :][:_LONGEST].encode(errors="replace").decode()
 
 
-def _cut(output: str, ends: Collection[str]) -> tuple[str, str]:
+def cut(output: str, ends: Collection[str]) -> tuple[str, str]:
     """The output before the first of `ends`, and that end."""
     end = min((end for end in ends if end in output), key=output.index, default="")
     return output[: output.index(end)] if end else output, end
-
-
-def _is_lossy(format: Format, probe: Probe, output: str) -> bool:
-    """Whether the template pastes a value between quotes, where a model would write a literal."""
-    values = [value for call in probe.calls for value in call.values()]
-    pasted = [value for value in values if not str(value).startswith("Z") or "\n" in str(value)]
-    return not format.argument and any(q + str(v) + q in output for v in pasted for q in "'\"")
 
 
 def _message(probe: Probe, style: _Style) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """Where one tag of unknown markup ends and the next begins."""
 
-import os
+from collections.abc import Iterable
 from itertools import pairwise
 from unicodedata import category
 
@@ -17,14 +17,17 @@ def cleanness(text: str, at: int) -> int:
     return _closes(before) + _opens(after)
 
 
-def tags(text: str) -> list[str]:
-    cuts = [at for at in range(len(text) + 1) if cleanness(text, at) == CLEAN]
+def tags(text: str, least: int = CLEAN) -> list[str]:
+    """With a `least` of 1, a word beside a tag is a piece of its own."""
+    cuts = [at for at in range(len(text) + 1) if cleanness(text, at) >= least]
     return [tag for a, b in pairwise(cuts) if (tag := text[a:b].strip())]
 
 
-def common(first: str, second: str) -> int:
-    """The length of their common start."""
-    return len(os.path.commonprefix([first, second]))  # noqa: RUF071
+def without(markup: Iterable[str], text: str) -> str:
+    """The text, less those pieces of the markup that it starts with, in their order."""
+    for piece in markup:
+        text = text.lstrip().removeprefix(piece.strip())
+    return text.lstrip()
 
 
 def _opens(character: str) -> bool:

@@ -1,0 +1,54 @@
+"""Whether a format reads a template's samples back."""
+
+import json
+import re
+from collections.abc import Collection
+
+from detok._core import Vocab
+from detok._formats._format import Format
+from detok._parse import parse
+from detok._spec import TableSpec
+from detok._templates._probes import NAMES, TOOLS, Probe, Samples, cut
+
+
+class Trial:
+    """Reads on a vocabulary of bytes and the model's added tokens, which no tag may cut in two."""
+
+    def __init__(self, samples: Samples, tokens: Collection[str]) -> None:
+        written = "".join(sample.prompt + sample.output for sample in samples.values())
+        used = sorted((it for it in tokens if it.strip() and it in written), key=len, reverse=True)
+        pieces = [bytes([byte]) for byte in range(256)] + [token.encode() for token in used]
+        self._samples = samples
+        self._vocab = Vocab(TableSpec(pieces, added_texts=dict(enumerate(used, 256))))
+        self._ids = {piece: id for id, piece in enumerate(pieces)}
+        self._piece = re.compile(b"|".join([*map(re.escape, pieces[256:]), b"."]), re.DOTALL)
+
+    def misreading(self, format: Format) -> str | None:
+        """Which probe the format does not read back, and how."""
+        for probe, prompt, output, _ in self._samples.values():
+            ids = self._encoded(cut(output, format.end)[0]), self._encoded(prompt)
+            message = parse(self._vocab, *ids, "stop", format=format, tools=TOOLS)
+            texts = message.reasoning.strip(), message.content.strip()
+            calls = [
+                (call.name, json.loads(call.arguments) if call.whole else call.problem)
+                for call in message.tool_calls
+            ]
+            # Beside calls, some templates write content as reasoning.
+            has_texts = texts == probe[1:3] or (calls and texts == (probe.content, ""))
+            has_calls = calls == list(zip(NAMES, probe.calls, strict=False))
+            if not (has_texts and has_calls) and not _is_lossy(format, probe, output):
+                return (
+                    f"the probe {probe.label!r} is written {output!r}, and comes back as "
+                    f"reasoning {texts[0]!r}, content {texts[1]!r} and calls {calls!r}"
+                )
+        return None
+
+    def _encoded(self, text: str) -> list[int]:
+        return [self._ids[piece] for piece in self._piece.findall(text.encode())]
+
+
+def _is_lossy(format: Format, probe: Probe, output: str) -> bool:
+    """Whether the template pastes a value between quotes, where a model would write a literal."""
+    values = [value for call in probe.calls for value in call.values()]
+    pasted = [str(it) for it in values if not isinstance(it, str) or "\n" in it]
+    return not format.argument and any(q + it + q in output for it in pasted for q in "'\"")
