@@ -9,7 +9,7 @@ from real_tokenizers import hub_file
 ROOT = Path(__file__).parent.parent
 ENGINES = {"torch", "vllm", "mlx_lm"}
 EXAMPLE = re.compile(r"(?:<!-- needs: ([^>]*?) -->\n+)?```python\n(.*?)```", re.DOTALL)
-HUB_NAME = re.compile(r'"((?:openai-community|HuggingFaceTB|google-\w+)/[\w.-]+)"')
+HUB_NAME = re.compile(r'"((?:openai-community|HuggingFaceTB|ibm-granite|google-\w+)/[\w.-]+)"')
 
 
 def pages(*, engines):

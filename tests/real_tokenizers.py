@@ -13,6 +13,7 @@ import tokenizers
 
 GPT2 = "openai-community/gpt2"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GRANITE = "ibm-granite/granite-4.0-350m"
 T5 = "google-t5/t5-small"
 BERT = "google-bert/bert-base-uncased"
 XLM_ROBERTA = "FacebookAI/xlm-roberta-base"

@@ -54,6 +54,32 @@ def test_the_format_is_printed(model):
     assert "\nformat     glm\n" in run_here("check", "-t", model / "text", "--cases", 1).out
 
 
+CALLS = (
+    "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}CALL{% endfor %}{% endfor %}"
+)
+
+
+def test_a_derived_format_is_printed_as_a_file_that_decode_takes(model):
+    call = "<go {{ c.function.name }}>{{ c.function.arguments|tojson }}</go>"
+    (model / "text/chat_template.jinja").write_text(CALLS.replace("CALL", call))
+    report = run_here("check", "-t", model / "text", "--cases", 1).out
+    assert "\nformat     derived\n" in report
+    (model / "format.json").write_text(report[report.index("{") : report.index("\nseed")])
+    (model / "tools.json").write_text('[{"name": "tide"}]')
+    (model / "ids.json").write_text(str([*b'<go tide>{"a":1}</go>']))
+    options = "--format", model / "format.json", "--tools", model / "tools.json"
+    result = run_here("decode", "-t", byte_tokenizer(), *options, model / "ids.json")
+    assert result.status == 0 and "tide" in result.out and "<go" not in result.out
+
+
+def test_with_no_format_it_says_which_probe_failed(model):
+    call = "<go {{ c.function.name }}>{{ c.function.arguments|tojson|replace('47', '') }}</go>"
+    (model / "text/chat_template.jinja").write_text(CALLS.replace("CALL", call))
+    report = run_here("check", "-t", model / "text", "--cases", 1).out
+    assert "\nformat     none\n" in report
+    assert "the probe 'numbers' is written" in report and "{'zkey_c': 11," in report
+
+
 def test_one_file_is_not_compared_with_auto_tokenizer(model):
     result = run_here("check", "-t", model / "text/tokenizer.json", "--cases", 10)
     assert result.status == 0 and "configs " not in result.out and ", 257 ids" in result.out

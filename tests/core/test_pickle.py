@@ -136,6 +136,8 @@ def test_any_damaged_byte_of_the_table_is_noticed():
         {"added_texts": [["a", "x"]]},
         {"eos_ids": [1.5]},
         {"format": 5},
+        {"format": ["derived", '{"call": 5}']},
+        {"format": ["clues", None, [], {"eos_token": 5}]},
     ],
     ids=str,
 )
@@ -182,3 +184,12 @@ def test_a_stored_vocab_of_format_3_opens_whole(kernel):
 def test_an_earlier_vocab_has_no_format(kernel, number):
     path = DATA / f"vocab-format-{number}-{kernel}.pickle"
     assert pickle.loads(path.read_bytes()).format is None
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_stored_vocab_of_format_4_opens_whole(kernel):
+    """The pickle has the same `Vocab` from before its format was asked for, and from after."""
+    for vocab in pickle.loads((DATA / f"vocab-format-4-{kernel}.pickle").read_bytes()):
+        assert vocab.kernel == kernel
+        assert vocab.format == detok.Format(call="<go $name>$json</go>", end="<end>")
+        check_added_and_end_tokens(vocab)

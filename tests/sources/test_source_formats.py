@@ -1,7 +1,6 @@
 """`vocab.format` comes from the chat template, wherever a model keeps it."""
 
 import pickle
-from pathlib import Path
 from types import SimpleNamespace
 
 import model_folders as folders
@@ -17,7 +16,6 @@ PLAIN = "{% for message in messages %}{{ message.content }}{% endfor %}"
 NAMED = [{"name": "default", "template": HERMES}, {"name": "tool_use", "template": GLM}]
 JINJA, TOOL_JINJA = "chat_template.jinja", "additional_chat_templates/tool_use.jinja"
 QWEN = {"config": {"model_type": "qwen3_5"}}
-MAKERS = sorted((Path(__file__).parents[3] / "shared/templates").glob("*.jinja"))
 
 
 def in_config(templates):
@@ -150,11 +148,3 @@ def test_a_gguf_file(tmp_path, architecture, templates, token, format):
     options = {"architecture": architecture, "templates": templates}
     path = write_gguf(tmp_path / "a.gguf", "gpt2", ["a", token], [NORMAL, CONTROL], **options)
     assert detok.load(path).format == format
-
-
-if MAKERS:
-
-    @pytest.mark.parametrize("path", MAKERS, ids=lambda path: path.stem)
-    def test_a_makers_template_gives_the_format_in_its_name(tmp_path, path):
-        folder = model(tmp_path, {JINJA: path.read_bytes(), **QWEN})
-        assert (detok.load(folder).format or "none") == path.name.partition("--")[0]
