@@ -61,7 +61,7 @@ def _from_template(
     except Exception as error:
         line = f" in line {error.lineno}" if isinstance(error, TemplateSyntaxError) else ""
         return _failure(f"its chat template fails{line}: {type(error).__name__}: {error!s:.300}")
-    pairs = list(islice(_signs.think_pairs(template), 8))
+    pairs = list(islice(_signs.think_pairs(template, samples.opened), 8))
     if samples.has_calls:
         names = _spelled_alike(samples, pairs)
     elif name := _signs.family_of_template(template) or (family if samples.shows_tools else None):
@@ -73,7 +73,8 @@ def _from_template(
     else:
         return Finding(None, "its chat template renders no calls and no reasoning")
     eos = [text for text in eos if text in template or text == named["eos_token"]]
-    return _first_to_read(samples, vocab, names, guesses(samples, [*pairs, *in_tokens], eos))
+    guessed = guesses(samples, pairs + in_tokens, eos, vocab._added_tokens())
+    return _first_to_read(samples, vocab, names, guessed)
 
 
 def _first_to_read(

@@ -25,7 +25,9 @@ _OBJECT_IN_A_STRING = r'"\{\\"K\\": \\"V\\", \\"K\\": \\"V\\"\}"'
 _KEYWORDS = r"K\s*[=:]\s*(\S+?)V\1\s*,\s*K\s*[=:]\s*\1V\1"
 
 
-def guesses(samples: Samples, pairs: list[Pair], eos: Collection[str]) -> Iterator[Fields]:
+def guesses(
+    samples: Samples, pairs: list[Pair], eos: list[str], tokens: Collection[str]
+) -> Iterator[Fields]:
     """Arguments for `Format`, the likeliest first. `pairs` count if no sample shows reasoning."""
     if probes.ANSWER.label not in samples:
         return
@@ -54,6 +56,8 @@ def guesses(samples: Samples, pairs: list[Pair], eos: Collection[str]) -> Iterat
     for end in dict.fromkeys([_end(opener, tail, samples), ""]):
         wrappers = [(opener, _before(end, tail))] if opener else []
         wrappers += [(beside, tags(rest)[0])] if has_wrapper else []
+        if tokens and end not in tokens and end and not opener:
+            wrappers.append(("", end))  # only a token can end a request, but this must not show
         fields = {
             "reasoning": [TEXT.join(pair).strip()] if pair else [],
             "content": [TEXT.join(wrapper).strip() for wrapper in wrappers],

@@ -101,6 +101,9 @@ class Samples(dict[str, Sample]):
         self._add(ANSWER, style)
         if self._errors and not (self.prompt and ANSWER.label in self):
             raise self._errors[0]
+        # What the prompt opens and a past answer lacks.
+        answer = self.get(ANSWER.label)
+        self.opened = without(tags(answer.prompt, 1), self.prompt).strip() if answer else ""
         # Some templates end a turn only when another follows.
         past = _last_turn(self._chat(_message(ANSWER, style), self._user(UNREAD)))
         self.between_turns = past.partition(CONTENT)[2].partition(UNREAD)[0]

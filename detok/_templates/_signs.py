@@ -64,7 +64,9 @@ def family_of_model(model_types: Collection[str], tokens: Collection[str]) -> st
     return None
 
 
-def think_pairs(text: str) -> Iterator[tuple[str, str]]:
-    """The markers of reasoning that a text mentions."""
+def think_pairs(text: str, opened: str = "") -> Iterator[tuple[str, str]]:
+    """The markers of reasoning that a text mentions. `opened` is a tag that a prompt ends with."""
+    if (closer := re.sub(r"^(\W+)(?=\w)", r"\1/", opened)) != opened and closer in text:
+        yield opened, closer
     for closer in dict.fromkeys(re.findall(_CLOSER, text)):
         yield closer.replace("/", ""), closer

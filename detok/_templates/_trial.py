@@ -33,8 +33,9 @@ class Trial:
                 (call.name, json.loads(call.arguments) if call.whole else call.problem)
                 for call in message.tool_calls
             ]
-            # Beside calls, some templates write content as reasoning.
-            has_texts = texts == probe[1:3] or (calls and texts == (probe.content, ""))
+            # Some templates write content as reasoning: beside calls, or where it is to hold both.
+            may_be_reasoning = calls or not self._samples.has_reasoning
+            has_texts = texts == probe[1:3] or (may_be_reasoning and texts == (probe.content, ""))
             has_calls = calls == list(zip(NAMES, probe.calls, strict=False))
             if not (has_texts and has_calls) and not _is_lossy(format, probe, output):
                 return (

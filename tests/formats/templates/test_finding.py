@@ -62,6 +62,23 @@ def test_reasoning_that_past_turns_leave_out(tmp_path):
     assert found(tmp_path, template).reasoning == ("[THOUGHT]$text[/THOUGHT]",)
 
 
+@pytest.mark.parametrize("past", ["", "{{ '<mull>' if m.content and loop.last }}"])
+def test_reasoning_that_only_the_prompt_opens(tmp_path, past):
+    """A past turn has none, or has the opener and expects the rest in its content."""
+    mine = replace(MINE, reasoning="<think>$text</think>") if past else MINE
+    template = template_for(replace(mine, reasoning=()))
+    template = template.replace("'assistant' %}", "'assistant' %}" + past)
+    template += "{{ '<mull>' if add_generation_prompt }}{# drops </mull> #}"
+    assert (
+        found(tmp_path, template.replace("mull", "think") if past else template, MINE.end) == mine
+    )
+
+
+def test_an_end_that_is_no_token_does_not_show(tmp_path):
+    vocab, encode = model(tmp_path, template_for(MINE) + "{{ eos_token }}", ["</s>"])
+    assert detok.parse(vocab, encode("Ok.<|done|></s>")).content == "Ok."
+
+
 def test_a_models_own_named_token_reaches_its_template(tmp_path):
     template = template_for(MINE).replace("'<ops>'", "calls_token")
     assert model(tmp_path, template, MINE.end, calls_token="<ops>")[0].format == MINE

@@ -95,7 +95,7 @@ def render(name, message):
     if start < len(prompt):  # back to the start of the tag that differs
         start = re.search(r"(<[^<>]*)?\Z", prompt[:start]).start()
     output = re.match(f"(?s).*?({'|'.join(map(re.escape, ends))})", whole[start:] + ends[0])[0]
-    return whole[:start][-300:], output
+    return whole[:start], output
 
 
 def as_rendered(name, message):
@@ -131,7 +131,10 @@ def loaded(tmp_path_factory):
     def load(name, tokens):
         source = PATHS[name].read_text("utf-8")
         message = Message("Hm.", "", [("tide", {})])
-        written = "".join(render(name, message)) + render(name, Message("Hm.", "Ok."))[1]
+        written = (
+            "".join(render(name, message)).rpartition("When?")[2]
+            + render(name, Message("Hm.", "Ok."))[1]
+        )
         tags = re.findall(r"<\|[^<>]*>|<[^<>\s=]+>|\[/?[A-Z_]+\]|\]<\]minimax\[>\[", written)
         tags = [tag for tag in dict.fromkeys(tags) if tokens != "absent"]
         folder = tmp_path_factory.mktemp("model")
@@ -158,6 +161,8 @@ if PATHS:
         vocab, encode = loaded(name, tokens)
         message = as_rendered(name, message)
         prompt, output = render(name, message)
+        if tokens == "absent":  # then no token shows where the last turn begins
+            prompt = prompt.rpartition("When?")[2]
         found = detok.parse(vocab, encode(output), encode(prompt), tools=message.tools)
         content = found.content.strip() if name in PADDED else found.content
         assert (found.reasoning, content) == (message.reasoning, message.content)
