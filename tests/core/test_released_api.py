@@ -49,13 +49,22 @@ SIGNATURES = {
     "Detokenizer.finish": "self, /, reason='length'",
     "Detokenizer.state": "self, /",
     "ChatStream": "request, id=None, model='', created=None, index=0, *, "
-    "prompt_tokens=0, stream=True",
+    "prompt_tokens=0, stream=True, cached_tokens=0, body=None, reasoning_field='reasoning'",
     "ChatStream.update": "self, /, ids, finish_reason=None, logprobs=None, choice=0",
     "ChatStream.usage": "self, /, prompt_tokens",
-    "ResponsesStream": "request, id=None, model='', *, prompt_tokens=0, stream=True",
+    "ResponsesStream": "request, id=None, model='', *, "
+    "prompt_tokens=0, stream=True, cached_tokens=0, body=None",
     "ResponsesStream.update": "self, /, ids, finish_reason=None",
-    "MessagesStream": "request, id=None, model='', *, prompt_tokens=0, stream=True",
+    "MessagesStream": "request, id=None, model='', *, "
+    "prompt_tokens=0, stream=True, cached_tokens=0, body=None",
     "MessagesStream.update": "self, /, ids, finish_reason=None",
+    "ChatStream.fail": "self, /, message",
+    "ResponsesStream.fail": "self, /, message",
+    "MessagesStream.fail": "self, /, message",
+    "Format": "*, reasoning=(), content=(), calls=(), call=(), argument=(), item=(), quote=(), "
+    "id=(), header=(), end=()",
+    "Format.to_json": "self",
+    "Format.from_json": "text",
 }
 # A compiled class shows no signature, so these are tested by calls.
 CONSTRUCTORS = {
@@ -71,6 +80,7 @@ MEMBERS = {
     "DecodeStream": "prefix_offset read_offset unknown_ids __copy__ __deepcopy__",
     "Detokenizer": "finished finish_reason stop_reason num_tokens unknown_ids holds_text "
     "section section_tokens __copy__",
+    "Format": "reasoning content calls call argument item quote id header end",
     "Part": "section number text",
     "EngineUpdate": "token_ids finish_reason logprobs",
     "TextDelta": "text token_ids logprobs finish_reason stop_reason text_offsets parts",
@@ -78,14 +88,15 @@ MEMBERS = {
 }
 FORMATS = (
     "hermes qwen3_xml seed_oss glm minimax_m2 deepseek_v3 deepseek_v31 deepseek_dsml kimi_k2 "
-    "mistral llama3 gemma4 harmony"
+    "mistral llama3 gemma4 harmony cohere hunyuan inkling kimi_k3 lfm2 llama4 mimo minicpm5 "
+    "minimax_m3 muse olmo3 think"
 )
 LOADING_FLAGS = "-h --help -t --tokenizer --revision --subfolder --special-token"
 FLAGS = {
     "": "-h --help --version",
     "decode": f"{LOADING_FLAGS} --jsonl --prompt-ids --skip-special-tokens --no-skip-special-tokens"
     " --stop --stop-token-id --include-stop-str-in-output --min-tokens --stop-after"
-    " --stop-after-token-id --section --start-in --stop-in --tokens --format --tools",
+    " --stop-after-token-id --section --start-in --stop-in --tokens --format --tools --text",
     "demo": LOADING_FLAGS,
     "check": f"{LOADING_FLAGS} --seed --cases",
 }
