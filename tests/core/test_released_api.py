@@ -85,6 +85,9 @@ MEMBERS = {
     "EngineUpdate": "token_ids finish_reason logprobs",
     "TextDelta": "text token_ids logprobs finish_reason stop_reason text_offsets parts",
     "LoadError": "args",
+    "ChatStream": "failed",
+    "ResponsesStream": "failed",
+    "MessagesStream": "failed",
 }
 FORMATS = (
     "hermes qwen3_xml seed_oss glm minimax_m2 deepseek_v3 deepseek_v31 deepseek_dsml kimi_k2 "
