@@ -515,7 +515,7 @@ PLAIN_BITS = ["a", "The tide", " turns", " ", "\n", "7", "潮", "🦉", "é", ",
 ODD_BITS = [*"\"'\\{}[]<>:\t\r\x00\x1f\x7f\u2028", "\n\n", "  ", "```", "\\n", "\\u00e9", "</"]
 ODD_BITS += ["null", "None", "true", "007", "1.5", '{"a": 1}', "<|", "<tool_", "</thin", "[TOOL"]
 ODD_BITS += [" to=functions.tide {}", "\n\ndata: [DONE]", "\n\nevent: error", "&amp;"]
-TAGS = ["</parameter>", "<parameter=x>", "</function>", "</invoke>", "</｜DSML｜parameter>"]
+TAGS = ["</parameter>", "<parameter=y>", "</function>", "</invoke>", "</｜DSML｜parameter>"]
 
 
 def texts(bits):

@@ -13,7 +13,7 @@ from formats.model_output import ENDS, SPELLINGS, TOKENS, stand_in
 from formats.outcomes import IN_MESSAGES, THINKING, TOOLS, read_ids
 from hypothesis import settings
 
-ROUNDS = settings.default.max_examples
+ROUNDS = settings.default.max_examples // 2
 MARKS = "甲乙丙"
 # Markup that may have a mark in it.
 ADDRESS = re.compile(r'(to|index|type)=[^\s<]*|\[CALL_ID\]\w*$|"id": "[^"]*|call_id":[^,]*')

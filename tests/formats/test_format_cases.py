@@ -4,9 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from both_kernels import KERNELS
 from formats.model_output import stand_in, tool
-from formats.outcomes import copied, read_ids, stream
+from formats.outcomes import SETTINGS, copied, read_ids, stream
 
 DATA = Path(__file__).parents[1] / "data"
 # Both are model-written. The second is compared without the white space around its texts.
@@ -14,8 +13,7 @@ EXACT, DRIFTING = (json.loads((DATA / f"{n}-cases.json").read_bytes()) for n in 
 CASES = EXACT + DRIFTING
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("tokens", ["special", "added", "absent"])
+@pytest.mark.parametrize(("tokens", "kernel"), SETTINGS)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['kind']}-{case['format']}")
 def test_case(case, tokens, kernel):
     vocab, encode = stand_in(case["format"], tokens, kernel)

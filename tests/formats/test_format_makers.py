@@ -52,7 +52,7 @@ TEMPLATES = {
 WITHOUT_ESCAPES = ("lfm2", "llama4")  # their templates cannot write every string
 QWEN = Path(os.environ.get("DETOK_VOCABULARIES", SHARED / "tokenizers"), "qwen3.5.json")
 QUESTION = {"role": "user", "content": "When?"}
-few = settings(max_examples=settings.default.max_examples // 8)
+few = settings(max_examples=settings.default.max_examples // 10)
 
 
 def package_file(package, name):

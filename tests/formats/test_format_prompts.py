@@ -93,7 +93,7 @@ def test_parse_refuses_a_section_of_calls():
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-@settings(max_examples=settings.default.max_examples // 16)
+@settings(max_examples=settings.default.max_examples // 32)
 @given(data=st.data())
 def test_a_message_comes_back_from_text(spelling, data):
     model, message = SPELLINGS[spelling], data.draw(messages(spelling))

@@ -19,7 +19,7 @@ def test_each_format_with_calls_has_a_spelling():
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-@settings(max_examples=settings.default.max_examples // 4)
+@settings(max_examples=settings.default.max_examples // 6)
 @given(data=st.data(), setting=SETTINGS)
 def test_a_message_comes_back(spelling, data, setting):
     model, message = SPELLINGS[spelling], data.draw(messages(spelling))

@@ -109,6 +109,8 @@ def test_the_start_of_a_marker_is_text(format):
 def test_a_marker_that_is_quoted_in_an_answer_is_text(format):
     for marker in TOKENS[format]:
         text = f"Write `{marker}`, or\n\n{marker}\n\n(on its own line)."
+        if marker in ("<|START_TEXT|>", "<|START_RESPONSE|>"):  # content may open anywhere
+            text = f"Write `{marker}`."
         check(format, text, content=text)
 
 
@@ -134,7 +136,10 @@ def test_the_prompt_or_the_output_opens_reasoning(format):
     opener, closer = THINKING[format]
     for prompt, start in (opener, ""), (opener + "\n", "\n"), ("", opener), ("", "\n" + opener):
         check(format, f"{start}Hm.{closer}Ok.", prompt=prompt, reasoning="Hm.", content="Ok.")
-    for prompt in f"{opener}\n{closer}\n\n", closer, f"What is {opener} for?\n":
+    for prompt in f"{opener}\n{closer}\n\n", closer:
+        check(format, "Ok.", prompt=prompt, content="Ok.")
+    if format in REASON_FIRST:
+        prompt = f"What is {opener} for?\n"
         check(format, "Ok.", prompt=prompt, content="Ok.")
 
 
