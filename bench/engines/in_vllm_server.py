@@ -17,6 +17,7 @@ from typing import Any
 
 import aiohttp
 import numpy as np
+from long_prompt import conversation
 from tqdm import tqdm
 from vllm_replay import script
 from vllm_replay.server import CALL, DETOK_PARSER, END, PARSERS, TOOLS, Server, serving, write_model
@@ -26,16 +27,18 @@ from workload import STOPS, Requests
 
 FRONTENDS = {"stock": "Stock", "detok": "detok", "rust": "Rust frontend"}
 CHAT, COMPLETIONS, MESSAGES = "/v1/chat/completions", "/v1/completions", "/v1/messages"
+RESPONSES = "/v1/responses"
 PAGE = "engines/vllm.md"
-NEWEST = "0.36"  # an older release runs only the cases that have `on_each_release`
+RELEASE = ".".join(version("vllm").split(".")[:2])
 LOGPROBS = {"logprobs": True, "top_logprobs": 5}
-MOST_ROUNDS = 2
+MOST_ROUNDS = 5
 WATCH = "--middleware=vllm_replay.watch.Watch"
 NO_LANE = {"X-Wrap": "1"}  # makes that middleware wrap the response, in stock too
 MESSAGES_TOOLS = [
     {"name": tool["function"]["name"], "input_schema": tool["function"]["parameters"]}
     for tool in TOOLS
 ]
+RESPONSES_TOOLS = [{"type": "function", **tool["function"]} for tool in TOOLS]
 
 
 @dataclass(frozen=True)
@@ -49,21 +52,21 @@ class Case:
     step_ms: int = 25  # slow enough that stock keeps up
     parser: str | None = None  # whose the side of detok uses, for an agent's turn
     headers: dict[str, str] = field(default_factory=dict)
-    on_each_release: bool = False
+    has_long_prompt: bool = False
 
 
-HEADLINES = [
-    Case("Agent's turn, chat", CHAT, {"tools": TOOLS}, parser="detok"),
+AGENT = Case("Agent's turn, chat", CHAT, {"tools": TOOLS}, parser="detok")
+CASES = [
+    AGENT,
+    Case("Agent's turn, chat, 21,000 tokens of prompt", parser="detok", has_long_prompt=True),
     Case("Agent's turn, Messages", MESSAGES, {"tools": MESSAGES_TOOLS}, parser="detok"),
-    Case("Agent's turn, chat, vLLM's parsers", CHAT, {"tools": TOOLS}, parser="vllm"),
+    Case("Agent's turn, Responses", RESPONSES, {"tools": RESPONSES_TOOLS}, parser="detok"),
+    replace(AGENT, name="Agent's turn, chat, vLLM's parsers", parser="vllm"),
+    replace(AGENT, name="Agent's turn, chat, without the fast lane", headers=NO_LANE),
     Case("Chat"),
     Case("Chat, 4 stop strings", options={"stop": STOPS}),
     Case("Chat, 4 ids a step", group=4),
     Case("Chat, top-5 logprobs, 16 streams", options=LOGPROBS, streams=16),
-]
-CASES = [
-    *(replace(case, on_each_release=True) for case in HEADLINES),
-    replace(HEADLINES[0], name="Agent's turn, chat, without the fast lane", headers=NO_LANE),
     Case("Chat, without the fast lane", headers=NO_LANE),
     Case("Chat, top-5 logprobs", options=LOGPROBS, steps=128, step_ms=50),
     Case("Chat, replies of 16 tokens", steps=16),
@@ -76,21 +79,19 @@ CASES = [
 def tables(path: Path, texts: dict[str, Requests], rounds: int) -> Iterator[Table]:
     quick, rounds = rounds == 1, min(rounds, MOST_ROUNDS)
     kind, requests = [*texts.items()][-1]
-    release = ".".join(version("vllm").split(".")[:2])
     table = Table(
-        f"A whole vLLM {release} server",
+        "A whole vLLM server",
         f"CPU µs of the frontend process for each token, on {kind}, and the events of one reply.",
         ("Case", *(f"{name}, µs" for name in FRONTENDS.values()), "Stock over detok", "Events"),
     )
-    cases = [case for case in CASES if case.on_each_release or release == NEWEST]
     if quick:  # a server's start costs more than all the cases, so one set serves them all
-        small = [replace(case, streams=8, steps=64, step_ms=3) for case in cases]
+        small = [replace(case, streams=8, steps=64, step_ms=3) for case in CASES]
         groups = [(small, PARSERS, {"detok": DETOK_PARSER})]
     else:
-        parsed = [case for case in cases if case.parser]
+        parsed = [case for case in CASES if case.parser]
         groups = [
             (parsed, PARSERS, {"detok": DETOK_PARSER, "vllm": PARSERS}),
-            ([case for case in cases if not case.parser], [], {"": []}),
+            ([case for case in CASES if not case.parser], [], {"": []}),
         ]
     template = os.environ.get("DETOK_CHAT_TEMPLATE")
     with tempfile.TemporaryDirectory() as folder:
@@ -121,7 +122,13 @@ def _bodies(case: Case, requests: Requests, tokenizer: Any) -> list[dict[str, An
         prompt = requests.texts[index][:200]
         asked = {"messages": [{"role": "user", "content": prompt}]}
         asked = {"prompt": prompt} if case.path == COMPLETIONS else asked
+        if case.has_long_prompt:
+            texts = requests.texts[index:] + requests.texts[:index]
+            messages, tools = conversation(texts, lambda text: len(tokenizer.encode(text)), TOOLS)
+            asked = {"messages": messages, "tools": tools}
         body = {**asked, **script(ids, case.group, case.step_ms / 1000), "stream": True}
+        if case.path == RESPONSES:
+            body["input"] = body.pop("messages")
         bodies.append(body | case.options)
     return bodies
 
@@ -145,11 +152,12 @@ def _whole(ids: list[int], tokenizer: Any) -> list[int]:
 
 def _race(case: Case, servers: list[Server], bodies: list[dict], rounds: int) -> list[Any]:
     tokens = sum(body["max_tokens"] for body in bodies)
-    if case.path == MESSAGES:
-        servers = servers[:2]  # the Rust frontend does not serve it
+    if case.path in (MESSAGES, RESPONSES):
+        servers = servers[:2]  # the Rust frontend does not serve them
     spent, replies = [[] for _ in servers], {}
     for server in servers:  # to warm up
-        asyncio.run(_post_all(server, case, [body | {"max_tokens": 4} for body in bodies]))
+        short = {"max_output_tokens" if case.path == RESPONSES else "max_tokens": 4}
+        asyncio.run(_post_all(server, case, [body | short for body in bodies]))
     for round in range(rounds):
         # The Rust frontend is there for scale, and runs once.
         for side in range(len(servers)) if round == 0 else (round % 2, 1 - round % 2):
@@ -177,7 +185,9 @@ async def _post_all(server: Server, case: Case, bodies: list[dict]) -> list[byte
             server.url + case.path, json=body, headers=case.headers
         ) as response:
             reply = await response.read()
-            if response.status != 200 or re.search(rb'data: ."error"|event: error', reply):
+            if response.status != 200 or re.search(
+                rb'data: ."error"|event: (error|\S+failed)', reply
+            ):
                 raise SystemExit(f"{case.name} failed: {reply[-500:]!r}")
             return reply
 
@@ -193,6 +203,11 @@ def _events(reply: bytes) -> list[dict[str, Any]]:
 def _text(events: list[dict[str, Any]]) -> str:
     """All that a reply says, without white space, some of which parsers take for markup."""
     choices = [event.get("choices", [event])[0] for event in events]
+    for event in choices:  # a delta of Responses is a string, and its event's type says of what
+        if isinstance(text := event.get("delta"), str):
+            event["delta"] = {"arguments" if "arguments" in event["type"] else "text": text}
+        elif event.get("type", "").startswith("response."):
+            event["delta"] = {"text": ""}
     deltas = [choice.get("delta") or choice.get("message") or choice for choice in choices]
     calls = [call["function"] for delta in deltas for call in delta.get("tool_calls") or ()]
     arguments = "".join(
@@ -207,9 +222,7 @@ def draw(tables: list[Table], folder: Path) -> None:
     from matplotlib.figure import Figure as Chart
 
     [table] = tables
-    if NEWEST not in table.title:
-        return
-    chart = Chart(figsize=(8, 6.6), layout="constrained")
+    chart = Chart(figsize=(8, 7.4), layout="constrained")
     axes = chart.subplots()
     places = np.arange(len(table.rows))
     colours = ["#D55E00", "#0072B2", "#999999"]
@@ -219,7 +232,7 @@ def draw(tables: list[Table], folder: Path) -> None:
         axes.bar_label(bars, fmt="%.0f", padding=2, fontsize=8)
     axes.set_yticks(places, [row[0] for row in table.rows])
     axes.set(
-        title=f"vLLM {NEWEST}, with the model replayed", xlabel="Frontend CPU µs for each token"
+        title=f"vLLM {RELEASE}, with the model replayed", xlabel="Frontend CPU µs for each token"
     )
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)

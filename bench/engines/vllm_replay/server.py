@@ -54,7 +54,7 @@ _OPTIONS = [
     "--no-async-scheduling",
     "--enforce-eager",
     "--max-num-seqs=1024",
-    "--max-num-batched-tokens=131072",
+    "--max-num-batched-tokens=2097152",  # the replay needs each prompt in one step
     "--no-enable-prefix-caching",
     "--disable-uvicorn-access-log",
 ]
