@@ -89,7 +89,7 @@ cdef class Vocab:
         return self.finding
 
     def _added_tokens(self):
-        return self.added_ids().keys()
+        return dict(self.added_ids())
 
     def decode(self, ids, skip_special_tokens=True):
         """The text of `ids`: the same that a stream gives."""

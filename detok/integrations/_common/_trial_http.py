@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import http.client
 import socket
 from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
@@ -59,11 +60,15 @@ def in_own_loop(work: Coroutine[Any, Any, object]) -> object:
 
 def with_options_off(owner: Any, attributes: dict[str, Any]) -> Any:
     """A serving object's constructor needs an engine, but its generators only read its options."""
+    serving: Any = object.__new__(_lenient(owner))
+    vars(serving).update(attributes)
+    return serving
 
+
+@functools.cache
+def _lenient(owner: type) -> type:
     def missing(self: Any, name: str) -> None:
         if name.startswith("__"):
             raise AttributeError(name)
 
-    serving: Any = object.__new__(type(owner.__name__, (owner,), {"__getattr__": missing}))
-    vars(serving).update(attributes)
-    return serving
+    return type(owner.__name__, (owner,), {"__getattr__": missing})

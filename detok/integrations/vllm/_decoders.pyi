@@ -7,7 +7,7 @@ from detok import Vocab
 class RequestDetokenizer:
     def __new__(
         cls,
-        vocab: Vocab,
+        vocab: Vocab | None,
         prompt_ids: Sequence[int] | None,
         *,
         skip_special_tokens: bool,

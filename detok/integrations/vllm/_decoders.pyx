@@ -40,7 +40,10 @@ cdef bint all_are_ints(list ids) noexcept:
 
 @cython.final
 cdef class RequestDetokenizer:
-    """What is no integer among the ids is passed over: raising would end every request."""
+    """What is no integer among the ids is passed over: raising would end every request.
+
+    With no `vocab` it only keeps the ids.
+    """
 
     cdef list _ids
     cdef object _core, _update, _vocab
@@ -61,15 +64,16 @@ cdef class RequestDetokenizer:
         bint resumable,
         bint copies_ids,
     ):
-        self._core = Detokenizer(
-            vocab,
-            prompt_ids,
-            skip_special_tokens=skip_special_tokens,
-            stop=stop,
-            include_stop_str_in_output=include_stop_str_in_output,
-            min_tokens=min_tokens,
-        )
-        self._update = self._core.update
+        if vocab is not None:
+            self._core = Detokenizer(
+                vocab,
+                prompt_ids,
+                skip_special_tokens=skip_special_tokens,
+                stop=stop,
+                include_stop_str_in_output=include_stop_str_in_output,
+                min_tokens=min_tokens,
+            )
+            self._update = self._core.update
         self._vocab = vocab
         self._ids = untracked_list()
         self._group = []
@@ -95,19 +99,19 @@ cdef class RequestDetokenizer:
         # With include_stop_str_in_output, vLLM takes the stop token for text like any other.
         cdef list shown = ids[:-1] if stop_terminated and not self._shows_stop else ids
         cdef Py_ssize_t taken
-        if not self._has_stops:
-            self._decode(shown if all_are_ints(shown) else list(filter(_is_integer, shown)))
-        else:
+        if self._has_stops:
             taken = self._scan(shown)
             if self._core.finished:
                 self._ids.extend(ids[:taken])
                 return self._core.stop_reason
+        elif self._core is not None:
+            self._decode(shown if all_are_ints(shown) else list(filter(_is_integer, shown)))
         self._ids.extend(ids)
         return None
 
     def get_next_output_text(self, bint finished, bint delta):
         # With streaming input, `finished` ends a chunk, and the next may complete a character.
-        if finished and not self._resumable:
+        if finished and not self._resumable and self._core is not None:
             self._chunks.append(self._update(self._group, "length"))
         cdef str text = "".join(self._chunks)
         del self._chunks[:]

@@ -5,6 +5,7 @@ from typing import Any
 from detok.integrations._common._hooks import Patch
 from detok.integrations.vllm._decoders import LogprobDecoder, RequestDetokenizer
 from detok.integrations.vllm._log import log
+from detok.integrations.vllm._replies import starting_reply
 from detok.integrations.vllm._tables import Tables, tables_for
 
 
@@ -58,15 +59,17 @@ def logprob_patches() -> list[Patch]:
 
 
 def _adapter(tables: Tables, request: Any) -> RequestDetokenizer | None:
-    if tables.vocab is None:
+    params, vocab = request.sampling_params, tables.vocab
+    if (reply := starting_reply()) and reply.readers[0].format and not params.stop:
+        vocab = None  # detok's parser decodes the ids, and nobody reads this text
+    elif vocab is None:
         return None
-    params = request.sampling_params
-    if why := _mismatch(tables, request):
+    elif why := _mismatch(tables, request):
         log.left_to_stock("some requests", why)
         return None
     try:
         return RequestDetokenizer(
-            tables.vocab,
+            vocab,
             request.prompt_token_ids,
             skip_special_tokens=tables.always_skips_special or params.skip_special_tokens,
             stop=params.stop,

@@ -10,7 +10,7 @@ from typing import Any
 import vllm
 
 from detok.integrations._common._hooks import Hook, Outcome, Unfit, turn_on
-from detok.integrations.vllm import _decoding, _lane, _pairing, _streams, _trials
+from detok.integrations.vllm import _decoding, _lane, _pairing, _routes, _trials
 from detok.integrations.vllm._log import log
 from detok.integrations.vllm._tables import tables_for
 
@@ -64,9 +64,10 @@ def hooks() -> list[Hook]:
     return [
         *found,
         Hook("parser input", _pairing.patches, _trials.pairing),
-        Hook("chat events", _streams.chat_patches, _trials.chat),
-        Hook("completion events", _streams.completion_patches, _trials.completions),
-        Hook("Messages events", _streams.messages_patches, _trials.messages),
+        Hook("chat events", _routes.chat_patches, _trials.chat),
+        Hook("completion events", _routes.completion_patches, _trials.completions),
+        Hook("Messages events", _routes.messages_patches, _trials.messages),
+        Hook("Responses events", _routes.responses_patches, _trials.responses),
         Hook("the fast lane", _lane.patches, _trials.lane, needs=("chat events",)),
         Hook("lane logprobs", _lane.logprob_patches, _trials.lane_logprobs, ("the fast lane",)),
     ]

@@ -1,4 +1,4 @@
-"""Which requests may have their events written by detok."""
+"""What a request asks for, and whether detok may write its events."""
 
 import functools
 from typing import Any
@@ -18,6 +18,10 @@ _KNOWN = frozenset(
     spaces_between_special_tokens stop stop_token_ids stream stream_interval stream_options
     structured_outputs suffix temperature thinking_token_budget tool_choice tools top_k
     top_logprobs top_p truncate_prompt_tokens truncation_side user vllm_xargs watermarking
+
+    include input instructions max_output_tokens max_tool_calls metadata previous_response_id
+    prompt_cache_key prompt_cache_options prompt_cache_retention reasoning safety_identifier
+    service_tier store text truncation
     """.split()  # noqa: SIM905
 )
 _MOST_LOGPROBS = 64  # finding an id that comes twice in a row takes quadratic time
@@ -40,6 +44,29 @@ def chat_is_known(given: dict[str, Any]) -> bool:
 
 def completion_is_known(given: dict[str, Any]) -> bool:
     return given["num_prompts"] == 1 and not given["request"].echo and _is_known(given)
+
+
+def responses_is_known(given: dict[str, Any]) -> bool:
+    """Storing a response and running built-in tools take vLLM's own machinery."""
+    serving, request, context = given["self"], given["request"], given["context"]
+    if serving.enable_log_outputs or serving.enable_per_request_metrics:
+        return False
+    if request.store or request.is_include_output_logprobs() or _sets_unknown(request):
+        return False
+    # With its own parsers, vLLM has its own rules for tools that are no functions.
+    is_ours = hasattr(context.response_parser, "new_reader")
+    has_known_tools = is_ours or all(tool.type == "function" for tool in request.tools)
+    return has_known_tools and type(context).__name__ == "SimpleContext"
+
+
+def tools_of(request: Any) -> list[dict[str, Any]]:
+    """A chat or Responses request's tools as dicts, which share its schemas."""
+
+    def plain(tool: Any) -> dict[str, Any]:
+        fields = vars(getattr(tool, "function", None) or tool)
+        return {**fields, "tools": [*map(plain, tool.tools)]} if "tools" in fields else fields
+
+    return [*map(plain, request.tools or ())]
 
 
 def _is_known(given: dict[str, Any]) -> bool:

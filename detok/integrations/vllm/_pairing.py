@@ -33,7 +33,7 @@ def patches() -> list[Patch]:
             stock(self, text, ids, request, *args, **{**kw, "finished": is_last})
             for text, ids, is_last in steps
         ]
-        return functools.reduce(_joined, deltas, None)
+        return functools.reduce(joined, deltas, None)
 
     return [(DelegatingParser, "parse_delta", parse_delta)]
 
@@ -61,10 +61,24 @@ class _HeldSteps:
             yield text, ids, ends and not self._steps
 
 
-def _joined(first: Any, second: Any) -> Any:
+def joined(first: Any, second: Any) -> Any:
+    """Two `DeltaMessage`s as one. Either may be None."""
     if first is None or second is None:
         return second if first is None else first
-    for name in ("reasoning", "content", "tool_calls"):
+    for name in ("reasoning", "content"):
         if more := getattr(second, name):
-            setattr(first, name, (getattr(first, name) or more[:0]) + more)
+            setattr(first, name, (getattr(first, name) or "") + more)
+    for call in second.tool_calls:
+        last = first.tool_calls[-1] if first.tool_calls else None
+        if (
+            last
+            and last.index == call.index
+            and last.function
+            and call.function
+            and not call.function.name
+        ):
+            pieces = last.function.arguments, call.function.arguments
+            last.function.arguments = "".join(filter(None, pieces))
+        else:
+            first.tool_calls = [*first.tool_calls, call]
     return first

@@ -1,37 +1,56 @@
 """`--reasoning-parser detok --tool-call-parser detok`.
 
 The registries know reasoning and tool parsers, which get a whole reply only as text. detok reads
-ids, so it also takes the place of the `Parser` that vLLM composes from the two. All but the parsing
-is inherited from the one that vLLM would compose for the model's family.
+ids, so it takes the place of the `Parser` that vLLM composes from the two. It inherits from the one
+for the model's family, which is set up only when a request needs a grammar.
 """
 
 import functools
 import inspect
-import math
+import json
+import os
 from collections.abc import Sequence
 from typing import Any
 
-from vllm.entrypoints.generate.base.protocol import DeltaMessage, FunctionCall
+from vllm.engine.arg_utils import EngineArgs
 from vllm.parser import ParserManager
-from vllm.reasoning import ReasoningParser, ReasoningParserManager
+from vllm.parser.metrics import record_tool_parser_invocation
+from vllm.reasoning import ReasoningParserManager
 from vllm.tool_parsers import ToolParser, ToolParserManager
-from vllm.tool_parsers.utils import iter_response_function_tool_info
+from vllm.tool_parsers.structural_tag_registry import resolve_tool_strictness
 
-from detok import _formats
-from detok.integrations._common._hooks import Patch, apply
-from detok.integrations.vllm._deltas import FormatDeltas, as_fields, is_object
-from detok.integrations.vllm._families import family_of
-from detok.integrations.vllm._log import log
-from detok.integrations.vllm._tables import parser_vocab
+from detok import Detokenizer, Vocab
+from detok._formats._tools import Tools
+from detok._parts import CONTENT
+from detok._wire.writers import Events
+from detok.integrations._common._models import Model
+from detok.integrations._common._stops import IdsBeforeStop
+from detok.integrations.vllm._families import TEMPLATE_VARIABLE, Family, model_of
+from detok.integrations.vllm._handover import Handover, patch_endings
+from detok.integrations.vllm._options import tools_of
+from detok.integrations.vllm._readers import FormatReader, NamedCallReader
+from detok.integrations.vllm._reasoning import Reasoning
+from detok.integrations.vllm._tables import tables_for
 
 NAME = "detok"
 
 
+class PlainJson(ToolParser):  # type: ignore[misc]
+    """For a format that vLLM has no grammar for. Its base forces a call as plain JSON."""
+
+    engine_based_streaming = True
+
+
 @functools.cache
 def register() -> None:
-    ReasoningParserManager.register_module(NAME, module=FamilyReasoningParser)
-    ToolParserManager.register_module(NAME, module=FamilyToolParser)
-    stock = ParserManager.get_parser
+    ReasoningParserManager.register_module(NAME, module=Reasoning)
+    ToolParserManager.register_module(NAME, module=PlainJson)
+    stock, stock_arguments = ParserManager.get_parser, EngineArgs.from_cli_args.__func__
+
+    def from_cli_args(cls: type, args: Any) -> Any:
+        if template := getattr(args, "chat_template", None):
+            os.environ[TEMPLATE_VARIABLE] = str(template)
+        return stock_arguments(cls, args)
 
     @functools.wraps(stock)
     def get_parser(*args: Any, **kwargs: Any) -> Any:
@@ -39,123 +58,153 @@ def register() -> None:
         tools, reasoning = given.get("tool_parser_name"), given.get("reasoning_parser_name")
         if NAME not in (tools, reasoning):
             return stock(*args, **kwargs)
-        if tools and reasoning and tools != reasoning:
+        model, family = model_of(given.get("tokenizer"))
+        # vLLM itself fills in the reasoning parser of a family whose grammar needs it.
+        for other in {tools, reasoning} - {NAME, None, "", family.reasoning_parser}:
             raise ValueError(
                 "the parser 'detok' reads both reasoning and tool calls, so it cannot go with "
-                f"{tools if reasoning == NAME else reasoning!r}"
+                f"{other!r}"
             )
-        family = family_of(given.get("tokenizer"))
-        given["tool_parser_name"] = tools and family.tool_parser
+        given["tool_parser_name"] = tools and (family.tool_parser or NAME)
         given["reasoning_parser_name"] = reasoning and (family.reasoning_parser or NAME)
         if (base := stock(**given)) is None:
             return None
-        parser_vocab(given["tokenizer"])  # so that no request waits for it
-        try:
-            _keep_broken_calls_out_of_messages()
-        except (ImportError, AttributeError) as error:
-            log.left_to_stock("cut calls in whole Messages", error)
-        return type("DetokParser", (DetokParser, base), {"_end_ids": set()})
+        patch_endings()
+        tables = tables_for(given["tokenizer"])  # with them, the text is that of vLLM's decoder
+        vocab = tables.vocab if tables is not None and tables.on_fast_path else None
+        facts = {"_model": model, "_family": family, "_vocab": vocab or model.vocab}
+        return type("DetokParser", (DetokParser, base), {**facts, "_end_ids": set()})
 
     ParserManager.get_parser = staticmethod(get_parser)
-
-
-class FamilyToolParser(ToolParser):  # type: ignore[misc]
-    """Makes the family's own, for any code that asks the registry and not `ParserManager`."""
-
-    def __new__(cls, tokenizer: Any, *args: Any, **kwargs: Any) -> Any:
-        name = family_of(tokenizer).tool_parser
-        return ToolParserManager.get_tool_parser(name)(tokenizer, *args, **kwargs)
-
-
-class FamilyReasoningParser(ReasoningParser):  # type: ignore[misc]
-    """Makes the family's own. For a model that does not reason, this says that it has ended."""
-
-    engine_based_streaming = False
-
-    def __new__(cls, tokenizer: Any, *args: Any, **kwargs: Any) -> Any:
-        if (name := family_of(tokenizer).reasoning_parser) is None:
-            return super().__new__(cls)
-        return ReasoningParserManager.get_reasoning_parser(name)(tokenizer, *args, **kwargs)
-
-    def is_reasoning_end(self, input_ids: Sequence[int]) -> bool:
-        return True
-
-    def extract_content_ids(self, input_ids: list[int]) -> list[int]:
-        return input_ids
-
-    def extract_reasoning(self, model_output: str, request: Any) -> tuple[None, str]:
-        return None, model_output
-
-    def extract_reasoning_streaming(self, *args: Any, **kwargs: Any) -> None:
-        return None
+    EngineArgs.from_cli_args = classmethod(from_cli_args)
 
 
 class DetokParser:
     """Goes in front of the family's `Parser`."""
 
+    always_adjust_request = True
+    tool_parser_cls: Any
+    reasoning_parser_cls: Any
+    tool_strict_level: Any
+    _model: Model
+    _family: Family
+    _vocab: Vocab
     _end_ids: set[int]
     _prompt_ids: Sequence[int] | None = None
-    _deltas: FormatDeltas | None = None
-    model_tokenizer: Any
-    tool_parser: Any
+    _handover: Handover | None = None
 
     def __init__(self, tokenizer: Any, *args: Any, **kwargs: Any) -> None:
-        self._family().__init__(tokenizer, *args, **kwargs)
+        self.model_tokenizer, self._arguments = tokenizer, (args, kwargs)
+        self._reasoning = Reasoning(tokenizer, **kwargs)
         if not self._end_ids and (config := kwargs.get("model_config")) is not None:
             ends = config.try_get_generation_config().get("eos_token_id")
-            self._end_ids.update(
-                ends if isinstance(ends, list) else [ends], [tokenizer.eos_token_id]
-            )
+            self._end_ids.update(ends if isinstance(ends, list) else [ends])
             self._end_ids.discard(None)
 
-    def _family(self) -> Any:
+    def __getattr__(self, name: str) -> Any:
+        """Sets up the family's parser when any of its state is first asked for."""
+        if name.startswith("__") or (arguments := vars(self).pop("_arguments", None)) is None:
+            raise AttributeError(name)
+        self._base().__init__(self.model_tokenizer, *arguments[0], **arguments[1])
+        return getattr(self, name)
+
+    def _base(self) -> Any:
         return super()
 
-    def adjust_request(self, request: Any) -> Any:
-        skips = request.skip_special_tokens
-        request = self._family().adjust_request(request)
-        if not self._forces_plain_json(request):
-            request.skip_special_tokens = skips  # detok sees the markers either way
-        return request
+    @property
+    def reasoning_parser(self) -> Any:
+        if self._family.reasoning_parser is not None:
+            return self._base().reasoning_parser
+        return self._reasoning if self.reasoning_parser_cls is not None else None
+
+    def is_reasoning_end(self, input_ids: Sequence[int]) -> bool:
+        return self._reasoning.is_reasoning_end(input_ids)
 
     def set_prompt_token_ids(self, prompt_token_ids: Sequence[int]) -> None:
         self._prompt_ids = prompt_token_ids
-        self._family().set_prompt_token_ids(prompt_token_ids)
 
-    def new_deltas(self, request: Any) -> FormatDeltas | None:
-        """None if the reply will not be in the model's format."""
-        if self._forces_plain_json(request):
-            return None
-        tools = _tools_of(request) if self.tool_parser is not None else []
-        most_calls = 1 if request.parallel_tool_calls is False else math.inf
-        if request.tool_choice in ("none", None) and tools:
-            # As in vLLM: an engine-based parser drops the call, and any other shows it as text.
-            most_calls, tools = 0, tools if self.tool_parser.engine_based_streaming else []
-        end_ids = [*(getattr(request, "stop_token_ids", None) or ())]
-        format = family_of(self.model_tokenizer).format
-        # Where detok writes the arguments' JSON, a stop must not match what the model never wrote.
-        is_rewritten = getattr(_formats.family_of(format).calls, "arguments", None) is not None
-        options = {
-            "format": format,
-            "tools": tools or None,
-            "skip_special_tokens": request.skip_special_tokens is not False,
-            # vLLM ends the request, but the last ids still hold the stop string's text.
-            "stop": request.stop or (),
-            "stop_in": ("content", "reasoning", *([] if is_rewritten else ["tool_call"])),
-            "stop_token_ids": end_ids if request.ignore_eos else [*end_ids, *self._end_ids],
-            "include_stop_str_in_output": request.include_stop_str_in_output,
-            "min_tokens": getattr(request, "min_tokens", None) or 0,
-        }
-        deltas = FormatDeltas(parser_vocab(self.model_tokenizer), request, options, most_calls)
-        deltas.prompt_ids = self._prompt_ids
-        return deltas
+    def adjust_request(self, request: Any) -> Any:
+        # What the reader would refuse must be refused before the reply begins.
+        Tools(tools_of(request))
+        Detokenizer(self._vocab, stop=request.stop)
+        if self._needs_grammar(request):
+            skips = request.skip_special_tokens
+            request = self._base().adjust_request(request)
+            request.skip_special_tokens = skips  # detok sees the markers either way
+        return request
 
-    def _forces_plain_json(self, request: Any) -> bool:
-        """A family with no grammar for its format forces a call as bare JSON, and reads it too."""
-        if self.tool_parser is None or request.tool_choice in (None, "none", "auto"):
+    def _needs_grammar(self, request: Any) -> bool:
+        parser = self.tool_parser_cls
+        if self._family.reasoning_parser or getattr(self.model_tokenizer, "supports_grammar", None):
+            return True  # these also rewrite a request that has no tools
+        if parser is None or not request.tools or request.tool_choice in (None, "none"):
             return False
-        schema = getattr(request.structured_outputs, "json", None)
-        return bool(self.tool_parser.supports_required_and_named or schema is not None)
+        level = self.tool_strict_level
+        level = parser.default_tool_strict_level if level is None else level
+        if request.parallel_tool_calls is False or request.tool_choice != "auto":
+            return True
+        tools = [each for tool in request.tools for each in getattr(tool, "tools", [tool])]
+        is_strict = any(getattr(tool, "strict", None) for tool in tools)
+        return is_strict or resolve_tool_strictness(tools, "auto", level) is not None
+
+    def new_reader(self, request: Any) -> FormatReader:
+        choice, parser = request.tool_choice, self.tool_parser_cls
+        is_named = getattr(choice, "type", None) in ("function", "custom")
+        is_forced = parser is not None and (is_named or choice == "required")
+        grammar = request.extract_structured_outputs()
+        is_plain = is_forced and grammar is not None and grammar.json is not None
+        format = self._model.plain_json if is_plain else self._model.format
+        is_bare = is_plain and is_named and parser.supports_required_and_named
+        tools = tools_of(request) if parser is not None and not is_bare else []
+        most_calls = 1 if request.parallel_tool_calls is False else None
+        if choice in ("none", None) and tools:
+            # As in vLLM: an engine-based parser drops the call, and any other shows it as text.
+            most_calls, tools = 0, tools if parser.engine_based_streaming else []
+        end_ids = [*(request.stop_token_ids or ())]
+        if not request.ignore_eos:
+            end_ids += {*self._end_ids, self.model_tokenizer.eos_token_id} - {None}
+        options = {
+            "skip_special_tokens": request.skip_special_tokens is not False,
+            "include_stop_str_in_output": request.include_stop_str_in_output,
+            "min_tokens": request.min_tokens or 0,
+        }
+        # A grammar that leaves no room for free text also leaves none for reasoning.
+        is_strict = not request._grammar_from_parser and (is_forced or _is_strict(grammar))
+
+        def start(events: Events, prompt_ids: Any) -> tuple[Detokenizer, IdsBeforeStop | None]:
+            events.hides_reasoning = not request.include_reasoning
+            if most_calls is not None:
+                events.most_calls = most_calls
+            reading = Detokenizer(
+                self._vocab,
+                prompt_ids,
+                format=format,
+                tools=tools or None,
+                stop_token_ids=end_ids,
+                start_in=CONTENT if is_strict and self._skips_reasoning(prompt_ids) else None,
+                **options,
+            )
+            reading._ignore_end_tokens()  # only the engine ends a request
+            if not request.stop:
+                return reading, None
+            return reading, IdsBeforeStop(self._vocab, prompt_ids, stop=request.stop, **options)
+
+        def count(has_calls: bool) -> None:
+            if tools or is_bare:
+                record_tool_parser_invocation(
+                    is_tool_called=has_calls, is_streaming=bool(request.stream), request=request
+                )
+
+        reader = (NamedCallReader if is_bare else FormatReader)(format, start, count)
+        if isinstance(reader, NamedCallReader):
+            reader.name = getattr(choice, "function", choice).name
+        return reader
+
+    def _skips_reasoning(self, prompt_ids: Sequence[int] | None) -> bool:
+        """Whether the engine applies a grammar with no room for reasoning from the first token."""
+        if self._family.reasoning_parser is not None:
+            return False
+        return self.reasoning_parser_cls is None or self.is_reasoning_end(prompt_ids or ())
 
     def parse_delta(
         self,
@@ -163,64 +212,34 @@ class DetokParser:
         delta_token_ids: list[int],
         request: Any,
         prompt_token_ids: list[int] | None = None,
-        **kwargs: Any,
+        *,
+        finished: bool,
     ) -> Any:
-        if self._deltas is None:
-            self._prompt_ids = prompt_token_ids or self._prompt_ids
-            self._deltas = self.new_deltas(request)
-        if self._deltas is None:
-            step = delta_text, delta_token_ids, request, prompt_token_ids
-            return self._family().parse_delta(*step, **kwargs)
-        delta = self._deltas.step("", delta_token_ids, "length" if kwargs["finished"] else None)
-        return delta and DeltaMessage(**as_fields(delta))
+        if self._handover is None:
+            prompt_ids = prompt_token_ids or self._prompt_ids
+            self._handover = Handover(self.new_reader(request), request, prompt_ids)
+        return self._handover.delta(delta_token_ids, finished and self._reason(delta_token_ids))
 
     def parse(self, model_output: str, request: Any, *args: Any, **kwargs: Any) -> Any:
         ids = args[1] if len(args) > 1 else kwargs.get("model_output_token_ids")
-        self._deltas = self.new_deltas(request) if ids else None
-        if self._deltas is None or not ids:
-            return self._family().parse(model_output, request, *args, **kwargs)
-        fields = as_fields(self._deltas.step("", [*ids], "length"))
-        calls = [
-            FunctionCall(id=call["id"], **call["function"]) for call in fields.get("tool_calls", ())
-        ]
-        return fields.get("reasoning"), fields.get("content"), calls
+        ids = [*(ids or self.model_tokenizer.encode(model_output, add_special_tokens=False))]
+        self._handover = Handover(self.new_reader(request), request, self._prompt_ids)
+        return self._handover.whole(ids, self._reason(ids))
+
+    def _reason(self, ids: Sequence[int]) -> str:
+        """vLLM does not tell a parser whether the model ended its turn, but the last id does."""
+        probe = Detokenizer(self._vocab, format=self._model.format)
+        probe.update(ids[-1:])
+        return "stop" if probe.finished else "length"
 
     def count_reasoning_tokens(self, token_ids: Sequence[int]) -> int:
-        if self._deltas is None:
-            return int(self._family().count_reasoning_tokens(token_ids))
-        return self._deltas.reasoning_tokens(token_ids)
+        if self._handover is not None:
+            return self._handover.reader.reasoning_tokens()
+        return int(self._base().count_reasoning_tokens(token_ids)) if self._family[1] else 0
 
 
-def _tools_of(request: Any) -> list[dict[str, Any]]:
-    pairs = []
-    for tool in request.tools or ():
-        if function := getattr(tool, "function", None):
-            pairs.append((function.name, function.parameters))
-        else:
-            pairs += iter_response_function_tool_info(tool)
-    return [{"type": "function", "name": name, "parameters": schema} for name, schema in pairs]
-
-
-@functools.cache
-def _keep_broken_calls_out_of_messages() -> list[Patch]:
-    """A whole Messages body has a call's input as an object, and stock raises if it is no JSON."""
-    from vllm.entrypoints.anthropic.serving import AnthropicServingMessages
-
-    stock = AnthropicServingMessages.messages_full_converter
-
-    @functools.wraps(stock)
-    def convert(self: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
-        [choice] = response.choices
-        is_ours = hasattr(self.parser_cls, "new_deltas")
-        calls = [call.function for call in choice.message.tool_calls] if is_ours else []
-        broken = [call for call in calls if not is_object(call.arguments)]
-        for call in broken:
-            call.arguments = "{}"
-        message = stock(self, response, *args, **kwargs)
-        if broken and message.stop_reason == "tool_use":  # no client may run such a call
-            stop = choice.stop_reason if isinstance(choice.stop_reason, str) else None
-            message.stop_reason = "end_turn" if stop is None else "stop_sequence"
-            message.stop_sequence = stop
-        return message
-
-    return apply([(AnthropicServingMessages, "messages_full_converter", convert)])
+def _is_strict(grammar: Any) -> bool:
+    """Of the structural tags, only vLLM's "a call or this format" has no free text."""
+    if grammar is None or grammar.structural_tag is None:
+        return grammar is not None
+    return bool(json.loads(grammar.structural_tag).get("format", {}).get("type") == "or")

@@ -52,7 +52,6 @@ class Tables:
 
 _by_tokenizer: weakref.WeakKeyDictionary[Any, Tables | None] = weakref.WeakKeyDictionary()
 _by_content: weakref.WeakValueDictionary[Hashable, Tables] = weakref.WeakValueDictionary()
-_parser_vocabs: weakref.WeakKeyDictionary[Any, detok.Vocab] = weakref.WeakKeyDictionary()
 
 
 def tables_for(tokenizer: Any) -> Tables | None:
@@ -69,18 +68,6 @@ def tables_for(tokenizer: Any) -> Tables | None:
     except Exception as error:  # a tokenizer may be any model repository's own code
         log.left_to_stock(type(tokenizer).__name__, error)
         return None
-
-
-def parser_vocab(tokenizer: Any) -> detok.Vocab:
-    """A format needs to know the added tokens, and unlike the text it runs on either kernel."""
-    if tokenizer not in _parser_vocabs:
-        tables = tables_for(tokenizer)
-        vocab = tables.vocab if tables is not None and tables.on_fast_path else None
-        is_mistral = type(tokenizer).__module__ == "vllm.tokenizers.mistral"
-        _parser_vocabs[tokenizer] = vocab or detok.load(
-            tokenizer.tokenizer if is_mistral else tokenizer
-        )
-    return _parser_vocabs[tokenizer]
 
 
 def _backend(tokenizer: Any) -> Any:

@@ -7,6 +7,8 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import Any
 
+from detok.integrations._common._trial_http import with_options_off
+
 
 def call(function: Any, **known: Any) -> Any:
     """Passes those of `known` that the function takes, and None for what else it requires."""
@@ -68,8 +70,8 @@ def stream_of(
     outputs: Callable[[Any], Any],
     server: dict[str, Any],
     **options: Any,
-) -> AsyncGenerator[str, None]:
-    """A streamed response on "chat", "completions" or "messages", to `outputs(request)`.
+) -> Any:
+    """A streamed reply on "chat", "completions", "messages" or "responses", to `outputs(request)`.
 
     `server` has the serving object's attributes. Any other is None, so its option is off.
     """
@@ -77,8 +79,18 @@ def stream_of(
     from vllm.entrypoints.openai.chat_completion import protocol as chat_protocol
     from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
 
-    messages = [{"role": "assistant", "content": "Hello"}]
-    if route == "completions":
+    messages, more = [{"role": "assistant", "content": "Hello"}], {}
+    if route == "responses":
+        from vllm.entrypoints.openai.responses import api_router, context, protocol, serving
+
+        owner = serving.OpenAIServingResponses
+        generator = namer = owner.responses_stream_generator
+        request = protocol.ResponsesRequest(input="Hello", stream=True, store=False, **options)
+        parser = (kind := server.get("parser_cls")) and kind(tokenizer, request.tools)
+        more["context"] = context.SimpleContext(response_parser=parser)
+        more["sampling_params"] = request.to_sampling_params(99, {})
+        results = _contexts(more["context"], outputs(request))
+    elif route == "completions":
         from vllm.entrypoints.openai.completion import protocol, serving
 
         owner = serving.OpenAIServingCompletion
@@ -100,9 +112,9 @@ def stream_of(
         return generator(arguments.pop("self"), **arguments)
 
     named.__signature__ = inspect.signature(namer)  # type: ignore[attr-defined]
-    events: AsyncGenerator[str, None] = call(
+    events = call(
         named,
-        self=_with_options_off(owner, {"response_role": "assistant", **server}),
+        self=with_options_off(owner, {"response_role": "assistant", **server}),
         request=request,
         result_generator=results,
         request_id=request.request_id,
@@ -113,20 +125,15 @@ def stream_of(
         engine_inputs=[{"type": "token"}],
         num_prompts=1,
         created_time=0,
+        **more,
     )
-    return events
+    return api_router._convert_stream_to_sse_events(events) if more else events
 
 
-def _with_options_off(owner: Any, attributes: dict[str, Any]) -> Any:
-    """A serving object's constructor needs an engine, but its generators only read its options."""
-
-    def missing(self: Any, name: str) -> None:
-        if name.startswith("__"):
-            raise AttributeError(name)
-
-    serving: Any = object.__new__(type(owner.__name__, (owner,), {"__getattr__": missing}))
-    vars(serving).update(attributes)
-    return serving
+async def _contexts(context: Any, outputs: Any) -> AsyncGenerator[Any, None]:
+    async for output in outputs:
+        context.append_output(output)
+        yield context
 
 
 def parsers(tokenizer: Any, reasoning: str | None, tools: str | None) -> dict[str, Any]:

@@ -23,7 +23,7 @@ _CALLS = f"<think>Hm.</think>Let me see.{_CALL}\n{_CALL}"
 _TOOLS = [{"type": "function", "function": {"name": "f"}}]
 _GROUP_SIZES = (1, 1, 1, 3, 1, 2)
 _USAGE = {"include_usage": True, "continuous_usage_stats": True}
-_VARY_BY_CHANCE = ("id", "created", "signature")
+_VARY_BY_CHANCE = ("id", "item_id", "call_id", "created", "created_at", "completed_at", "signature")
 _BYPASSED = "vLLM does not call it"
 
 
@@ -82,6 +82,11 @@ def completions(patched: bool) -> object:
 
 def messages(patched: bool) -> object:
     return [_events(patched, "messages"), _events(patched, "messages", _CALLS, tools=_TOOLS)]
+
+
+def responses(patched: bool) -> object:
+    tools = [{"type": "function", "name": "f", "parameters": {}}]
+    return [_events(patched, "responses"), _events(patched, "responses", _CALLS, tools=tools)]
 
 
 def lane(patched: bool) -> object:
@@ -159,11 +164,11 @@ def _events(patched: bool, route: str, output: str = _OUTPUT, **options: Any) ->
 
     async def outputs(request: Any) -> AsyncGenerator[Any, None]:
         for ids, is_last in _groups(output):
-            for index in range(request.n):
+            for index in range(count := options.get("n", 1)):
                 rows = [*map(row, ids)] if "logprobs" in options else None
                 completion = CompletionOutput(index, _tokenizer().decode(ids), [*ids], None, rows)
                 completion.finish_reason = "stop" if is_last else None
-                finished = is_last and index == request.n - 1
+                finished = is_last and index == count - 1
                 yield RequestOutput("trial", "Hello", [0], None, [completion], finished)
 
     async def read() -> object:
@@ -173,7 +178,7 @@ def _events(patched: bool, route: str, output: str = _OUTPUT, **options: Any) ->
         events = server.stream_of(route, _tokenizer(), outputs, parsers, **options)
         if patched and events not in lanes:
             raise Unfit(_BYPASSED)
-        return _parsed([event async for event in events])
+        return _parsed([event async for event in events], route == "responses")
 
     return in_own_loop(read())
 
@@ -225,10 +230,14 @@ async def _two_requests(patched: bool, options: dict[str, Any]) -> object:
     return events, counted
 
 
-def _parsed(events: list[str]) -> list[object]:
+def _parsed(events: list[str], is_lenient: bool = False) -> list[object]:
+    """In Responses, detok leaves out the optional fields that stock gives as null or empty."""
+
     def steady(fields: dict[str, Any]) -> dict[str, Any]:
-        if "error" in fields:
+        if fields.get("error"):
             raise Unfit("the trial's requests fail")
+        if is_lenient:
+            fields = {name: value for name, value in fields.items() if value not in (None, [])}
         return fields | {name: bool(fields[name]) for name in _VARY_BY_CHANCE if name in fields}
 
     pairs = [event.strip().split("data: ", 1) for event in events]

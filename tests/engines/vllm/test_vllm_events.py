@@ -192,6 +192,37 @@ def test_steps_merge_as_in_stock_when_the_frontend_is_behind(endpoint, data):
     assert by_choice(run(*request)[0]) == by_choice(expected)
 
 
+def without_blanks(value):
+    if isinstance(value, dict):
+        return {key: without_blanks(it) for key, it in value.items() if it not in (None, [])}
+    return [*map(without_blanks, value)] if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("endpoint", ["responses", "parsed responses"])
+@settings(max_examples=settings().max_examples // 3)
+@given(data=st.data())
+def test_responses_has_stocks_events_less_their_blank_fields(endpoint, data):
+    words = data.draw(st.lists(st.sampled_from(WORDS[:14]), min_size=1, max_size=6))
+    text = f"<think>So{words[0]}</think>A{''.join(words)}" + CALL * data.draw(st.integers(0, 2))
+    ids, size = encode(marked_tokenizer(), text), data.draw(st.sampled_from([1, 1, 2]))
+    script = [(EngineCoreOutput("r", ids[at : at + size]), None) for at in range(0, len(ids), size)]
+    script[-1][0].finish_reason = data.draw(
+        st.sampled_from([FinishReason.STOP, FinishReason.LENGTH])
+    )
+    options = {
+        "tools": [{"type": "function", **TOOLS[0]["function"]}],
+        "stop": data.draw(st.sampled_from([[], [" stop"]])),
+        "parallel_tool_calls": data.draw(st.booleans()),
+        "include_reasoning": data.draw(st.booleans()),
+    }
+    request = endpoint, options, [script], data.draw(st.booleans())
+    with stock_events():
+        (expected, *counted), _ = run(*request)
+    (events, *our_counted), (is_ours, _) = run(*request)
+    assert (without_blanks(events), our_counted) == (without_blanks(expected), counted)
+    assert is_ours
+
+
 def plain_script(name, top=None):
     outputs = []
     for id in encode(marked_tokenizer(), "One two three four five six seven eight nine ten"):
@@ -218,6 +249,8 @@ BOTH, FIRST, NEITHER = (True, True), (True, False), (False, False)
         ("completions", {"logprobs": 2, "return_tokens_as_token_ids": True}, NEITHER),
         ("completions", {"logprobs": 2, "logprob_token_ids": [3, 4]}, NEITHER),
         ("completions", {"echo": True}, NEITHER),
+        ("responses", {"enable_response_messages": True}, NEITHER),
+        ("parsed responses", {"tools": [{"type": "custom", "name": "sql"}]}, NEITHER),
     ],
 )
 def test_which_tiers_a_request_takes(endpoint, options, tiers):

@@ -1,8 +1,11 @@
 """A response whose reader leaves, stalls or is watched, and one that meets an error."""
 
 import asyncio
+import copy
 import gc
 import itertools
+import logging
+import sys
 import tracemalloc
 import weakref
 
@@ -14,7 +17,17 @@ from vllm.v1.engine import EngineCoreOutput, FinishReason
 from vllm.v1.engine.exceptions import EngineDeadError
 from vllm.v1.outputs import LogprobsLists
 from vllm_driver import encode, stock_vllm
-from vllm_streams import PARSERS, ROUTES, Connection, Frontend, marked_tokenizer, parsed, settle
+from vllm_replay.server import TOOLS
+from vllm_streams import (
+    CALL,
+    PARSERS,
+    ROUTES,
+    Connection,
+    Frontend,
+    marked_tokenizer,
+    parsed,
+    settle,
+)
 
 from detok.integrations._common._socket import lanes
 from detok.integrations.vllm._log import log
@@ -43,7 +56,7 @@ def stock_and_ours(scenario):
 
 def text_of(chunks):
     choices = [choice for chunk in chunks for choice in chunk.get("choices", ())]
-    deltas = [each.get("delta", each) for each in choices or chunks]
+    deltas = [each.get("delta", each if choices else "") for each in choices or chunks]
     return "".join(
         each if isinstance(each, str) else each.get("content") or each.get("text", "")
         for each in deltas
@@ -98,6 +111,8 @@ def test_an_ended_response_is_freed_without_the_garbage_collector(route, ending)
         if ending in ("finished", "left"):
             connection = Connection(events)
         else:
+            for _ in range(2 * (route == "responses")):
+                await anext(events)  # these come before the request reaches the engine
             reader = asyncio.ensure_future(anext(events))
         await send(frontend, 6)
         state = weakref.ref(frontend.processor.request_states["r"])
@@ -115,6 +130,53 @@ def test_an_ended_response_is_freed_without_the_garbage_collector(route, ending)
         return state(), ending != "left" and stream() is not None, frontend.aborted
 
     assert asyncio.run(scenario()) == (None, False, ["r"] * (ending != "finished"))
+
+
+def test_5000_streams_that_end_fail_and_vanish_leave_nothing(monkeypatch):
+    """With detok's parser, in the middle of a call. The first 200 fill the caches."""
+    monkeypatch.setenv("DETOK_FORMAT", "hermes")
+    monkeypatch.setattr(logging.root.manager, "disable", logging.ERROR)
+    tokenizer = copy.copy(marked_tokenizer())
+    ids, frontend = (
+        encode(tokenizer, f"Hm</think>Ok{CALL}"),
+        Frontend(("detok", "detok"), tokenizer),
+    )
+    tools = {"chat": TOOLS, "messages": TOOLS}
+    tools["responses"] = [{"type": "function", **TOOLS[0]["function"]}]
+    endings = [FinishReason.STOP, FinishReason.ERROR, None]
+    kinds = itertools.cycle(itertools.product(tools, endings, [[], ["Z!"]]))
+
+    async def hundred():
+        cases = {str(name): next(kinds) for name in range(100)}
+        connections = {
+            name: Connection(frontend.stream(route, name, tools=tools[route], stop=stop))
+            for name, (route, _, stop) in cases.items()
+        }
+        for step in (ids[:2], ids[2:-6]):
+            await settle()
+            frontend.step([EngineCoreOutput(name, [*step]) for name in cases])
+        await settle()
+        for name, (_, ending, _) in cases.items():
+            if ending is not None:
+                frontend.step([EngineCoreOutput(name, ids[-6:], finish_reason=ending)])
+                await connections[name].events()
+            connections[name].protocol.connection_lost(None)
+        await settle()
+        await settle()
+        frontend.aborted.clear()
+        assert not frontend.processor.request_states
+
+    async def blocks_after(count):
+        for _ in range(count // 100):
+            await hundred()
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    async def growth():
+        before = await blocks_after(200)
+        return await blocks_after(5000) - before
+
+    assert asyncio.run(growth()) < 2500  # a leak would keep at least one block for each stream
 
 
 @pytest.mark.parametrize("top", [None, 5])
@@ -146,7 +208,7 @@ def test_a_client_that_stops_reading_costs_no_more_than_in_stock(route, top):
     assert chunks == stock_chunks
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", ROUTES[:3])
 @pytest.mark.parametrize("ending", ["dead engine", "abort"])
 def test_an_ending_from_outside_reaches_the_client(route, ending):
     async def scenario():
@@ -162,6 +224,25 @@ def test_an_ending_from_outside_reaches_the_client(route, ending):
     stock, ours = stock_and_ours(scenario)
     assert ours == stock
     assert ("error" in ours[-1]) == (ending == "dead engine")
+
+
+@pytest.mark.parametrize("ending", ["dead engine", "error"])
+def test_a_response_that_fails_says_so(ending):
+    """Stock drops the connection."""
+
+    async def scenario():
+        frontend = Frontend()
+        connection = Connection(frontend.stream("responses"))
+        await send(frontend, 5)
+        if ending == "error":
+            await send(frontend, 1, finish=FinishReason.ERROR)
+        else:
+            frontend.processor.propagate_error(EngineDeadError())
+        return parsed(await connection.events())
+
+    *events, last = asyncio.run(scenario())
+    assert (text_of(events), last["type"]) == ("One two three four five", "response.failed")
+    assert last["response"]["error"]["message"] and last["sequence_number"] == len(events)
 
 
 def test_a_parser_that_raises_ends_its_own_request_only(monkeypatch):

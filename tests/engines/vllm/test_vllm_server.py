@@ -13,8 +13,10 @@ from vllm_client import (
     RESPONSES,
     body,
     chunks_of,
+    client,
     folded,
     message_of,
+    metrics,
     post,
     wait_until,
 )
@@ -28,6 +30,14 @@ USAGE = {"include_usage": True}
 FUNCTION = TOOLS[0]["function"]
 MESSAGES_TOOLS = [{"name": FUNCTION["name"], "input_schema": FUNCTION["parameters"]}]
 NO_LANE = {"X-Wrap": "1"}
+OWN_TEMPLATE = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n"
+    "{% if message.role == 'assistant' %}<think>{{ message.reasoning_content }}</think>{% endif %}"
+    "{{ message.content or '' }}{% for call in message.tool_calls or [] %}"
+    '<op kind="{{ call.function.name }}">{{ call.function.arguments | tojson }}</op>{% endfor %}'
+    "<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n<think>{% endif %}"
+)
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +108,7 @@ def test_messages(servers, ids):
     assert ours["stop_reason"] == "tool_use"
 
 
-@pytest.mark.parametrize("path", [CHAT, COMPLETIONS, MESSAGES])
+@pytest.mark.parametrize("path", [CHAT, COMPLETIONS, MESSAGES, RESPONSES])
 def test_events_go_straight_to_the_socket(all_servers, ids, path):
     """The headers are those of a browser with tracing on."""
     headers = {"X-Watch": path, "Origin": "null", "traceparent": f"00-{1:032x}-{1:016x}-01"}
@@ -164,7 +174,11 @@ def test_a_cut_call_has_no_input_in_messages(own, model, reason):
     ending = {"stop_sequences": ["rich"]}
     for response in each_way(own, MESSAGES, body(MESSAGES, ids, tools=MESSAGES_TOOLS, **ending)):
         message = message_of(response)
-        assert (message["content"][-1]["name"], message["content"][-1]["input"]) == ("weather", {})
+        if reason == "stop_sequence" and response.startswith("{"):
+            assert message["content"][-1]["text"] == 'weather({"city": "Zü)'
+        else:
+            last = message["content"][-1]
+            assert (last["name"], last["input"]) == ("weather", {})
         assert message["stop_reason"] == reason
 
 
@@ -207,14 +221,15 @@ def test_the_grammar_is_in_force(all_servers, model, reply, options):
         assert server.log.count("grammar rejected") == before + 1
 
 
+def api_of(server):
+    http = openai.DefaultHttpxClient(trust_env=False)
+    return openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", http_client=http)
+
+
 def test_the_official_client_reads_it_all(own, ids):
     fields = script(ids, step_seconds=0.004)
     with (
-        openai.OpenAI(
-            base_url=f"{own.url}/v1",
-            api_key="none",
-            http_client=openai.DefaultHttpxClient(trust_env=False),
-        ) as api,
+        api_of(own) as api,
         api.chat.completions.stream(
             model=fields.pop("model"),
             messages=[{"role": "user", "content": "Hello"}],
@@ -225,3 +240,80 @@ def test_the_official_client_reads_it_all(own, ids):
     assert (choice.message.reasoning, choice.message.content) == (THOUGHT, ANSWER)
     assert [call.function.arguments for call in choice.message.tool_calls] == CITIES
     assert choice.finish_reason == "tool_calls"
+
+
+def test_the_official_client_reads_a_response(own, ids):
+    fields = script(ids, step_seconds=0.004)
+    with (
+        api_of(own) as api,
+        api.responses.stream(
+            model=fields.pop("model"),
+            input="Hello",
+            tools=[{"type": "function", **FUNCTION}],
+            extra_body=fields,
+        ) as stream,
+    ):
+        response = stream.get_final_response()
+    assert (response.output_text, response.usage.output_tokens) == (ANSWER, len(ids))
+    assert [item.arguments for item in response.output[2:]] == CITIES
+
+
+@pytest.mark.parametrize("path", [CHAT, MESSAGES, RESPONSES])
+def test_a_call_that_is_not_whole_cannot_run_on_any_way(own, model, path):
+    reply = 'Hm</think><tool_call>\n{"name": "weather", "arguments": {"city": "Zürich' + END
+    tools = {CHAT: TOOLS, MESSAGES: MESSAGES_TOOLS, RESPONSES: [{"type": "function", **FUNCTION}]}
+    for response in each_way(own, path, body(path, model[1].encode(reply).ids, tools=tools[path])):
+        if path == CHAT:
+            assert chat_says(response)[2:] == (['{"city": "Zürich'], "stop")
+        elif path == MESSAGES:
+            message = message_of(response)
+            assert message["stop_reason"] == "end_turn"
+            assert message["content"][-1]["type"] == "text" or response.startswith("event")
+        else:
+            last = json.loads(response.rpartition("\ndata: ")[2])
+            item = last.get("response", last)["output"][-1]
+            assert item["type"] == "message" or item["status"] == "incomplete"
+
+
+def test_a_tool_with_no_name_gets_a_400(own, ids):
+    tools = [{"type": "function", "function": {"name": ""}}]
+    with client(own) as session:
+        response = session.post(CHAT, json=body(CHAT, ids, tools=tools))
+    assert response.status_code == 400 and "name" in response.text
+
+
+def test_the_parser_is_counted(own, ids):
+    def count():
+        return sum(n for name, n in metrics(own).items() if 'outcome="tool_call"' in name)
+
+    before = count()
+    [*each_way(own, CHAT, body(CHAT, ids, 5, tools=TOOLS))]
+    assert count() == before + 3
+
+
+def test_the_tool_parser_alone_with_a_template_of_ones_own(model, tmp_path):
+    """Its format is derived, so vLLM has no grammar for it, and the tokenizer's is another."""
+    (tmp_path / "own.jinja").write_text(OWN_TEMPLATE)
+    options = [*DETOK_PARSER[1:], f"--chat-template={tmp_path / 'own.jinja'}"]
+    forced = f'[{{"name": "weather", "parameters": {CITIES[0]}}}]'
+    cases = [
+        (f'Hm</think><op kind="weather">{CITIES[0]}</op>', {"tools": TOOLS}),
+        (forced, {"tools": TOOLS, "tool_choice": "required"}),
+        (CITIES[0], {"tools": TOOLS, "tool_choice": {"type": "function", "function": FUNCTION}}),
+        (CITIES[0], {"response_format": {"type": "json_object"}}),
+    ]
+    with serving(model[0], ("detok", options)) as [server]:
+        said = [
+            {
+                repr(chat_says(response))
+                for response in each_way(server, CHAT, body(CHAT, ids, 1, 0, **fields))
+            }
+            for reply, fields in cases
+            for ids in [model[1].encode(reply + END).ids]
+        ]
+    assert said == [
+        {repr(("Hm", "", CITIES[:1], "tool_calls"))},
+        {repr(("", "", CITIES[:1], "tool_calls"))},
+        {repr(("", "", CITIES[:1], "stop"))},
+        {repr(("", CITIES[0], [], "stop"))},
+    ]

@@ -57,7 +57,7 @@ def with_logprobs(path, top):
 
 def test_all_is_on(servers):
     [line] = [line for line in servers[1].log.splitlines() if "] detok " in line]
-    assert line.endswith("Messages events, the fast lane, lane logprobs")
+    assert line.endswith("Responses events, the fast lane, lane logprobs")
 
 
 @pytest.mark.parametrize("path", PATHS)

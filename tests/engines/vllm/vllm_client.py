@@ -21,6 +21,7 @@ def client(server, **options):
 def body(path, ids, group=1, step_seconds=STEP_SECONDS, **options):
     asked = {"messages": [{"role": "user", "content": "Hello"}]}
     asked = {"prompt": "Hello"} if path == COMPLETIONS else asked
+    asked = {"input": "Hello", "max_output_tokens": len(ids)} if path == RESPONSES else asked
     return {**asked, **script(ids, group, step_seconds), "stream": True, **options}
 
 

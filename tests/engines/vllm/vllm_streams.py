@@ -21,7 +21,8 @@ from detok.integrations._common._hooks import applied
 from detok.integrations._common._trial_http import settle
 from detok.integrations.vllm import _trial_server as trial
 
-ROUTES = ["chat", "completions", "messages"]
+ROUTES = ["chat", "completions", "messages", "responses"]
+ITEMS = ("message", "reasoning", "function_call")
 PARSERS = ("qwen3", "hermes")
 CALL = '<tool_call>\n{"name": "weather", "arguments": {"city": "Zürich"}}\n</tool_call>'
 
@@ -108,10 +109,11 @@ def parsed(events):
 
     def steady(fields):
         fields.pop("created", None)
-        if fields.get("type") in ("function", "tool_use") and fields.get("id"):
+        if fields.get("type") in ("function", "tool_use", *ITEMS) and fields.get("id"):
             fields["id"] = "random"
-        if fields.get("signature"):
-            fields["signature"] = "random"
+        for name in ("signature", "item_id", "call_id", "created_at", "completed_at"):
+            if fields.get(name):
+                fields[name] = "random"
         return fields
 
     pairs = [event.strip("\n").split("data: ", 1) for event in events]

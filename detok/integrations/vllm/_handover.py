@@ -1,0 +1,169 @@
+"""Hands detok's reading to vLLM, where vLLM writes the reply: a whole body, or events of its own.
+
+vLLM takes every call for one that can run, so the last hooks here tell it of those that cannot.
+"""
+
+import contextvars
+import functools
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from vllm.entrypoints.generate.base.protocol import DeltaMessage, FunctionCall
+
+from detok._parts import TOOL_ARGUMENTS
+from detok._wire.blocks import Block, is_cut_call
+from detok._wire.chat import ChatEvents
+from detok._wire.writers import JsonWriter, dumps
+from detok.integrations._common._hooks import apply
+from detok.integrations.vllm._log import log
+from detok.integrations.vllm._pairing import joined
+from detok.integrations.vllm._readers import FormatReader, is_object
+
+_broken: contextvars.ContextVar[Any] = contextvars.ContextVar("broken", default=None)
+"""The request, if the choice that this task has just read has a call that is not whole."""
+
+
+class _Deltas(DeltaMessage):  # type: ignore[misc]
+    _in_order: list[Any]
+
+
+class _WholeCalls(ChatEvents):
+    """vLLM's Responses complete every item but the last, so they get a call only once it is whole.
+
+    Any other call is text, but for a function's that the client's limit on tokens has cut.
+    """
+
+    cut_tools: Sequence[str] = ()
+
+    def open_call(self, number: int, id: str, name: str) -> None:
+        self.send_input(False)
+
+    def close_block(self) -> None:
+        if (block := self.history[-1]).call is None:
+            return
+        id, name = block.call
+        is_cut = name in self.cut_tools and is_cut_call(self.history, self.count, True)
+        if block.is_whole or is_cut:
+            number = sum(each.call is not None for each in self.history[:-1])
+            function = {"name": name, "arguments": block.json}
+            self.delta({"tool_calls": [{"index": number, "id": id, "function": function}]})
+        else:
+            self.history[-1] = block.as_text()
+            self.delta({"content": self.history[-1].json})
+
+
+class Handover:
+    """One choice. Its events are chat deltas, one on each line."""
+
+    def __init__(self, reader: FormatReader, request: Any, prompt_ids: Any) -> None:
+        kind = _WholeCalls if hasattr(request, "max_output_tokens") else ChatEvents
+        self._events = kind(JsonWriter(), b"", b"\n", reader.call_ids(), keeps_history=True)
+        self.reader, self._request = reader, request
+        reader.open(self._events, prompt_ids)
+
+    def delta(self, ids: list[int], finish_reason: str | bool) -> Any:
+        self._read(ids, finish_reason or None)
+        if not (deltas := [*map(json.loads, self._events.out.take().splitlines())]):
+            return None
+        message = functools.reduce(joined, [_Deltas(**delta) for delta in deltas])
+        message._in_order = [DeltaMessage(**delta) for delta in deltas] if deltas[1:] else []
+        return message
+
+    def whole(self, ids: list[int], finish_reason: str) -> Any:
+        self._read(ids, finish_reason)
+        message = json.loads(dumps(self._events.message()))
+        calls = [
+            FunctionCall(id=it["id"], **it["function"]) for it in message.get("tool_calls", ())
+        ]
+        return message.get("reasoning"), message["content"] or None, calls
+
+    def _read(self, ids: list[int], finish_reason: Any) -> None:
+        self.reader.ids += ids
+        count = len(self.reader.all_ids) + len(ids)
+        if isinstance(self._events, _WholeCalls) and count == self._request.max_output_tokens:
+            functions = [tool for tool in self._request.tools if tool.type == "function"]
+            self._events.cut_tools = [tool.name for tool in functions]
+        self.reader.write(finish_reason)
+        if finish_reason is not None:
+            has_calls = any(block.call for block in self._events.history)
+            is_broken = has_calls and not self.reader.has_calls_to_run(False)
+            _broken.set(self._request if is_broken else None)
+
+
+@functools.cache
+def patch_endings() -> None:
+    try:
+        apply([*_chat_patches(), *_messages_patches(), *_responses_patches()])
+    except (ImportError, AttributeError) as error:
+        log.left_to_stock("the ending of a reply whose call is not whole", error)
+
+
+def _chat_patches() -> list[Any]:
+    from vllm.entrypoints.openai.chat_completion import serving, stream_processor
+    from vllm.renderers import online_derenderer
+
+    stock = serving.resolve_finish_reason
+
+    def resolve(reason: Any, request: Any, tool_calls_made: bool) -> Any:
+        return stock(reason, request, tool_calls_made and _broken.get() is not request)
+
+    modules = serving, stream_processor, online_derenderer
+    return [(module, stock.__name__, resolve) for module in modules]
+
+
+def _messages_patches() -> list[Any]:
+    from vllm.entrypoints.anthropic import serving
+
+    owner, stock_reason = serving.AnthropicServingMessages, serving._to_anthropic_stop_reason
+    stock_body, stock_events = owner.messages_full_converter, owner.message_stream_converter
+
+    def reason(finish: Any, stop: Any, tool_used: bool, tool_complete: bool) -> Any:
+        may_run = _broken.get() is None
+        return stock_reason(finish, stop, tool_used and may_run, tool_complete and may_run)
+
+    def body(self: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
+        """Stock raises if a call's arguments are no JSON, and some clients run any `tool_use`."""
+        [choice] = response.choices
+        message, calls = choice.message, choice.message.tool_calls
+        if not hasattr(self.parser_cls, "new_reader"):
+            _broken.set(None)
+        for call in calls[:] if _broken.get() else ():
+            if is_object(arguments := call.function.arguments):
+                continue
+            if choice.finish_reason == "length" and call is calls[-1]:
+                call.function.arguments = "{}"  # as Anthropic's own server sends a cut call
+                continue
+            calls.remove(call)
+            block = Block(TOOL_ARGUMENTS, (call.id, call.function.name), dumps(arguments))
+            message.content = "\n".join(filter(None, [message.content, block.as_text().text()]))
+        return stock_body(self, response, *args, **kwargs)
+
+    async def in_order(chunks: Any) -> Any:
+        """Stock loses a call's last arguments if reasoning follows them in one delta."""
+        _broken.set(None)
+        async for chunk in chunks:
+            choices = getattr(chunk, "choices", None)
+            if not (deltas := choices and getattr(choices[0].delta, "_in_order", None)):
+                yield chunk
+            for delta in deltas or ():
+                chunk.choices[0].delta = delta
+                yield chunk
+
+    return [
+        (serving, stock_reason.__name__, reason),
+        (owner, stock_body.__name__, body),
+        (owner, stock_events.__name__, lambda self, chunks: stock_events(self, in_order(chunks))),
+    ]
+
+
+def _responses_patches() -> list[Any]:
+    from vllm.entrypoints.openai.responses import serving
+
+    stock = serving.split_delta
+
+    def split_delta(delta: Any) -> Any:
+        """Stock puts a delta's content before its calls, whichever came first."""
+        return getattr(delta, "_in_order", None) or stock(delta)
+
+    return [(serving, "split_delta", split_delta)]

@@ -1,0 +1,217 @@
+"""From one choice's steps to its events: with no parser, with one of vLLM's, or with detok's."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from detok import Detokenizer, Format
+from detok._parts import CONTENT, REASONING, TOOL_ARGUMENTS, TOOL_ID, TOOL_NAME, CallEnd
+from detok._wire.calls import call_ids
+from detok._wire.chat import ChatEvents
+from detok._wire.writers import Events, Logprobs
+from detok.integrations._common._stops import IdsBeforeStop
+
+
+class Reader:
+    """With no parser, all text is content.
+
+    Steps pile up in `text` and `ids` until `write`, so a client that is behind gets them merged.
+    """
+
+    events: Events
+    format: Format | None = None
+    prompt_ids: Sequence[int] | None = None
+    logprobs: Logprobs | None = None
+    takes_lane = False
+    """Its next event needs nothing from stock's generator."""
+    writes_empty = False
+    """A step with no text still gets an event."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self.ids: list[int] = []
+        self.all_ids: list[int] = []  # those that were written
+
+    def call_ids(self) -> Callable[[int], str]:
+        return call_ids("chatcmpl-tool-", os.urandom(12), self.format)
+
+    def open(self, events: Events, prompt_ids: Sequence[int] | None) -> None:
+        self.events, self.prompt_ids = events, prompt_ids
+
+    def write(self, finish_reason: str | None = None) -> None:
+        text, ids, self.text, self.ids = self.text, self.ids, "", []
+        self.all_ids += ids
+        self._write(text, ids, finish_reason)
+
+    def _write(self, text: str, ids: list[int], finish_reason: str | None) -> None:
+        if text or self.writes_empty:
+            self.events.text(CONTENT, 0, text)
+
+    def has_calls_to_run(self, met_stop_string: bool) -> bool:
+        """Asked after the last step, if the model or a stop ended the reply."""
+        return False
+
+    def reasoning_tokens(self) -> int:
+        return 0
+
+
+class ParserReader(Reader):
+    """Through one of vLLM's parsers. `step` takes what `_write` does and the prompt's ids."""
+
+    def __init__(self, parser: Any, step: Callable[..., Any]) -> None:
+        super().__init__()
+        self._parser, self._step = parser, step
+        self._held = ""  # content that came inside a call
+        self._open_call: tuple[int, str] | None = None
+        self._arguments: list[str] | None = None  # of the last call
+
+    def _write(self, text: str, ids: list[int], finish_reason: str | None) -> None:
+        message = self._step(text, ids, finish_reason, self.prompt_ids)
+        if message is not None and isinstance(self.events, ChatEvents):
+            self._write_delta(self.events, message)
+        elif message is not None:
+            self._write_blocks(message)
+        if finish_reason is not None and self._open_call is not None:
+            self._end_call(finish_reason != "length")
+
+    def _write_delta(self, events: ChatEvents, message: Any) -> None:
+        """One event with just the fields that the parser set. The usual ones skip pydantic."""
+        names, calls = message.model_fields_set, message.tool_calls
+        if calls:
+            self._arguments = []
+        if len(names) == 1 and not calls:
+            [name] = names
+            if type(text := getattr(message, name)) is str:
+                events.text(name, 0, text)
+                return
+        elif len(names) == len(calls) == 1 and calls[0].model_fields_set == {"index", "function"}:
+            function = calls[0].function
+            if function and function.model_fields_set == {"arguments"} and function.arguments:
+                events.part(TOOL_ARGUMENTS, calls[0].index, function.arguments)
+                return
+        events.delta(message.model_dump(exclude_unset=True))
+
+    def _write_blocks(self, message: Any) -> None:
+        calls = [*message.tool_calls]
+        if calls and calls[0].id is None:  # the open call, which reasoning would close
+            self._write_call(calls.pop(0))
+        if message.reasoning:
+            self._end_call()
+            self.events.text(REASONING, 0, message.reasoning)
+        if self._open_call is not None:
+            self._held += message.content or ""
+        elif message.content:
+            self.events.text(CONTENT, 0, message.content)
+        for call in calls:
+            self._write_call(call)
+
+    def _write_call(self, call: Any) -> None:
+        if (function := call.function) is None:
+            return
+        if None not in (call.id, function.name) and self._open_call != (call.index, call.id):
+            self._end_call()
+            self.events.part(TOOL_ID, call.index, call.id)
+            self.events.part(TOOL_NAME, call.index, function.name)
+            self._open_call, self._arguments = (call.index, call.id), []
+        if function.arguments and self._open_call and self._open_call[0] == call.index:
+            assert self._arguments is not None
+            self._arguments.append(function.arguments)
+            self.events.part(TOOL_ARGUMENTS, call.index, function.arguments)
+
+    def _end_call(self, is_whole: bool = True) -> None:
+        if self._open_call is not None:
+            self.events.close(is_whole)
+        if self._held:
+            self.events.text(CONTENT, 0, self._held)
+            self.events.close()
+        self._held, self._open_call = "", None
+
+    def has_calls_to_run(self, met_stop_string: bool) -> bool:
+        if self._arguments is None:
+            return False
+        return not met_stop_string or is_object("".join(self._arguments))
+
+    def reasoning_tokens(self) -> int:
+        return int(self._parser.count_reasoning_tokens(tuple(self.all_ids))) if self.all_ids else 0
+
+
+class FormatReader(Reader):
+    """Through detok's own formats. It reads the ids, and passes over the text.
+
+    `start(events, prompt_ids)` sets both up for the client's options. `on_end` is told whether the
+    reply had a call.
+    """
+
+    def __init__(
+        self,
+        format: Format,
+        start: Callable[[Events, Any], tuple[Detokenizer, IdsBeforeStop | None]],
+        on_end: Callable[[bool], None],
+    ) -> None:
+        super().__init__()
+        self.format, self._start, self._on_end = format, start, on_end
+
+    def open(self, events: Events, prompt_ids: Sequence[int] | None) -> None:
+        super().open(events, prompt_ids)
+        self._request, self._stops = self._start(events, prompt_ids)
+
+    def _write(self, text: str, ids: list[int], finish_reason: str | None) -> None:
+        if self._stops is not None:
+            ids = self._stops.release(ids, finish_reason is not None)
+        if finish_reason is None:
+            return self._feed(ids, None)
+        is_ended = finish_reason == "stop"
+        if self._stops is not None and self._stops.has_stopped:
+            # The model did not end its turn, so a call that it was writing must stay open.
+            self._feed(ids, None)
+            ids, is_ended = [], self._request.section == CONTENT
+        self._feed(ids, "stop" if is_ended else "length")
+        self._on_end(self._has_calls())
+
+    def _feed(self, ids: list[int], finish_reason: str | None) -> None:
+        self.events.feed(self._request, ids, finish_reason)
+
+    def _has_calls(self) -> bool:
+        return bool(self._request._calls)
+
+    def has_calls_to_run(self, met_stop_string: bool) -> bool:
+        return bool(self.events.most_calls and self._has_calls() and self._request._calls_are_whole)
+
+    def reasoning_tokens(self) -> int:
+        return self._request.section_tokens.get(REASONING, 0) if self.all_ids else 0
+
+
+class NamedCallReader(FormatReader):
+    """With no grammar for the format, vLLM forces a named tool's arguments in content's place."""
+
+    name = ""
+    _arguments: list[str] | None = None
+
+    def _feed(self, ids: list[int], finish_reason: str | None) -> None:
+        for section, _, text in self._request.update_parts(ids, finish_reason):
+            if section != CONTENT:
+                self.events.part(section, 0, text)
+            elif self._arguments is not None or text.strip():
+                if self._arguments is None:
+                    self._arguments = []
+                    self.events.part(TOOL_NAME, 0, self.name)
+                self._arguments.append(text)
+                self.events.part(TOOL_ARGUMENTS, 0, text)
+        if finish_reason is not None:
+            self.events.write([CallEnd(0, None if self.has_calls_to_run(False) else "no object")])
+            self.events.end(finish_reason)
+
+    def _has_calls(self) -> bool:
+        return self._arguments is not None
+
+    def has_calls_to_run(self, met_stop_string: bool) -> bool:
+        return is_object("".join(self._arguments or ()))
+
+
+def is_object(text: str) -> bool:
+    """Whether arguments are what a whole call has: one JSON object."""
+    try:
+        return isinstance(json.loads(text, parse_constant=int), dict)  # `int` refuses NaN
+    except (ValueError, RecursionError):
+        return False
