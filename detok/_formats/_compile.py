@@ -11,9 +11,9 @@ from typing import TypeAlias
 from detok._formats import name_of
 from detok._formats._edges import (
     MARK,
+    OPTIONAL,
     REST,
     SIGN,
-    SLASH,
     SPACE,
     TAG,
     WORD,
@@ -133,7 +133,7 @@ class GrammarPlan:
         for call in calls:
             head, tail = steps_of(call.before), steps_of(call.after, True)
             if may_be_unwrapped and _begins_with_opener(head):  # its outer tags are its wrapper
-                closer = tail[-1:] if tail and tail[-1][0] == TAG else []
+                closer = tail[-1:] if _has_words(tail[-1:]) and tail[-1][0] != SIGN else []
                 pairs.append((head[:1], closer))
                 head, tail = head[1:], tail[: len(tail) - len(closer)]
             tails.append(tail)
@@ -155,7 +155,7 @@ class GrammarPlan:
         exact, misspelled, sure = [], [], []
         for steps, call in heads:
             if steps[-1] == (WORD, ">"):
-                steps = [*steps[:-1], (SLASH, ""), steps[-1]]
+                steps = [*steps[:-1], (OPTIONAL, "/"), steps[-1]]
             exact.append(edge(steps, _READERS[call.body]))
             misspelled += [edge(each, _READERS[call.body]) for each in misspellings(steps)]
             has_tag = any(operation == TAG for operation, _ in steps)
@@ -216,12 +216,16 @@ class GrammarPlan:
             self.early = ()
         echo = [edge([(TAG, self.read_header.body)])] if self.read_header else []
         signs = [edge([(SIGN, sign)]) for sign in "," + "]" * self.has_envelopes]
-        # These two have an entry for each place of prose, in the machine's order.
+        # These have an entry for each place of prose, in the machine's order.
         marks = [outside, inside, in_thought, [*self.tag_closers, *outside], outside]
         leads = [[], echo, thinks + echo, [*self.closers, *signs], []]
         self.marks = [in_order(each) for each in marks]
-        self.leads = [in_order(more + each) for more, each in zip(leads, marks, strict=True)]
+        self.leads = [in_order(each + more if header else more + each) for more, each in zip(leads, marks, strict=True)]
+        early = [self.early, (), (), self.early, self.early]
+        self.firsts = [in_order(each + more) for more, each in zip(early, self.leads, strict=True)]
         self.thought_closers = in_order(thought_ends)
+        sides = [(each.before, each.after) for each in content[:1]] or [("", "")]
+        self.content_pads = [b"" if side.strip() else side.encode() for side in sides[0]]
         self.starts_in_reasoning = bool(reasoning) and not reasoning[0].before.strip()
 
     def _add_triggers(self, beside_text: list[str]) -> None:
@@ -229,14 +233,15 @@ class GrammarPlan:
         spaces = {byte for text in beside_text if text.strip() for byte in _leading(text).encode()}
         openers = [each for each in self.openers if each.program[:1] != SIGN.encode()]
         calls = first_bytes([*openers, *self.tag_heads]) + b"`~" * bool(self.heads)
-        self.prose_triggers = []
+        self.in_prose = []
         for place, marks in enumerate(self.marks):
             triggers = first_bytes(marks) + calls + self._brackets.encode() * (place != _REASONING)
-            self.prose_triggers.append(triggers + bytes({*b"\n", *spaces} if triggers else ()))
+            triggers += self.content_pads[1] * (place != _REASONING)
+            self.in_prose.append(triggers + bytes({*b"\n", *spaces} if triggers else ()))
         self.header_triggers = first_bytes(self.early)
         in_values = [each for it in self.arguments + self.items for each in (it, *it.closers)]
         self.call_triggers = first_bytes([*self.breaks, *self.strays, *self.pairs, *in_values])
-        self.string_triggers = bytes(quote[0] for quote in self.quotes) + b",:})'"
+        self.string_triggers = bytes(quote[0] for quote in self.quotes) + b",:})'<>"
         pads = b"".join(each.pads[2] for each in self.arguments + self.items)
         self.escaped = bytes(range(0x20)) + b'"\\' + pads
 
@@ -270,7 +275,7 @@ def _markers(texts: list[str], target: str) -> list[EdgePlan]:
 
 def _begins_with_opener(head: Steps) -> bool:
     """Whether a call's first step is markup that stands by itself, unlike `<function=$name>`."""
-    return _has_words(head[:1]) and (head[0][0] == TAG or not is_tag_led(edge(head)))
+    return _has_words(head[:1]) and (head[0][0] == TAG or head[0][1].strip(MARK)[0] != "<")
 
 
 def _has_words(steps: Steps) -> bool:

@@ -16,7 +16,7 @@ WORD = "\5"  # text that must be there
 TAG = "\6"  # may be doubled; leaving it out is a repair
 SIGN = "\7"  # a bracket beside a wrapper; leaving it out is a repair
 QUOTE = "\x08"  # either kind of quote, or none
-SLASH = "\x0e"  # a slash or none, as in a tag that closes itself
+OPTIONAL = "\x0e"  # one sign that may be there
 REST = "\x0f"  # the rest of a misspelled tag
 LEAD = "\x10"  # the same, up to the sign before a name or key
 SPACE = "\x11"  # all the white space that follows
@@ -24,6 +24,7 @@ SPACE = "\x11"  # all the white space that follows
 MARK = "\udcff"  # encodes to TOKEN
 A_TAG = f"{MARK}?(?:\\]{MARK}?<[^<>\\s]*>\\[|<[^<>{FIELDS}]+>|\\[/?[A-Z][A-Z_ ]*\\])"
 _A_STEP = re.compile(f"""({A_TAG})|(["']?)([{FIELDS}])(["']?)|(.+?)(?={A_TAG}|["']?[{FIELDS}]|$)""")
+_TAG_LED = re.compile(rb"""\x06|\x05(<|(?=[^\w\0"'])[^\0]*[^\0\s\[\](){}"',:;])""")
 _BRACKETS = "[](){},; "
 Step = tuple[str, str]
 Steps = list[Step]
@@ -84,7 +85,8 @@ def steps_of(markup: str, has_signs: bool = False) -> Steps:
     for tag, opening, field, closing, word in _A_STEP.findall(re.sub(r"[ \t\r\n]+", " ", markup)):
         # A name may have quotes in any case, and any other field only if its spelling does.
         quote = [(QUOTE, "")] * bool(opening or closing or field == NAME)
-        inner = word.strip(_BRACKETS if has_signs else " ")
+        is_tag = re.fullmatch(r" ?(\[.*\w.*\]|{.*\w.*}) ?", word)
+        inner = word.strip(_BRACKETS if has_signs and not is_tag else " ")
         before, _, after = word.partition(inner) if inner else (word, "", "")
         texts = [(TAG, tag), (SIGN, before.strip()), (WORD, inner), (SIGN, after.strip())]
         steps += [*quote, (field, ""), *quote] if field else [step for step in texts if step[1]]
@@ -107,7 +109,7 @@ def first_bytes(edges: Iterable[EdgePlan]) -> bytes:
 
 def is_tag_led(plan: EdgePlan) -> bool:
     """Whether it begins unlike prose, and so may count in the middle of a text."""
-    return plan.program[:1] == TAG.encode() or plan.program[1:2] in (b"<", TOKEN)
+    return bool(_TAG_LED.match(plan.program))
 
 
 def misspellings(steps: Steps) -> list[Steps]:
@@ -115,7 +117,7 @@ def misspellings(steps: Steps) -> list[Steps]:
     # It keeps its first signs, or the token that it has inside.
     stem = re.match(f"(</?{MARK}(.).*?\\2)|{MARK}?(<[^{MARK}]{{4}})", steps[0][1] if steps else "")
     if stem and len(steps) == 1:
-        return [[(WORD, stem[1] or stem[3]), (REST, ""), (WORD, ">")]]
+        return [[(WORD, stem[1] or stem[3]), (REST, ""), (OPTIONAL, ">")]]
     if stem and steps[0][0] == WORD and steps[0][1][-1] in "=:":
         field, *rest = (step for step in steps[1:4] if step[0] != QUOTE)
         start = [(WORD, stem[1] or stem[3][:-1]), (LEAD, ""), (QUOTE, ""), field, (QUOTE, "")]

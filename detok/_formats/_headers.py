@@ -12,7 +12,7 @@ from detok._formats._spelling import FIELDS, Spelling
 from detok._formats._tools import Tools
 
 _PLACES = ("", "content", "reasoning", "at json")  # a later one wins over an earlier
-_WORD = re.compile(rb"\s*[\w./?-]+")
+_WORD = re.compile(rb"\s*+[\w./?-]+")
 _BRACE = re.compile(rb"(?=\s*{)")
 
 
@@ -42,7 +42,7 @@ def header_reader(*by_place: list[Spelling]) -> "HeaderReader | None":
 
 class HeaderReader:
     def __init__(self, body: str, by_place: tuple[list[Spelling], ...]) -> None:
-        self.body, self._body = body, re.compile(rb"\s*" + re.escape(encoded(body)))
+        self.body, self._body = body, re.compile(rb"\s*+" + re.escape(encoded(body)))
         self._pieces: list[_Piece] = []
         self._starts = {encoded(body)[:n] for n in range(len(encoded(body)))}
         self._words: set[str] = set()
@@ -60,7 +60,7 @@ class HeaderReader:
     def _add(self, markup: str, place: str) -> None:
         tag, word, field = re.findall(f"({A_TAG})?([^{FIELDS}]*)(.?)", markup)[0]
         # The tag before a word may be left out, if the body's tag then comes.
-        pattern = rb"\s*(%b)%b\s*%b" % (
+        pattern = rb"\s*+(%b)%b\s*+%b" % (
             re.escape(encoded(tag)),
             b"?" * bool(word),
             re.escape(encoded(word)),

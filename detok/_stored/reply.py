@@ -51,7 +51,7 @@ _FLAGS = (
     "is_wrapped",  # an opener is open that serves the next call too
     *("is_open", "has_arguments"),  # these two are of the call
     "has_markup",  # the value has a tag that would be stray if its closer is missing
-    "has_extra",  # the envelope has an id or a type that the format does not write
+    "has_extra",  # something that may be a lost argument: a member of the envelope, or a tag
     "is_stray",  # the member is not of the call
     *("in_string", "is_malformed", "has_lone_item"),
     *("has_broken_call", "ignores_end_tokens", "ends_after_call"),

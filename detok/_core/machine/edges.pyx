@@ -14,7 +14,7 @@ cdef enum:
 cdef enum:
     NAME_STEP = 1
     ID_STEP, KEY_STEP, SKIP_STEP, WORD_STEP, TAG_STEP, SIGN_STEP, QUOTE_STEP
-    SLASH_STEP = 14
+    OPTIONAL_STEP = 14
     REST_STEP, LEAD_STEP, SPACE_STEP
 
 cdef struct Match:
@@ -104,7 +104,7 @@ cdef Py_ssize_t field_end(
 ) noexcept:
     """A field ends where the next step's text begins. Only a loose one has spaces and brackets."""
     cdef bint is_quoted = following[0] == QUOTE_STEP
-    while following[0] == QUOTE_STEP or following[0] == SLASH_STEP:
+    while following[0] == QUOTE_STEP or following[0] == OPTIONAL_STEP:
         following = next_step(following)
     cdef bint has_stop = WORD_STEP <= following[0] <= SIGN_STEP and not is_letter(following[1])
     while at < end and not (has_stop and match_text(data, at, end, following + 1) != NO):
@@ -168,6 +168,8 @@ cdef Py_ssize_t match_edge(
     cdef bint is_all = end < reply.end or reply.ending == STOP
     cdef bint is_misspelled = False
     found[0] = Match(<PyObject*>edge, Span(0, 0), Span(0, 0), 0, False, False)
+    if not repairs and (step[0] == ID_STEP or step[0] == SKIP_STEP):
+        return NO  # with no opener before it, any word would match
     while step[0]:
         start = at if at == first else skip_space(data, at, end)
         if step[0] <= SKIP_STEP:
@@ -183,7 +185,7 @@ cdef Py_ssize_t match_edge(
             after = WAIT
         elif step[0] == SPACE_STEP:
             after = start
-        elif start < end and data[start] in (b"\"'" if step[0] == QUOTE_STEP else b"/"):
+        elif start < end and (data[start] == step[1] if step[1] else data[start] in b"\"'"):
             after = start + 1
         else:
             after = at
@@ -245,6 +247,19 @@ cdef Py_ssize_t next_visible(Reply reply, Py_ssize_t at) noexcept:
     cdef Py_ssize_t end = min(reply.end, at + LOOKAHEAD)
     at = skip_space(tape_bytes(reply), at, end)
     return at if at < end else WAIT if end == reply.end else NO
+
+
+cdef inline bint starts_with(Reply reply, Py_ssize_t at, bytes text) noexcept:
+    """As far as the tape shows."""
+    return memcmp(tape_bytes(reply) + at, <char*>text, min(len(text), reply.end - at)) == 0
+
+
+cdef Py_ssize_t before_space(Reply reply, Py_ssize_t at, bytes space) noexcept:
+    """Steps back over as much of the start of that white space as is held before `at`."""
+    cdef Py_ssize_t length = min(len(space), at - reply.start)
+    while length > 0 and memcmp(tape_bytes(reply) + at - length, <char*>space, length):
+        length -= 1
+    return at - max(length, 0)
 
 
 cdef inline Py_ssize_t next_trigger(

@@ -45,11 +45,13 @@ cdef class Grammar:
     # For each place of prose.
     cdef tuple marks  # the edges that count anywhere
     cdef tuple leads  # those that count while it has had only white space
+    cdef tuple firsts  # the same, with `early`
     cdef tuple in_prose  # the Triggers
     cdef tuple early  # reasoning's markers, which count only before any content
     cdef tuple thought_closers
     cdef object read_header  # or None
     cdef bint starts_in_reasoning
+    cdef bytes before_content, after_content  # white space that is markup around the whole
 
     # Calls. There are none of these without tools.
     cdef tuple openers  # of a wrapper
@@ -78,13 +80,15 @@ cdef class Grammar:
 
     def __cinit__(self, plan, bint is_text):
         self.format, self.compiled, self.read_header = plan.format, {}, plan.read_header
-        self.marks, self.leads, self.in_prose = (), (), ()
-        for marks, leads, triggers in zip(plan.marks, plan.leads, plan.prose_triggers):
+        self.marks = self.leads = self.firsts = self.in_prose = ()
+        for marks, leads, firsts, triggers in zip(plan.marks, plan.leads, plan.firsts, plan.in_prose):
             self.marks += (self.edges(marks),)
             self.leads += (self.edges(leads),)
+            self.firsts += (self.edges(firsts),)
             self.in_prose += (Triggers(triggers, b""),)
         self.early, self.thought_closers = self.edges(plan.early), self.edges(plan.thought_closers)
         self.starts_in_reasoning = plan.starts_in_reasoning
+        self.before_content, self.after_content = plan.content_pads
         self.openers, self.heads = self.edges(plan.openers), self.edges(plan.heads)
         self.tag_heads, self.sure_heads = self.edges(plan.tag_heads), self.edges(plan.sure_heads)
         self.closers, self.tag_closers = self.edges(plan.closers), self.edges(plan.tag_closers)

@@ -42,16 +42,17 @@ cdef Py_ssize_t match_call(
     """Where the head of a call that starts at `at` ends. Unless it `leads`, a tag must begin it."""
     cdef Grammar grammar = reply.grammar
     cdef const uint8_t* data = tape_bytes(reply)
-    cdef Py_ssize_t after = NO, first = at
+    cdef Py_ssize_t after, end, first = at
     cdef Match opener
     head.opened, head.is_wrapped = at, head.has_opener
     head.match = Match(NULL, Span(0, 0), Span(0, 0), 0, False, False)
     for _ in range(MOST_OPENERS):
         head.start = at
-        after = match_head(reply, grammar.heads if leads else grammar.tag_heads, head)
-        if after != NO:
-            break
         after = match_edges(reply, grammar.openers, at, None, repairs, &opener)
+        if after == NO or (after >= 0 and (opener.repairs or not opener.has_words)):
+            end = match_head(reply, grammar.heads if leads else grammar.tag_heads, head)
+            if end != NO:
+                return end
         if after == WAIT:
             stamp(reply, match_so_far(reply, grammar.openers, at))
         elif after >= 0 and opener.has_words:
@@ -70,8 +71,7 @@ cdef Py_ssize_t match_call(
         head.match.name = Span(0, 0)
         if at < 0:
             return NO if reply.ending == STOP else at
-        after = NO
-    return after
+    return NO
 
 
 cdef Py_ssize_t match_head(Reply reply, tuple heads, Head* head) except -3:

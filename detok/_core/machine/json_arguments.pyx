@@ -61,8 +61,7 @@ cdef bint start_json_arguments(Reply reply) except -1:
     go_to(reply, AT_JSON, skip_space(data, reply.read, reply.end))
     cdef Py_ssize_t at = reply.read
     if at == reply.end:
-        is_whole = reply.ending == STOP and not now.envelope
-        return reply.ending and close_call(reply, None if is_whole else CUT)
+        return reply.ending and close_call(reply, None if may_end_here(reply) else CUT)
     cdef Py_ssize_t marker = break_at(reply, at), null = match_text(data, at, reply.end, b"null")
     if marker >= 0 or null >= 0 or (now.envelope and data[at] in b",}"):
         now.has_arguments = True

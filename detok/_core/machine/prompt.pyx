@@ -9,14 +9,22 @@ cdef enum:
     UNMARKED_IDS = 64  # what the window kernel decodes before the turn's first marker
     LONGEST_ROLE = 64  # in bytes
 
+cdef struct Turn:
+    bint is_padded
+    bint is_marked_off  # by a token or an end token; else the prompt may be the user's text alone
+
 
 cdef int start_reply(Reply reply, Vocab vocab, object prompt, str start_in) except -1:
     cdef Reading* now = &reply.now
     cdef int section = IN_CONTENT
     reply.voice, now.place = IN_PLAIN_PROMPT, OUTSIDE
-    cdef bint is_padded = prompt is not None and write_last_turn(reply, vocab, prompt)
+    cdef Turn turn = Turn(False, False)
+    if prompt is not None:
+        write_last_turn(reply, vocab, prompt, &turn)
     if reply.end:
-        follow_turn(reply)
+        follow_turn(reply, &turn)
+    if now.has_content and now.place == OUTSIDE and not turn.is_marked_off:
+        reply.voice = IN_PLAIN_PROMPT
     if reply.voice == IN_PLAIN_PROMPT:  # the turn's header, or no turn at all
         now.has_text = now.has_content = now.in_fence = now.ticks = 0
         go_to(reply, IN_THOUGHT if reply.grammar.starts_in_reasoning else OUTSIDE, reply.read)
@@ -28,7 +36,7 @@ cdef int start_reply(Reply reply, Vocab vocab, object prompt, str start_in) exce
     elif reply.read < reply.end and match_so_far(reply, reply.grammar.openers, reply.read) >= 0:
         section = IN_CALL
     is_overruled = start_in is not None and (section != IN_CALL or start_in != "tool_call")
-    if is_overruled or (is_padded and reply.read < reply.end):
+    if is_overruled or (turn.is_padded and reply.read < reply.end):
         section = reply.table.sections.index(start_in or CONTENT_NAME)
         now.has_text = now.has_content = False
         now.is_wrapped = section == IN_CALL
@@ -43,15 +51,15 @@ cdef int start_reply(Reply reply, Vocab vocab, object prompt, str start_in) exce
     return 0
 
 
-cdef bint write_last_turn(Reply reply, Vocab vocab, object prompt) except -1:
-    """Puts the turn on the tape, less the padding after it. Returns whether it had any."""
+cdef int write_last_turn(Reply reply, Vocab vocab, object prompt, Turn* turn) except -1:
+    """Puts the turn on the tape, less the padding after it."""
     cdef Grammar grammar = reply.grammar
     cdef IdBatch batch = IdBatch.__new__(IdBatch)
     cdef Py_ssize_t padding = 0, length, marked = 0, reach
     cdef const int32_t* last
     cdef int32_t id
     if not reach_back(batch, prompt, 1):
-        return False
+        return 0
     id = batch.values[batch.count - 1]
     if not vocab.impl.knows(id) or (
         vocab.impl.special_text(id) is not None
@@ -70,12 +78,13 @@ cdef bint write_last_turn(Reply reply, Vocab vocab, object prompt) except -1:
             is_marker = reply.state.symbols.get(id) is not None
             reach = length + is_marker if id in grammar.turn_ends else reach
             marked = length if is_marker else marked
+            turn.is_marked_off = True
             length = min(length + 1, reach)
     if type(vocab.impl) is not Table:
         length = min(length, max(marked, padding) + UNMARKED_IDS)
     reply.append(b"", 0)
-    write_symbols(reply, vocab.impl, batch.values + batch.count - length, length - padding)
-    return padding > 0
+    turn.is_padded = padding > 0
+    return write_symbols(reply, vocab.impl, batch.values + batch.count - length, length - padding)
 
 
 cdef int write_symbols(Reply reply, Kernel kernel, const int32_t* ids, Py_ssize_t count) except -1:
@@ -103,12 +112,13 @@ cdef int write_symbols(Reply reply, Kernel kernel, const int32_t* ids, Py_ssize_
     return 0
 
 
-cdef int follow_turn(Reply reply) except -1:
+cdef int follow_turn(Reply reply, Turn* turn) except -1:
     cdef Reading* now = &reply.now
     cdef Py_ssize_t start = 0
     for boundary, length in reply.grammar.spelled_boundaries:
         found = tape_bytes(reply)[:reply.end].rfind(boundary)
         start = max(start, found + length) if found >= 0 else start
+    turn.is_marked_off |= start > 0
     go_to(reply, OUTSIDE, after_header(reply, start))
     while read_on(reply):
         pass

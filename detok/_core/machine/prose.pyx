@@ -74,7 +74,9 @@ cdef int send_white_space(Reply reply, Py_ssize_t until) except -1:
             return go_to(reply, now.place, until)
         if not reply.ending and not begin_text(reply, until):
             return 0
-    send_tape(reply, max(reply.start, now.muted), until, AS_IT_IS)
+    is_padded = reply.ending == STOP and now.place != IN_THOUGHT
+    end = before_space(reply, until, reply.grammar.after_content) if is_padded else until
+    send_tape(reply, max(reply.start, now.muted), end, AS_IT_IS)
     reply.start, now.ends_in_space = until, now.ends_in_space or now.place != IN_THOUGHT
     return 0
 
@@ -107,45 +109,58 @@ cdef bint begin_text(Reply reply, Py_ssize_t at) except -1:
         enter_section_at(reply, IN_CONTENT, at, 1)
         if now.has_content and not now.ends_in_space and at == max(reply.start, now.muted):
             send(reply, b"\n")  # sets this content off from the earlier
+        if not now.has_content and starts_with(reply, reply.start, reply.grammar.before_content):
+            reply.start = min(reply.start + len(reply.grammar.before_content), at)
         now.has_content, now.place = True, OUTSIDE if now.place == BESIDE_CALLS else now.place
     return True
 
 
 cdef Py_ssize_t meet_markup(Reply reply, Py_ssize_t at) except? -1:
     """Follows the edge that starts at `at`. TAKEN, NO or WAIT."""
-    cdef Grammar grammar = reply.grammar
     cdef Reading* now = &reply.now
     cdef bint is_blank = not now.has_text, is_by_calls = is_blank and now.place >= AMONG_CALLS
     cdef bint is_unwrapped = now.place == OUTSIDE or now.place >= AMONG_CALLS
-    cdef Py_ssize_t after = NO
+    cdef Py_ssize_t after = NO, outcome = NO
     cdef Match found
-    if is_blank and now.place == OUTSIDE and grammar.read_header is not None:
-        after = meet_header(reply, at)
-        if after != NO:
-            return after
-    if is_blank and is_unwrapped and not now.has_content:
-        after = match_edges(reply, grammar.early, at, None, 0, &found)
-    if after == NO:
-        edges = (grammar.leads if is_blank else grammar.marks)[now.place]
-        after = match_edges(reply, edges, at, None, is_blank and now.place == AMONG_CALLS, &found)
-        if after >= 0 and now.place == IN_THOUGHT and <Edge>found.edge in grammar.thought_closers:
-            after = after if <Edge>found.edge in thought_closers(reply) else NO
-        if after >= 0 and now.ticks and (<Edge>found.edge).target == IN_WRAPPED_CONTENT:
-            after = NO  # it is quoted as code
-    if after == NO or (after == WAIT and reply.ending and not is_by_calls):
-        after = try_call(reply, at, is_unwrapped and (is_blank or starts_line(reply, at)))
-        if after != NO or not is_by_calls:
-            return after
-        after = match_edges(reply, grammar.strays, at, None, 0, &found)
+    if is_blank and is_unwrapped and now.place != AMONG_CALLS and reply.grammar.read_header:
+        outcome = meet_header(reply, at)
+    if outcome == NO:
+        after = match_marker(reply, at, &found)
+    if must_wait(reply, after):
+        return WAIT
+    # A call's opener may begin as a closer does, which outside its own text is only dropped.
+    if outcome == NO and (after < 0 or is_unwrapped):
+        outcome = try_call(reply, at, is_unwrapped and (is_blank or starts_line(reply, at)))
+    if outcome != NO:
+        return outcome
+    if after == NO and is_by_calls:
+        after = match_edges(reply, reply.grammar.strays, at, None, 0, &found)
         if after == NO and now.place == AMONG_CALLS:
-            after = match_edges(reply, grammar.misspelled, at, None, 1, &found)
-    if after == WAIT and reply.ending:  # the output is cut inside a call's last markup
-        return TAKEN * go_to(reply, now.place, reply.end)
-    if after >= 0 and (<Edge>found.edge).target == IN_HEADER:
+            after = match_edges(reply, reply.grammar.misspelled, at, None, 1, &found)
+    if after == WAIT and reply.ending:  # the output is cut, perhaps in a call's last markup
+        return TAKEN * go_to(reply, now.place, reply.end) if is_by_calls else NO
+    if after < 0:
+        return after
+    cdef Edge marker = <Edge>found.edge
+    if marker.target == IN_HEADER:
         return meet_header(reply, at)
-    if after >= 0 and (<Edge>found.edge).target == IN_THOUGHT:
-        changed_call(reply).opener = <Edge>found.edge
-    return after if after < 0 else follow_edge(reply, at, after, (<Edge>found.edge).target)
+    if marker.target == IN_THOUGHT:
+        changed_call(reply).opener = marker
+    return follow_edge(reply, at, after, marker.target)
+
+
+cdef Py_ssize_t match_marker(Reply reply, Py_ssize_t at, Match* found) except -3:
+    cdef Grammar grammar = reply.grammar
+    cdef Reading* now = &reply.now
+    edges = grammar.marks if now.has_text else grammar.leads if now.has_content else grammar.firsts
+    is_by_call = now.place == AMONG_CALLS and not now.has_text
+    cdef Py_ssize_t after = match_edges(reply, edges[now.place], at, None, is_by_call, found)
+    if after < 0:
+        return after
+    cdef Edge marker = <Edge>found.edge
+    if now.place == IN_THOUGHT and marker in grammar.thought_closers:
+        return after if marker in thought_closers(reply) else NO
+    return NO if now.ticks and marker.target == IN_WRAPPED_CONTENT else after  # quoted as code
 
 
 cdef tuple thought_closers(Reply reply):

@@ -35,14 +35,14 @@ cdef Py_ssize_t open_string(Reply reply, Py_ssize_t at, Py_ssize_t end, bint is_
         after, quote = (after, quote | TRIPLE) if after == at + 3 else (at + 1, quote)
     if after >= 0:
         json_string(&reply.json)
-        reply.now.quote, reply.now.previous = quote, 0
+        reply.now.quote, reply.now.previous, reply.now.seen = quote, 0, 0
         send(reply, b'"')
     return after
 
 
 cdef Py_ssize_t open_unquoted_string(Reply reply, Py_ssize_t at) except -1:
     json_string(&reply.json)
-    reply.now.quote, reply.now.previous = RAW_WITH_NO_OPENER, 0
+    reply.now.quote, reply.now.previous, reply.now.seen = RAW_WITH_NO_OPENER, 0, 0
     send(reply, b'"')
     return translate_raw_string(reply, at)
 
@@ -117,6 +117,7 @@ cdef Py_ssize_t translate_raw_string(Reply reply, Py_ssize_t start) except -1:
             if after >= 0:
                 return after
         elif after == NO and not now.closer and reply.json.depth == 1:
+            now.seen |= data[at] in b"<>"  # perhaps of a misspelled quote
             after = could_end_at(reply, at)
             if after >= 0:
                 now.closer, now.doubt = NO_CLOSER, at
@@ -142,7 +143,7 @@ cdef int send_raw(Reply reply, Py_ssize_t start, Py_ssize_t end) except -1:
 
 
 cdef Py_ssize_t end_at_doubt(Reply reply, Py_ssize_t start) except -1:
-    if reply.now.has_markup and reply.now.quote == RAW:  # or that was its closing quote
+    if reply.now.seen or (reply.now.has_markup and reply.now.quote == RAW):
         note_problem(reply, STRAY_MARKUP)
     return close_string(reply, start, reply.now.doubt, max(reply.now.doubt, start))
 
@@ -180,7 +181,7 @@ cdef Py_ssize_t meet_quote(
     now.closer = 0
     send_raw(reply, start, at)
     if closes != NO and again < 0:
-        if now.has_markup and now.quote == RAW_WITH_NO_OPENER:
+        if (now.has_markup or now.seen) and now.quote == RAW_WITH_NO_OPENER:
             note_problem(reply, STRAY_MARKUP)
         return close_string(reply, at, at, after)
     if now.previous and (again < 0 or now.previous in b",:"):

@@ -55,16 +55,8 @@ cdef bint read_value(Reply reply) except -1:
         pass_value(reply, reply.end, IS_CUT)
         return close_call(reply, CUT)
     else:
-        pass_value(reply, before_markup(reply, at, opener.gap), GOES_ON)
+        pass_value(reply, before_space(reply, at, opener.gap), GOES_ON)
     return False
-
-
-cdef Py_ssize_t before_markup(Reply reply, Py_ssize_t at, bytes space) noexcept:
-    """Steps back over as much of the start of that white space as stands before `at`."""
-    cdef Py_ssize_t length = min(len(space), at - reply.now.value)
-    while length > 0 and memcmp(tape_bytes(reply) + at - length, <char*>space, length):
-        length -= 1
-    return at - max(length, 0)
 
 
 cdef Py_ssize_t settle_doubt(Reply reply) noexcept:
@@ -94,10 +86,15 @@ cdef bint waits_on_a_stop(Reply reply) noexcept:
 cdef bint end_value(Reply reply) except -1:
     cdef Reading* now = &reply.now
     cdef Py_ssize_t after = max(now.closed, now.value)
-    is_unsure = now.has_markup or now.open_tags
+    # A value that ends as its closer would may have that closer in it, misspelled.
+    ends_as_tag = now.previous == (<Edge>reply.call.opener.closers[0]).program[-2]
+    is_unsure = now.has_markup or now.open_tags or (now.closer == NO_CLOSER and ends_as_tag)
+    now.has_extra |= now.has_markup or now.open_tags or now.closer == PAIRED_CLOSER
+    has_tags = b">" in tape_bytes(reply)[now.value:max(now.doubt, now.value)]
     if now.closer == PAIRED_CLOSER:  # with no keys to go by, its own closer may be missing
         is_unsure = reply.call.path or not reply.call.schema.keys
-    if is_unsure and not A_CLOSER <= now.closer < NO_CLOSER:
+    is_typed = not now.kinds & STRING_KIND and now.form != AS_LITERAL
+    if (is_unsure and not A_CLOSER <= now.closer < NO_CLOSER) or (is_typed and has_tags):
         note_problem(reply, STRAY_MARKUP)
     now.closer = 0
     is_alone = now.form == AS_ARGUMENTS and not is_followed(reply, after)
@@ -116,9 +113,9 @@ cdef bint is_followed(Reply reply, Py_ssize_t at) noexcept:
 cdef Py_ssize_t doubt_at(Reply reply, int closer, Py_ssize_t at, Py_ssize_t after) noexcept:
     cdef Reading* now = &reply.now
     cdef Edge opener = reply.call.opener
-    now.doubt = before_markup(reply, at, opener.gap if closer == NO_CLOSER else opener.pad_after)
+    now.doubt = before_space(reply, at, opener.gap if closer == NO_CLOSER else opener.pad_after)
     now.closer, now.closed, now.seen, now.own_call = closer, after, 0, 0
-    now.previous = c"\n" if at > now.value and tape_bytes(reply)[at - 1] == b"\n" else 0
+    now.previous = tape_bytes(reply)[now.doubt - 1] if now.doubt > reply.start else now.previous
     return after
 
 
@@ -133,7 +130,7 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
         return ENDS
     if after == NO and (after := match_edges(reply, grammar.closers, at, None, 1, &found)) >= 0:
         return meet_call_closer(reply, <Edge>found.edge, after)
-    head.has_opener = now.is_wrapped
+    head.has_opener = now.is_wrapped and now.seen != 0
     if after == NO and (after := match_call(reply, at, now.seen != 0, 0, &head)) >= 0:
         return ENDS
     if after == NO and not now.seen:
@@ -168,7 +165,7 @@ cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
     cdef Match found
     cdef Head head
     if now.form != AS_STRING and not now.closer:
-        pass_value(reply, before_markup(reply, at, reply.call.opener.gap), GOES_ON)
+        pass_value(reply, before_space(reply, at, reply.call.opener.gap), GOES_ON)
         if now.quote:  # inside a literal's string, a tag is text
             return NO
     cdef Py_ssize_t after = match_edges(reply, grammar.tag_closers, at, None, 0, &found)
@@ -243,8 +240,8 @@ cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
         return after if is_firm or now.own_call else doubt_at(reply, PAIRED_CLOSER, at, after)
     elif is_firm and now.own_call:
         now.has_markup = True
-    elif is_firm and not now.kinds & STRING_KIND:  # only a string could hold a closer
-        return ENDS
+    elif is_firm and (reply.call.path or not now.kinds & STRING_KIND):
+        return ENDS  # only an argument that is a string can hold a closer
     elif is_firm and (outcome := check_for_orphan(reply, at, after)) != NO:
         return outcome
     else:
@@ -281,7 +278,7 @@ cdef Py_ssize_t check_for_orphan(Reply reply, Py_ssize_t at, Py_ssize_t after) e
         return ENDS
     # Unlike a file that quotes the closer, a lost tag leaves the white space as the format has it.
     is_spaced = starts_with(reply, now.closed, separator + opener.pad_before) and not (
-        text.startswith(b"<") or (not opener.pad_after and now.previous)
+        text.startswith(b"<") or (not opener.pad_after and now.previous == b"\n")
     )
     if is_owed or (fitting and is_spaced and now.closer == A_CLOSER):
         note_problem(reply, NO_KEY)

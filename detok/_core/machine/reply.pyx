@@ -163,6 +163,8 @@ cdef class Reply(Markers):
     cdef void note_passed(self, uint8_t last) noexcept:
         if self.now.place < AT_MEMBER and self.now.place != IN_THOUGHT:
             self.now.ends_in_space = is_space(last)
+        elif self.now.place == IN_VALUE:
+            self.now.previous = last
 
     cdef bint ends_turn(self, Kernel kernel, int32_t id) except -1:
         if self.now.ignores_end_tokens or not watches(&self.state.watch, id):

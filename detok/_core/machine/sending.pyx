@@ -59,6 +59,14 @@ cdef bint open_call(Reply reply, int place, Py_ssize_t position) except -1:
     return go_to(reply, place, position)
 
 
+cdef bint may_end_here(Reply reply) except -1:
+    """Whether the end of the turn makes up for the call's closer."""
+    if reply.ending != STOP or reply.now.envelope:
+        return False
+    is_declared = reply.call.name in reply.tools
+    return reply.now.has_arguments or (is_declared and not reply.call.schema.required)
+
+
 cdef bint close_call(Reply reply, str problem) except -1:
     """The call ends at `read`. No arguments at all are `{}`, or `{` if the call is not whole."""
     cdef Reading* now = &reply.now

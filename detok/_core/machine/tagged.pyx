@@ -4,6 +4,7 @@
 
 cdef enum:
     DEEPEST_TAGS = 64
+    LONGEST_TAG = 32  # as far as a misspelled one is looked for
 
 
 cdef Py_ssize_t match_argument(Reply reply, Py_ssize_t at, list keys, Match* found) except -3:
@@ -67,7 +68,7 @@ cdef bint read_argument(Reply reply) except -1:
     if at > reply.read:
         go_to(reply, AT_ARGUMENT, at)
     if at == reply.end:
-        return reply.ending and close_arguments(reply, None if reply.ending == STOP else CUT)
+        return reply.ending and close_arguments(reply, None if may_end_here(reply) else CUT)
     after = match_in_container(reply, at, &found)
     if after >= 0 and (<Edge>found.edge).closers:
         return open_value(reply, <Edge>found.edge, "", after)
@@ -75,7 +76,7 @@ cdef bint read_argument(Reply reply) except -1:
         return close_container(reply, after)
     if after == NO and (after := match_any(reply, grammar.closers, at, 1)) >= 0:
         return close_arguments(reply, None)
-    head.has_opener = now.is_wrapped
+    head.has_opener = False
     if after == NO and (after := match_call(reply, at, False, 0, &head)) >= 0:
         is_first = head.start == at and not now.has_arguments
         if is_first and name_in(reply, &head.match) == reply.call.name:
@@ -84,6 +85,8 @@ cdef bint read_argument(Reply reply) except -1:
     if after == NO and (after := match_argument(reply, at, keys_of(reply.call), &found)) >= 0:
         key = name_between(reply, found.name, reply.call.schema.keys)
         now.has_markup = found.repairs > 0
+        if (found.repairs or ">" in key) and key not in reply.call.schema.keys:
+            note_problem(reply, NO_KEY)  # a misspelled tag may be in the key
         return open_value(reply, <Edge>found.edge, key, after)
     if after == NO and data[at] == b"{" and not now.has_arguments:
         return go_to(reply, AT_JSON, at)  # the model has slipped into JSON
@@ -105,7 +108,12 @@ cdef Edge opener_of(Grammar grammar, str spelled):
 
 
 cdef bint close_arguments(Reply reply, str problem) except -1:
-    problem = reply.call.problem or problem or (STRAY_MARKUP if reply.call.path else None)
+    cdef OpenCall call = reply.call
+    problem = call.problem or problem or (STRAY_MARKUP if call.path else None)
+    if call.words and keys_left(call):  # they may be an argument that has lost all its tags
+        problem = problem or MISPLACED
+    if reply.now.has_extra and not call.schema.required.isdisjoint(keys_left(call)):
+        problem = problem or STRAY_MARKUP
     if problem is None and reply.now.has_arguments:
         send(reply, b"}")
     return close_call(reply, problem)
@@ -164,7 +172,8 @@ cdef bint start_value(Reply reply) except -1:
         if doubled >= 0 and (<Edge>found.edge).kinds:  # the second may say more
             changed_call(reply).opener, now.kinds = <Edge>found.edge, (<Edge>found.edge).kinds
         doubled = match_any(reply, grammar.echoes, first, 0) if doubled == NO else doubled
-    if must_wait(reply, min(item, member, doubled)):
+    cdef Py_ssize_t bracket = early_bracket(reply, at) if now.has_markup else NO
+    if must_wait(reply, min(item, member, doubled, bracket)):
         return False
     if max(item, member) >= 0 and may_nest(reply.call, now.kinds):
         is_list = item >= 0 and (now.kinds & ARRAY_KIND != 0 or not now.kinds & OBJECT_KIND)
@@ -174,18 +183,27 @@ cdef bint start_value(Reply reply) except -1:
         return go_to(reply, AT_ARGUMENT, at)
     if doubled >= 0:
         return go_to(reply, AT_VALUE, doubled)
+    if bracket >= 0:
+        note_problem(reply, STRAY_MARKUP)
     now.value = at + len(pad) * (at + len(pad) <= reply.end and starts_with(reply, at, pad))
-    now.closer = now.seen = now.open_tags = now.own_call = now.quote = 0
+    now.closer = now.seen = now.open_tags = now.own_call = now.quote = now.previous = 0
     return go_to(reply, IN_VALUE, now.value)
 
 
+cdef Py_ssize_t early_bracket(Reply reply, Py_ssize_t start) except -3:
+    """A tag that is missing before a value may be at its start, misspelled."""
+    cdef Py_ssize_t at, closer
+    cdef Match found
+    for at in range(start, min(start + LONGEST_TAG, reply.end)):
+        if (closer := match_own_closer(reply, at, 0, &found)) != NO:
+            return min(closer, NO)
+        if tape_bytes(reply)[at] in b"<>":
+            return at
+    return WAIT if reply.end < start + LONGEST_TAG else NO
+
+
 cdef bint may_nest(OpenCall call, int kinds) except -1:
-    """Only an argument that is declared a string is one when it begins with a tag."""
+    """Whether a value that begins with a tag is a list or an object."""
     if call.path:
         return len(call.path) < DEEPEST_TAGS
-    return kinds != STRING_KIND or call.key not in call.schema.keys
-
-
-cdef inline bint starts_with(Reply reply, Py_ssize_t at, bytes text) noexcept:
-    """As far as the tape shows."""
-    return memcmp(tape_bytes(reply) + at, <char*>text, min(len(text), reply.end - at)) == 0
+    return kinds & CONTAINER_KINDS or call.key not in call.schema.keys

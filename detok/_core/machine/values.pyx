@@ -93,6 +93,7 @@ cdef int pass_value(Reply reply, Py_ssize_t until, int extent) except -1:
             send(reply, b'"')
     if now.form == AS_STRING:
         send_tape(reply, now.value, until, ALL_ESCAPED)
+        now.previous = data[until - 1] if until > now.value else now.previous
         now.value = until
         send(reply, b'"' if is_complete else b"")
     while now.value < until and (after := translate(reply, now.value, until, is_last)) != WAIT:

@@ -37,10 +37,6 @@ cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
             note_problem(reply, NO_KEY)
     words = text_between(reply, start, at).rstrip()
     if words:
-        is_all = not now.has_arguments and match_any(reply, grammar.closers, at, 1) >= 0
-        for key in keys_left(reply.call):
-            if is_all or key in words:  # they may be an argument that has lost all its tags
-                note_problem(reply, MISPLACED)
         add_words(reply, words, "\n")
     return go_to(reply, AT_ARGUMENT, max(closer, other) if closer >= 0 or at == start else at)
 
