@@ -56,6 +56,7 @@ _MEMBERS = {"arguments": Role.ARGUMENTS, "parameters": Role.ARGUMENTS, "function
 # A turn ends at a token that names a role, or at a special one that is not about tools.
 _IN_A_TURN = re.compile(r"</?\w*(tool|function|think)\w*>")
 _A_ROLE = re.compile("assistant|user|system|INST", re.IGNORECASE)
+_A_ROLE_TAG = r"[<\[][^\s<>\[\]]{0,12}(?:[aA]ssistant|INST)[^\s<>\[\]]{0,12}[>\]]"
 
 
 class GrammarPlan:
@@ -108,9 +109,9 @@ class GrammarPlan:
         in_turn = [added[text] for text in added if _IN_A_TURN.fullmatch(text)]
         others = special.difference(*in_turn) | self.role_ids
         self.turn_ends = others.difference(symbols) | self.end_ids | starts
-        ends = [] if self.end_ids else [token.encode() for token in self.format.end]
-        boundaries = [(end, len(end)) for end in ends] + [(start, 0)] * bool(start and not starts)
-        self.spelled_boundaries = tuple(boundaries)
+        spelled = [] if self.end_ids else [*map(re.escape, self.format.end), _A_ROLE_TAG]
+        spelled += [f"(?={re.escape(header[0].before.strip())})"] if header and not starts else []
+        self.earlier_turns = spelled and re.compile(encoded(f"(?s).*(?:{'|'.join(spelled)})"))
 
     def _add_arguments(self, arguments: list[Spelling], items: list[Spelling]) -> None:
         self.arguments = in_order(plan for each in arguments for plan in _value_openers(each))
@@ -220,7 +221,10 @@ class GrammarPlan:
         marks = [outside, inside, in_thought, [*self.tag_closers, *outside], outside]
         leads = [[], echo, thinks + echo, [*self.closers, *signs], []]
         self.marks = [in_order(each) for each in marks]
-        self.leads = [in_order(each + more if header else more + each) for more, each in zip(leads, marks, strict=True)]
+        self.leads = [
+            in_order(each + more if header else more + each)
+            for more, each in zip(leads, marks, strict=True)
+        ]
         early = [self.early, (), (), self.early, self.early]
         self.firsts = [in_order(each + more) for more, each in zip(early, self.leads, strict=True)]
         self.thought_closers = in_order(thought_ends)

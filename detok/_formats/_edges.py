@@ -66,6 +66,10 @@ class Speller:
         self.patterns: set[bytes] = set()
 
     def __call__(self, text: str) -> str:
+        if any(
+            tag.replace(" ", "") in self._added for tag in re.findall(A_TAG, text) if " " in tag
+        ):
+            text = re.sub(A_TAG, lambda tag: tag[0].replace(" ", ""), text)
         pattern = pattern_of(text, self._added, self._symbol)
         self.patterns.add(pattern)
         return pattern.decode(errors="surrogateescape")

@@ -12,6 +12,7 @@ from detok._formats._spelling import FIELDS, Spelling
 from detok._formats._tools import Tools
 
 _PLACES = ("", "content", "reasoning", "at json")  # a later one wins over an earlier
+_MOST_PIECES = 12
 _WORD = re.compile(rb"\s*+[\w./?-]+")
 _BRACE = re.compile(rb"(?=\s*{)")
 
@@ -76,7 +77,8 @@ class HeaderReader:
         header = sure = answer = Header(0)
         has_tag, words, boundaries = False, 0, [0]
         while not (body := self._body.match(tape, header.length)):
-            found = self._piece_at(tape, header.length, tools)
+            has_room = len(boundaries) <= _MOST_PIECES
+            found = has_room and self._piece_at(tape, header.length, tools)
             if found:
                 piece, match, name = found
                 is_stronger = _PLACES.index(piece.place) > _PLACES.index(header.place)
@@ -96,6 +98,7 @@ class HeaderReader:
             return Header(body.end(), header.place or "content", header.name)
         rest = tape[header.length :].decode(errors="replace")
         in_name = header.name and any(it.startswith(header.name + rest) for it in tools)
+        is_all |= len(boundaries) > _MOST_PIECES or len(tape) - len(tape.rstrip()) > _MOST_PIECES
         if not is_all and (in_name or any(tape[at:].lstrip() in self._starts for at in boundaries)):
             if not is_cut:
                 return None

@@ -1,12 +1,13 @@
 """What the machine asks of Python, once for a call: names, and arguments that it had to hold."""
 
+import functools
 import html
 import json
 import re
 from collections.abc import Container
 
 from detok._formats._format import Format, spellings
-from detok._formats._spelling import NAME
+from detok._formats._spelling import NAME, SKIP
 
 # A model may put all its arguments under one of these, as it would in an envelope.
 WRAPPING_KEYS = ("arguments", "input")
@@ -14,20 +15,21 @@ WRAPPING_KEYS = ("arguments", "input")
 
 def name_in_id(id: str, format: Format, tools: Container[str]) -> str:
     """The tool that an id such as `functions.tide:0` names, or "" if it is only a counter."""
-    for spelling in spellings(format, "id"):
-        before, has_name, after = spelling.before.partition(NAME)
-        if not has_name or id in tools:
-            continue
-        # A client may have cleaned the ids of earlier turns, which the model then copies.
-        for signs in ("\\\\\\g<0>", r"\\W?_?"):
-            start, end = (re.sub(r"[^\w\4]", signs, text) for text in (before, after))
-            match = re.fullmatch(f"(?:{start})?(.+?)(?:{end})?".replace("\4", r"\d+"), id, re.S)
-            if match and match[1] in tools:
-                return match[1]
-        name = id.removeprefix(before)
-        id = re.sub(re.escape(after).replace("\4", r"\d+") + "$", "", name)
-        return "" if id.isdigit() else id
-    return id
+    found = [pattern.fullmatch(id) for pattern in _id_patterns(format)]
+    names = [match[1] for match in found if match]
+    name = next(filter(tools.__contains__, [id, *names]), names[0] if names else id)
+    return "" if name.isdigit() and name not in tools else name
+
+
+@functools.lru_cache(16)
+def _id_patterns(format: Format) -> list[re.Pattern[str]]:
+    """Each id as it is spelled, and with other signs: a client may have cleaned the earlier ids."""
+    patterns = []
+    for before, has_name, after in (it.before.partition(NAME) for it in spellings(format, "id")):
+        for sign in (r"\\\g<0>", r"[\\W_]") if has_name else ():
+            start, end = (re.sub(f"[^\\w{SKIP}]", sign, text) for text in (before, after))
+            patterns.append(f"(?s)(?:{start})?(.+?)(?:{end})?".replace(SKIP, r"\d+"))
+    return list(map(re.compile, patterns))
 
 
 def declared_as(text: str, declared: Container[str]) -> str:

@@ -64,7 +64,7 @@ def _with_envelope(before: str, after: str) -> Spelling | None:
             continue
         members = dict(_roles(envelope))
         if {Role.NAME, Role.ARGUMENTS} <= {*members.values()}:
-            return Spelling(before[:start].replace(NAME, SKIP), "envelope", rest[end:], members)
+            return Spelling(before[:start], "envelope", rest[end:], members)
     return None
 
 

@@ -52,7 +52,7 @@ _FLAGS = (
     *("is_open", "has_arguments"),  # these two are of the call
     "has_markup",  # the value has a tag that would be stray if its closer is missing
     "has_extra",  # something that may be a lost argument: a member of the envelope, or a tag
-    "is_stray",  # the member is not of the call
+    "is_stray",  # the member is not of the call, or the value has two possible ends
     *("in_string", "is_malformed", "has_lone_item"),
     *("has_broken_call", "ignores_end_tokens", "ends_after_call"),
 )

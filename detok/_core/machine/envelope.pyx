@@ -37,23 +37,31 @@ cdef bint read_member(Reply reply) except -1:
     cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Py_ssize_t start = after_sign(reply, reply.read, c",")
-    if start == NO and now.envelope:
-        start = next_visible(reply, reply.read)
+    cdef bint is_object = start == NO and not now.envelope  # one that follows the arguments
+    if start == NO:
+        at = reply.read
+        start = after_sign(reply, at, c"{") if is_object else next_visible(reply, at)
     if start >= 0 and data[start] == b"}" and now.envelope:
         now.envelope -= 1
-        return go_to(reply, AT_MEMBER, start + 1) and (now.envelope or end_members(reply, True))
+        return go_to(reply, AT_MEMBER, start + 1)
     cdef Py_ssize_t key_end = string_end(reply, start)
     cdef Py_ssize_t value = after_sign(reply, key_end, c":")
     if must_wait(reply, value):
         return False
     key = string_between(reply, start, key_end) if key_end >= 0 else None
-    role = reply.grammar.members.get(key) if now.envelope else None
+    role = reply.grammar.members.get(key)
+    if not now.envelope and key is not None and value >= 0:  # a brace may have come too early
+        is_argument = key in reply.call.schema.keys and not (is_object and role)
+        if is_argument or (role == Role.ARGUMENTS and not is_object):
+            note_problem(reply, MISPLACED)
+    if not now.envelope:
+        return end_members(reply)
     if role == Role.ARGUMENTS and now.is_open and not now.has_arguments and value != NO:
         return go_to(reply, AT_JSON, reply.end if value == WAIT else value)
     if value < 0:
         if value == WAIT and reply.ending > STOP:
             reply.read = reply.end
-        return end_members(reply, False)
+        return end_members(reply)
     if role == Role.ENVELOPE and data[value] == b"{" and now.envelope < DEEPEST:
         now.envelope += 1
         return go_to(reply, AT_MEMBER, value + 1)
@@ -79,11 +87,13 @@ cdef bint take_member(Reply reply, key, role, str text, uint8_t first) except -1
         if text and not call.name:
             reply.call = new_call(reply.tools, text, call.id)
             reply.call.words = call.words
+        elif text != call.name and text in reply.tools and not reply.now.has_arguments:
+            note_problem(reply, REPEATED)
         return text != "" and text == reply.call.name
     if role == Role.ID or (role is None and key == "id"):
         if text and reply.voice == SCOUTING and not (call.id or reply.now.has_arguments):
             changed_call(reply).id = text
-    if role is not None or not reply.now.envelope:
+    if role is not None:
         return role == Role.ID or role == Role.MARKUP
     # Models add these two to any envelope. With no arguments beside them, they may be arguments.
     reply.now.has_extra |= text != "function"
@@ -99,7 +109,7 @@ cdef bint skip_member(Reply reply) except -1:
     if outcome != VALUE_ENDED or not fits:
         if reply.ending <= STOP or (now.has_arguments and now.is_stray):
             reply.read = max(now.value, reply.start)
-        return end_members(reply, False)
+        return end_members(reply)
     if now.is_stray:
         add_words(reply, text_between(reply, now.value, reply.read), ", ")
     return go_to(reply, AT_MEMBER, reply.read)
@@ -110,15 +120,15 @@ cdef int add_words(Reply reply, str words, str separator) except -1:
     return 0
 
 
-cdef bint end_members(Reply reply, bint is_closed) except -1:
+cdef bint end_members(Reply reply) except -1:
     cdef Reading* now = &reply.now
     cdef Py_ssize_t closer = next_visible(reply, reply.read)
     if not now.has_arguments:
-        if not is_closed:
+        if now.envelope:
             return close_call(reply, CUT if reply.ending else MALFORMED)
         return close_call(reply, MISPLACED if reply.call.words or now.has_extra else None)
-    if not is_closed and closer >= 0:  # if a value's closer follows, the JSON was only that value
+    if closer >= 0:  # if a value's closer follows, the JSON was only that value
         closer = match_any(reply, reply.grammar.value_closers, closer, 0)
         if must_wait(reply, closer):
             return False
-    return close_call(reply, NO_KEY if not is_closed and closer >= 0 else None)
+    return close_call(reply, NO_KEY if closer >= 0 else None)

@@ -75,7 +75,7 @@ cdef class Grammar:
     # Turns.
     cdef frozenset end_ids, turn_ends, role_ids
     cdef Triggers in_header
-    cdef tuple spelled_boundaries  # of a turn, where the vocabulary has no token for them
+    cdef object earlier_turns  # matches them, if the vocabulary has no tokens to tell them by
     cdef Automaton spelled_ends  # on `detok.TEXT`; else None
 
     def __cinit__(self, plan, bint is_text):
@@ -103,7 +103,7 @@ cdef class Grammar:
         self.in_raw_string = Triggers(plan.string_triggers, plan.escaped)
         self.end_ids, self.turn_ends, self.role_ids = plan.end_ids, plan.turn_ends, plan.role_ids
         self.in_header = Triggers(plan.header_triggers, b"")
-        self.spelled_boundaries = plan.spelled_boundaries
+        self.earlier_turns = plan.earlier_turns
         if is_text and plan.format.end:
             self.spelled_ends = Automaton(plan.format.end)
 

@@ -237,20 +237,26 @@ cdef Py_ssize_t scout_call(
 
 
 cdef Py_ssize_t ends_like_a_call(Reply reply, Py_ssize_t at) except? -1:
-    """In the middle of an answer, a call with no opener is an example if the answer goes on."""
+    """A call with no opener is an example if its line goes on, or the answer that it stands in."""
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef bint is_first = not reply.now.has_text
+    cdef Py_ssize_t visible
+    cdef Match closer
     cdef Head head
-    if not reply.now.has_text:
-        return TAKEN
-    at = next_visible(reply, at)
-    if at < 0:
-        return TAKEN if at == WAIT and reply.ending == STOP else at
-    cdef Py_ssize_t after = match_any(reply, reply.grammar.closers, at, 1)
-    if after == NO and tape_bytes(reply)[at] in b",]":
-        at = next_visible(reply, at + 1)
-        if at < 0:
-            return TAKEN if at == WAIT and reply.ending == STOP else at
-    head.has_opener = False
-    return min(match_call(reply, at, True, 0, &head) if after == NO else after, TAKEN)
+    for _ in range(MOST_OPENERS):
+        visible = next_visible(reply, at)
+        if visible < 0:
+            return TAKEN if reply.ending == STOP or (is_first and reply.ending) else visible
+        if is_first and b"\n" in data[at:visible]:
+            return TAKEN
+        at = match_edges(reply, reply.grammar.closers, visible, None, 1, &closer)
+        if at == WAIT or (at >= 0 and closer.has_words):
+            return min(at, TAKEN)
+        if at == NO and data[visible] not in b",;]":
+            head.has_opener = False
+            return min(match_call(reply, visible, True, 0, &head), TAKEN)
+        at = max(at, visible + 1)
+    return NO
 
 
 cdef Py_ssize_t try_draft(Reply reply, Py_ssize_t at) except? -1:

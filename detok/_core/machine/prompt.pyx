@@ -115,9 +115,9 @@ cdef int write_symbols(Reply reply, Kernel kernel, const int32_t* ids, Py_ssize_
 cdef int follow_turn(Reply reply, Turn* turn) except -1:
     cdef Reading* now = &reply.now
     cdef Py_ssize_t start = 0
-    for boundary, length in reply.grammar.spelled_boundaries:
-        found = tape_bytes(reply)[:reply.end].rfind(boundary)
-        start = max(start, found + length) if found >= 0 else start
+    pattern = reply.grammar.earlier_turns
+    if pattern and (found := pattern.match(tape_bytes(reply)[:reply.end])):
+        start = found.end()
     turn.is_marked_off |= start > 0
     go_to(reply, OUTSIDE, after_header(reply, start))
     while read_on(reply):

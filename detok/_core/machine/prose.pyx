@@ -122,6 +122,8 @@ cdef Py_ssize_t meet_markup(Reply reply, Py_ssize_t at) except? -1:
     cdef bint is_unwrapped = now.place == OUTSIDE or now.place >= AMONG_CALLS
     cdef Py_ssize_t after = NO, outcome = NO
     cdef Match found
+    if reply.scout is not None and now.place == IN_THOUGHT:
+        return try_draft(reply, at)
     if is_blank and is_unwrapped and now.place != AMONG_CALLS and reply.grammar.read_header:
         outcome = meet_header(reply, at)
     if outcome == NO:
@@ -130,7 +132,8 @@ cdef Py_ssize_t meet_markup(Reply reply, Py_ssize_t at) except? -1:
         return WAIT
     # A call's opener may begin as a closer does, which outside its own text is only dropped.
     if outcome == NO and (after < 0 or is_unwrapped):
-        outcome = try_call(reply, at, is_unwrapped and (is_blank or starts_line(reply, at)))
+        leads = after < 0 and is_unwrapped and (is_blank or starts_line(reply, at))
+        outcome = try_call(reply, at, leads)
     if outcome != NO:
         return outcome
     if after == NO and is_by_calls:

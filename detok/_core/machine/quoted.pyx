@@ -94,6 +94,13 @@ cdef Py_ssize_t translate_escape(
         send_tape(reply, at, after, AS_IT_IS)
     elif after == full and letter in b"'\n":
         send(reply, letter.strip())
+    elif after == full and letter in b"av01234567":
+        while after < min(at + 4, end) and is_digit(letter[0]) and c"0" <= data[after] <= c"7":
+            after += 1
+        if after == end < at + 4 and not is_last:
+            return WAIT
+        code = int(data[at + 1:after], 8) if is_digit(letter[0]) else 7 if letter == b"a" else 11
+        send(reply, b"\\u%04x" % code)
     elif after == full > at + 2 and (code := int(data[at + 2:after], 16)) <= 0x10FFFF:
         send(reply, encode_basestring_ascii(chr(code))[1:-1].encode())
     else:  # as in Python, the backslash stays

@@ -94,7 +94,8 @@ cdef bint end_value(Reply reply) except -1:
     if now.closer == PAIRED_CLOSER:  # with no keys to go by, its own closer may be missing
         is_unsure = reply.call.path or not reply.call.schema.keys
     is_typed = not now.kinds & STRING_KIND and now.form != AS_LITERAL
-    if (is_unsure and not A_CLOSER <= now.closer < NO_CLOSER) or (is_typed and has_tags):
+    is_unsure = is_unsure and not A_CLOSER <= now.closer < NO_CLOSER
+    if is_unsure or now.is_stray or (is_typed and has_tags):
         note_problem(reply, STRAY_MARKUP)
     now.closer = 0
     is_alone = now.form == AS_ARGUMENTS and not is_followed(reply, after)
@@ -114,7 +115,8 @@ cdef Py_ssize_t doubt_at(Reply reply, int closer, Py_ssize_t at, Py_ssize_t afte
     cdef Reading* now = &reply.now
     cdef Edge opener = reply.call.opener
     now.doubt = before_space(reply, at, opener.gap if closer == NO_CLOSER else opener.pad_after)
-    now.closer, now.closed, now.seen, now.own_call = closer, after, 0, 0
+    now.closer, now.closed = closer, after
+    now.seen = now.own_call = now.is_stray = 0
     now.previous = tape_bytes(reply)[now.doubt - 1] if now.doubt > reply.start else now.previous
     return after
 
@@ -132,7 +134,9 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
         return meet_call_closer(reply, <Edge>found.edge, after)
     head.has_opener = now.is_wrapped and now.seen != 0
     if after == NO and (after := match_call(reply, at, now.seen != 0, 0, &head)) >= 0:
-        return ENDS
+        if head.opened > at or (<Edge>head.match.edge).target != AT_MEMBER:  # not just any brace
+            return ENDS
+        after = NO
     if after == NO and not now.seen:
         after = match_argument(reply, at, keys_of(reply.call), &found)
         if after >= 0 and (now.closer != PAIRED_CLOSER or has_new_key(reply, &found)):
@@ -237,7 +241,9 @@ cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
         return after if is_firm or now.own_call else doubt_at(reply, MISSPELLED_CLOSER, at, after)
     elif now.open_tags:
         now.open_tags -= 1
-        return after if is_firm or now.own_call else doubt_at(reply, PAIRED_CLOSER, at, after)
+        if not now.own_call and (not is_firm or now.closer == NO_CLOSER):
+            return doubt_at(reply, PAIRED_CLOSER, at, after)
+        now.is_stray |= not now.own_call  # the value could end here as well as at the doubt
     elif is_firm and now.own_call:
         now.has_markup = True
     elif is_firm and (reply.call.path or not now.kinds & STRING_KIND):
@@ -258,28 +264,34 @@ cdef bint is_padded_better(Reply reply, Py_ssize_t at) noexcept:
 
 cdef Py_ssize_t check_for_orphan(Reply reply, Py_ssize_t at, Py_ssize_t after) except -3:
     """If a key is missing, what lies between two closers may be a value that lost its opener."""
-    cdef Reading* now = &reply.now
-    cdef const uint8_t* data = tape_bytes(reply)
-    cdef Edge opener = reply.call.opener
-    separator = opener.gap[len(opener.pad_after):]
-    if now.seen & SAW_CALL_CLOSER or at < now.quiet:
+    if reply.now.seen & SAW_CALL_CLOSER or at < reply.now.quiet:
+        return NO
+    if reply.scout is None and not keys_that_fit(reply, at, keys_left(reply.call)):
         return NO
     keys = keys_for_orphan(reply, after)
     if keys is None:
         return WAIT
-    schema, text = reply.call.schema, data[now.closed:at].strip()
-    cdef int kinds = kinds_begun(text, len(text), True)
-    fitting = []
-    for key in keys:
-        if schema.member(key).kinds & (kinds | STRING_KIND):
-            fitting.append(key)
-    is_owed = fitting and (fitting[0] in schema.required or schema.member(fitting[0]).kinds & kinds)
-    if is_owed and len(fitting) == 1:
+    keys = keys_that_fit(reply, at, keys)
+    if len(keys) == 1 and keys[0]:
         return ENDS
-    # Unlike a file that quotes the closer, a lost tag leaves the white space as the format has it.
-    is_spaced = starts_with(reply, now.closed, separator + opener.pad_before) and not (
-        text.startswith(b"<") or (not opener.pad_after and now.previous == b"\n")
-    )
-    if is_owed or (fitting and is_spaced and now.closer == A_CLOSER):
+    if keys:
         note_problem(reply, NO_KEY)
     return NO
+
+
+cdef list keys_that_fit(Reply reply, Py_ssize_t at, list keys):
+    """For each key that the text since the closer could be a value of, whether that is likely."""
+    cdef Reading* now = &reply.now
+    cdef Edge opener = reply.call.opener
+    schema, text = reply.call.schema, tape_bytes(reply)[now.closed:max(at, now.closed)].strip()
+    cdef int kinds = kinds_begun(text, len(text), True)
+    # Unlike a file that quotes the closer, a lost tag leaves the white space as the format has it.
+    space = opener.gap[len(opener.pad_after):] + opener.pad_before
+    is_listed = text.startswith(b"<") or (not opener.pad_after and now.previous == b"\n")
+    is_spaced = now.closer == A_CLOSER and starts_with(reply, now.closed, space) and not is_listed
+    fitting, required = [], schema.required
+    for key in keys:
+        allowed = schema.member(key).kinds
+        if allowed & kinds or (allowed & STRING_KIND and (is_spaced or key in required)):
+            fitting.append(allowed & kinds or key in required)
+    return fitting

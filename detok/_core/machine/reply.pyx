@@ -207,6 +207,7 @@ cdef class Reply(Markers):
         return now.place == IN_KEYWORDS and now.quote and now.previous not in b"\0,:"
 
     cdef void drop_used(self) noexcept:
+        self.read = max(self.read, self.start)  # only a forged state has it otherwise
         if self.start:
             rebase(self, self.start)
             self.dropped += self.start
