@@ -128,15 +128,15 @@ cdef Py_ssize_t checked_head(Reply reply, Head* head, Py_ssize_t after, bint is_
     return after if follows >= 0 else follows
 
 
-cdef Py_ssize_t try_call(Reply reply, Py_ssize_t at, bint leads) except? -1:
+cdef Py_ssize_t try_call(Reply reply, Py_ssize_t at, bint leads, int repairs) except? -1:
     """Begins the call that starts at `at`, if one does. TAKEN, NO or WAIT."""
     cdef Grammar grammar = reply.grammar
     cdef Reading* now = &reply.now
     cdef Head head
     if at < now.quiet or not grammar.heads:
         return NO
-    head.has_opener = now.is_wrapped and now.place == AMONG_CALLS and not now.has_text
-    cdef Py_ssize_t after = match_call(reply, at, leads and not now.in_fence, 1, &head)
+    head.has_opener = repairs and now.is_wrapped and now.place == AMONG_CALLS and not now.has_text
+    cdef Py_ssize_t after = match_call(reply, at, leads and not now.in_fence, repairs, &head)
     if after == NO:
         return drop_empty_wrapper(reply, at)
     stamp(reply, at)

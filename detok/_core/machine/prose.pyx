@@ -133,7 +133,7 @@ cdef Py_ssize_t meet_markup(Reply reply, Py_ssize_t at) except? -1:
     # A call's opener may begin as a closer does, which outside its own text is only dropped.
     if outcome == NO and (after < 0 or is_unwrapped):
         leads = after < 0 and is_unwrapped and (is_blank or starts_line(reply, at))
-        outcome = try_call(reply, at, leads)
+        outcome = try_call(reply, at, leads, after < 0)
     if outcome != NO:
         return outcome
     if after == NO and is_by_calls:

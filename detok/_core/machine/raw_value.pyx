@@ -130,6 +130,9 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
     cdef Py_ssize_t after = NO if now.seen else match_in_container(reply, at, &found)
     if after >= 0:
         return ENDS
+    head.has_opener = False
+    if now.seen and (after := match_call(reply, at, False, 0, &head)) >= 0:
+        return ENDS  # first, since its opener may begin as a closer does
     if after == NO and (after := match_edges(reply, grammar.closers, at, None, 1, &found)) >= 0:
         return meet_call_closer(reply, <Edge>found.edge, after)
     head.has_opener = now.is_wrapped and now.seen != 0
