@@ -66,6 +66,8 @@ def _from_template(
         names = _spelled_alike(samples, pairs)
     elif name := _signs.family_of_template(template) or (family if samples.shows_tools else None):
         return Finding(name, "its chat template renders no calls, so by this family's signs")
+    elif CALL.label not in samples and samples.errors:
+        return _failure(f"its chat template fails on a call: {samples.errors[-1]!s:.300}")
     elif CALL.label in samples and "Zvalue" in samples[CALL.label].output:
         return _failure(f"its chat template writes no name: {samples[CALL.label].output!r}")
     elif ANSWER.label in samples and (pairs or in_tokens or samples.has_reasoning):

@@ -159,7 +159,7 @@ def _folded(text: str, fields: str, count: int, mark: str) -> tuple[str, list[st
     if opened < closed:  # cut between two tags, and where the next starts as the first of all does
         closed = opened = max(
             range(closed, opened - 1, -1),
-            key=lambda at: (cleanness(text, middle + at), _common(between[at:], text)),
+            key=lambda at: (cleanness(text, middle + at), _common(between[at:], text[:16])),
         )
     closer, separator, opener = between[:closed], between[closed:opened], between[opened:]
     item = opener + text[first:middle] + closer

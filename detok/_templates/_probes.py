@@ -90,7 +90,7 @@ class Samples(dict[str, Sample]):
     ) -> None:
         self._render, self._ends = render, ends
         self._variables = {**tokens, "enable_thinking": True, "thinking": True}
-        self._errors: list[Exception] = []
+        self.errors: list[Exception] = []
         # Some templates of vision models take the user's text only as a list of parts.
         for self._in_parts in (False, True):
             if QUESTION in (prompt := self._chat(add_generation_prompt=True)):
@@ -99,10 +99,10 @@ class Samples(dict[str, Sample]):
         self._header = tags(self.prompt, 1)
         style = self._best(THOUGHT, [_Style(texts) for texts in ("keys", "parts", "blocks")])
         self._add(ANSWER, style)
-        if self._errors and not (self.prompt and ANSWER.label in self):
-            raise self._errors[0]
-        # What the prompt opens and a past answer lacks.
+        if self.errors and not (self.prompt and ANSWER.label in self):
+            raise self.errors[0]
         answer = self.get(ANSWER.label)
+        # What the prompt ends with and a past answer lacks, such as an opener of reasoning.
         self.opened = without(tags(answer.prompt, 1), self.prompt).strip() if answer else ""
         # Some templates end a turn only when another follows.
         past = _last_turn(self._chat(_message(ANSWER, style), self._user(UNREAD)))
@@ -129,7 +129,7 @@ class Samples(dict[str, Sample]):
             variables = self._variables | json.loads(json.dumps(chat))
             return self._render(variables, add_generation_prompt=add_generation_prompt)
         except Exception as error:
-            self._errors.append(error)
+            self.errors.append(error)
             return ""
 
     def _sample(self, probe: Probe, style: _Style) -> Sample | None:
@@ -139,10 +139,8 @@ class Samples(dict[str, Sample]):
         # A past turn may lack some of the prompt, or have other white space.
         rest = without(self._header, whole)
         prompt, (output, end) = whole.removesuffix(rest), cut(rest, self._ends)
-        if output.startswith(REASONING) and not any(
-            tag in output for tag in tags(self.prompt)[-1:]
-        ):
-            prompt = self.prompt  # it opens the reasoning
+        if output.startswith(REASONING) and "".join(tags(self.prompt)[-1:]) not in output:
+            prompt = self.prompt  # its last tag opens the reasoning, and does not close it
         if not whole or UNREAD in output or re.search(_UNMARKED, output):
             return None
         reasoning, content = (text * (text in output) for text in probe[1:3])

@@ -110,9 +110,10 @@ def test_with_no_calls_to_read_the_signs_count(tmp_path, caplog, template, tags,
         ("v if v is string else v|tojson", "v|string|truncate(12, true, leeway=0)"),
         ("{{ k }}", "{{ loop.index }}"),
         ("c.function.name", "c.id"),
+        ("c.function.name", "c.tool.name"),
         ("c.function.name", "c.function.name if loop.index < 3 else c.function.name ~ '_'"),
     ],
-    ids=["escaped values", "cut values", "no keys", "no name", "a third call that differs"],
+    ids=["escaped values", "cut values", "no keys", "no name", "an error", "a third differs"],
 )
 def test_calls_that_cannot_be_read_give_none_and_not_just_reasoning(tmp_path, caplog, old, new):
     template = template_for(MINE)

@@ -53,6 +53,7 @@ ONE_CALL = ("harmony", "llama3")
 NO_ESCAPES = ("lfm2.5", "llama4-pythonic")
 # These write white space of their own around content, beside no marker. That stays in the content.
 PADDED = ("apriel-1.5", "jamba", "laguna-xs2", "reka-edge")
+TOKEN = re.compile(r"｜DSML｜|\]<\]minimax\[>\[|<(?!/?｜DSML)[^<>\s=]+>|\[/?[A-Z_]+\]")
 QUESTION = {"role": "user", "content": "When?"}
 
 
@@ -107,6 +108,8 @@ def as_rendered(name, message):
     if name == "minimax-m3":
         calls = [(tool, dict(filter(has_no_null, given.items()))) for tool, given in calls]
     content = message.content.strip()
+    if format == "llama4":  # it has no opener, and so no calls inside a code fence
+        content = content.replace("`", "").strip()
     content = content * (format != "harmony") if calls else content or "Ok."
     probe = Message("REASONING", "CONTENT" * bool(content), [("tide", {"a": 1})] * bool(calls))
     output = render(name, probe)[1]
@@ -135,7 +138,7 @@ def loaded(tmp_path_factory):
             "".join(render(name, message)).rpartition("When?")[2]
             + render(name, Message("Hm.", "Ok."))[1]
         )
-        tags = re.findall(r"<\|[^<>]*>|<[^<>\s=]+>|\[/?[A-Z_]+\]|\]<\]minimax\[>\[", written)
+        tags = TOKEN.findall(written)
         tags = [tag for tag in dict.fromkeys(tags) if tokens != "absent"]
         folder = tmp_path_factory.mktemp("model")
         return model(folder, source, expected(name)[1], tags, special=tokens == "special")
