@@ -3,30 +3,40 @@
 import json
 import re
 
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-
 import detok
 
-ALPHABET = sorted(pre_tokenizers.ByteLevel.alphabet())
+# A byte-level vocabulary writes a printable byte as itself, and the others from U+0100 on.
+PRINTABLE = {*range(0x21, 0x7F), *range(0xA1, 0x100)} - {0xAD}
+STAND_INS = iter(range(0x100, 0x200))
+LETTERS = {chr(byte if byte in PRINTABLE else next(STAND_INS)): byte for byte in range(256)}
+FLAGS = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+DECODER = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
 
 
 def model(folder, template, ends=(), tags=(), special=True, **named):
     """A `Vocab` of bytes and these tokens, and a function that encodes text for it."""
-    tokenizer = Tokenizer(models.BPE({letter: id for id, letter in enumerate(ALPHABET)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens([*ends])
-    add = tokenizer.add_special_tokens if special else tokenizer.add_tokens
-    add([tag for tag in tags if tag not in ends])
-    tokenizer.save(str(folder / "tokenizer.json"))
-    configs = {
+    ids = {token: id for id, token in enumerate(dict.fromkeys([*ends, *tags]), 256)}
+    added = [
+        {"id": id, "content": token, "special": special or token in ends, **FLAGS}
+        for token, id in ids.items()
+    ]
+    bpe = {"type": "BPE", "vocab": LETTERS, "merges": []}
+    files = {
+        "tokenizer": {"version": "1.0", "added_tokens": added, "decoder": DECODER, "model": bpe},
         "tokenizer_config": {"eos_token": next(iter(ends), None), **named},
-        "generation_config": {"eos_token_id": [tokenizer.token_to_id(end) for end in ends]},
+        "generation_config": {"eos_token_id": [ids[end] for end in ends]},
     }
-    for name, config in configs.items():
-        (folder / f"{name}.json").write_text(json.dumps(config))
+    for name, document in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(document))
     (folder / "chat_template.jinja").write_text(template, "utf-8")
-    return detok.load(folder), lambda text: tokenizer.encode(text).ids
+    piece = re.compile("|".join([*map(re.escape, sorted(ids, key=len)[::-1]), "."]), re.DOTALL)
+
+    def encode(text):
+        return [
+            id for it in piece.findall(text) for id in ([ids[it]] if it in ids else it.encode())
+        ]
+
+    return detok.load(folder), encode
 
 
 def template_for(format, thinks="when given", key="reasoning_content", as_string=False):
