@@ -18,6 +18,7 @@ from vllm.parser.metrics import record_tool_parser_invocation
 from vllm.reasoning import ReasoningParserManager
 from vllm.tool_parsers import ToolParser, ToolParserManager
 from vllm.tool_parsers.structural_tag_registry import resolve_tool_strictness
+from vllm.tool_parsers.utils import get_function_tools
 
 from detok import Detokenizer, Vocab
 from detok._formats._tools import Tools
@@ -143,9 +144,7 @@ class DetokParser:
         level = parser.default_tool_strict_level if level is None else level
         if request.parallel_tool_calls is False or request.tool_choice != "auto":
             return True
-        tools = [each for tool in request.tools for each in getattr(tool, "tools", [tool])]
-        is_strict = any(getattr(tool, "strict", None) for tool in tools)
-        return is_strict or resolve_tool_strictness(tools, "auto", level) is not None
+        return resolve_tool_strictness(get_function_tools(request.tools), "auto", level) is not None
 
     def new_reader(self, request: Any) -> FormatReader:
         choice, parser = request.tool_choice, self.tool_parser_cls
@@ -160,13 +159,13 @@ class DetokParser:
         if choice in ("none", None) and tools:
             # As in vLLM: an engine-based parser drops the call, and any other shows it as text.
             most_calls, tools = 0, tools if parser.engine_based_streaming else []
-        end_ids = [*(request.stop_token_ids or ())]
+        end_ids = [*(getattr(request, "stop_token_ids", None) or ())]
         if not request.ignore_eos:
             end_ids += {*self._end_ids, self.model_tokenizer.eos_token_id} - {None}
         options = {
             "skip_special_tokens": request.skip_special_tokens is not False,
             "include_stop_str_in_output": request.include_stop_str_in_output,
-            "min_tokens": request.min_tokens or 0,
+            "min_tokens": getattr(request, "min_tokens", None) or 0,
         }
         # A grammar that leaves no room for free text also leaves none for reasoning.
         is_strict = not request._grammar_from_parser and (is_forced or _is_strict(grammar))
@@ -235,7 +234,7 @@ class DetokParser:
     def count_reasoning_tokens(self, token_ids: Sequence[int]) -> int:
         if self._handover is not None:
             return self._handover.reader.reasoning_tokens()
-        return int(self._base().count_reasoning_tokens(token_ids)) if self._family[1] else 0
+        return int(self._base().count_reasoning_tokens(token_ids))  # gpt-oss on Responses
 
 
 def _is_strict(grammar: Any) -> bool:

@@ -132,7 +132,7 @@ def test_prompt_embeddings_with_tekken(logged):
 
 
 def test_every_hook_is_on():
-    assert (OUTCOME.off, len(OUTCOME.on)) == ({}, 8)
+    assert (OUTCOME.off, len(OUTCOME.on)) == ({}, 9)
 
 
 def test_too_old_a_release(logged, monkeypatch):
