@@ -22,7 +22,14 @@ from detok._wire.blocks import Block
 from detok._wire.writers import dumps
 from detok.integrations._common._hooks import Patch
 from detok.integrations.sglang._models import NAME, model_for
-from detok.integrations.sglang._reader import Output, Reader, Start, as_dicts, as_output, output_of
+from detok.integrations.sglang._reader import (
+    ModelText,
+    Reader,
+    Start,
+    as_dicts,
+    as_model_text,
+    text_with,
+)
 
 
 class ReasoningDetector(reasoning_parser.BaseReasoningFormatDetector):  # type: ignore[misc]
@@ -53,7 +60,7 @@ class ReasoningDetector(reasoning_parser.BaseReasoningFormatDetector):  # type: 
         return self._stock.get_optional_think_start_token_id(tokenizer)
 
     def detect_and_parse(self, text: str) -> Any:
-        output = as_output(text)
+        output = as_model_text(text)
         reader = self._new_reader(output)
         parts = reader.read_output(output) + reader.finish()
         reasoning, content = _joined(parts, "reasoning"), _joined(parts, "content")
@@ -64,7 +71,7 @@ class ReasoningDetector(reasoning_parser.BaseReasoningFormatDetector):  # type: 
         return _result(reasoning, content)
 
     def parse_streaming_increment(self, new_text: str) -> Any:
-        output = as_output(new_text)
+        output = as_model_text(new_text)
         self._reader = self._reader or self._new_reader(output)
         parts = self._reader.read_output(output)
         content = self._handed_on(output, output) if self._tools else _joined(parts, "content")
@@ -75,11 +82,11 @@ class ReasoningDetector(reasoning_parser.BaseReasoningFormatDetector):  # type: 
         content = "" if self._tools else _joined(parts, "content")
         return _result(_joined(parts, "reasoning"), content)
 
-    def _new_reader(self, output: Output) -> Reader:
+    def _new_reader(self, output: ModelText) -> Reader:
         return Reader(self._model, self._tools, self._start, output.ids is not None)
 
-    def _handed_on(self, shown: str, raw: Output) -> Output:
-        return output_of(shown, start=self._start, raw=raw, is_step=raw.is_step)
+    def _handed_on(self, shown: str, raw: ModelText) -> ModelText:
+        return text_with(shown, start=self._start, raw=raw, is_step=raw.is_step)
 
 
 class _Call(ToolCallItem):  # type: ignore[misc]
@@ -143,7 +150,7 @@ class ToolDetector(BaseFormatDetector):  # type: ignore[misc]
                 calls[call.tool_index].parameters += call.parameters
         texts = [result.normal_text] if result.normal_text else []
         for number in sorted(self.incomplete_tool_call_indices, reverse=True):
-            call, as_output(text).has_broken_call = calls[number], True
+            call, as_model_text(text).has_broken_call = calls[number], True
             block = Block("tool_arguments", ("", call.name), dumps(call.parameters))
             if self.start.runs_any_call or block.arguments() is not None:  # a client could run it
                 texts.insert(bool(result.normal_text), block.as_text().text())
@@ -151,7 +158,7 @@ class ToolDetector(BaseFormatDetector):  # type: ignore[misc]
         return StreamingParseResult(normal_text="\n".join(texts), calls=calls)
 
     def parse_streaming_segments(self, new_text: str, tools: list[Any]) -> list[Any]:
-        given = as_output(new_text)
+        given = as_model_text(new_text)
         output = given if given.raw is None else given.raw
         if self._reader is None:
             start = given.start or self.start
@@ -191,7 +198,7 @@ class ToolDetector(BaseFormatDetector):  # type: ignore[misc]
 
 def start_of(request: Any) -> Start | None:
     """`_serving` puts it on the one field of a request that SGLang shows to both parsers."""
-    return as_output(getattr(request, "_response_parser_prefix", "")).start
+    return as_model_text(getattr(request, "_response_parser_prefix", "")).start
 
 
 def register() -> list[Patch]:
@@ -212,7 +219,7 @@ def register() -> list[Patch]:
         new_tools(parser, *args, **kwargs)
         if isinstance(detector := parser.detector, ToolDetector):
             detector.tools = parser.tools
-            detector.start = as_output(kwargs.get("prefix", "")).start or detector.start
+            detector.start = as_model_text(kwargs.get("prefix", "")).start or detector.start
 
     return [
         (reasoning_parser.ReasoningParser, "__init__", with_request),
@@ -226,7 +233,7 @@ def _joined(parts: list[Any], section: str) -> str:
 
 def _result(reasoning: str, content: str) -> Any:
     result = reasoning_parser.StreamingParseResult(reasoning_text=reasoning)
-    result.normal_text = content  # the constructor would drop an empty `Output`
+    result.normal_text = content  # the constructor would drop an empty `ModelText`
     return result
 
 

@@ -40,7 +40,7 @@ class Start:
     """The client's stop tokens, less the model's end tokens."""
 
 
-class Output(str):
+class ModelText(str):
     """Model text, with what a parser needs to know and SGLang has no argument for."""
 
     ids: list[int] | None = None
@@ -50,7 +50,7 @@ class Output(str):
     """On the last piece, if it is known: "stop" if the model ended its turn, else "length"."""
 
     start: Start | None = None
-    raw: "Output | None" = None
+    raw: "ModelText | None" = None
     """The output as it reached the reasoning parser, which handed this on."""
 
     has_broken_call = False
@@ -62,19 +62,19 @@ class Output(str):
         """SGLang passes over a step with no text, though it may have ids or the ending."""
         return self.is_step or len(self) > 0
 
-    def __getitem__(self, index: Any) -> "Output":
+    def __getitem__(self, index: Any) -> "ModelText":
         """SGLang slices off the text that it has had."""
-        return output_of(super().__getitem__(index), **vars(self))
+        return text_with(super().__getitem__(index), **vars(self))
 
 
-def output_of(text: str, **notes: Any) -> Output:
-    output = Output(text)
+def text_with(text: str, **notes: Any) -> ModelText:
+    output = ModelText(text)
     vars(output).update(notes)
     return output
 
 
-def as_output(text: str) -> Output:
-    return text if isinstance(text, Output) else Output(text)
+def as_model_text(text: str) -> ModelText:
+    return text if isinstance(text, ModelText) else ModelText(text)
 
 
 def new_ids(step: dict[str, Any], count: int) -> list[int]:
@@ -131,6 +131,7 @@ class Reader:
             section = "reasoning" if start.in_reasoning else None
             self.request = detok.Detokenizer(detok.TEXT, start_in=section, **self._options)
         self.request._ignore_end_tokens()  # SGLang says when the output ends
+        self.changes_parts = start.needs_content or start.reasoning != "streamed"
         self._start, self._model = start, model
         self._is_in_reasoning = self.request.section == "reasoning"
         self._held: list[Any] = []
@@ -146,7 +147,7 @@ class Reader:
             return parts
         return self._inlined(parts) if self._start.reasoning == "inline" else self._unheld(parts)
 
-    def read_output(self, output: Output) -> list[Any]:
+    def read_output(self, output: ModelText) -> list[Any]:
         new = output if output.ids is None else output.ids[self.request.num_tokens :]
         return self.read(new, output.ending)
 

@@ -47,10 +47,13 @@ class Track:
             usage.update(completion_tokens=count, reasoning_tokens=thought, total_tokens=total)
             start, key, _ = self.events.ending.rpartition(b'"usage":')
             self.events.ending = b"%b%b%b}\n\n" % (start, key, dumps(usage))
-        if self.reader is not None:
-            self.events.write(self.reader.read(ids, ending))
-        elif text:
-            self.events.text("content", 0, text)
+        if (reader := self.reader) is None:
+            if text:
+                self.events.text("content", 0, text)
+        elif reader.changes_parts or ending:
+            self.events.write(reader.read(ids, ending))
+        else:
+            self.events.feed(reader.request, ids)
 
 
 class Reply(Relay):

@@ -17,7 +17,7 @@ from detok._wire.calls import call_ids
 from detok.integrations._common._hooks import Patch, apply
 from detok.integrations.sglang._models import NAME, model_for
 from detok.integrations.sglang._parsers import start_of
-from detok.integrations.sglang._reader import Start, as_output, new_ids, output_of, without_stop
+from detok.integrations.sglang._reader import Start, as_model_text, new_ids, text_with, without_stop
 from detok.integrations.sglang._vocabs import log
 
 Stock = Callable[..., Any]
@@ -90,7 +90,7 @@ def _process_messages(stock: Stock, chat: Any, request: Any, *args: Any, **kwarg
         keeps_stop=request.no_stop_trim,
         own_stop_ids=frozenset(request.stop_token_ids or ()).difference(ends),
     )
-    request._response_parser_prefix, result.detok_start = output_of("", start=start), start
+    request._response_parser_prefix, result.detok_start = text_with("", start=start), start
     return result
 
 
@@ -100,7 +100,7 @@ async def _make_request(stock: Stock, handler: Any, request: Any, *args: Any, **
     if start := getattr(made[-1], "detok_start", None):
         has_custom_tools = any(tool.type == "custom" for tool in request.tools)
         start = dataclasses.replace(start, runs_any_call=has_custom_tools)
-        request._response_parser_prefix = output_of("", start=start)
+        request._response_parser_prefix = text_with("", start=start)
     return made
 
 
@@ -121,7 +121,7 @@ def parsers_of(handler: Any, request: Any, tools: list[Any] | None) -> set[str]:
 
 
 def _reads_ids(handler: Any, request: Any) -> bool:
-    """Only if our parsers are the first to get the text, since msgspec refuses an `Output`."""
+    """Only if our parsers are the first to get the text, since msgspec refuses a `ModelText`."""
     if start_of(request) is None or handler._encoding_output() is not None:
         return False
     return parsers_of(handler, request, tools_of(handler, request)) == {NAME}
@@ -134,7 +134,7 @@ def _with_ids(step: dict[str, Any], ids: list[int], handler: Any, request: Any) 
         model = model_for(handler.tokenizer_manager.tokenizer)
         new, ending = without_stop(model, start, new, reason)
     ids += new
-    return {**step, "text": output_of(step["text"], ids=ids, ending=ending, is_step=request.stream)}
+    return {**step, "text": text_with(step["text"], ids=ids, ending=ending, is_step=request.stream)}
 
 
 def _generate_stream_content(stock: Stock, chat: Any, *args: Any, **kwargs: Any) -> Any:
@@ -173,7 +173,7 @@ def _process_tool_calls(
     stock: Stock, chat: Any, text: str, tools: Any, reason: Any, *args: Any, **kwargs: Any
 ) -> Any:
     """As in a stream, the finish reason becomes "tool_calls" only if every call is whole."""
-    before, output = dict(reason), as_output(text)
+    before, output = dict(reason), as_model_text(text)
     result = stock(chat, output, tools, reason, *args, **kwargs)
     if output.has_broken_call:
         result.finish_reason.update(before)

@@ -26,7 +26,7 @@ from detok.integrations._common._trial_http import (
     with_options_off,
 )
 from detok.integrations.sglang._models import NAME, Model, models
-from detok.integrations.sglang._reader import Start, output_of
+from detok.integrations.sglang._reader import Start, text_with
 from detok.integrations.sglang._trials import byte_tokenizer
 
 _CALL = ('<tool_call>{"name": "f", "arguments": {"a": ', '"b', '"}}</tool_call>')
@@ -110,7 +110,7 @@ def _manager() -> Any:
 def _stream(route: str, manager: Any, parser: str | None, asked: Any) -> Any:
     attributes = {"tokenizer_manager": manager, "reasoning_parser": parser}
     attributes |= {"tool_call_parser": parser, "template_manager": with_options_off(object, {})}
-    prefix = output_of("", start=Start(reasoning="streamed", is_json=False))
+    prefix = text_with("", start=Start(reasoning="streamed", is_json=False))
     if route == "responses":
         from sglang.srt.entrypoints.context import SimpleContext
         from sglang.srt.entrypoints.openai.serving_responses import OpenAIServingResponses
