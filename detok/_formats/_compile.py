@@ -242,6 +242,9 @@ class GrammarPlan:
             triggers = first_bytes(marks) + calls + self._brackets.encode() * (place != _REASONING)
             triggers += self.content_pads[1] * (place != _REASONING)
             self.in_prose.append(triggers + bytes({*b"\n", *spaces} if triggers else ()))
+        is_led_by_name = any(each.program[1] == 0 for each in self.heads)
+        leading = first_bytes(self.heads + self.openers) + b"[" * self.has_envelopes
+        self.line_triggers = bytes(range(0x21, 0xFF)) if is_led_by_name else leading
         self.header_triggers = first_bytes(self.early)
         in_values = [each for it in self.arguments + self.items for each in (it, *it.closers)]
         self.call_triggers = first_bytes([*self.breaks, *self.strays, *self.pairs, *in_values])

@@ -8,6 +8,9 @@ from detok._formats._spelling import Role
 cdef enum:
     MOST_WORDS = 4096  # bytes in a call that are not of the call
 
+cdef int NAME_ROLE = Role.NAME, ID_ROLE = Role.ID, ARGUMENTS_ROLE = Role.ARGUMENTS
+cdef int ENVELOPE_ROLE = Role.ENVELOPE, MARKUP_ROLE = Role.MARKUP
+
 
 cdef Py_ssize_t string_end(Reply reply, Py_ssize_t at) noexcept:
     """Where a short JSON string that starts at `at` ends. It passes a NO or WAIT on."""
@@ -49,20 +52,20 @@ cdef bint read_member(Reply reply) except -1:
     if must_wait(reply, value):
         return False
     key = string_between(reply, start, key_end) if key_end >= 0 else None
-    role = reply.grammar.members.get(key)
+    cdef int role = reply.grammar.members.get(key, 0)
     if not now.envelope and key is not None and value >= 0:  # a brace may have come too early
         is_argument = key in reply.call.schema.keys and not (is_object and role)
-        if is_argument or (role == Role.ARGUMENTS and not is_object):
+        if is_argument or (role == ARGUMENTS_ROLE and not is_object):
             note_problem(reply, MISPLACED)
     if not now.envelope:
         return end_members(reply)
-    if role == Role.ARGUMENTS and now.is_open and not now.has_arguments and value != NO:
+    if role == ARGUMENTS_ROLE and now.is_open and not now.has_arguments and value != NO:
         return go_to(reply, AT_JSON, reply.end if value == WAIT else value)
     if value < 0:
         if value == WAIT and reply.ending > STOP:
             reply.read = reply.end
         return end_members(reply)
-    if role == Role.ENVELOPE and data[value] == b"{" and now.envelope < DEEPEST:
+    if role == ENVELOPE_ROLE and data[value] == b"{" and now.envelope < DEEPEST:
         now.envelope += 1
         return go_to(reply, AT_MEMBER, value + 1)
     cdef Py_ssize_t after = string_end(reply, value)
@@ -73,28 +76,28 @@ cdef bint read_member(Reply reply) except -1:
         now.is_stray = False
     else:
         now.is_stray = True
-        if key in reply.call.schema.keys or role == Role.ARGUMENTS:
+        if key in reply.call.schema.keys or role == ARGUMENTS_ROLE:
             note_problem(reply, MISPLACED)
     json_start(&reply.json)
     now.value, now.place, reply.read = start, IN_MEMBER, value
     return True
 
 
-cdef bint take_member(Reply reply, key, role, str text, uint8_t first) except -1:
+cdef bint take_member(Reply reply, key, int role, str text, uint8_t first) except -1:
     """Whether the member is the call's own. `text` is its value, if that is a short string."""
     cdef OpenCall call = reply.call
-    if role == Role.NAME:
+    if role == NAME_ROLE:
         if text and not call.name:
             reply.call = new_call(reply.tools, text, call.id)
             reply.call.words = call.words
         elif text != call.name and text in reply.tools and not reply.now.has_arguments:
             note_problem(reply, REPEATED)
         return text != "" and text == reply.call.name
-    if role == Role.ID or (role is None and key == "id"):
+    if role == ID_ROLE or (not role and key == "id"):
         if text and reply.voice == SCOUTING and not (call.id or reply.now.has_arguments):
             changed_call(reply).id = text
-    if role is not None:
-        return role == Role.ID or role == Role.MARKUP
+    if role:
+        return role == ID_ROLE or role == MARKUP_ROLE
     # Models add these two to any envelope. With no arguments beside them, they may be arguments.
     reply.now.has_extra |= text != "function"
     return (key == "id" or key == "type") and first in b'"0123456789n'

@@ -47,6 +47,7 @@ cdef class Grammar:
     cdef tuple leads  # those that count while it has had only white space
     cdef tuple firsts  # the same, with `early`
     cdef tuple in_prose  # the Triggers
+    cdef Triggers in_line  # what a call with no opener may begin with
     cdef tuple early  # reasoning's markers, which count only before any content
     cdef tuple thought_closers
     cdef object read_header  # or None
@@ -102,6 +103,7 @@ cdef class Grammar:
         self.in_call = Triggers(plan.call_triggers, plan.escaped)
         self.in_raw_string = Triggers(plan.string_triggers, plan.escaped)
         self.end_ids, self.turn_ends, self.role_ids = plan.end_ids, plan.turn_ends, plan.role_ids
+        self.in_line = Triggers(plan.line_triggers, b"")
         self.in_header = Triggers(plan.header_triggers, b"")
         self.earlier_turns = plan.earlier_turns
         if is_text and plan.format.end:

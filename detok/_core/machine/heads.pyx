@@ -112,7 +112,7 @@ cdef Py_ssize_t checked_head(Reply reply, Head* head, Py_ssize_t after, bint is_
         return NO
     if target == IN_KEYWORDS or (is_known and head.has_opener and not is_open):
         return after
-    cdef bint is_marked = head.has_opener or not found.ends_in_field
+    cdef bint is_marked = head.has_opener or found.has_words
     cdef Py_ssize_t follows = NO, visible = next_visible(reply, after)
     if visible < 0:
         return visible if reply.ending != STOP else after if is_known and is_marked else NO

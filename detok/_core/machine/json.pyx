@@ -158,6 +158,19 @@ cdef uint8_t json_bracket(Json* json, uint8_t byte) noexcept:
     return byte
 
 
+cdef inline Py_ssize_t skip_plain(const uint8_t* data, Py_ssize_t at, Py_ssize_t end) noexcept:
+    """Passes over words of eight bytes that are all ASCII and need no escape."""
+    cdef uint64_t word, ones = TOP_BITS >> 7
+    while at + 8 <= end:
+        word = word_at(data + at)
+        # Each difference borrows its top bit where a byte is a control, a quote or a backslash.
+        word |= word - 0x20 * ones | (word ^ 0x22 * ones) - ones | (word ^ 0x5C * ones) - ones
+        if word & TOP_BITS:
+            break
+        at += 8
+    return at
+
+
 cdef Py_ssize_t json_rest_of_string(
     Json* json, const uint8_t* data, Py_ssize_t at, Py_ssize_t end, bint is_last
 ) noexcept:
@@ -174,6 +187,7 @@ cdef Py_ssize_t json_rest_of_string(
                 if after == end < at + 6 and not is_last:
                     return at  # an escape is never sent in halves
                 json.is_malformed |= after < at + 6
+            after = skip_plain(data, after, end)
         at = after
     json.in_string = at == end
     return min(at + 1, end)

@@ -14,7 +14,9 @@ cdef inline Triggers prose_triggers(Reply reply):
 
 
 cdef inline bint starts_line(Reply reply, Py_ssize_t at) noexcept:
-    return at > reply.start and tape_bytes(reply)[at - 1] == b"\n"
+    """Whether a line begins at `at` that could be a call with no opener."""
+    cdef const uint8_t* data = tape_bytes(reply)
+    return at > reply.start and data[at - 1] == b"\n" and reply.grammar.in_line.table[data[at]]
 
 
 cdef bint read_prose(Reply reply) except -1:
@@ -24,7 +26,7 @@ cdef bint read_prose(Reply reply) except -1:
     while outcome != WAIT:
         if not now.has_text:
             at = skip_space(data, at, reply.end)
-        elif not (now.ticks or starts_line(reply, at)):
+        elif at < reply.end and not (now.ticks or starts_line(reply, at)):
             at = next_trigger(reply, prose_triggers(reply).table, at, reply.end)
         if at == reply.end:
             break

@@ -16,8 +16,12 @@ cdef Py_ssize_t calm_until(Reply reply, Py_ssize_t end) noexcept:
     if reply.read < at or reply.scout is not None or now.closer:
         return at
     if now.place < AT_MEMBER:
-        is_calm = now.has_text and not now.ticks and not starts_line(reply, at)
-        return next_trigger(reply, prose_triggers(reply).table, at, end) if is_calm else at
+        while now.has_text and not now.ticks and at < end and not starts_line(reply, at):
+            at = next_trigger(reply, prose_triggers(reply).table, at, end)
+            if at == end or tape_bytes(reply)[at] != b"\n":
+                break
+            at += 1
+        return at
     if now.place == IN_VALUE:
         return next_trigger(reply, reply.grammar.in_call.table, at, end)
     if now.place == IN_JSON and reply.json.depth:

@@ -16,21 +16,25 @@ cdef int send_tape(Reply reply, Py_ssize_t start, Py_ssize_t end, int form) exce
     cdef const uint8_t* data = tape_bytes(reply)
     cdef uint8_t* out
     cdef uint8_t byte
-    cdef Py_ssize_t stretch
+    cdef Py_ssize_t at, stretch_end
     end = start if reply.voice != ALOUD else min(end, reply.end - reply.hidden)
     if start < end and form == AS_IT_IS and not memchr(data + start, TOKEN, end - start):
         return text_append(reply.out.text, data + start, end - start)
     while start < end:
-        stretch = min(end - start, LOOKAHEAD)
-        out = text_reserve(reply.out.text, stretch * LONGEST_ESCAPE)
-        for byte in data[start:start + stretch]:
-            if json_must_escape(byte) if form == ALL_ESCAPED else byte < 0x20 and form != AS_IT_IS:
-                out = write_escape(out, byte)
-            elif byte != TOKEN:
-                out[0] = byte
-                out += 1
+        stretch_end = min(end, start + LOOKAHEAD)
+        out = text_reserve(reply.out.text, (stretch_end - start) * LONGEST_ESCAPE)
+        while start < stretch_end:
+            at = skip_plain(data, start, stretch_end)
+            memcpy(out, data + start, at - start)
+            out += at - start
+            start = min(at + 8, stretch_end)
+            for byte in data[at:start]:
+                if json_must_escape(byte) and (form == ALL_ESCAPED or (form and byte < 0x20)):
+                    out = write_escape(out, byte)
+                elif byte != TOKEN:
+                    out[0] = byte
+                    out += 1
         reply.out.text.end = out - reply.out.text.data
-        start += stretch
     return 0
 
 
