@@ -184,9 +184,9 @@ class DetokParser:
                 **options,
             )
             reading._ignore_end_tokens()  # only the engine ends a request
-            if not request.stop:
+            if not (stop := self._stops_in_a_turn(request.stop, end_ids)):
                 return reading, None
-            return reading, IdsBeforeStop(self._vocab, prompt_ids, stop=request.stop, **options)
+            return reading, IdsBeforeStop(self._vocab, prompt_ids, stop=stop, **options)
 
         def count(has_calls: bool) -> None:
             if tools or is_bare:
@@ -198,6 +198,14 @@ class DetokParser:
         if isinstance(reader, NamedCallReader):
             reader.name = getattr(choice, "function", choice).name
         return reader
+
+    def _stops_in_a_turn(self, stop: str | list[str] | None, end_ids: list[int]) -> list[str]:
+        """A stop string that is an end token cuts nothing: the model has ended its turn."""
+        if not stop:
+            return []
+        ends = self._vocab._added_tokens().keys() & self._model.format.end
+        ends.update(self._vocab.token_texts(end_ids))
+        return [text for text in ([stop] if isinstance(stop, str) else stop) if text not in ends]
 
     def _skips_reasoning(self, prompt_ids: Sequence[int] | None) -> bool:
         """Whether the engine applies a grammar with no room for reasoning from the first token."""

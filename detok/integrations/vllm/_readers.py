@@ -155,6 +155,7 @@ class FormatReader(Reader):
     def open(self, events: Events, prompt_ids: Sequence[int] | None) -> None:
         super().open(events, prompt_ids)
         self._request, self._stops = self._start(events, prompt_ids)
+        del self._start  # it holds the parser, which may hold this reader
 
     def _write(self, text: str, ids: list[int], finish_reason: str | None) -> None:
         if self._stops is not None:

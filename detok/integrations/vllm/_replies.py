@@ -264,9 +264,8 @@ class MessagesReply(Reply):
         fields = json.loads(data)
         fields["usage"]["output_tokens"] = len(reader.all_ids)
         reason = fields["delta"]["stop_reason"]
-        if reason in ("end_turn", "stop_sequence") and reader.has_calls_to_run(
-            reason != "end_turn"
-        ):
+        met_stop = reason == "stop_sequence"
+        if (met_stop or reason == "end_turn") and reader.has_calls_to_run(met_stop):
             fields["delta"].update(stop_reason="tool_use", stop_sequence=None)
         self.out.raw(b"%b\ndata: %b\n\n" % (kind.encode(), dumps(fields)))
 
@@ -302,10 +301,9 @@ class ResponsesReply(Reply):
         [reader], request, output = self.readers, self._given["request"], step.last_output
         if self.is_starting:
             self.is_starting, reader.takes_lane = False, True
-            kind = _ItemsAsParsed if type(reader) is ParserReader else ResponsesEvents
-            self._events = kind(
-                self.out, reader.call_ids(), uuid.uuid4().hex, Tools(tools_of(request))
-            )
+            kind = ResponsesEvents if reader.format else _ItemsAsParsed
+            tools = reader.format and Tools(tools_of(request))
+            self._events = kind(self.out, reader.call_ids(), uuid.uuid4().hex, tools)
             self._events.sequence = len(self._opening)
             reader.open(self._events, output.prompt_token_ids)
         for completion in output.outputs:

@@ -463,6 +463,20 @@ def test_a_stop_inside_a_token_keeps_the_text_before_it():
     assert chat_says(chunks)[2:] == ([("tide", '{"port": "the ha')], "stop")
 
 
+@pytest.mark.parametrize("name", ["qwen3_xml", "hermes"])
+@pytest.mark.parametrize("stop", ["<|im_end|>", "</tool_call>"])
+def test_a_stop_at_the_end_of_a_call_lets_it_run(name, stop):
+    text = SPELLINGS[name].write(Message("Hm.", "", TWO_CALLS.calls[:1], TOOLS))
+    said = answer(name, text, tools=TOOLS, stop=[stop])
+    assert said == ("Hm.", "", [("tide", '{"port": "Brest"}')], "tool_calls")
+
+
+def test_a_stop_that_is_the_end_token_ends_the_turn():
+    text = SPELLINGS["qwen3_xml"].write(Message("Hm.", "", TWO_CALLS.calls[:1], TOOLS))
+    text = text.replace("</think>", "")  # so the call counts only because the turn ends
+    assert answer("qwen3_xml", text, tools=TOOLS, stop=["<|im_end|>"])[3] == "tool_calls"
+
+
 def test_a_stop_after_a_whole_call_lets_it_run():
     text = SPELLINGS["qwen3_xml"].write(TWO_CALLS).replace("<|im_end|>", "\nResult: 3")
     assert answer("qwen3_xml", text, tools=TOOLS, stop=["Result:"])[3] == "tool_calls"
