@@ -52,15 +52,17 @@ def guesses(
     beside = without(pair or (), beside)
     # Content beside a call may have a wrapper of its own.
     has_wrapper = is_shown and beside not in ("", opener) and NAME not in beside and tags(rest)
+    indent = samples[probes.ANSWER.label].prompt.partition(samples.prompt or " ")[2]
     written = [text_of(probes.TWO_CALLS) or call, text_of(probes.COUNTS)]
     for end in dict.fromkeys([_end(opener, tail, samples), ""]):
-        wrappers = [(opener, _before(end, tail))] if opener else []
+        wrappers = [(opener, _before(end, tail).rstrip())] if opener else []
         wrappers += [(beside, tags(rest)[0])] if has_wrapper else []
-        if tokens and end not in tokens and end and not opener:
-            wrappers.append(("", end))  # only a token can end a request, but this must not show
+        # Bare content may have white space around it, and an end that is no token must not show.
+        shown = end if tokens and end not in tokens else ""
+        bare = indent + TEXT + tail[: len(tail) - len(tail.lstrip())] + shown
         fields = {
             "reasoning": [TEXT.join(pair).strip()] if pair else [],
-            "content": [TEXT.join(wrapper).strip() for wrapper in wrappers],
+            "content": [*map(TEXT.join, wrappers), *([] if opener or bare == TEXT else [bare])],
             "end": list(dict.fromkeys(filter(None, [end, *eos]))),
         }
         empty = [*(pair or ()), *(tag for wrapper in wrappers for tag in wrapper)]

@@ -51,8 +51,8 @@ MODELS = {
 ONE_CALL = ("harmony", "llama3")
 # These write a string between quotes with no escapes, and the second quotes every value.
 NO_ESCAPES = ("lfm2.5", "llama4-pythonic")
-# These write white space of their own around content, beside no marker. That stays in the content.
-PADDED = ("apriel-1.5", "jamba", "laguna-xs2", "reka-edge")
+# These write newlines before their end token, which their built-in format takes as content.
+PADDED = ("laguna-xs2", "reka-edge")
 TOKEN = re.compile(r"｜DSML｜|\]<\]minimax\[>\[|<(?!/?｜DSML)[^<>\s=]+>|\[/?[A-Z_]+\]")
 QUESTION = {"role": "user", "content": "When?"}
 
@@ -108,8 +108,8 @@ def as_rendered(name, message):
     if name == "minimax-m3":
         calls = [(tool, dict(filter(has_no_null, given.items()))) for tool, given in calls]
     content = message.content.strip()
-    if format == "llama4":  # it has no opener, and so no calls inside a code fence
-        content = content.replace("`", "").strip()
+    if format == "llama4":  # with no opener, a code fence has no calls, and "[" begins them
+        content = re.sub(r"[`\[]", "", content).strip()
     content = content * (format != "harmony") if calls else content or "Ok."
     probe = Message("REASONING", "CONTENT" * bool(content), [("tide", {"a": 1})] * bool(calls))
     output = render(name, probe)[1]
@@ -164,10 +164,8 @@ if PATHS:
         vocab, encode = loaded(name, tokens)
         message = as_rendered(name, message)
         prompt, output = render(name, message)
-        if tokens == "absent":  # then no token shows where the last turn begins
-            prompt = prompt.rpartition("When?")[2]
         found = detok.parse(vocab, encode(output), encode(prompt), tools=message.tools)
-        content = found.content.strip() if name in PADDED else found.content
+        content = found.content.rstrip("\n") if name in PADDED else found.content
         assert (found.reasoning, content) == (message.reasoning, message.content)
         assert found.finish_reason == "stop" and all(call.whole for call in found.tool_calls)
         calls = [(call.name, json.loads(call.arguments)) for call in found.tool_calls]
