@@ -69,6 +69,7 @@ test-sanitize: .venv-sanitize/has-test .venv-sanitize/installed
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	.venv-sanitize/bin/python -Pm pytest --capture=sys -m "not memory_cap" \
 		--ignore tests/sources --ignore tests/cli --ignore tests/formats/test_format_makers.py \
+		--ignore tests/formats/templates \
 		--without transformers,openai,anthropic,pydantic_ai $(ARGS)
 
 .venv-fuzz/installed: export DETOK_BUILD = fuzz
