@@ -91,10 +91,7 @@ class Samples(dict[str, Sample]):
         self._render, self._ends = render, ends
         self._variables = {**tokens, "enable_thinking": True, "thinking": True}
         self.errors: list[Exception] = []
-        # Some templates of vision models take the user's text only as a list of parts.
-        for self._in_parts in (False, True):
-            if QUESTION in (prompt := self._chat(add_generation_prompt=True)):
-                break
+        prompt = self._chat(add_generation_prompt=True)
         self.shows_tools, self.prompt = NAMES[0] in prompt, _last_turn(prompt)
         self._header = tags(self.prompt, 1)
         style = self._best(THOUGHT, [_Style(texts) for texts in ("keys", "parts", "blocks")])
@@ -105,7 +102,7 @@ class Samples(dict[str, Sample]):
         # What the prompt ends with and a past answer lacks, such as an opener of reasoning.
         self.opened = without(tags(answer.prompt, 1), self.prompt).strip() if answer else ""
         # Some templates end a turn only when another follows.
-        past = _last_turn(self._chat(_message(ANSWER, style), self._user(UNREAD)))
+        past = _last_turn(self._chat(_message(ANSWER, style), {"role": "user", "content": UNREAD}))
         self.between_turns = past.partition(CONTENT)[2].partition(UNREAD)[0]
         forms = product((False, True), ("", None))
         style = self._best(CALL, [_Style(style.texts, *form) for form in forms])
@@ -118,12 +115,8 @@ class Samples(dict[str, Sample]):
                 self[_PADDING.label] = padded
         self.has_reasoning = any(sample.probe.reasoning for sample in self.values())
 
-    def _user(self, text: str) -> object:
-        parts = [{"type": "text", "text": text}]
-        return {"role": "user", "content": parts if self._in_parts else text}
-
     def _chat(self, *messages: object, add_generation_prompt: bool = False) -> str:
-        chat = {"messages": [self._user(QUESTION), *messages], "tools": TOOLS}
+        chat = {"messages": [{"role": "user", "content": QUESTION}, *messages], "tools": TOOLS}
         try:
             # Through JSON, because the template may change what it is given.
             variables = self._variables | json.loads(json.dumps(chat))

@@ -47,6 +47,35 @@ def test_a_derived_format_is_spelled_as_a_person_would(tmp_path):
     assert format == MINE
 
 
+OP = MINE.call[0]
+TYPE = "{{ 'list' if v is iterable else 'flag' if v is boolean else 'number' }}"
+AS_JSON = {"call": '<op kind="$name">$json</op>', "argument": ()}
+
+
+@pytest.mark.parametrize(
+    ("fields", "old", "new", "derived"),
+    [
+        ({}, "{{ '\\n' }}", ";", {"call": [OP, ";" + OP]}),
+        ({}, "{{ '<op kind", "<to {{ c.function.name }}>{{ '<op kind", {"call": "<to $skip>" + OP}),
+        (AS_JSON, "arguments|tojson", "arguments|tojson|tojson", {}),
+        ({}, "{{ m.content }}{{ '' }}", " {{ m.content }} ", {"content": " $text "}),
+        ({}, "'assistant' %}", "'assistant' %}{{ '' + m.reasoning_content[:0] }}", {}),
+        (
+            {"argument": ["<v $key text>$string</v>", "<v $key TYPE>$json</v>"]},
+            "TYPE",
+            "' }}" + TYPE + "{{ '",
+            {"argument": ["<v $key text>$string</v>", "<v $key $skip>$json</v>"]},
+        ),
+    ],
+    ids=["a separator", "a name twice", "JSON in a string", "spaces", "reasoning always", "types"],
+)
+def test_habits_of_templates(tmp_path, fields, old, new, derived):
+    format = replace(MINE, **fields)
+    template = template_for(format)
+    assert old in template
+    assert found(tmp_path, template.replace(old, new), MINE.end) == replace(format, **derived)
+
+
 def test_tags_in_its_prose_do_not_count_if_it_renders_calls(tmp_path):
     prose = 'Never write <tool_call>{"name": ..., "arguments": ...}</tool_call>.'
     assert found(tmp_path, prose + template_for(MINE), MINE.end) == MINE
