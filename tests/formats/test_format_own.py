@@ -106,6 +106,26 @@ def test_a_call_may_have_an_id_and_a_spelling_a_dollar():
     assert check(format, "<$ now #a1>{}</$>", NOW).tool_calls[0].id == "a1"
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"call": "```tool\n$name\n$json\n```"},
+        {"call": "Action: $name\nAction Input: $json"},
+        {"call": "@@run $id:$name|$json @@end"},
+        {"call": '{{run}}{"name": "$name", "arguments": $json}{{/run}}'},
+        {
+            "calls": "◁a▷$calls◁/a▷",
+            "call": "<m>$name\n$arguments</m>",
+            "argument": "«$key: $value»",
+        },
+    ],
+    ids=lambda fields: fields["call"],
+)
+def test_markup_need_not_be_tags(fields):
+    format, calls = detok.Format(**fields), [TIDE, ("tide", {"note": '{"a": 1}'}), NOW]
+    check(format, write(format, Message("", "Ok.", calls)), *calls, content="Ok.")
+
+
 def test_a_format_is_a_frozen_value():
     same = detok.Format(**{name: [spelling] for name, spelling in FIELDS.items()})
     assert same == TAGGED != PYTHON and hash(same) == hash(TAGGED)

@@ -93,6 +93,34 @@ def test_beside_a_call_stray_markup_is_dropped_and_words_are_content(format):
     assert read(format, f"{inside}\nDone now.\n{closer}").content.strip() == "Done now."
 
 
+@pytest.mark.parametrize("format", ["hermes", "qwen3_xml", "glm"])
+@pytest.mark.parametrize("text", ["If a <tool_count and b is 3.", "a <function b <tool_x=1; y=2"])
+def test_prose_that_looks_a_little_like_a_tag_stays(format, text):
+    check(format, text + calls_text(format, TIDE), TIDE, content=text)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        '}, "arguments": {"days": 2}}',
+        '}{"days": 2}',
+        ', "arguments": {"port": "a"}}, "days": 2}}',
+        ', "arguments": {"port": "a"}b"}}',
+    ],
+)
+def test_a_brace_that_comes_too_early_makes_no_whole_call(ending):
+    refused("hermes", f'<tool_call>{{"name": "tide"{ending}</tool_call>')
+
+
+@pytest.mark.parametrize("format", TAGGED)
+def test_a_closer_that_lacks_a_character_is_repaired_or_refused(format):
+    start, rest = calls_text(format, TIDE).split("Brest")
+    for at in range(rest.index("<"), rest.index(">") + 1):
+        output = f"{start}Brest{rest[:at]}{rest[at + 1 :]}"
+        (call,) = read(format, output, settings=[("absent", "table")]).tool_calls
+        assert not call.whole or json.loads(call.arguments) == TIDE[1], output
+
+
 @pytest.mark.parametrize("format", TAGGED)
 def test_a_value_may_hold_a_whole_call(format):
     example = calls_text(format, ("tide", {"note": "a", "days": 3})).strip()
@@ -124,6 +152,7 @@ def test_with_no_opener_an_exact_call_is_a_call(format):
     "text",
     [
         '{"name": "now"}',
+        f"{BARE} is how you would ask.",
         '{"name": "other", "arguments": {}}',
         '{"name": "now", "arguments": {}, "score": 1}',
         f"```json\n{BARE}\n```",

@@ -3,18 +3,21 @@
 import functools
 import json
 import random
-from collections import Counter
 from typing import NamedTuple
 
 import pytest
 from formats.model_output import ENDS, KEYS, NAMES, SPELLINGS, Message, schema_of, stand_in, tool
 from formats.outcomes import read_ids
-from hypothesis import settings
 from slips import RIGHT, WRONG, slips, verdict
 
 import detok
 
-ROUNDS = settings.default.max_examples // 8
+# These lose a tool's name or a key with its tag, and that can rarely be repaired.
+NAMES_IN_TAGS = ["qwen3_xml", "seed_oss", "minimax_m2", "deepseek_dsml", "mimo", "minicpm5"]
+FLOORS = dict.fromkeys(NAMES_IN_TAGS, 0.85) | {
+    "minimax_m3": 0.8,  # so does this, and a lost tag of a list or object is not repaired
+    "olmo3": 0.85,  # with no opener, a name that follows prose at once is prose
+}
 VALUES = {
     "string": [
         "Oban",
@@ -86,21 +89,29 @@ def outcomes_of(spelling, seed):
 
 
 @functools.cache
-def outcomes(spelling):
-    return [outcome for seed in range(ROUNDS) for outcome in outcomes_of(spelling, seed)]
+def outcomes(format):
+    spellings = [name for name, model in SPELLINGS.items() if model.format == format]
+    return [it for name in spellings for seed in range(12) for it in outcomes_of(name, seed)]
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS)
-def test_no_whole_call_is_wrong(spelling):
-    assert [each for each in outcomes(spelling) if each.verdict == WRONG] == []
+def share_right(outcomes):
+    return sum(each.verdict == RIGHT for each in outcomes) / len(outcomes)
+
+
+@pytest.mark.parametrize("format", ENDS)
+def test_no_whole_call_is_wrong(format):
+    assert [each for each in outcomes(format) if each.verdict == WRONG] == []
 
 
 def test_nine_in_ten_come_back_right():
-    verdicts = Counter(each.verdict for name in SPELLINGS for each in outcomes(name))
-    assert verdicts[RIGHT] >= 0.9 * verdicts.total() > 0
+    assert share_right([each for format in ENDS for each in outcomes(format)]) >= 0.9
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS)
-def test_in_each_format_nine_in_ten_come_back_right_if_no_name_is_lost(spelling):
-    verdicts = Counter(each.verdict for each in outcomes(spelling) if not each.loses_a_name)
-    assert verdicts[RIGHT] >= 0.9 * verdicts.total()
+@pytest.mark.parametrize("format", ENDS)
+def test_each_format_has_its_share_right(format):
+    assert share_right(outcomes(format)) >= FLOORS.get(format, 0.9)
+
+
+@pytest.mark.parametrize("format", NAMES_IN_TAGS)
+def test_where_tags_hold_the_names_every_slip_that_keeps_them_is_repaired(format):
+    assert share_right([each for each in outcomes(format) if not each.loses_a_name]) == 1

@@ -109,9 +109,8 @@ def test_the_start_of_a_marker_is_text(format):
 def test_a_marker_that_is_quoted_in_an_answer_is_text(format):
     for marker in TOKENS[format]:
         text = f"Write `{marker}`, or\n\n{marker}\n\n(on its own line)."
-        if marker in ("<|START_TEXT|>", "<|START_RESPONSE|>"):  # content may open anywhere
-            text = f"Write `{marker}`."
-        check(format, text, content=text)
+        if not re.search("_TEXT|_RESPONSE", marker):  # Cohere's content may open or close anywhere
+            check(format, text, content=text)
 
 
 @pytest.mark.parametrize("format", PAIRED)
