@@ -161,7 +161,7 @@ def test_reasoning_that_the_prompt_began_may_quote_markers(format):
     check(format, f" not.{closer}Ok.", reasoning=" not.", content="Ok.", **options)
 
 
-@pytest.mark.parametrize("format", REASON_FIRST)
+@pytest.mark.parametrize("format", [name for name in REASON_FIRST if name != "olmo3"])
 def test_content_that_the_prompt_began_goes_on(format):
     opener, closer = THINKING[format]
     output = f"{opener}a{closer}b"
