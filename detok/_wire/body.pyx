@@ -1,4 +1,4 @@
-# The client's request, as far as the writers obey it or echo it. Relies on the options and Choice.
+# The client's request, as far as the writers obey it or echo it. Relies on the options and Events.
 
 from collections.abc import Mapping
 from json import JSONEncoder
@@ -68,11 +68,10 @@ cdef class Body:
         asked = self._get("reasoning.summary", str) or self._get("reasoning.generate_summary", str)
         return asked not in (None, "none")
 
-    def obey(self, choices):
-        """Each protocol has its own words for these wishes, and all writers take them all."""
-        cdef Choice choice
+    cdef int impose(self, Request request, Events events) except -1:
+        """Applies the limits on reasoning and calls, in the words of any of the protocols."""
         if self._fields is None:
-            return
+            return 0
         no_reasoning = [
             self._get("reasoning_effort", str) == "none",
             self._get("reasoning.effort", str) == "none",
@@ -87,12 +86,12 @@ cdef class Body:
             one_call = self._get("tool_choice.disable_parallel_tool_use", bool) or one_call
         for tool in self._get("tools", list) or ():
             of_type(tool, "each of tools", dict)
-        for choice in choices:
-            choice.events.hides_reasoning = any(no_reasoning)
-            if tool_choice == "none":
-                choice.events.most_calls = 0
-            elif one_call:
-                choice.request._end_after_call()
+        events.hides_reasoning = any(no_reasoning)
+        if tool_choice == "none":
+            events.most_calls = 0
+        elif one_call:
+            request._end_after_call()
+        return 0
 
     cdef object _get(self, str path, kind):
         """`path` is a field's name, or "outer.inner"."""

@@ -1,14 +1,10 @@
-# Drives requests, and hands out their events. Relies on Logprobs, Events and the options.
+# Drives requests, and hands out their events. Relies on Logprobs, Events and Body.
 #
 # An update writes its logprobs, moves the request, and writes an event for each part. What the
 # request gave stays in its Choice until it is written, and the events stay in the buffer until they
 # are handed out. So a refused update changes nothing, and an interrupted one loses nothing.
 
 from contextlib import suppress
-
-from cpython.number cimport PyNumber_AsSsize_t
-
-from detok._core cimport batch_of
 
 
 @cython.final
@@ -20,7 +16,7 @@ cdef class Choice:
     cdef readonly Events events
     cdef bint _has_ended
     cdef object _taken  # what the request gave and is not yet written, or None
-    cdef tuple _saved  # the state of `events` before a try at that, or None
+    cdef tuple _saved  # the state of `events` before a failed attempt to write `_taken`, or None
     cdef Logprobs _rows  # None until there are logprobs
     cdef JsonWriter _entries  # their JSON, until an event has carried it
 
@@ -54,7 +50,7 @@ cdef class Choice:
             self._rows._write_entries(self._entries, c"\n")
             self._taken = self.request.take(ids, finish_reason)
         finally:
-            self._rows.keep(0)
+            self._rows._drop_rows()
             keep_lines(self._entries, start, self.request._at.num_tokens - before)
         return 0
 
@@ -68,38 +64,34 @@ cdef class Choice:
         return 0
 
     cdef int _write_or_undo(self, Writer writer, bint has_logprobs) except -1:
-        cdef Py_ssize_t start = self.events.out.text.end
-        cdef bint ends = has_finished(self.request)
-        try:
-            self._write_slowly(writer, ends, has_logprobs)
-        except BaseException:
-            self.events.out.text.end = start
-            raise
-        self._saved, self._has_ended = None, ends
-        return 0
-
-    cdef int _write_slowly(self, Writer writer, bint ends, bint has_logprobs) except -1:
         cdef Events events = self.events
         cdef Py_ssize_t start = events.out.text.end
+        cdef bint ends = has_finished(self.request)
         if self._saved is not None:
             events._restore(self._saved)
-        # Only a streamed chat has logprobs here, and more text changes none of its state.
-        if ends or not events._continue(self.request, self._taken):
-            self._saved = events._save()
-            events._write_chunk(self.request, self._taken)
-        if (ends or has_logprobs) and events.out.text.end == start:
-            events.blank()
-        if has_logprobs:
-            events.reopen()
-            put_literal(events.out, b',"logprobs":{"content":[')
-            put(events.out, self._entries.text.data, self._entries.text.end - 1)
-            put_literal(events.out, b'],"refusal":null}')
-            events.out.raw(events.ending)
-        if ends:
-            events.end(self.request.finish_reason)
-            writer._end(self.request, events)
+        try:
+            # More text for the open block needs no saved state: only a streamed chat can fail
+            # after that step, and there it changes nothing but the buffer.
+            if ends or not events._continue(self.request, self._taken):
+                self._saved = events._save()
+                events._write_chunk(self.request, self._taken)
+            if (ends or has_logprobs) and events.out.text.end == start:
+                events.blank()
+            if has_logprobs:
+                events.reopen()
+                put_literal(events.out, b',"logprobs":{"content":[')
+                put(events.out, self._entries.text.data, self._entries.text.end - 1)
+                put_literal(events.out, b'],"refusal":null}')
+                events.out.raw(events.ending)
+            if ends:
+                events.end(self.request.finish_reason)
+                writer._end(self.request, events)
+        except BaseException:
+            events.out.text.end = start
+            raise
         if has_logprobs:
             self._entries.clear()
+        self._saved, self._has_ended = None, ends
         return 0
 
 
@@ -116,10 +108,10 @@ cdef class Writer:
     cdef readonly bint failed
     cdef bint _streams, _is_busy, _has_sent_body
 
-    def __init__(self, choices, bint streams):
+    def __init__(self, choices, bint streams, Body body not None):
         cdef tuple checked = tuple(choices)
         for choice in checked:
-            <Choice?>choice
+            body.impose((<Choice?>choice).request, (<Choice>choice).events)
         with cython.critical_section(self):
             if self._choices is not None:
                 raise RuntimeError("this writer has a request already")

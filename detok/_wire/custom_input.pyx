@@ -7,14 +7,16 @@ cdef enum:
     NOT_ONE_STRING  # the arguments have turned out to be something else
     NOT_WANTED  # the call has no input, and its arguments have no events
 
-cdef object UNESCAPE = scanstring
-
 
 @cython.final
+@cython.internal
 @cython.no_gc
 cdef class CustomInput:
-    def __cinit__(self):
-        self.held = ""
+    cdef int place
+    cdef str held  # an escape that has not ended
+
+    def __cinit__(self, int place):
+        self.place, self.held = place, ""
 
     cdef inline bint passes(self, str text) except -1:
         """Whether the text is all input, and valid inside a JSON string as it is. Most is."""
@@ -50,7 +52,7 @@ cdef class CustomInput:
                 self.place = NOT_ONE_STRING
             end = at if self.place == IN_VALUE else end
         try:
-            return UNESCAPE(text[start:end] + '"', 0, False)[0], text[at:]
+            return scanstring(text[start:end] + '"', 0, False)[0], text[at:]
         except ValueError:  # an escape that JSON does not have
             rest, self.place, self.held = text[start:] + self.held, NOT_ONE_STRING, ""
             return "", rest

@@ -1,7 +1,5 @@
 # Parts as a protocol's events. Relies on JsonWriter and CustomInput.
 
-from cpython.pyport cimport PY_SSIZE_T_MAX
-
 from detok import _parts
 from detok._parts import CallEnd
 from detok._wire.blocks import Block
@@ -24,6 +22,22 @@ cdef class Events:
     `count` is how many blocks have closed, and `history`, if it is kept, has each as a `Block`.
     Calls past `most_calls` are dropped, and so is reasoning under `hides_reasoning`.
     """
+
+    cdef readonly JsonWriter out
+    cdef public bytes head, tail, ending
+    cdef public Py_ssize_t sequence, most_calls
+    cdef public bint hides_reasoning
+    cdef readonly bint is_cut
+    cdef readonly object call_id
+    cdef readonly str section
+    cdef readonly tuple call
+    cdef readonly Py_ssize_t count
+    cdef readonly list history
+    cdef Py_ssize_t _number
+    cdef JsonWriter _kept  # with a history, the open block's text as JSON, without its quotes
+    cdef CustomInput _input
+    cdef str _own_id
+    cdef dict _own_ids  # the hash of each id that the model wrote, and the call that has it
 
     def __cinit__(self):
         self.out = JsonWriter.__new__(JsonWriter)
@@ -70,8 +84,7 @@ cdef class Events:
 
     def send_input(self, bint has_any):
         """Makes the open call's events carry its one string argument, or stops them."""
-        self._input = CustomInput()
-        self._input.place = BEFORE_KEY if has_any else NOT_WANTED
+        self._input = CustomInput(BEFORE_KEY if has_any else NOT_WANTED)
 
     def ends_in_calls(self, request):
         """Whether a finished request's client should run its calls."""

@@ -3,22 +3,6 @@
 # Text stays text. Beside what JSON must escape, so are the characters that some readers take for
 # the end of a line (U+0085, U+2028, U+2029) and lone surrogates, which UTF-8 cannot hold.
 
-cimport cython
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
-from cpython.conversion cimport Py_DTSF_ADD_DOT_0, PyOS_double_to_string
-from cpython.mem cimport PyMem_Free
-from cpython.unicode cimport (
-    PyUnicode_DATA,
-    PyUnicode_DecodeUTF8,
-    PyUnicode_GET_LENGTH,
-    PyUnicode_KIND,
-    PyUnicode_READ,
-)
-from libc.math cimport isfinite
-from libc.string cimport memcpy, strlen
-
-from detok._core cimport text_clear, text_grow, text_init
-
 cdef enum:
     LONGEST_UNMEASURED = 1024  # a longer text is measured, so as not to reserve six times its size
     LARGEST_KEPT_BUFFER = 16384
@@ -36,6 +20,8 @@ def dumps(value):
 @cython.no_gc
 cdef class JsonWriter:
     """Writes to the core's buffer of UTF-8. One thread uses it at a time."""
+
+    cdef Text text  # its `start` stays 0. Lower its `end` to drop what was written last
 
     def __cinit__(self):
         text_init(&self.text)
@@ -76,12 +62,12 @@ cdef class JsonWriter:
 
     cpdef bytes take(self):
         """Returns all that was written, and starts afresh."""
-        taken = PyBytes_FromStringAndSize(<char*>self.text.data, self.text.end)
+        taken = self.text.data[:self.text.end]
         self.clear()
         return taken
 
-    cpdef str take_str(self):
-        taken = PyUnicode_DecodeUTF8(<char*>self.text.data, self.text.end, NULL)
+    def take_str(self):
+        taken = (<char*>self.text.data)[:self.text.end].decode("utf-8")
         self.clear()
         return taken
 

@@ -3,23 +3,26 @@
 import weakref
 from collections.abc import Sequence
 
-from detok._describe import describe
-
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_CheckBuffer
-from cpython.exc cimport PyErr_Clear
-from cpython.float cimport PyFloat_AsDouble
-from cpython.mem cimport PyMem_Calloc
-from cpython.object cimport PyObject
-from libc.stdint cimport int32_t
-from libc.string cimport memchr
-
-from detok._core cimport checked_id, small_int
-
 cdef extern from "Python.h":
     int try_buffer "PyObject_GetBuffer"(PyObject* source, Py_buffer* view, int flags) noexcept
 
 cdef enum:
     FRAGMENT_SLOTS = 32768  # 4 MiB, of which only the pages in use take memory
+    FRAGMENT_BYTES = 118
+
+cdef struct Fragment:
+    # One id's token as a JSON string, then its bytes as a JSON array.
+    int64_t id
+    uint8_t token_length  # 0 in an empty slot
+    uint8_t array_length
+    uint8_t data[FRAGMENT_BYTES]
+
+cdef struct Score:
+    int64_t id
+    double logprob
+
+cdef struct Row:
+    Py_ssize_t width  # how many Scores follow it in the buffer
 
 cdef double NO_PROBABILITY = -9999.0  # OpenAI's stand-in for what JSON cannot say
 
@@ -30,6 +33,9 @@ cdef class LogprobEntries:
 
     `token_of(id)` always gives the same text and bytes, or None if they depend on earlier ids.
     """
+
+    cdef object _token_of
+    cdef Fragment* _fragments
 
     def __cinit__(self, token_of):
         self._token_of = token_of
@@ -99,41 +105,35 @@ cdef class Logprobs:
     `in_context(id, position)` gives the text of an id that has none of its own.
     """
 
+    cdef LogprobEntries _entries
+    cdef object _in_context
+    cdef Py_ssize_t _top, _count
+    cdef public Py_ssize_t position  # how many rows have been written
+    cdef JsonWriter _rows  # used as a plain buffer of Rows
+
     def __cinit__(self, LogprobEntries entries not None, Py_ssize_t top=-1, in_context=None):
         self._entries, self._top, self._in_context = entries, top, in_context
-        self._rows = JsonWriter.__new__(JsonWriter)  # as a plain buffer
+        self._rows = JsonWriter.__new__(JsonWriter)
 
     cpdef int add(self, ids, values) except -1:
         """Adds the rows of two tables. If it raises, it adds none."""
-        cdef Py_ssize_t before = self._count
+        cdef Py_ssize_t count = self._count, end = self._rows.text.end
         try:
             if not self._add_arrays(ids, values):
                 self._add_lists(items_of(ids), items_of(values))
         except BaseException:
-            self.keep(before)
+            self._count, self._rows.text.end = count, end
             raise
         return 0
 
-    cpdef int keep(self, Py_ssize_t count) except -1:
-        """Forgets all but the first `count` rows."""
-        cdef Py_ssize_t _
-        cdef Row* row = <Row*>self._rows.text.data
-        self._count = max(0, min(count, self._count))
-        for _ in range(self._count):
-            row = next_row(row)
-        self._rows.text.end = <uint8_t*>row - self._rows.text.data
-        if not self._count:
-            self._rows.clear()
-        return 0
-
-    cpdef int write(self, JsonWriter out) except -1:
+    def write(self, JsonWriter out not None):
         """Writes a chat choice's `logprobs` field, with a comma before it, and forgets the rows."""
         put_literal(out, b',"logprobs":{"content":[')
         self._write_entries(out, c",")
         out._end_list(c"]")
-        return put_literal(out, b"}")
+        put_literal(out, b"}")
 
-    cpdef Py_ssize_t write_for_completion(self, JsonWriter out, Py_ssize_t offset) except -1:
+    def write_for_completion(self, JsonWriter out not None, Py_ssize_t offset):
         """The same for a completion. It takes the first token's text offset, and gives the next."""
         cdef Py_ssize_t at, column
         cdef Row* row = <Row*>self._rows.text.data
@@ -157,7 +157,7 @@ cdef class Logprobs:
             dict(text_offset=offsets, token_logprobs=logprobs, tokens=tokens, top_logprobs=rivals)
         )
         self.position += self._count
-        self.keep(0)
+        self._drop_rows()
         return offset
 
     # Reading.
@@ -241,6 +241,7 @@ cdef class Logprobs:
         for at in range(self._count):
             self._open_entry(out, scores_of(row), at)
             put_literal(out, b',"top_logprobs":[')
+            # OpenAI's rivals leave out the sampled id. vLLM's have it, and are at most `top`.
             for column in range(self._top < 0, row.width - (row.width == self._top + 1)):
                 self._open_entry(out, scores_of(row) + column, at)
                 put_literal(out, b"},")
@@ -249,7 +250,12 @@ cdef class Logprobs:
             put(out, &separator, 1)
             row = next_row(row)
         self.position += self._count
-        return self.keep(0)
+        return self._drop_rows()
+
+    cdef int _drop_rows(self) except -1:
+        self._count = 0
+        self._rows.clear()
+        return 0
 
     cdef inline int _open_entry(self, JsonWriter out, const Score* score, Py_ssize_t row) except -1:
         if self._entries._open(out, score):

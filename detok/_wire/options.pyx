@@ -4,8 +4,6 @@ import os
 
 from detok._sections import check_fit_in_message
 
-from cpython.number cimport PyIndex_Check, PyNumber_Index
-
 
 cdef object checked_text(value, str name):
     if not isinstance(value, str):

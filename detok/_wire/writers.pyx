@@ -1,6 +1,24 @@
 """What is written for every token. Each file relies only on those above it."""
 
-from libc.stdint cimport uint8_t, uint32_t
+from detok._describe import describe
+
+cimport cython
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_CheckBuffer
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.conversion cimport Py_DTSF_ADD_DOT_0, PyOS_double_to_string
+from cpython.exc cimport PyErr_Clear
+from cpython.float cimport PyFloat_AsDouble
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t, PyNumber_Index
+from cpython.object cimport PyObject
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND, PyUnicode_READ
+from libc.math cimport isfinite
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memchr, memcpy, strlen
+
+from detok._core cimport Request, Text, batch_of, checked_id, small_int
+from detok._core cimport text_clear, text_grow, text_init
 
 include "../_core/buffers/characters.pyx"
 include "json.pyx"  # JsonWriter, which all the others write to
@@ -8,5 +26,5 @@ include "logprobs.pyx"  # Logprobs: an engine's arrays as JSON
 include "custom_input.pyx"  # CustomInput: a call's arguments as a custom tool's input
 include "events.pyx"  # Events: parts as a protocol's events
 include "options.pyx"  # checks of the public writers' arguments
-include "choices.pyx"  # Writer: drives a request for each Choice, and hands out their events
 include "body.pyx"  # Body: what the client asked for
+include "choices.pyx"  # Writer: drives a request for each Choice, and hands out their events

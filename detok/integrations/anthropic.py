@@ -54,9 +54,7 @@ class MessagesStream(Writer):
         signature = made_id("", seed, -1)  # it proves nothing, but clients expect one
         events = MessagesEvents(JsonWriter(), call_id, signature, keeps_history=not stream)
         events.event("message_start", message=self._message)
-        choices = [Choice(request, events)]
-        asked.obey(choices)
-        super().__init__(choices, stream)
+        super().__init__([Choice(request, events)], stream, asked)
 
     def _end(self, request: Detokenizer, events: MessagesEvents) -> None:
         events.event("message_delta", delta=_stop(request, events), usage=self._usage(request))

@@ -81,8 +81,7 @@ class ChatStream(ChoicesWriter):
             out.take()  # all roles went out with the first ids
         if not requests or len(set(requests)) < len(requests):
             raise ValueError("a ChatStream needs a request of its own for each choice")
-        asked.obey(choices)
-        super().__init__(choices, stream)
+        super().__init__(choices, stream, asked)
 
     def usage(self, prompt_tokens: SupportsIndex | None = None) -> bytes:
         """The event that counts the tokens so far, of all choices."""
@@ -169,9 +168,7 @@ class ResponsesStream(Writer):
         response = self._start + _IN_PROGRESS
         events.event("response.created", response=response)
         events.event("response.in_progress", response=response)
-        choices = [Choice(request, events)]
-        asked.obey(choices)
-        super().__init__(choices, stream)
+        super().__init__([Choice(request, events)], stream, asked)
 
     def _end(self, request: Detokenizer, events: ResponsesEvents) -> None:
         status = events.status(request)

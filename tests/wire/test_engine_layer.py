@@ -55,7 +55,7 @@ def test_completion_logprobs_keep_the_best_of_equal_texts():
 
 def test_what_is_no_number_is_null_and_a_short_row_is_whole():
     rows, out = rows_of(list), JsonWriter()
-    rows.keep(0)
+    rows.write(JsonWriter())
     rows.add([[0, 1]], [[np.nan, np.inf]])
     rows.write(out)
     (entry,) = logprobs_in(out)["content"]
