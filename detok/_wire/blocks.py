@@ -25,7 +25,7 @@ class Block(NamedTuple):
     def arguments(self) -> Any:
         """A call's arguments as a lenient client reads them, or None if they are no JSON."""
         try:
-            return _JSON.decode(self.text())
+            return _JSON.decode(self.text().strip() or "{}")  # clients run a call with none
         except ValueError:
             return None
         except RecursionError:

@@ -131,6 +131,16 @@ def test_a_whole_messages_body_gives_a_malformed_call_as_text(reason):
 
 
 @pytest.mark.parametrize("protocol", WRITERS)
+def test_a_call_that_is_stopped_before_its_arguments_cannot_run_with_none(protocol):
+    output, options = enveloped("say", '{"text": "a"}'), {"stop": '{"t', "stop_in": "tool_call"}
+    reply = reply_of(json.loads(sent(protocol, output, "stop", stream=False, **options)))
+    assert (reply.calls, reply.content) == ([], "say()")
+    if protocol == "responses":
+        last = named_events(sent(protocol, output, "stop", stream=True, **options))[-1]
+        assert reply_of(last["response"]).calls == [("say", "{")]
+
+
+@pytest.mark.parametrize("protocol", WRITERS)
 def test_a_call_that_is_not_whole_cannot_run_though_its_json_is_valid(protocol):
     arguments = '{"text": "a"}'
     output = f'Hi.<tool_call>{{"name": "say", "arguments": {arguments}}}</tool_call>'
