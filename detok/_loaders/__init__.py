@@ -13,6 +13,7 @@ from detok._core import Vocab
 from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import LoadError, SourceTypeError, naming
 from detok._loaders._plan import Plan, settle, with_library
+from detok._spec import Clues
 
 __all__ = ["LoadError", "Plan", "load", "open_source"]
 
@@ -66,11 +67,7 @@ def _open(
         path, config = _files.locate(source, revision, os.fsdecode(subfolder or ""))
     with naming(path), TokenizerFile.open(path) as file:
         plan = sources.file_plan(file, replace(config, special_tokens=special_tokens))
-        plan = replace(
-            plan,
-            eos_ids=plan.eos_ids | config.eos_ids,
-            chat_template=plan.chat_template or config.chat_template,
-            template_tokens={role: token.content for role, token in config.named.items()},
-            model_types=plan.model_types + config.model_types,
-        )
-        return settle(plan)
+        own, beside = plan.clues, config.clues
+        types = (*own.model_types, *beside.model_types)
+        clues = Clues(own.template or beside.template, types, beside.tokens)
+        return settle(replace(plan, eos_ids=plan.eos_ids | config.eos_ids, clues=clues))

@@ -13,6 +13,7 @@ from detok._describe import describe
 from detok._limits import MAX_TOKEN_BYTES
 from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import LoadError, check_id, naming
+from detok._spec import Clues
 
 TOKENIZER_CONFIG, MODEL_CONFIG = "tokenizer_config.json", "config.json"
 GENERATION_CONFIG = "generation_config.json"
@@ -89,16 +90,13 @@ class ModelConfig:
 
     eos_ids: frozenset[int] = frozenset()
 
-    chat_template: str | None = None
-
-    model_types: tuple[str, ...] = ()
-    """The model's type, then that of the language model inside it."""
+    clues: Clues = field(default_factory=Clues)
 
     is_present: bool = False
     """Whether the model has any config."""
 
     special_tokens: Mapping[str, int] | None = None
-    """The argument of `load`."""
+    """What the caller gave `load` under this name."""
 
     def additions(
         self, own: Mapping[int, Token], id_of: Callable[[str], int | None]
@@ -151,30 +149,33 @@ def read_config(find: Find) -> ModelConfig:
         special = {token.content for token in (*roles.values(), *extra) if token}
         listed = read(ADDED_TOKENS, lambda document: _added_by_text(document, special))
         extra = extra or old_additional
-    family = _family(settings, model)
+    tokenizer_class = _tokenizer_class(settings, model)
     with naming(TOKENIZER_CONFIG):
-        sentinels = _sentinels(settings) if family == "t5" else []
-    defaults = zip(ROLES, CLASS_DEFAULTS.get(family, ()), strict=False)
+        sentinels = _sentinels(settings) if tokenizer_class == "t5" else []
+    defaults = zip(ROLES, CLASS_DEFAULTS.get(tokenizer_class, ()), strict=False)
+    named = {role: token for role, token in (dict.fromkeys(ROLES) | roles).items() if token}
+    eos_ids |= read(GENERATION_CONFIG, _eos_ids)
+    is_present, auto_map = bool(present), settings.get("auto_map")
+    template = (
+        _template_in_file(find(TOOL_TEMPLATE))
+        or _template_in_file(find(CHAT_TEMPLATE))
+        or template_for_tools(settings.get("chat_template"))
+        or template_for_tools(read(PROCESSOR_TEMPLATE, dict).get("chat_template"))
+    )
+    parts = [part for part in (model, model.get("text_config")) if isinstance(part, dict)]
+    types = tuple(str(part["model_type"]) for part in parts if part.get("model_type"))
     return ModelConfig(
         listed=listed,
         is_complete=is_complete,
-        named={role: token for role, token in (dict.fromkeys(ROLES) | roles).items() if token},
+        named=named,
         defaults={role: text for role, text in defaults if text and role not in roles},
         extra=(*sentinels, *extra),
-        extra_overrules=family == "qwen2",
-        is_generic=family in GENERIC_CLASSES,
-        has_own_class=_has_own_class(settings.get("auto_map")),
-        eos_ids=eos_ids | read(GENERATION_CONFIG, _eos_ids),
-        is_present=bool(present),
-        chat_template=_template_in_file(find(TOOL_TEMPLATE))
-        or _template_in_file(find(CHAT_TEMPLATE))
-        or template_for_tools(settings.get("chat_template"))
-        or template_for_tools(read(PROCESSOR_TEMPLATE, dict).get("chat_template")),
-        model_types=tuple(
-            str(part["model_type"])
-            for part in (model, model.get("text_config"))
-            if isinstance(part, dict) and part.get("model_type")
-        ),
+        extra_overrules=tokenizer_class == "qwen2",
+        is_generic=tokenizer_class in GENERIC_CLASSES,
+        has_own_class="AutoTokenizer" in auto_map if isinstance(auto_map, dict) else bool(auto_map),
+        eos_ids=eos_ids,
+        is_present=is_present,
+        clues=Clues(template, types, {role: token.content for role, token in named.items()}),
     )
 
 
@@ -204,18 +205,14 @@ def read_object(path: Path, interpret: Callable[[dict[str, Any]], T]) -> T:
         return interpret(file.json)
 
 
-def _family(settings: dict[str, Any], model: dict[str, Any]) -> str:
+def _tokenizer_class(settings: dict[str, Any], model: dict[str, Any]) -> str:
     """The tokenizer class's name, in lower case and without its ending."""
     name = settings.get("tokenizer_class") or model.get("tokenizer_class")
     kind = str(model.get("model_type") or "")
-    for pattern, family in (FORCED_CLASS_OF_TYPE | ({} if name else CLASS_OF_TYPE)).items():
+    for pattern, implied in (FORCED_CLASS_OF_TYPE | ({} if name else CLASS_OF_TYPE)).items():
         if re.fullmatch(pattern, kind):
-            return family
+            return implied
     return re.sub("tokenizer(fast)?$", "", str(name or kind).lower())
-
-
-def _has_own_class(auto_map: object) -> bool:
-    return "AutoTokenizer" in auto_map if isinstance(auto_map, dict) else bool(auto_map)
 
 
 def listed_tokens(settings: dict[str, Any]) -> dict[int, Token]:

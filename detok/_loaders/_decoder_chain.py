@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import starmap
+from operator import methodcaller
 from typing import Any
 
 from detok._loaders._byte_level import byte_level_pieces
@@ -50,13 +51,8 @@ class Chain:
         firsts = pieces if self.first == self.middle else self._pieces(tokens, self.first)
         if self.strip:
             firsts = [piece and piece.removeprefix(self.strip) for piece in pieces]
-        first_forms = {}
-        if firsts is not pieces:
-            first_forms = {
-                id: form
-                for id, form in enumerate(firsts)
-                if form is not None and form != pieces[id]
-            }
+        others = () if firsts is pieces else enumerate(firsts)
+        first_forms = {id: form for id, form in others if form is not None and form != pieces[id]}
         forms = ((pieces[id] or b"", form) for id, form in first_forms.items())
         may_clash = (self.byte_level or self.byte_fallback) and self.strip != b" "
         if may_clash and not all(starmap(_can_differ, forms)):
@@ -99,11 +95,19 @@ def compile_chain(decoder: Settings | None) -> Chain:
     steps = list(_flatten(decoder))
     chain = Chain(" + ".join(step["type"] for step in steps) or "empty")
     for step in steps:
+        works_on_tokens = not (chain.fused or chain.byte_fallback)
         if step["type"] == "Fuse":
             chain.fused = True
         elif chain.fused and _strips_start(chain, step):
             chain.strip = step["content"].encode() * step["start"]
-        elif chain.fused or chain.byte_fallback or not _add_token_step(chain, step):
+        elif works_on_tokens and step["type"] == "ByteLevel":
+            chain.byte_level = chain.fused = True
+        elif works_on_tokens and step["type"] == "ByteFallback":
+            chain.byte_fallback = True
+        elif works_on_tokens and (rewrites := _rewrites(step)):
+            chain.middle.append(rewrites[0])
+            chain.first.append(rewrites[-1])
+        else:
             raise NotCompilable(
                 f"the {step['type']} step of its {chain.name} decoder has no table form"
             )
@@ -138,28 +142,14 @@ def _strips_start(chain: Chain, step: Settings) -> bool:
     )
 
 
-def _add_token_step(chain: Chain, step: Settings) -> bool:
-    kind = step["type"]
-    if kind == "ByteLevel":
-        chain.byte_level = chain.fused = True
-    elif kind == "ByteFallback":
-        chain.byte_fallback = True
-    elif rewrites := _rewrites(step):
-        chain.middle.append(rewrites[0])
-        chain.first.append(rewrites[-1])
-    else:
-        return False
-    return True
-
-
 def _rewrites(step: Settings) -> list[Rewrite]:
     """The step's rewrite of a token, then that of the first token if it differs."""
     kind = step["type"]
     if kind == "Replace" and step["pattern"].get("String"):
-        return [_replacer(step["pattern"]["String"], step["content"])]
+        return [methodcaller("replace", step["pattern"]["String"], step["content"])]
     if kind == "Metaspace":
         forms = [" "] if step["prepend_scheme"] == "never" else [" ", ""]
-        return [_replacer(step["replacement"], form) for form in forms]
+        return [methodcaller("replace", step["replacement"], form) for form in forms]
     if kind == "WordPiece":
         prefix, tidy = step["prefix"], _clean_up if step["cleanup"] else str
 
@@ -170,10 +160,6 @@ def _rewrites(step: Settings) -> list[Rewrite]:
     if _is_short_strip(step):
         return [lambda token: token.removeprefix(step["content"] * step["start"])]
     return []
-
-
-def _replacer(old: str, new: str) -> Rewrite:
-    return lambda token: token.replace(old, new)
 
 
 def _clean_up(token: str) -> str:

@@ -1,14 +1,14 @@
 """The errors of `load`, and the translation of other libraries' failures into them."""
 
-import importlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeVar
 
 from detok._limits import MAX_TOKEN_ID
 
 logger = logging.getLogger("detok")
+T = TypeVar("T")
 
 # A table costs memory for every id up to the highest, so a small file may not name a very high one.
 MOST_HOLES, HOLES_FOR_EACH_TOKEN = 2**20, 8
@@ -32,6 +32,16 @@ def is_panic(error: BaseException) -> bool:
 def is_failure(error: BaseException) -> bool:
     """Whether a library failed, as opposed to the process being interrupted or out of memory."""
     return is_panic(error) or (isinstance(error, Exception) and not isinstance(error, MemoryError))
+
+
+def attempt(call: Callable[..., T], *arguments: object) -> T | BaseException:
+    """The call's result, or its error. Ctrl-C and running out of memory are still raised."""
+    try:
+        return call(*arguments)
+    except BaseException as error:
+        if not is_failure(error):
+            raise
+        return error
 
 
 def summary(error: BaseException) -> str:
@@ -66,10 +76,3 @@ def check_spread(highest: int, count: int) -> None:
         raise LoadError(
             f"token id {highest} is past the limit of {most} for a file of {count} tokens"
         )
-
-
-def require(package: str, purpose: str) -> Any:
-    try:
-        return importlib.import_module(package)
-    except ImportError as error:
-        raise LoadError(f"{purpose} needs {package}: pip install {package}") from error

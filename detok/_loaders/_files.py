@@ -9,7 +9,6 @@ from pathlib import Path
 
 from detok._loaders._config import CHAT_TEMPLATE, CONFIG_FILES, ModelConfig, read_config
 from detok._loaders._errors import LoadError
-from detok._loaders._hub import Repository
 
 # Tokenizer files, in order of preference. The hub is asked for these before it lists its files.
 NAMES = (
@@ -45,7 +44,7 @@ def locate(source: str | os.PathLike[str], revision: str | None, subfolder: str)
     if not os.path.lexists(path):
         if not isinstance(source, str) or not HUB_NAME.fullmatch(name) or FILE_ENDING.search(name):
             raise LoadError("no such file or folder")
-        return _on_the_hub(Repository(name, revision, subfolder))
+        return _on_the_hub(name, revision, subfolder)
     if revision is not None:
         raise LoadError(f"{ONLY_FOR_THE_HUB}, and this is a local path")
     if path.is_dir():
@@ -70,7 +69,10 @@ def _in_folder(model: Path, subfolder: str) -> Located:
     return folder / name, read_config(find)
 
 
-def _on_the_hub(repository: Repository) -> Located:
+def _on_the_hub(model: str, revision: str | None, subfolder: str) -> Located:
+    from detok._loaders._hub import Repository  # the hub client is slow to import
+
+    repository = Repository(model, revision, subfolder)
     with repository.fetching(CONFIG_FILES) as find:
         path = repository.first_of(NAMES)
         if path is None:
@@ -80,8 +82,9 @@ def _on_the_hub(repository: Repository) -> Located:
         if path is None:
             raise repository.failure(_why_none("the hub model", names))
         config = read_config(find)
-    if CHAT_TEMPLATE in repository.unknown:  # its template is unknown, and would outrank its type
-        config = replace(config, model_types=())
+    if CHAT_TEMPLATE in repository.unknown:
+        # The model type must not name a format when a template that we lack may say otherwise.
+        config = replace(config, clues=replace(config.clues, model_types=()))
     return path, config
 
 

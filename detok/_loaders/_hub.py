@@ -4,11 +4,15 @@ import glob
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import huggingface_hub as hub
+from huggingface_hub import constants, errors, hf_hub_download
+
 from detok._loaders._config import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG, Find
-from detok._loaders._errors import LoadError, logger, require, summary
+from detok._loaders._errors import LoadError, logger, summary
 
 LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 UNAUTHORIZED, FORBIDDEN, NOT_FOUND = 401, 403, 404
@@ -20,8 +24,6 @@ USUAL_CONFIGS = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG)
 
 class Repository:
     def __init__(self, name: str, revision: str | None, subfolder: str) -> None:
-        self._hub = require("huggingface_hub", "a hub name")
-        self._errors = require("huggingface_hub.errors", "a hub name")
         self._name = name
         self._revision = revision
         self._subfolder = "/".join(Path(subfolder.strip("/")).parts)
@@ -42,11 +44,11 @@ class Repository:
         """The hub's list, or the names in the cache if it cannot be reached, or none."""
         if self._unreachable:
             model = "--".join(["models", *self._name.split("/")])
-            snapshots = Path(self._hub.constants.HF_HUB_CACHE, model, "snapshots")
+            snapshots = Path(constants.HF_HUB_CACHE, model, "snapshots")
             cached = snapshots.glob(posixpath.join("*", glob.escape(self._subfolder), "*"))
             return sorted({path.name for path in cached})
         try:
-            paths = self._hub.list_repo_files(self._name, revision=self._revision)
+            paths = hub.list_repo_files(self._name, revision=self._revision)
         except Exception:
             return []
         return [name for folder, name in map(posixpath.split, paths) if folder == self._subfolder]
@@ -69,7 +71,6 @@ class Repository:
     @contextmanager
     def fetching(self, filenames: Sequence[str]) -> Iterator[Find]:
         """Fetches configs in the background. A failure counts only for a file that is asked for."""
-        from concurrent.futures import ThreadPoolExecutor, wait
 
         def find(filename: str) -> Path | None:
             wait(futures.values())
@@ -80,7 +81,6 @@ class Repository:
                     self._do_without(filename, error)
                 return None
 
-        self._hub.hf_hub_download  # noqa: B018 - import it once, before the threads race to do so
         with ThreadPoolExecutor(len(filenames)) as pool:
             futures = {filename: pool.submit(self._config, filename) for filename in filenames}
             yield find
@@ -96,19 +96,19 @@ class Repository:
     def _config(self, filename: str) -> Path | None:
         """The file, or None if the cache knows that the model has none."""
         path = posixpath.join(self._subfolder, filename)
-        cached = self._hub.try_to_load_from_cache(self._name, path, revision=self._revision)
+        cached = hub.try_to_load_from_cache(self._name, path, revision=self._revision)
         if isinstance(cached, str):
             return self._download(filename)
         try:
             # With no network this fails at once, whereas a download would keep retrying.
-            url = self._hub.hf_hub_url(self._name, path, revision=self._revision)
-            self._hub.get_hf_file_metadata(url)
+            url = hub.hf_hub_url(self._name, path, revision=self._revision)
+            hub.get_hf_file_metadata(url)
         except Exception as error:
             if _status(error):
                 self._has_answered = True
             if cached is not None:  # the cache has noted that it is absent
                 return None
-            if isinstance(error, self._errors.EntryNotFoundError):
+            if isinstance(error, errors.EntryNotFoundError):
                 with suppress(Exception):
                     self._download(filename)  # fails, but caches the absence for offline use
             raise
@@ -118,21 +118,22 @@ class Repository:
     def _do_without(self, filename: str, error: Exception) -> None:
         """Raises unless a retry is of no use: there is no network, or the hub refuses the file."""
         status, why = _status(error), self._why(error)
-        is_offline = not self._has_answered and NO_CONNECTION.search(repr(list(_causes(error))))
+        is_offline = not self._has_answered and NO_CONNECTION.search(repr(_causes(error)))
         if not is_offline and status not in (UNAUTHORIZED, FORBIDDEN):
             raise LoadError(f"its {filename} is not cached, and {why}: try again") from error
-        is_gated = isinstance(error, self._errors.GatedRepoError)
+        is_gated = isinstance(error, errors.GatedRepoError)
         if status != FORBIDDEN or is_gated or filename == TOKENIZER_CONFIG:
             self.unknown[filename] = why
 
     def _download(self, filename: str, cache_only: bool = False) -> Path:
         path = posixpath.join(self._subfolder, filename)
-        options = {"revision": self._revision, "local_files_only": cache_only}
-        return Path(self._hub.hf_hub_download(self._name, path, **options))
+        return Path(
+            hf_hub_download(self._name, path, revision=self._revision, local_files_only=cache_only)
+        )
 
     def _note_failure(self, error: Exception) -> None:
         """Raises, unless another file may still be had."""
-        errors, status = self._errors, _status(error)
+        status = _status(error)
         if isinstance(error, errors.GatedRepoError):
             refusal = f"the hub model is gated: ask for access on its page, then {LOG_IN}"
         elif isinstance(error, errors.RevisionNotFoundError):
@@ -154,10 +155,10 @@ class Repository:
         raise LoadError(refusal) from error
 
     def _why(self, error: Exception) -> str:
-        causes = list(_causes(error))
+        causes = _causes(error)
         if status := _status(error):
             return f"the hub answered with HTTP {status}"
-        if any(isinstance(cause, self._errors.OfflineModeIsEnabled) for cause in causes):
+        if any(isinstance(cause, errors.OfflineModeIsEnabled) for cause in causes):
             return "offline mode is on (HF_HUB_OFFLINE)"
         if NO_CONNECTION.search(repr(causes)):
             return f"the hub cannot be reached: no network? ({summary(causes[-1])})"
@@ -169,9 +170,9 @@ def _status(error: Exception) -> int | None:
     return next(filter(None, (getattr(each, "status_code", None) for each in responses)), None)
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
+def _causes(error: BaseException | None) -> list[BaseException]:
+    causes: list[BaseException] = []
+    while error is not None and error not in causes:
+        causes.append(error)
         error = error.__cause__
+    return causes

@@ -2,12 +2,13 @@
 
 import copy
 import logging
+import sys
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from detok._core import Vocab
-from detok._loaders._errors import MOST_HOLES, LoadError, is_failure, logger, summary
+from detok._loaders._errors import MOST_HOLES, LoadError, attempt, logger, summary
 from detok._loaders._sample import sample
 from detok._spec import Clues, TableSpec, WindowSpec
 
@@ -41,13 +42,7 @@ class Plan:
 
     eos_ids: frozenset[int] = frozenset()
 
-    chat_template: str | None = None
-
-    template_tokens: Mapping[str, str] = field(default_factory=dict)
-    """The template's variables for special tokens, such as `eos_token`."""
-
-    model_types: tuple[str, ...] = ()
-    """As `model_type` in config.json spells them."""
+    clues: Clues = field(default_factory=Clues)
 
     decode: Decode | None = None
     """The library's one-shot `decode(ids, skip_special_tokens)`, less the ids it does not know."""
@@ -93,14 +88,11 @@ def with_library(plan: Plan) -> Plan:
     """Adds the library's decode and encode for a file that was read without it."""
     if plan.library is None:
         return plan
-    try:
-        reference = plan.library()
-    except ImportError:
+    reference = attempt(plan.library)
+    if isinstance(reference, ImportError):
         return plan  # `missing_library` says so
-    except BaseException as error:
-        if not is_failure(error):
-            raise
-        failure = f"{plan.missing_library} cannot read it ({summary(error)})"
+    if isinstance(reference, BaseException):
+        failure = f"{plan.missing_library} cannot read it ({summary(reference)})"
         return replace(plan, reason=f"{plan.reason}; {failure}", decode=None)
     calls = ("decode", "encode", "is_exception", "new_stream")
     return replace(plan, missing_library=None, **{name: getattr(reference, name) for name in calls})
@@ -110,9 +102,8 @@ def _build(spec: TableSpec | WindowSpec, plan: Plan) -> Vocab:
     # Markers name tokens by text, so special ones count as added if the spec does not list them.
     named = spec.special_texts or {}
     added = {id: text for id, text in plan.added.items() if id not in named}
-    clues = Clues(plan.chat_template, plan.model_types, plan.template_tokens)
     try:
-        return Vocab(replace(spec, added_texts=added, eos_ids=plan.eos_ids, format=clues))
+        return Vocab(replace(spec, added_texts=added, eos_ids=plan.eos_ids, format=plan.clues))
     except ValueError as error:
         raise LoadError(str(error)) from error
 
@@ -155,12 +146,13 @@ def holes_in(tokens: Sequence[object]) -> frozenset[int]:
 
 def snapshot(tokenizer: T) -> T:
     """A copy that later changes cannot reach, or the tokenizer itself if it cannot be copied."""
-    try:
-        return copy.deepcopy(tokenizer)
-    except BaseException as error:
-        if not is_failure(error):
-            raise
-        return tokenizer
+    copied = attempt(copy.deepcopy, tokenizer)
+    return tokenizer if isinstance(copied, BaseException) else copied
+
+
+def loaded_class(module: str, name: str) -> Any:
+    """For `isinstance`. It imports nothing: no object is of a class that was never imported."""
+    return getattr(sys.modules.get(module), name, ())
 
 
 def overridden(tokenizer: Any, base: type, *names: str) -> str | None:

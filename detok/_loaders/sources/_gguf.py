@@ -11,7 +11,7 @@ from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import LoadError
 from detok._loaders._plan import Plan
 from detok._loaders.sources._gguf_reader import Reader
-from detok._spec import TableSpec
+from detok._spec import Clues, TableSpec
 
 START = re.compile(rb"GGUF[\0-\x08]")
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, BYTE = 1, 2, 3, 4, 6
@@ -92,6 +92,7 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
         empty = [id for id, piece in enumerate(pieces) if piece == b""]
     id_of = {text: id for id, text in added.items()}
     eos_ids = _end_ids(values, tokens) | config.eos_of(id_of.get)
+    template = _text(values, TOOL_TEMPLATE) or _text(values, TEMPLATE) or None
     return Plan(
         description=f"GGUF, {model} vocabulary",
         reason="each of its tokens has fixed bytes",
@@ -99,8 +100,7 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
         special_ids=frozenset(specials),
         added=added,
         eos_ids=frozenset(eos_ids),
-        chat_template=_text(values, TOOL_TEMPLATE) or _text(values, TEMPLATE) or None,
-        model_types=(MODEL_TYPES.get(architecture, architecture.replace("-", "_")),),
+        clues=Clues(template, (MODEL_TYPES.get(architecture, architecture.replace("-", "_")),)),
     )
 
 

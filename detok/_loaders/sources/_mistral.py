@@ -1,7 +1,6 @@
 """mistral-common: `Tekkenizer`, its sentencepiece sibling, their wrappers, and `tekken.json`."""
 
 import binascii
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,13 @@ from detok._loaders._config import ModelConfig
 from detok._loaders._content import JSON_START, TokenizerFile
 from detok._loaders._decodes import MistralDecode
 from detok._loaders._errors import LoadError, check_id
-from detok._loaders._plan import Plan, known_only, overridden
+from detok._loaders._plan import Plan, known_only, loaded_class, overridden
 from detok._loaders.sources import _sentencepiece
 from detok._spec import TableSpec, WindowSpec
 
 PACKAGE = "mistral_common.tokens.tokenizers"
 REASON = "its tokens are plain bytes"
+COUNTS = ("default_vocab_size", "default_num_special_tokens")
 MOST_UNNAMED_TOKENS = 2**16
 # Files up to version 7 may leave their special tokens out, and then have these.
 LAST_VERSION_WITH_DEFAULTS = 7
@@ -37,8 +37,7 @@ CLASSES = [
 
 def _stock_class(source: Any) -> tuple[type, str | None] | None:
     for module, name, inner in CLASSES:
-        stock = getattr(sys.modules.get(f"{PACKAGE}.{module}"), name, None)
-        if stock is not None and isinstance(source, stock):
+        if isinstance(source, stock := loaded_class(f"{PACKAGE}.{module}", name)):
             return stock, inner
     return None
 
@@ -133,10 +132,10 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
 
 def _read_tekken(document: Any) -> tuple[list[str], list[bytes]]:
     config, entries = document["config"], document["vocab"]
-    size, reserved = (
-        _count(config, "default_vocab_size"),
-        _count(config, "default_num_special_tokens"),
-    )
+    for name in COUNTS:
+        if not isinstance(config[name], int):
+            raise ValueError(f"{name} is {describe(config[name])}, not a whole number")
+    size, reserved = (config[name] for name in COUNTS)
     check_id(size - 1)
     if not 0 <= reserved <= size <= reserved + len(entries):
         raise ValueError(f"{len(entries)} tokens and {reserved} special ones do not make {size}")
@@ -159,10 +158,3 @@ def _read_tekken(document: Any) -> tuple[list[str], list[bytes]]:
             raise ValueError(f"token {rank} has the rank {entry['rank']!r}")
         pieces.append(binascii.a2b_base64(entry["token_bytes"], strict_mode=True))
     return [*named, *(f"<SPECIAL_{id}>" for id in range(len(named), reserved))], pieces
-
-
-def _count(config: Any, name: str) -> int:
-    value = config[name]
-    if not isinstance(value, int):
-        raise ValueError(f"{name} is {describe(value)}, not a whole number")
-    return value

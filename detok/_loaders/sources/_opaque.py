@@ -3,13 +3,14 @@
 import inspect
 import operator
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from detok._limits import MAX_TOKEN_ID
 from detok._loaders._config import template_for_tools
 from detok._loaders._errors import check_id
 from detok._loaders._plan import Plan
-from detok._spec import WindowSpec
+from detok._spec import Clues, WindowSpec
 
 SIZE_ATTRIBUTES = ("__len__", "n_vocab", "get_vocab_size", "vocab_size")
 
@@ -28,8 +29,7 @@ def plan(source: Any) -> Plan:
         table=None,
         window=lambda: WindowSpec(source.decode, size),
         eos_ids=stated_eos_ids(source),
-        chat_template=stated_template(source),
-        template_tokens=stated_tokens(source),
+        clues=stated_clues(source),
         decode=decode,
     )
 
@@ -57,30 +57,21 @@ def stated_eos_ids(source: Any, name: str = "eos_token_id") -> frozenset[int]:
     return frozenset(id for id in ids if 0 <= id <= MAX_TOKEN_ID)
 
 
-def stated_template(source: Any) -> str | None:
-    try:
-        return template_for_tools(source.chat_template)
-    except Exception:
-        return None
-
-
-def stated_tokens(source: Any) -> dict[str, str]:
-    try:
-        tokens = source.special_tokens_map.items()
-        return {str(role): text for role, text in tokens if isinstance(text, str)}
-    except Exception:
-        return {}
+def stated_clues(source: Any) -> Clues:
+    template, tokens = None, {}
+    with suppress(Exception):
+        template = template_for_tools(source.chat_template)
+    with suppress(Exception):
+        named = source.special_tokens_map.items()
+        tokens = {str(role): text for role, text in named if isinstance(text, str)}
+    return Clues(template, (), tokens)
 
 
 def _stated_size(source: Any) -> int:
     """The largest size that it states, since some of them leave added tokens out."""
     sizes = [0]
     for name in SIZE_ATTRIBUTES:
-        try:
+        with suppress(AttributeError, NotImplementedError, TypeError):
             value = getattr(source, name)
-            value = value() if callable(value) else value
-        except (AttributeError, NotImplementedError, TypeError):
-            continue
-        if isinstance(value, int):
-            sizes.append(value)
-    return max(sizes)
+            sizes.append(value() if callable(value) else value)
+    return max(size for size in sizes if isinstance(size, int))

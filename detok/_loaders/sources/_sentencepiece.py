@@ -1,7 +1,6 @@
 """sentencepiece: a `SentencePieceProcessor`, or the content of a `tokenizer.model`."""
 
 import re
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -10,8 +9,8 @@ from typing import Any
 from detok._loaders._config import ModelConfig, Token
 from detok._loaders._content import TokenizerFile
 from detok._loaders._decodes import AddedTokensDecode, SentencePieceDecode
-from detok._loaders._errors import LoadError, check_id, check_spread, require, summary
-from detok._loaders._plan import Plan, holes_in, known_only, overridden, snapshot
+from detok._loaders._errors import LoadError, check_id, check_spread, summary
+from detok._loaders._plan import Plan, holes_in, known_only, loaded_class, overridden, snapshot
 from detok._spec import TableSpec, WindowSpec
 
 SPACE = "▁"
@@ -22,12 +21,12 @@ PIECE, TRAINER_SPEC, NORMALIZER_SPEC, DENORMALIZER_SPEC = 1, 2, 3, 5
 PIECE_TYPE, USER_DEFINED = 3, b"\x04"
 CHARACTER_MAP = 2
 VARINT, LENGTH_DELIMITED, FIXED_WIDTHS = 0, 2, {1: 8, 5: 4}
+NO_LIBRARY = "a sentencepiece model needs sentencepiece: pip install sentencepiece"
 DAMAGED = "this sentencepiece model is cut short or damaged"
 
 
 def recognises(source: Any) -> bool:
-    library = sys.modules.get("sentencepiece")
-    return isinstance(source, getattr(library, "SentencePieceProcessor", ()))
+    return isinstance(source, loaded_class("sentencepiece", "SentencePieceProcessor"))
 
 
 def reads(file: TokenizerFile) -> bool:
@@ -40,7 +39,10 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     # The library would load a file that is cut between two pieces, as a smaller model.
     if not {TRAINER_SPEC, NORMALIZER_SPEC} & {number for number, _ in fields(content)}:
         raise LoadError(f"{DAMAGED}: it ends before its settings")
-    library = require("sentencepiece", "a sentencepiece model")
+    try:
+        import sentencepiece as library
+    except ImportError as error:
+        raise LoadError(NO_LIBRARY) from error
     try:
         processor = library.SentencePieceProcessor(model_proto=content)
     except (RuntimeError, OSError, ValueError) as error:

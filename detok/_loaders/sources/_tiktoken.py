@@ -1,19 +1,18 @@
 """tiktoken: a live `Encoding`."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 from detok._loaders._decodes import TiktokenDecode
 from detok._loaders._errors import check_id
-from detok._loaders._plan import Plan, holes_in, known_only, overridden
+from detok._loaders._plan import Plan, holes_in, known_only, loaded_class, overridden
 from detok._spec import TableSpec, WindowSpec
 
 REASON = "its tokens are plain bytes"
 
 
 def recognises(source: Any) -> bool:
-    return isinstance(source, getattr(sys.modules.get("tiktoken"), "Encoding", ()))
+    return isinstance(source, loaded_class("tiktoken", "Encoding"))
 
 
 def plan(encoding: Any) -> Plan:

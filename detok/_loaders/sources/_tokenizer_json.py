@@ -9,11 +9,11 @@ from typing import Any, cast
 from detok._loaders._config import ModelConfig, Token
 from detok._loaders._content import JSON_START, TokenizerFile, parse_json
 from detok._loaders._decodes import HuggingFaceDecode
-from detok._loaders._errors import LoadError, check_id, check_spread, is_failure, summary
+from detok._loaders._errors import LoadError, attempt, check_id, check_spread, is_failure, summary
 from detok._loaders._growth import growth
 from detok._loaders._plan import Plan
 from detok._loaders.sources import _tokenizers
-from detok._loaders.sources._abridged import Abridged, abridge
+from detok._loaders.sources._abridged import abridge
 
 SMALL_FILE, MOST_NORMALIZED, NORMALIZED_FOR_EACH_CHARACTER = 2**20, 2**20, 16
 # An id past the limit has 8 digits or more. Only a file with such a number is parsed to check it.
@@ -44,15 +44,9 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     if len(file.text) < SMALL_FILE:
         _check_normalizer(file, config)
         return whole()
-    try:
-        abridged = abridge(file.text, config)
-        found = _abridged_plan(abridged) if abridged else None
-    except BaseException as error:
-        if not is_failure(error):
-            raise
-        found = None  # reading the whole file says what is wrong with it
-    if found is None or found.table is None:
-        return whole()
+    found = attempt(_abridged_plan, file.text, config)
+    if not isinstance(found, Plan) or found.table is None:
+        return whole()  # which also says what is wrong with a damaged file
     return replace(
         found,
         description=description,
@@ -62,8 +56,10 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     )
 
 
-def _abridged_plan(abridged: Abridged) -> Plan:
+def _abridged_plan(text: str, config: ModelConfig) -> Plan | None:
     """Its `decode` takes only the ids that the copy has. Any other ids count as an exception."""
+    if (abridged := abridge(text, config)) is None:
+        return None
     editable, copy = _configured(abridged.text, abridged.config)
     in_copy = _tokenizers.added_tokens(copy)
     added = {abridged.real_id(id): token for id, token in in_copy.items()}
@@ -92,17 +88,13 @@ def _parse(text: str) -> tuple[Any, Any]:
 
     try:
         editable = tokenizers.Tokenizer.from_str(text)
-        return editable, _compiled(editable)
+        return editable, _tokenizers.compiled(editable)
     except BaseException as error:
         if not is_failure(error):
             raise
         if "recursion limit" in str(error):
             raise LoadError("the JSON is nested too deeply") from error
         raise LoadError(_diagnose(parse_json(text), tokenizers.__version__, error)) from error
-
-
-def _compiled(editable: Any) -> Any:
-    return editable.compile() if hasattr(editable, "compile") else editable
 
 
 def _configured(text: str, config: ModelConfig) -> tuple[Any, Any]:
@@ -134,7 +126,7 @@ def _configured(text: str, config: ModelConfig) -> tuple[Any, Any]:
     present = {token[:2] for token in own.values()}
     if missing := [token for _, token in additions if token[:2] not in present]:
         editable.add_tokens([tokenizers.AddedToken(**token._asdict()) for token in missing])
-        tokenizer = _compiled(editable)
+        tokenizer = _tokenizers.compiled(editable)
     return editable, tokenizer
 
 

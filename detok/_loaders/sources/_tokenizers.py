@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,7 @@ from detok._loaders._decoder_chain import Chain, NotCompilable, Settings, compil
 from detok._loaders._decodes import HuggingFaceDecode
 from detok._loaders._errors import LoadError, check_id, check_spread
 from detok._loaders._growth import growth
-from detok._loaders._plan import Decode, Plan, Step, holes_in, known_only, snapshot
+from detok._loaders._plan import Decode, Plan, Step, holes_in, known_only, loaded_class, snapshot
 from detok._spec import TableSpec, WindowSpec
 
 Tokens = Sequence[str | None]
@@ -26,9 +25,8 @@ def recognises(source: Any) -> bool:
 
 
 def _is_native(source: Any) -> bool:
-    library = sys.modules.get("tokenizers")
     names = ("Tokenizer", "CompiledTokenizer")
-    return any(isinstance(source, getattr(library, name, ())) for name in names)
+    return any(isinstance(source, loaded_class("tokenizers", name)) for name in names)
 
 
 def _is_stand_in(source: Any) -> bool:
@@ -43,7 +41,7 @@ def plan(source: Any, *, private: bool = False, from_file: bool = False) -> Plan
 
     native = _is_native(source)
     described = source if native else tokenizers.Tokenizer.from_str(source.to_str())
-    readable = described.compile() if hasattr(described, "compile") else described
+    readable = compiled(described)
     tokenizer = source if hasattr(source, "decode") else readable
     added = added_tokens(readable)
     tokens = _tokens(readable, added, from_file)
@@ -51,9 +49,8 @@ def plan(source: Any, *, private: bool = False, from_file: bool = False) -> Plan
     found = plan_of_tokens(tokens, added, HuggingFaceDecode(tokenizer), described, from_file)
 
     def window() -> WindowSpec:
-        kept = (
-            tokenizer if private or is_patched or not native else _faithful_copy(tokenizer, tokens)
-        )
+        needs_copy = native and not (private or is_patched)
+        kept = _faithful_copy(tokenizer, tokens) if needs_copy else tokenizer
         specials = None if is_patched else {id: found.added[id] for id in found.special_ids}
         return WindowSpec(HuggingFaceDecode(kept), len(tokens), holes_in(tokens), specials)
 
@@ -93,6 +90,11 @@ def plan_of_tokens(
         found = replace(found, is_exception=partial(_has_blanked_run, chain, tokens, specials))
     table = replace(table, special_texts=specials)
     return replace(found, table=table, reason=f"its {chain.name} decoder compiles")
+
+
+def compiled(editable: Any) -> Any:
+    """The object that decodes. Before 1.0, it is the one that takes new tokens."""
+    return editable.compile() if hasattr(editable, "compile") else editable
 
 
 def added_tokens(tokenizer: Any) -> Mapping[int, Any]:
@@ -162,7 +164,7 @@ def _anchor(tokens: Tokens, added: Mapping[int, Any]) -> list[int]:
 
 
 def _specials(decode: Decode, added: Mapping[int, Any], anchor: list[int]) -> dict[int, str]:
-    """The added tokens that are really skipped: versions differ, whatever the flag says."""
+    """The added tokens that `decode` skips. In some versions their `special` flag does not tell."""
     without = decode(anchor * 2, True)
     return {
         id: token.content
@@ -204,6 +206,7 @@ def _with_added_tokens(
 def _has_blanked_run(
     chain: Chain, tokens: Tokens, specials: Mapping[int, str], ids: Sequence[int], skip: bool
 ) -> bool:
+    """Whether a run of byte tokens mixes bad bytes and characters: the library drops them all."""
     shown = (tokens[id] for id in ids if 0 <= id < len(tokens) and not (skip and id in specials))
     values = (chain.fallback_byte(token) for token in shown if token is not None)
     for _, group in groupby(values, lambda value: value is None):

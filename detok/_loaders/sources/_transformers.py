@@ -1,13 +1,20 @@
 """transformers: the rule of the tokenizer's backend, then its clean-up of spaces."""
 
-import sys
 from dataclasses import replace
 from typing import Any
 
 from detok._loaders._decoder_chain import compile_chain
 from detok._loaders._decodes import ClosedDecode, HuggingFaceDecode
 from detok._loaders._errors import check_id
-from detok._loaders._plan import Decode, Plan, holes_in, known_only, overridden, snapshot
+from detok._loaders._plan import (
+    Decode,
+    Plan,
+    holes_in,
+    known_only,
+    loaded_class,
+    overridden,
+    snapshot,
+)
 from detok._loaders.sources import _mistral, _opaque, _tokenizers
 from detok._spec import WindowSpec
 
@@ -20,29 +27,21 @@ FORCE_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corru
 
 
 def recognises(source: Any) -> bool:
-    module = sys.modules.get("transformers.tokenization_utils_base")
-    return isinstance(source, getattr(module, "PreTrainedTokenizerBase", ()))
-
-
-def _fast_tokenizer_cleans_up(tokenizer: Any) -> bool:
-    """Whether its `decode` takes the space out of such text as "a ,"."""
-    return bool(tokenizer.clean_up_tokenization_spaces) and (
-        getattr(tokenizer, FORCE_CLEAN_UP, True)
-        or type(tokenizer.backend_tokenizer.model).__name__ != "BPE"
-    )
+    base = loaded_class("transformers.tokenization_utils_base", "PreTrainedTokenizerBase")
+    return isinstance(source, base)
 
 
 def plan(tokenizer: Any) -> Plan:
     import transformers
 
-    mistral_module = sys.modules.get("transformers.tokenization_mistral_common")
-    mistral_class: Any = getattr(mistral_module, "MistralCommonBackend", ())
+    mistral_class = loaded_class("transformers.tokenization_mistral_common", "MistralCommonBackend")
     clean_up = bool(tokenizer.clean_up_tokenization_spaces)
     end, only_joins = None, False
     if isinstance(tokenizer, transformers.PreTrainedTokenizerFast):
         found = _tokenizers.plan(tokenizer.backend_tokenizer, private=True)
         reason = overridden(tokenizer, transformers.PreTrainedTokenizerFast, *DECODE_METHODS)
-        clean_up = _fast_tokenizer_cleans_up(tokenizer)
+        if clean_up and not getattr(tokenizer, FORCE_CLEAN_UP, True):
+            clean_up = type(tokenizer.backend_tokenizer.model).__name__ != "BPE"
     elif isinstance(tokenizer, mistral_class):
         found = _mistral.plan(tokenizer.tokenizer)
         reason = overridden(tokenizer, mistral_class, *DECODE_METHODS)
@@ -73,8 +72,7 @@ def plan(tokenizer: Any) -> Plan:
         table=found.table and replace(found.table, clean_up_spaces=clean_up),
         window=window,
         eos_ids=_opaque.stated_eos_ids(tokenizer),
-        chat_template=_opaque.stated_template(tokenizer),
-        template_tokens=_opaque.stated_tokens(tokenizer),
+        clues=_opaque.stated_clues(tokenizer),
         decode=decode,
         encode=lambda text: list(tokenizer.encode(text, add_special_tokens=False)),
     )

@@ -1,13 +1,12 @@
 """Objects around a transformers tokenizer: processors, proxies, adapters and pools."""
 
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
 from detok._loaders._decodes import HuggingFaceDecode
-from detok._loaders._plan import Plan
+from detok._loaders._plan import Plan, loaded_class
 from detok._loaders.sources import _opaque, _transformers
 
 IDS_TRIED_ON_A_POOL = 4096
@@ -18,23 +17,21 @@ def recognises(source: Any) -> bool:
 
 
 def plan(source: Any) -> Plan:
-    if (tokenizer := _inside(source)) is not None:
-        found = _transformers.plan(tokenizer)
-    else:
-        found = _with_own_decode(source)
+    tokenizer = _inside(source)
+    found = _with_own_decode(source) if tokenizer is None else _transformers.plan(tokenizer)
+    template = found.clues.template or _opaque.stated_clues(source).template
     return replace(
         found,
         description=f"{found.description} in {type(source).__name__}",
         # mlx-lm's wrapper also has the end tokens of the model's config.
         eos_ids=found.eos_ids | _opaque.stated_eos_ids(source, "eos_token_ids"),
-        chat_template=found.chat_template or _opaque.stated_template(source),
+        clues=replace(found.clues, template=template),
     )
 
 
 def _of_processor(source: Any) -> Any:
-    module = sys.modules.get("transformers.processing_utils")
-    is_processor = isinstance(source, getattr(module, "ProcessorMixin", ()))
-    tokenizer = getattr(source, "tokenizer", None) if is_processor else None
+    processor = loaded_class("transformers.processing_utils", "ProcessorMixin")
+    tokenizer = getattr(source, "tokenizer", None) if isinstance(source, processor) else None
     return tokenizer if _transformers.recognises(tokenizer) else None
 
 
