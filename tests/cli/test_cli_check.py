@@ -3,6 +3,7 @@
 import ast
 import base64
 import dataclasses
+import math
 import re
 
 import pytest
@@ -167,7 +168,7 @@ def test_the_seed_picks_the_cases():
     def cases(seed):
         cases = Cases(source, seed)
         drawn = [*cases.text(50), *cases.hostile(50), *cases.every_id()]
-        assert len(drawn) == cases.total(50)
+        assert len(drawn) == 100 + math.ceil(len(source.vocab) / 16)
         return drawn
 
     assert cases(1) == cases(1) != cases(2)

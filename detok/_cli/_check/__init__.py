@@ -5,7 +5,8 @@ import heapq
 import importlib.util
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
+from operator import length_hint
 
 from detok._cli import _arguments
 from detok._cli._check._auto_tokenizer import check_model
@@ -19,12 +20,7 @@ from detok._formats._format import Format
 from detok._loaders import Plan, open_source
 
 _MISMATCHES_SHRUNK = 20
-_COLUMNS = {
-    Verdict.EQUAL: "equal",
-    Verdict.INVALID_BYTES: "invalid bytes",
-    Verdict.REWRITE: "rewrite",
-    Verdict.MISMATCH: "mismatch",
-}
+_COLUMNS = (Verdict.EQUAL, Verdict.INVALID_BYTES, Verdict.REWRITE, Verdict.MISMATCH)
 _NOTES = {
     Verdict.INVALID_BYTES: "invalid bytes: a documented exception. The library blanks a whole "
     "byte-fallback\n  run that is not UTF-8; detok keeps its valid characters.",
@@ -80,12 +76,12 @@ def check(source: Plan, seed: int, count: int) -> int:
     write(f"seed       {seed}")
 
     cases, comparison = Cases(source, seed), Comparison(source, source.decode)
-    groups = {
+    groups: dict[str, Iterable[Case]] = {
         "text": cases.text(count),
         "hostile ids": cases.hostile(count),
         "every id": cases.every_id(),
     }
-    tallies, mismatches = _compare_all(comparison, groups, cases.total(count))
+    tallies, mismatches = _compare_all(comparison, groups, count)
     total = sum(tallies.values(), Counter[Verdict]())
     _write_tallies(tallies, total)
     if mismatches:
@@ -111,25 +107,20 @@ def _write_format(vocab: Vocab) -> None:
 
 
 def _compare_all(
-    comparison: Comparison, groups: dict[str, Iterator[Case]], total: int
+    comparison: Comparison, groups: dict[str, Iterable[Case]], count: int
 ) -> tuple[dict[str, Counter[Verdict]], list[Mismatch]]:
     """Each group's verdicts, and the shortest mismatches."""
     from tqdm import tqdm  # too slow to import for every command
 
     tallies = {name: Counter[Verdict]() for name in groups}
     mismatches: list[Mismatch] = []
-    # With disable=None, the bar shows only on a terminal.
-    with tqdm(total=total, unit=" sequences", unit_scale=True, leave=False, disable=None) as bar:
-        for name, cases in groups.items():
-            bar.set_description(name)
-            for case in cases:
-                verdict, mismatch = comparison.judge(case)
-                tallies[name][verdict] += 1
-                if mismatch:
-                    mismatches = heapq.nsmallest(
-                        _MISMATCHES_SHRUNK, [*mismatches, mismatch], _length
-                    )
-                bar.update()
+    for name, cases in groups.items():
+        # With disable=None, the bar shows only on a terminal.
+        for case in tqdm(cases, name, length_hint(cases, count), leave=False, disable=None):
+            verdict, mismatch = comparison.judge(case)
+            tallies[name][verdict] += 1
+            if mismatch:
+                mismatches = heapq.nsmallest(_MISMATCHES_SHRUNK, [*mismatches, mismatch], _length)
     return tallies, mismatches
 
 
@@ -143,16 +134,14 @@ def _write_row(name: str, *cells: str) -> None:
 
 def _write_tallies(tallies: dict[str, Counter[Verdict]], total: Counter[Verdict]) -> None:
     write()
-    _write_row("sequences", *_COLUMNS.values())
+    _write_row("sequences", *(verdict.value for verdict in _COLUMNS))
     for name, tally in tallies.items():
         _write_row(name, *(f"{tally[verdict]:,}" for verdict in _COLUMNS))
     for verdict, note in _NOTES.items():
         if total[verdict]:
             write(f"\n{note}")
     if failed := total[Verdict.LIBRARY_FAILED]:
-        write(
-            f"\nnot compared: {count_of(failed, 'sequence')} on which the library's decode raised"
-        )
+        write(f"\nnot compared: {count_of(failed, 'sequence')} on which the library raised")
 
 
 def _write_mismatch(mismatch: Mismatch) -> None:

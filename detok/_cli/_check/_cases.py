@@ -1,6 +1,5 @@
 """The seeded id sequences that `detok check` tries."""
 
-import math
 import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -43,21 +42,10 @@ class Cases:
         )
         broken, short = _awkward_ids(source)
         unknown = [-1, -100, size, size + 1, 2**24, 2**32 + 7, 2**64 + 7] if size else []
-        pools = [
-            self._every_id,
-            in_texts,
-            broken,
-            broken,
-            short,
-            sorted(source.special_ids),
-            unknown,
-        ]
+        special = sorted(source.special_ids)
+        # `broken` is listed twice, to be drawn twice as often.
+        pools = [self._every_id, in_texts, broken, broken, short, special, unknown]
         self._pools = [pool for pool in pools if pool]
-
-    def total(self, count: int) -> int:
-        """How many cases `text(count)`, `hostile(count)` and `every_id()` give together."""
-        rows = math.ceil(len(self._every_id) / _SWEEP_ROW)
-        return count * (bool(self._texts) + bool(self._pools)) + rows
 
     def ordinary_ids(self) -> Sequence[int]:
         """A sample to time: real text, if the source can encode."""
@@ -86,12 +74,11 @@ class Cases:
                 ids = text[max(0, cut - 6) : cut] + ids[:3] + text[cut : cut + 6]
             yield _with_options(ids, rng)
 
-    def every_id(self) -> Iterator[Case]:
+    def every_id(self) -> list[Case]:
         """The whole vocabulary, so that one wrong entry cannot go unseen."""
         ids = list(self._every_id)
         random.Random(self._seed).shuffle(ids)
-        for start in range(0, len(ids), _SWEEP_ROW):
-            yield Case(tuple(ids[start : start + _SWEEP_ROW]))
+        return [Case(tuple(ids[at : at + _SWEEP_ROW])) for at in range(0, len(ids), _SWEEP_ROW)]
 
 
 def _with_options(ids: list[int], rng: random.Random) -> Case:

@@ -7,11 +7,12 @@ table kernel's whole text is still compared, and the window kernel's text on eit
 import enum
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import detok
 from detok._cli._check._cases import Case
+from detok._loaders._errors import attempt
 from detok._loaders._plan import Decode, Plan
 
 _REPLACEMENT = "\ufffd"
@@ -20,11 +21,11 @@ _IDS_PER_UPDATE = 3
 
 
 class Verdict(enum.Enum):
-    EQUAL = enum.auto()
-    INVALID_BYTES = enum.auto()
-    REWRITE = enum.auto()
-    LIBRARY_FAILED = enum.auto()
-    MISMATCH = enum.auto()
+    EQUAL = "equal"
+    INVALID_BYTES = "invalid bytes"
+    REWRITE = "rewrite"
+    LIBRARY_FAILED = "library failed"
+    MISMATCH = "mismatch"
 
 
 class Mismatch(NamedTuple):
@@ -67,7 +68,7 @@ class Comparison:
             if self._source.is_exception(case.ids, case.skip_special_tokens) and self._stand_ins:
                 verdict = Verdict.INVALID_BYTES
                 mismatch = self._compare(case, self._decode_keeping_valid_bytes)
-        elif isinstance(mismatch.found, str):  # no exception lets a stream raise
+        elif isinstance(mismatch.found, str):  # an error is a mismatch in any case
             verdict, cut = Verdict.INVALID_BYTES, self._cut_before_blanked_run(case)
             if cut is None:
                 verdict, cut = Verdict.REWRITE, self._cut_before_rewrite(case)
@@ -87,13 +88,13 @@ class Comparison:
         for name, route in _ROUTES.items():
             if route is _one_shot and case.prompt_length:
                 continue
-            found = _text_or_error(route, self._vocab, case)
+            found = attempt(route, self._vocab, case)
             if found != expected:
                 return Mismatch(case, expected, name, found)
         return None
 
     def _decode(self, ids: Sequence[int], skip: bool) -> str:
-        text = _text_or_error(self._library_decode, list(ids), skip) if ids else ""
+        text = attempt(self._library_decode, list(ids), skip) if ids else ""
         if isinstance(text, BaseException):
             raise _LibraryError from text
         return text
@@ -162,20 +163,11 @@ class Comparison:
         for length in range(1, len(case.ids) + 1):
             text = self._decode(case.ids[:length], case.skip_special_tokens)
             if text.endswith(_REPLACEMENT) and length < len(case.ids):
-                continue  # a stream waits here
+                continue  # a stream holds this text back, so it may still change
             if not text.startswith(sent):
                 return length - 1
             sent = text
         return None
-
-
-def _text_or_error(function: Callable[..., str], *arguments: object) -> str | BaseException:
-    try:
-        return function(*arguments)
-    except (KeyboardInterrupt, MemoryError):
-        raise
-    except BaseException as error:  # a Rust panic is no Exception
-        return error
 
 
 def _by_steps(vocab: detok.Vocab, case: Case) -> str:

@@ -1,10 +1,10 @@
 """A quick timing of detok beside the tokenizer's own library, for `detok check`."""
 
 import itertools
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from timeit import timeit
 
 import detok
 from detok._loaders._plan import Decode, Plan, Step
@@ -44,7 +44,5 @@ def _time_pair(ours: Work, theirs: Work | None, requests: list[list[int]]) -> Ti
 
 
 def _time(work: Work, requests: list[list[int]]) -> float:
-    start = time.perf_counter_ns()
-    for ids in requests:
-        work(ids, True)
-    return (time.perf_counter_ns() - start) / (_REQUESTS * _IDS_PER_REQUEST)
+    seconds = timeit(lambda: [work(ids, True) for ids in requests], number=1)
+    return seconds * 1e9 / (_REQUESTS * _IDS_PER_REQUEST)

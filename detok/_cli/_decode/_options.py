@@ -14,17 +14,13 @@ from detok._cli._errors import InputError
 from detok._formats import format_from
 
 _GUARD = "\0"  # the prefix that hides a leading dash; no real argument has a NUL
-_FLAG = re.compile(r"--?[a-z][a-z-]*(=.*)?|--")
+_DASHED = re.compile(r"(?!--?[a-z][a-z-]*(=|\Z)|--\Z)-")  # starts with a dash, but is no flag
 
 
 def guard_markers(words: Sequence[str]) -> list[str]:
     """Prefixes the values of --section that argparse would take for flags, such as `-->`."""
     return [
-        _GUARD + word
-        if "--section" in words[max(at - 3, 0) : at]
-        and word.startswith("-")
-        and not _FLAG.fullmatch(word)
-        else word
+        _GUARD + word if "--section" in words[max(at - 3, 0) : at] and _DASHED.match(word) else word
         for at, word in enumerate(words)
     ]
 

@@ -18,9 +18,8 @@ from detok._cli._errors import InputError
 
 # An empty row of a spreadsheet, a Markdown fence, or a line of an event stream that has no chunk.
 _NO_IDS = re.compile(r"|```[a-z]*+|data: *+\[DONE\]|event: *+[\w.]++|:(?: *+[a-zA-Z].*+)?")
-_BARE_IDS = re.compile(
-    r"(?:[1-9][0-9]{0,8}+(?: |$)){1,64}+"
-)  # the usual line, which needs no IdList
+# The usual line, which is quicker to read without an IdList.
+_BARE_IDS = re.compile(r"(?:[1-9][0-9]{0,8}+(?: |$)){1,64}+")
 _QUOTED_ROW = re.compile(r'(?: *+"[0-9]++" *+(?:[,;\t]|$))++')  # CSV with every field in quotes
 _OBJECT_START = re.compile(rf"[{SPACES}]*+(?:data: *+)?(?=\{{)")
 
@@ -30,7 +29,7 @@ class Update(NamedTuple):
     token_ids: Sequence[int]
     finish_reason: str | None = None
     prompt_ids: Sequence[int] = ()
-    may_begin_reply: bool = True  # False for a list's later lines, which may be padding
+    may_begin_reply: bool = True  # False on a list's later lines: ids after an end token pad it
 
 
 def parse_updates(lines: Iterable[Line]) -> Iterator[Update]:
