@@ -39,7 +39,7 @@ cdef class Choice:
             self._entries = JsonWriter.__new__(JsonWriter)
             self._rows = Logprobs(entries_of(self.request._vocab))
         cdef Py_ssize_t start = self._entries.text.end, before = self.request._at.num_tokens
-        cdef Py_ssize_t count = len(ids) if isinstance(ids, (list, str)) else batch_of(ids).count
+        cdef Py_ssize_t count = count_ids(ids)
         try:
             self._rows.add(logprobs[0], logprobs[1])
             if self._rows._count != count:

@@ -17,14 +17,14 @@ from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memchr, memcpy, strlen
 
-from detok._core cimport Request, Text, batch_of, checked_id, small_int
+from detok._core cimport Request, Text, checked_id, count_ids, small_int
 from detok._core cimport text_clear, text_grow, text_init
 
 include "../_core/buffers/characters.pyx"
-include "json.pyx"  # JsonWriter, which all the others write to
-include "logprobs.pyx"  # Logprobs: an engine's arrays as JSON
-include "custom_input.pyx"  # CustomInput: a call's arguments as a custom tool's input
-include "events.pyx"  # Events: parts as a protocol's events
-include "options.pyx"  # checks of the public writers' arguments
-include "body.pyx"  # Body: what the client asked for
-include "choices.pyx"  # Writer: drives a request for each Choice, and hands out their events
+include "json.pyx"
+include "logprobs.pyx"
+include "custom_input.pyx"
+include "events.pyx"
+include "options.pyx"
+include "body.pyx"
+include "choices.pyx"

@@ -19,7 +19,9 @@ cdef extern from "cpython.h":
         PyObject* dtype
 
 cdef enum:
+    INLINE_IDS = 32
     LAST_IDS = 8
+    IDS_BETWEEN_SIGNALS = 1 << 16  # a long loop looks for Ctrl-C this often; a power of two
 
 cdef struct FewIds:
     int count  # -1 if the ids are too many, or are not all small ints
@@ -39,7 +41,7 @@ cdef object array_type, int32_dtype, int64_dtype
 @cython.no_gc
 @cython.freelist(4)
 cdef class Characters:
-    """A str that was given to `detok.TEXT`. A bare str is refused as ids; this is read."""
+    """Wraps a str that was given to `detok.TEXT`, since any other vocabulary must refuse one."""
 
     cdef str text
 
@@ -63,6 +65,10 @@ cdef IdBatch batch_of(object ids):
     cdef IdBatch batch = IdBatch.__new__(IdBatch)
     batch.add(ids)
     return batch
+
+
+cdef Py_ssize_t count_ids(object ids) except -1:
+    return len(ids) if isinstance(ids, (list, str)) else batch_of(ids).count
 
 
 cdef inline bint reach_back(IdBatch batch, object prompt, Py_ssize_t depth) except -1:
@@ -91,7 +97,7 @@ cdef inline int read_few(object ids, FewIds* few) except -1:
 
 
 cdef int read_scalar(object id, int32_t* value) except -2:
-    """What `small_ints` does for a list, for one of numpy's integers."""
+    """Reads one of numpy's integers. Returns 1, or -1 if it is negative or too big."""
     number = checked_id(id)
     value[0] = <int32_t>small_int(<PyObject*>number)
     return -1 if value[0] < 0 else 1
@@ -199,6 +205,7 @@ cdef Py_ssize_t copy_small(
 
 
 cdef int learn_array(object ids, const Py_buffer* view) except -1:
+    """Notes numpy's array type and this dtype, if the struct agrees with the array's buffer."""
     global array_type, int32_dtype, int64_dtype
     cdef Array* array = <Array*><PyObject*>ids
     if (int64_dtype if view.itemsize == 8 else int32_dtype) is not None:
@@ -218,7 +225,7 @@ cdef int learn_array(object ids, const Py_buffer* view) except -1:
 
 
 cdef int read_small_array(object ids, int32_t* values) noexcept:
-    """What `small_ints` does for a list, for a 1-D numpy array of int32 or int64."""
+    """Reads a short 1-D numpy array of int32 or int64. Returns its length, or -1 for any other."""
     cdef Array* array = <Array*><PyObject*>ids
     if type(ids) is not array_type or array.dimensions != 1 or array.shape[0] > INLINE_IDS:
         return -1
@@ -234,6 +241,13 @@ cdef int read_small_array(object ids, int32_t* values) noexcept:
 @cython.no_gc
 @cython.freelist(4)
 cdef class IdBatch:
+    cdef int32_t* values  # inline_values, or a block on the heap
+    cdef Py_ssize_t count
+    cdef Py_ssize_t capacity
+    cdef bint partial  # only the end of the source was copied, and it has more ids before that
+    cdef list oversize  # ids outside 32 bits. `values` has INT32_MIN + their index in this list
+    cdef int32_t inline_values[INLINE_IDS]
+
     def __cinit__(self):
         self.values = self.inline_values
         self.capacity = INLINE_IDS

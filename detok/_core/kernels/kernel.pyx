@@ -16,7 +16,7 @@ cdef inline void state_init(State* state, Text* text, bint skip_special) noexcep
 
 
 cdef inline void state_copy(State* target, const State* source) noexcept:
-    """`target` must hold no note. Each copy ends with `state_release`."""
+    """`target` must hold no note. It needs `state_release` when it is done with."""
     memcpy(target, source, sizeof(State) - sizeof(Ring))
     ring_copy(&target.ring, &source.ring)
     Py_XINCREF(target.note)

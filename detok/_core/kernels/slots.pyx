@@ -12,6 +12,7 @@ from detok._spec import TableSpec
 cdef enum:
     SLOT_BYTES = 16
     INLINE_BYTES = 14
+    CODE_POINTS = 0x110000
 
     # The fields and flags in Slot.meta:
     LENGTH_MASK = 0xF  # the token's length, unless it is LONG
@@ -20,10 +21,10 @@ cdef enum:
     SPECIAL = 1 << 7
     LONG = 1 << 8  # the bytes are in `overflow`, and the slot says where
     ROUGH = 1 << 9  # empty, or not whole UTF-8 on its own
-    ENDS_CHARACTER = 1 << 10
-    KEEPS_START = 1 << 11
-    FIRST_DROPS_SPACE = 1 << 12
-    FIRST_IS_STORED = 1 << 13
+    ENDS_CHARACTER = 1 << 10  # in `TableSpec.ends_character`
+    KEEPS_START = 1 << 11  # in `TableSpec.keeps_start`
+    FIRST_DROPS_SPACE = 1 << 12  # as a text's first token, it loses its leading space
+    FIRST_IS_STORED = 1 << 13  # as a text's first token, it is what `first_forms` has
     NOT_ASCII = 1 << 14
     # A token with none of these flags is, in mid-text, simply copied.
     NEEDS_CARE = HOLE | SPECIAL | ROUGH | ENDS_CHARACTER
@@ -39,9 +40,6 @@ cdef struct Piece:
 cdef struct Copied:
     uint8_t* end
     int flags  # the `meta` of the copied slots, OR-ed together
-
-cdef enum:
-    CODE_POINTS = 0x110000
 
 # The spec of `detok.TEXT`. Its slots are made from the code points, with no pieces.
 cdef object EVERY_CHARACTER = TableSpec(())

@@ -60,7 +60,7 @@ cdef inline int find_spans(Kernel kernel, State* state, IdBatch ids, Span* spans
 
 
 cdef inline Py_ssize_t less_deleted(Py_ssize_t position, list deleted, Py_ssize_t* seen) except -1:
-    """Where a position goes. `seen` counts the deleted ones before the last that was asked for."""
+    """The position once `deleted` are gone. `seen` is a cursor in that list, kept between calls."""
     while seen[0] < len(deleted) and <Py_ssize_t>deleted[seen[0]] < position:
         seen[0] += 1
     while seen[0] and <Py_ssize_t>deleted[seen[0] - 1] >= position:

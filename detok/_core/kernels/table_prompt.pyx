@@ -21,7 +21,8 @@ cdef inline int find_tail(
 ) except -1:
     """Goes back to an id that begins a character. `batch` is left with at least those ids."""
     cdef int meta, wanted = PROMPT_IDS
-    cdef bint begun = False, in_step = False
+    cdef bint begun = False  # whether the tail has an id that starts the text
+    cdef bint in_step = False  # whether the tail starts where a character does
     cdef int32_t id
     cdef Piece piece
     tail.depth = tail.count = 0

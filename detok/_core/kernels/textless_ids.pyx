@@ -7,7 +7,7 @@
 # Relies on buffers/ring.pxd.
 
 cdef enum:
-    RUN_ENDS = 3  # how many ids are kept from each end of a long run: an unfinished character's
+    RUN_ENDS = 3  # ids kept from each end of a long run: the most in an unfinished character
     MOST_FOLLOWERS = 2  # after more ids with text, a textless id can be in no unfinished character
 
 

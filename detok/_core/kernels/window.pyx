@@ -170,7 +170,7 @@ cdef class Window(Kernel):
     # These methods call the tokenizer's `decode`. With a NULL state, special tokens are shown.
 
     cdef inline str _decode(self, list ids, bint skip_special):
-        """`ids` is given away: `decode` may keep or change it."""
+        """`decode` may keep or change `ids`, so the caller must not use that list again."""
         text = self.decode(ids, skip_special_tokens=skip_special)
         if type(text) is str:
             return <str>text
