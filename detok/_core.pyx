@@ -79,7 +79,7 @@ include "_core/kernels/table.pyx"
 include "_core/kernels/table_run.pyx"
 include "_core/kernels/textless_ids.pyx"
 include "_core/kernels/window.pyx"
-include "_core/kernels/window_ends.pyx"
+include "_core/kernels/window_prompt.pyx"
 include "_core/kernels/one_shot.pyx"
 include "_core/kernels/spans.pyx"
 

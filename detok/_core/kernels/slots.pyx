@@ -136,14 +136,15 @@ cdef Py_ssize_t checked_overflow(tuple pieces) except -1:
     return total
 
 
-@cython.final
-cdef class Slots:
+cdef class Slots(Kernel):
+    """The part of the table kernel that holds the vocabulary. `Table` adds the decoding."""
+
     cdef Slot* slots
-    cdef Py_ssize_t size
     cdef uint8_t* overflow  # the bytes of the tokens that are too long for a slot
-    cdef dict special_texts
     cdef dict first_forms
     cdef bint treats_start_apart  # whether any token is different as the first of a text
+    cdef bint replace_each_byte
+    cdef bint clean_up_spaces
 
     def __cinit__(self, spec):
         if spec is EVERY_CHARACTER:
@@ -165,6 +166,7 @@ cdef class Slots:
         for id in spec.keeps_start:
             self._named(id, "start-keeping").meta |= KEEPS_START
         self.treats_start_apart = bool(spec.first_forms or spec.keeps_start)
+        self.replace_each_byte, self.clean_up_spaces = spec.replace_each_byte, spec.clean_up_spaces
 
     def __dealloc__(self):
         PyMem_Free(self.slots)
@@ -232,6 +234,7 @@ cdef class Slots:
             self.first_forms[id] = form
         return 0
 
+    @cython.final
     cdef int to_first_form(self, Piece* piece, int32_t id) except -1 nogil:
         if self.slots[id].meta & FIRST_IS_STORED:
             with gil:
@@ -256,12 +259,13 @@ cdef class Slots:
                 head[3] |= (meta & KEEPS_START != 0) << 2 | (meta & FIRST_DROPS_SPACE != 0) << 3
                 text_append(&text, head, 4)
                 text_append(&text, piece.data, piece.length)
-            return bytes_of(Piece(text.data, text.end)) + pack(sorted(self.first_forms.items()))
+            tokens = bytes_of(Piece(text.data, text.end)) + pack(sorted(self.first_forms.items()))
+            return pack(["table", self.replace_each_byte, self.clean_up_spaces, tokens])
         finally:
             text_clear(&text)
 
-    cdef dict spec_fields(self):
-        """The fields of a TableSpec that builds these slots again."""
+    cdef object spec(self):
+        """A TableSpec that builds these slots again."""
         cdef Py_ssize_t id
         pieces, first_forms, ends_character, keeps_start = [], {}, [], []
         for id in range(self.size):
@@ -274,10 +278,12 @@ cdef class Slots:
                 ends_character.append(id)
             if meta & KEEPS_START:
                 keeps_start.append(id)
-        return dict(
+        return TableSpec(
             pieces=pieces,
             special_texts=dict(self.special_texts),
             first_forms=first_forms,
             ends_character=ends_character,
             keeps_start=keeps_start,
+            replace_each_byte=self.replace_each_byte,
+            clean_up_spaces=self.clean_up_spaces,
         )

@@ -5,8 +5,6 @@
 #
 # Relies on buffers/, slots.pyx, str_cache.pyx, cleanup.pyx and table_prompt.pyx.
 
-from detok._record import pack
-
 cdef extern from "cpython.h":
     void prefetch "DETOK_PREFETCH"(const void* address) noexcept nogil
 
@@ -27,19 +25,10 @@ cdef inline str plain_text(PyObject* table, int32_t id):
 
 
 @cython.final
-cdef class Table(Kernel):
-    cdef Slots owner
-    cdef const Slot* slots  # `owner.slots`, copied here to save a load
+cdef class Table(Slots):
     cdef StrCache* cache
-    cdef bint replace_each_byte
-    cdef bint clean_up_spaces
 
-    def __cinit__(self, spec):
-        self.owner = Slots(spec)
-        self.slots, self.size = self.owner.slots, self.owner.size
-        self.special_texts = self.owner.special_texts
-        self.replace_each_byte = spec.replace_each_byte
-        self.clean_up_spaces = spec.clean_up_spaces
+    def __cinit__(self):
         self.cache = cache_new()
 
     def __dealloc__(self):
@@ -49,7 +38,7 @@ cdef class Table(Kernel):
         cdef IdBatch batch = IdBatch.__new__(IdBatch)
         cdef Unfinished character
         cdef Tail tail
-        find_tail(&tail, self.owner, state, batch, prompt, self.clean_up_spaces)
+        find_tail(&tail, self, state, batch, prompt, self.clean_up_spaces)
         self._push_all(state, batch.values + batch.count - tail.depth, tail.depth)
         text_clear(state.text)
         cleanup_end_prompt(&state.cleanup)
@@ -86,7 +75,7 @@ cdef class Table(Kernel):
         if state.ring.size == 0:
             if meta & KEEPS_START:
                 return False
-            self.owner.to_first_form(&piece, id)
+            self.to_first_form(&piece, id)
         elif piece.length == 0:
             return False
         if meta & ROUGH or ring_unread(&state.ring):
@@ -230,16 +219,6 @@ cdef class Table(Kernel):
             start, piece.data, piece.length, &character, self.replace_each_byte
         )
         return str_from_whole(start, write_cut(end, &character, self.replace_each_byte) - start)
-
-    cdef object spec(self):
-        return TableSpec(
-            **self.owner.spec_fields(),
-            replace_each_byte=self.replace_each_byte,
-            clean_up_spaces=self.clean_up_spaces,
-        )
-
-    cdef bytes contents(self):
-        return pack(["table", self.replace_each_byte, self.clean_up_spaces, self.owner.contents()])
 
 
 cdef str make_plain_text(PyObject* table, int32_t id):

@@ -11,7 +11,7 @@
 #   that does not stays out of the ring. textless_ids.pyx remembers a few, in case they matter.
 # - If `decode` rewrites what was sent, the unread ids are decoded on their own.
 #
-# Relies on buffers/, str_cache.pyx, textless_ids.pyx and window_ends.pyx.
+# Relies on buffers/, str_cache.pyx, textless_ids.pyx and window_prompt.pyx.
 
 from detok._limits import MAX_TOKEN_ID
 from detok._spec import sample_contents
@@ -141,10 +141,27 @@ cdef class Window(Kernel):
         return 0
 
     cdef list write(self, State* state):
-        return write_window(state)
+        cdef Note note = own_note(state)
+        textless = []
+        for id in note.textless:
+            textless.append(0 if id is None else id + 1)
+        sent = [False] if note.sent is None else [True, note.sent]
+        ring = [ring_list(&state.ring), state.ring.read_offset]
+        return ring + [note.seen] + sent + [note.begun, note.prompt_marks, textless]
 
     cdef int read(self, State* state, object record) except -1:
-        ids = read_window(state, record, self.size or ID_LIMIT)
+        """The texts need no check: the kernel is safe whatever a `decode` says."""
+        size = self.size or ID_LIMIT
+        cdef Note note = own_note(state)
+        for id in record.numbers(RING_CAPACITY, size - 1):
+            ring_append(&state.ring, id)
+        state.ring.read_offset = record.number(state.ring.size)
+        note.seen = record.text()
+        note.sent = record.text() if record.number(1) else None
+        note.begun, note.prompt_marks = record.number(1), record.number()
+        for id in record.numbers(RING_CAPACITY, size):
+            note.textless += (id - 1 if id else None,)
+        ids = ring_list(&state.ring) + list(note.textless)
         record.expect(self.holes.isdisjoint(ids), "it has an id with no token")
         return 0
 

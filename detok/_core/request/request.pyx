@@ -30,7 +30,7 @@ cdef int start_stream(Stream* stream, object prompt) except -1:
         ring_replace(&stream.state.ring, id)
     elif prompt is not None:
         table.start(&stream.state, prompt)
-    elif not table.owner.treats_start_apart:  # so even the first update can take the shortcut
+    elif not table.treats_start_apart:  # so even the first update can take the shortcut
         ring_replace(&stream.state.ring, 0)
     return 0
 

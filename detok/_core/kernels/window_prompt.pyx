@@ -1,4 +1,4 @@
-# Where a stream of the window kernel starts from: a prompt's end, or a stored record.
+# Finds the last ids of a prompt that a stream of the window kernel starts from.
 #
 # Relies on buffers/ and window.pyx.
 
@@ -30,27 +30,3 @@ cdef inline tuple prompt_tail(Window window, const State* state, object prompt):
         ):
             break
     return tail, blanks_after
-
-
-cdef inline list write_window(State* state):
-    cdef Note note = own_note(state)
-    textless = []
-    for id in note.textless:
-        textless.append(0 if id is None else id + 1)
-    sent = [False] if note.sent is None else [True, note.sent]
-    ring = [ring_list(&state.ring), state.ring.read_offset]
-    return ring + [note.seen] + sent + [note.begun, note.prompt_marks, textless]
-
-
-cdef inline list read_window(State* state, object record, Py_ssize_t size):
-    """Returns its ids. The texts need no check: the kernel is safe whatever a `decode` says."""
-    cdef Note note = own_note(state)
-    for id in record.numbers(RING_CAPACITY, size - 1):
-        ring_append(&state.ring, id)
-    state.ring.read_offset = record.number(state.ring.size)
-    note.seen = record.text()
-    note.sent = record.text() if record.number(1) else None
-    note.begun, note.prompt_marks = record.number(1), record.number()
-    for id in record.numbers(RING_CAPACITY, size):
-        note.textless += (id - 1 if id else None,)
-    return ring_list(&state.ring) + list(note.textless)
