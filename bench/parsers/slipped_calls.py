@@ -142,7 +142,7 @@ def judged(meant: Calls, reading: Reading) -> str:
 
 
 def table(readers: dict[str, Callable[[str, list[str]], list[Reading]]]) -> Table:
-    columns = ["Right / wrong", "Outputs", *readers]
+    columns = ["Right/wrong", "Outputs", *readers]
     result = Table("Slips", "The rest are refused, or leave markup in the content.", columns)
     totals = [Counter[str]() for _ in readers]
     for format, example in EXAMPLES.items():
@@ -162,4 +162,4 @@ def table(readers: dict[str, Callable[[str, list[str]], list[Reading]]]) -> Tabl
 
 
 def _cells(counts: list[Counter[str]]) -> list[str]:
-    return [str(counts[0].total()), *(f"{each[RIGHT]} / {each[WRONG]}" for each in counts)]
+    return [str(counts[0].total()), *(f"{each[RIGHT]}/{each[WRONG]}" for each in counts)]
