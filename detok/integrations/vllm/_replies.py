@@ -11,7 +11,6 @@ from typing import Any
 from detok._formats._tools import Tools
 from detok._wire.blocks import Block
 from detok._wire.chat import ChatEvents
-from detok._wire.completions import CompletionEvents
 from detok._wire.messages import MessagesEvents
 from detok._wire.responses import ResponsesEvents
 from detok._wire.writers import Events, LogprobEntries, Logprobs, dumps
@@ -236,7 +235,9 @@ class CompletionReply(ChatReply):
         self._text_offsets: dict[Logprobs, int] = {}
 
     def _new_events(self, reader: Reader, start: bytes) -> Events:
-        return CompletionEvents(self.out, start, b"")
+        events = Events(self.out)
+        events.head = start
+        return events
 
     def _write_logprobs(self, logprobs: Logprobs) -> None:
         offsets = self._text_offsets
