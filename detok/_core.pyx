@@ -38,7 +38,6 @@ from cpython.unicode cimport (
     Py_UNICODE_ISSPACE,
     PyUnicode_AsUTF8AndSize,
     PyUnicode_DATA,
-    PyUnicode_DecodeUTF8,
     PyUnicode_FromObject,
     PyUnicode_GET_LENGTH,
     PyUnicode_KIND,

@@ -57,7 +57,8 @@ def atext_deltas(
 ) -> AsyncGenerator[TextDelta, None]:
     """`text_deltas` for an async source, which is closed with `aclose`."""
     deltas = _atext_deltas(detokenizer, updates, offsets)
-    # Starting it also fixes who closes it if it is dropped, and there may be no event loop yet.
+    # It is started here, or it would ignore `aclose`. Python then notes the finalizer that closes
+    # it if it is dropped, and there may be no event loop yet to supply one.
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(finalizer=hooks.finalizer or _leave_to_the_loop)
     try:

@@ -114,7 +114,7 @@ class ResponsesEvents(Events):
             text = block.json if block.is_whole else ""
             return {"type": "custom_tool_call", **names, "input": text}
         is_harmless = not block.json or block.is_whole or block.arguments() is None
-        written = (block.json or "") if is_harmless else "{" + block.text()  # no longer JSON
+        written = (block.json or "") if is_harmless else "{" + block.text()  # "{" spoils the JSON
         return {"type": "function_call", **names, "arguments": written}
 
     def _must_be_text(self, index: int) -> bool:

@@ -36,7 +36,7 @@ class MessagesStream(Writer):
     ) -> None:
         check_is_new(request, "MessagesStream")
         asked, (prompt, cached) = Body(body), checked_prompt(prompt_tokens, cached_tokens)
-        self._input = {"input_tokens": max(prompt - cached, 0)}  # here it leaves out the cached
+        self._input = {"input_tokens": max(prompt - cached, 0)}  # cached tokens count apart
         if cached:
             self._input["cache_read_input_tokens"] = cached
         self._message: dict[str, Any] = {

@@ -78,7 +78,7 @@ class ChatStream(ChoicesWriter):
             has_moved |= each.num_tokens > 0
             choices.append(Choice(each, events))
         if has_moved:
-            out.take()  # all roles went out with the first ids
+            out.take()  # drops the roles, which the requests' first writer has sent
         if not requests or len(set(requests)) < len(requests):
             raise ValueError("a ChatStream needs a request of its own for each choice")
         super().__init__(choices, stream, asked)

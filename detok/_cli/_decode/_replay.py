@@ -14,7 +14,7 @@ NewRequest = Callable[[Sequence[int]], detok.Detokenizer]
 def replay(
     updates: Iterable[Update], new_request: NewRequest, stops: Container[object], view: View
 ) -> None:
-    """One of the user's `stops` ends the input, unless it comes in an update that ends anyway."""
+    """After one of `stops` no more input is read, unless that update has its own finish reason."""
     request, prompt, reason = new_request(()), list[int](), "abort"
     unknown_ids = first_unknown_line = 0
     try:

@@ -33,7 +33,7 @@ cdef inline str str_from_ascii(const uint8_t* data, Py_ssize_t length):
     return <str>text
 
 
-cdef inline void text_init(Text* text) noexcept:
+cdef inline void text_init(Text* text) noexcept:  # no-cython-lint: inlined in the core only
     text.data = text.inline_data
     text.start = text.end = 0
     text.capacity = INLINE_TEXT_BYTES
@@ -85,7 +85,7 @@ cdef inline void text_cut(Text* text, Py_ssize_t length) noexcept:
     text.end = text.start + length
 
 
-cdef inline void text_clear(Text* text) noexcept:
+cdef inline void text_clear(Text* text) noexcept:  # no-cython-lint: inlined in the core only
     """Empties the buffer, which also frees its block."""
     text_drop(text, text_length(text))
 

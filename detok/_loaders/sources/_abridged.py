@@ -53,7 +53,8 @@ def abridge(text: str, config: ModelConfig) -> Abridged | None:
     texts = [token.content for token in named] + [entry["content"] for entry in added]
     texts += [*config.defaults.values(), model.get("unk_token")]
     if '"ByteLevel"' in json.dumps(document | {"model": None}):
-        texts += filter(OUTSIDE_ALPHABET.search, tokens)  # releases read these in different ways
+        # Releases of tokenizers decode such tokens differently, so the library must see them.
+        texts += filter(OUTSIDE_ALPHABET.search, tokens)
     ids = [model.get("unk_id") or 0, *config.listed, *(entry["id"] for entry in added)]
     ids += [*range(KEPT_AT_EACH_END), *range(size - KEPT_AT_EACH_END, size)]
     ids += [vocab[text] for text in texts if text in vocab]

@@ -75,7 +75,7 @@ def plan(source: Any) -> Plan:
             _tekken_plan(description, specials, pieces),
             encode=lambda text: list(core.encode(text, bos=False, eos=False)),
         )
-    # The window lists no special tokens: `decode` must get them, as a skipped one cuts a character.
+    # Even a skipped special token cuts a character, so the window keeps none from `decode`.
     found = replace(
         found, window=lambda: WindowSpec(decode, size), decode=known_only(decode, range(size))
     )

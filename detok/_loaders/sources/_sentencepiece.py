@@ -78,7 +78,7 @@ def plan(processor: Any) -> Plan:
         description=f"sentencepiece {sentencepiece.__version__}, {type(processor).__name__}",
         reason="each of its pieces has a fixed text",
         table=None,
-        # It lists no special tokens: `decode` must get them, as a skipped one cuts a character.
+        # Even a skipped special token cuts a character, so none is kept from `decode`.
         window=lambda: WindowSpec(SentencePieceDecode(snapshot(processor), anchor), size),
         decode=known_only(SentencePieceDecode(processor, anchor), tokens),
         encode=lambda text: list(processor.encode_as_ids(text, add_bos=False, add_eos=False)),

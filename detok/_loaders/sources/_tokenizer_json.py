@@ -57,7 +57,7 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
 
 
 def _abridged_plan(text: str, config: ModelConfig) -> Plan | None:
-    """Its `decode` takes only the ids that the copy has. Any other ids count as an exception."""
+    """A big file's plan. Its table is compared with the library only on the ids of the copy."""
     if (abridged := abridge(text, config)) is None:
         return None
     editable, copy = _configured(abridged.text, abridged.config)

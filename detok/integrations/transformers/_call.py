@@ -34,7 +34,7 @@ class Call:
         self._width = 0  # how many ids of each row `put` has had
         self._has_stepped = False
         self._has_criterion = False
-        self._ended_by_others: dict[int, list[bool]] = {}  # by width: rows that other criteria end
+        self._ended_by_others: dict[int, list[bool]] = {}  # see `note_ended`
         self._verdict: tuple[list[bool], Any] = [], None  # the criterion's last answer, cached
 
     def put(self, value: Any) -> list[RowText]:
@@ -91,7 +91,7 @@ class Call:
         return self._is_owned_elsewhere() and self._thread.is_alive()
 
     def is_next_prompt(self, value: Any) -> bool:
-        """Whether `value` starts another call. By shape alone, it could be a block of ids."""
+        """Whether `value` starts another call. A prompt has the same shape as a block of ids."""
         return self.ended or (value.ndim == 2 and bool(self.rows) and self._is_owned_elsewhere())
 
     def _is_owned_elsewhere(self) -> bool:

@@ -84,7 +84,7 @@ class _QueueStreamer(TextStreamer):
 
     def _start_loop(self) -> Self:
         """A new loop skips the rest of a call that its reader has given up."""
-        if self._calls_begun > self._calls_read + 1:
+        if self._calls_begun > self._calls_read + 1:  # a later call has begun
             self._is_skipped = self._is_being_read or self._is_cancelled
         else:
             self._is_skipped = self._is_being_read and self._is_cancelled

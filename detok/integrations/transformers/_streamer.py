@@ -184,7 +184,7 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         self._forget(call)
 
     def _report(self, error: BaseException) -> None:
-        """Tells a reader of the failure. This class has none."""
+        """The iterators pass the failure on to their reader here."""
 
     def _forget(self, call: Call | None) -> None:
         if self._call is call:  # a reader that saw the end may have started the next one
