@@ -55,7 +55,7 @@ from libc.stdint cimport (
     uint64_t,
     uint8_t,
 )
-from libc.string cimport memchr, memcmp, memcpy, memmove, memset, strcmp, strlen, strncmp
+from libc.string cimport memchr, memcmp, memcpy, memmove, memset, strchr, strcmp, strlen, strncmp
 
 __all__ = ["TEXT_VOCAB", "DecodeStream", "Deltas", "Request", "Vocab", "read_whole", "update_batch"]
 

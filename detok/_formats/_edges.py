@@ -17,7 +17,7 @@ TAG = "\6"  # may be doubled; leaving it out is a repair
 SIGN = "\7"  # a bracket beside a wrapper; leaving it out is a repair
 QUOTE = "\x08"  # either kind of quote, or none
 OPTIONAL = "\x0e"  # one sign that may be there
-REST = "\x0f"  # the rest of a misspelled tag
+REST = "\x0f"  # the rest of a misspelled tag; its text is the true rest
 LEAD = "\x10"  # the same, up to the sign before a name or key
 SPACE = "\x11"  # all the white space that follows
 
@@ -121,7 +121,7 @@ def misspellings(steps: Steps) -> list[Steps]:
     # It keeps its first signs, or the token that it has inside.
     stem = re.match(f"(</?{MARK}(.).*?\\2)|{MARK}?(<[^{MARK}]{{4}})", steps[0][1] if steps else "")
     if stem and len(steps) == 1:
-        return [[(WORD, stem[1] or stem[3]), (REST, ""), (OPTIONAL, ">")]]
+        return [[(WORD, stem[1] or stem[3]), (REST, steps[0][1][stem.end() :]), (OPTIONAL, ">")]]
     if stem and steps[0][0] == WORD and steps[0][1][-1] in "=:":
         field, *rest = (step for step in steps[1:4] if step[0] != QUOTE)
         start = [(WORD, stem[1] or stem[3][:-1]), (LEAD, ""), (QUOTE, ""), field, (QUOTE, "")]

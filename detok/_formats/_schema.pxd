@@ -3,8 +3,8 @@ cimport cython
 
 @cython.final
 cdef class Schema:
-    cdef list _nodes, _parts
-    cdef dict _keys, _children
+    cdef list _nodes
+    cdef dict _found, _children
     cdef object _root
     cdef int _kinds
 

@@ -49,8 +49,8 @@ class Schema:
 
     def __init__(self, nodes: list[Any], root: Any) -> None:
         self._nodes, self._root, self._kinds = nodes, root, 0
-        self._parts: list[Mapping[str, Any]] | None = None
-        self._keys: dict[str, int] | None = None
+        # Copies of a request share a schema across threads, so what it works out goes in dicts.
+        self._found: dict[str, Any] = {}
         self._children: dict[object, Schema] = {}
 
     @property
@@ -63,13 +63,14 @@ class Schema:
     @property
     def keys(self) -> dict[str, int]:
         """The index of each declared property. Stored states have a bit for each index."""
-        if self._keys is None:
-            keys: dict[str, int] = {}
+        keys: dict[str, int] | None = self._found.get("keys")
+        if keys is None:
+            keys = {}
             for properties in self._objects("properties"):
                 for key in properties:
                     keys.setdefault(key, len(keys))
-            self._keys = keys
-        return self._keys
+            self._found["keys"] = keys
+        return keys
 
     @property
     def required(self) -> frozenset[str]:
@@ -104,14 +105,14 @@ class Schema:
 
     def _objects(self, word: str) -> list[Any]:
         """The values of a keyword, through references and alternatives."""
-        if self._parts is None:
-            first = self._nodes[0] if len(self._nodes) == 1 else None
-            if type(first) is dict and _BRANCHING.isdisjoint(first):
-                self._parts = self._nodes
-            else:
-                self._parts = _Walk(self._root).parts(self._nodes, ("allOf", "anyOf", "oneOf"), 0)
+        first = self._nodes[0] if len(self._nodes) == 1 else None
+        is_plain = type(first) is dict and _BRANCHING.isdisjoint(first)
+        parts = self._nodes if is_plain else self._found.get("parts")
+        if parts is None:
+            parts = _Walk(self._root).parts(self._nodes, ("allOf", "anyOf", "oneOf"), 0)
+            self._found["parts"] = parts
         objects = []
-        for part in self._parts:
+        for part in parts:
             if isinstance(part.get(word), _MAPPING):
                 objects.append(part[word])
         return objects

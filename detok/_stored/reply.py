@@ -4,7 +4,6 @@ Nothing in it counts a format's spellings or edges, so a format may gain some. A
 forged, so every field has its bound, and each position must lie between two characters.
 """
 
-from collections.abc import Collection
 from typing import Any
 
 from detok._record import MOST, Field, Reader
@@ -52,23 +51,35 @@ _FLAGS = (
     *("is_open", "has_arguments"),  # these two are of the call
     "has_markup",  # the value has a tag that would be stray if its closer is missing
     "has_extra",  # something that may be a lost argument: a member of the envelope, or a tag
-    "is_stray",  # the member is not of the call, or the value has two possible ends
-    *("in_string", "is_malformed", "has_lone_item"),
+    "is_stray",  # the envelope's member is not of the call
+    "has_two_ends",  # the value could end at a later closer as well
+    "has_space",  # white space followed the keyword: its string may have lost its opening quote
+    "was_unwrapped",  # the keywords so far came under one key that held them all
+    *("in_string", "is_malformed"),  # these two are of the JSON
     *("has_broken_call", "ignores_end_tokens", "ends_after_call"),
 )
-_TEXTS = ("name", "id", "problem", "key", "given", "words", "opener", "withheld")
-_BYTES = ("tape", "objects", "tuples")
+_TEXTS = (
+    "name",
+    "id",
+    "problem",
+    "key",
+    "given",
+    "words",
+    "opener",
+    "thought",
+    "blank",
+    "withheld",
+)
+_QUOTES = (0, 1, 2, *b"'\"", *(256 + quote for quote in b"'\""))  # see `quoted.pyx`
+_BRACKET_WORDS = 32  # each has two bits for each of 16 open brackets
 
 
 def packed(fields: dict[str, Any]) -> list[Field]:
-    names = (*_POSITIONS, *_NUMBERS, *_FLAGS, *_TEXTS, *_BYTES)
-    lists = [[item for entry in fields[name] for item in entry] for name in ("path", "stamps")]
-    return [*(fields[name] for name in names), *lists]
+    names = (*_POSITIONS, *_NUMBERS, *_FLAGS, *_TEXTS, "tape", "path", "stamps")
+    return [*(fields[name] for name in names), fields["brackets"][: (fields["depth"] + 15) // 16]]
 
 
-def unpacked(
-    record: Reader, format: Any, tools: Collection[str], num_tokens: int
-) -> dict[str, Any]:
+def unpacked(record: Reader, format: Any, num_tokens: int) -> dict[str, Any]:
     fields = _of_format_2(record, format) if record.format == 2 else _of_format_3(record)
     tape = fields["tape"]
     for piece in tape.split(b"\xff"):
@@ -78,8 +89,10 @@ def unpacked(
         is_inside = b"\x80" <= tape[fields[name] :][:1] < b"\xc0"
         record.expect(not is_inside, "a position is inside a character")
     record.expect(all(n <= num_tokens for _, n in fields["stamps"]), "its counts do not add up")
+    record.expect(fields["quote"] in _QUOTES, "its string has no known quote")
     record.expect(fields["given"][:2] == "0x", "its keys are no set of bits")
     record.expect(fields["is_open"] <= (fields["part_section"] == 2), "its call is in no part")
+    fields["brackets"] += [0] * (_BRACKET_WORDS - len(fields["brackets"]))
     return fields
 
 
@@ -87,10 +100,11 @@ def _of_format_3(record: Reader) -> dict[str, Any]:
     fields: dict[str, Any] = {name: record.number() for name in _POSITIONS}
     fields |= {name: record.number(most) for name, most in _NUMBERS.items()}
     fields |= {name: record.number(1) for name in _FLAGS}
-    fields |= {name: record.text() for name in _TEXTS} | {name: record.data() for name in _BYTES}
+    fields |= {name: record.text() for name in _TEXTS} | {"tape": record.data()}
     levels = range(record.number(3 * 64) // 3)
     fields["path"] = [(record.text(), record.text(), record.number(1)) for _ in levels]
     fields["stamps"] = [(record.number(), record.number()) for _ in range(record.number(64) // 2)]
+    fields["brackets"] = record.numbers(_BRACKET_WORDS, 2**32 - 1)
     return fields
 
 
@@ -118,11 +132,15 @@ def _of_format_2(record: Reader, format: Any) -> dict[str, Any]:
     states = _MESSAGE_STATES_2 if len(format.header) > 1 else _STATES_2
     place, has_text, has_content = states[record.number(len(states) - 1)]
     fields: dict[str, Any] = dict.fromkeys([*_POSITIONS, *_NUMBERS, *_FLAGS], 0)
-    fields |= dict.fromkeys(_TEXTS, "") | {"tuples": b"", "path": []}
+    fields |= dict.fromkeys(_TEXTS, "") | {"path": []}
     fields |= {"section": record.number(2), "tape": record.data()}
     old = {name: record.number(most) for name, most in _FIELDS_2.items()}
-    fields |= {"objects": record.data(), "name": record.text(), "id": record.text()}
-    fields |= {"given": record.text(), "words": record.text()}
+    objects = int.from_bytes(record.data()[:64], "little")  # one bit for each open bracket
+    fields["brackets"] = [
+        sum((objects >> (first + level) & 1) << (2 * level) for level in range(16))
+        for first in range(0, objects.bit_length(), 16)
+    ]
+    fields |= {name: record.text() for name in ("name", "id", "given", "words")}
     for name in "is_open", "has_broken_call", "ignores_end_tokens", "drops_newlines":
         fields[name] = record.number(1)
     fields |= {"part_section": record.number(2), "part_number": record.number()}
@@ -137,6 +155,8 @@ def _of_format_2(record: Reader, format: Any) -> dict[str, Any]:
     fields["place"], fields["has_content"] = PLACES.index(place), has_content
     fields["has_text"] = old["has_text"] if has_text is None else has_text
     fields["drops_newlines"] &= not has_content
+    if not fields["is_open"]:
+        fields["blank"], fields["words"] = fields["words"], ""
     return fields
 
 

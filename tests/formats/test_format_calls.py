@@ -180,10 +180,10 @@ def test_text_after_a_harmony_calls_arguments_is_no_header():
     check("harmony", " to=functions.now<|message|>{}" + text, NOW, content=text)
 
 
-def test_a_second_name_in_an_envelope_is_content_unless_it_is_the_same():
+def test_a_second_name_that_is_no_other_tool_leaves_the_call_whole():
     output = '<tool_call>{"name": "now", "arguments": {}, "name": %s}</tool_call>'
     check("hermes", output % '"now"', NOW)
-    check("hermes", output % '"tide"', NOW, content='"name": "tide"')
+    check("hermes", output % '"Ann"', NOW, content='"name": "Ann"')
     check("hermes", output % "7", NOW, content='"name": 7')
 
 

@@ -10,6 +10,7 @@ from detok._stored.reply import PLACES
 cdef enum:
     NO = -1  # in place of where a match ends
     WAIT = -2  # the tape ends before it shows
+    LONGEST_TAG = 40  # as far as a misspelled one is looked for
 
 cdef enum:
     NAME_STEP = 1
@@ -129,8 +130,8 @@ cdef Py_ssize_t match_field(
         # An id that holds a declared name may have any of that name's characters.
         holds_name = step[0] == ID_STEP and known is not None and not has_name
         after = field_end(data, at, end, next_step(step), holds_name or step[0] == KEY_STEP)
-        if after == end and not is_all:
-            return WAIT
+        if after == end and (end < reply.end or reply.ending != STOP):
+            return WAIT if end == reply.end else NO
     if step[0] == SKIP_STEP or after < 0:
         return after
     if after == at or (step[0] == KEY_STEP and known is None and data[at] == b"/"):
@@ -148,14 +149,25 @@ cdef Py_ssize_t match_field(
 
 
 cdef Py_ssize_t match_misspelling(
-    const uint8_t* data, Py_ssize_t at, Py_ssize_t end, uint8_t operation
+    const uint8_t* data, Py_ssize_t start, Py_ssize_t end, const uint8_t* step
 ) noexcept:
-    cdef Py_ssize_t limit = at + 40
-    while at < min(end, limit) and data[at] not in b"<>\n" and data[at] != TOKEN:
+    """Where a misspelled tag reaches its `>`, or for a LEAD_STEP the sign before its field."""
+    cdef Py_ssize_t at = start, limit = min(end, start + LONGEST_TAG)
+    while at < limit and data[at] not in b"<>\n" and data[at] != TOKEN:
         at += 1
-        if operation == LEAD_STEP and data[at - 1] in b"=:":
+        if step[0] == LEAD_STEP and data[at - 1] in b"=:":
             return at
-    return WAIT if at == end else at if operation == REST_STEP else NO
+    if at == end or step[0] == LEAD_STEP:
+        return WAIT if at == end else NO
+    if data[at] == b">":
+        return at
+    # With no `>`, it must not take words: only letters, the true tag's signs, and one last sign.
+    limit, at = at, start
+    while at < limit and (is_letter(data[at]) or (data[at] and strchr(<char*>step + 1, data[at]))):
+        at += 1
+    if at >= limit - 1 and limit < start + LONGEST_TAG:
+        return limit
+    return at if data[at] == b" " else NO
 
 
 cdef Py_ssize_t match_edge(
@@ -180,7 +192,7 @@ cdef Py_ssize_t match_edge(
             found.repairs += 1
             if found.repairs > repairs or (step[0] == LEAD_STEP and known is None):
                 return NO
-            after, is_misspelled = match_misspelling(data, at, end, step[0]), True
+            after, is_misspelled = match_misspelling(data, at, end, step), True
         elif start == end and not is_all:
             after = WAIT
         elif step[0] == SPACE_STEP:

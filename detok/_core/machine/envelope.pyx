@@ -14,14 +14,20 @@ cdef int ENVELOPE_ROLE = Role.ENVELOPE, MARKUP_ROLE = Role.MARKUP
 
 cdef Py_ssize_t string_end(Reply reply, Py_ssize_t at) noexcept:
     """Where a short JSON string that starts at `at` ends. It passes a NO or WAIT on."""
-    cdef const uint8_t* data = tape_bytes(reply)
-    if at < 0 or data[at] != b'"':
+    if at < 0 or tape_bytes(reply)[at] != b'"':
         return min(at, NO)
+    return closing_quote(reply, at + 1)
+
+
+cdef Py_ssize_t closing_quote(Reply reply, Py_ssize_t at) noexcept:
+    """Where the line's next quote ends that is not escaped."""
+    cdef const uint8_t* data = tape_bytes(reply)
     cdef Py_ssize_t end = min(reply.end, at + LOOKAHEAD)
-    at += 1
     while at < end and data[at] not in b'"\n':
-        at += 1 + (data[at] == b"\\")
-    return (WAIT if end == reply.end else NO) if at >= end else at + 1 if data[at] == b'"' else NO
+        at += 2 if data[at] == b"\\" else 1
+    if at >= end:
+        return WAIT if end == reply.end else NO
+    return at + 1 if data[at] == b'"' else NO
 
 
 cdef inline Py_ssize_t after_sign(Reply reply, Py_ssize_t at, uint8_t sign) noexcept:
@@ -90,7 +96,7 @@ cdef bint take_member(Reply reply, key, int role, str text, uint8_t first) excep
         if text and not call.name:
             reply.call = new_call(reply.tools, text, call.id)
             reply.call.words = call.words
-        elif text != call.name and text in reply.tools and not reply.now.has_arguments:
+        elif text != call.name and text in reply.tools:
             note_problem(reply, REPEATED)
         return text != "" and text == reply.call.name
     if role == ID_ROLE or (not role and key == "id"):
@@ -125,13 +131,18 @@ cdef int add_words(Reply reply, str words, str separator) except -1:
 
 cdef bint end_members(Reply reply) except -1:
     cdef Reading* now = &reply.now
-    cdef Py_ssize_t closer = next_visible(reply, reply.read)
+    cdef Py_ssize_t closer = NO, brace = NO, at = next_visible(reply, reply.read)
     if not now.has_arguments:
         if now.envelope:
             return close_call(reply, CUT if reply.ending else MALFORMED)
         return close_call(reply, MISPLACED if reply.call.words or now.has_extra else None)
-    if closer >= 0:  # if a value's closer follows, the JSON was only that value
-        closer = match_any(reply, reply.grammar.value_closers, closer, 0)
-        if must_wait(reply, closer):
-            return False
+    if at >= 0:  # if a value's closer follows, the JSON was only that value
+        closer = match_any(reply, reply.grammar.value_closers, at, 0)
+    if at >= 0 and now.envelope and break_at(reply, at) < 0:
+        # If a quote and a brace follow, a string had a quote in it, and the JSON ended too early.
+        brace = next_visible(reply, closing_quote(reply, at))
+    if must_wait(reply, min(closer, brace)):
+        return False
+    if brace >= 0 and tape_bytes(reply)[brace] == b"}":
+        return close_call(reply, MALFORMED)
     return close_call(reply, NO_KEY if closer >= 0 else None)

@@ -56,7 +56,7 @@ cdef Py_ssize_t match_call(
         if after == WAIT:
             stamp(reply, match_so_far(reply, grammar.openers, at))
         elif after >= 0 and opener.has_words:
-            if data[first] == b"[" and head.opened == first < at:  # that bracket was text
+            if head.opened == first < at and data[first] not in b",;":  # text came before it
                 return NO
             head.has_opener, head.opened = True, after
             head.is_wrapped = len((<Edge>opener.edge).closers) != 0
@@ -196,11 +196,6 @@ cdef Py_ssize_t drop_empty_wrapper(Reply reply, Py_ssize_t at) except? -1:
     return follow_edge(reply, at, after, STAY)
 
 
-cdef Py_ssize_t give_up_call(Reply reply, Py_ssize_t position) noexcept:
-    reply.scout, reply.now.quiet = None, position
-    return NO
-
-
 cdef Py_ssize_t scout_call(
     Reply reply, OpenCall call, int place, Py_ssize_t position, bint is_marked, bint is_expected
 ) except? -1:
@@ -215,22 +210,22 @@ cdef Py_ssize_t scout_call(
         is_wrong = scout.call.problem or scout.now.has_content or scout.call.words
         is_wrong = is_wrong or (scout.now.place == IN_MEMBER and scout.now.is_stray)
         if scout.call.name and not is_marked and scout.call.name not in reply.tools:
-            return give_up_call(reply, scout.read)
+            return give_up_scout(reply, scout.read)
         if scout.call.name and (
             (is_marked and (scout.call.id or not reply.grammar.has_ids or not scout.now.is_open))
             or (has_arguments and (is_marked or (is_expected and not is_wrong)))
         ):
             break
         if (is_wrong and not is_marked) or has_waited_too_long(reply):
-            return give_up_call(reply, scout.read)
+            return give_up_scout(reply, scout.read)
         if not scout.now.is_open:
             is_exact = scout.call.name and (has_arguments or place != AT_MEMBER)
             outcome = ends_like_a_call(reply, scout.read) if is_exact else NO
             if outcome == TAKEN:
                 break
-            return WAIT if must_wait(reply, outcome) else give_up_call(reply, scout.read)
+            return WAIT if must_wait(reply, outcome) else give_up_scout(reply, scout.read)
         if not read_on(scout):
-            return give_up_call(reply, scout.read) if reply.ending else WAIT
+            return give_up_scout(reply, scout.read) if reply.ending else WAIT
     call.name, call.id, call.schema = scout.call.name, scout.call.id, scout.call.schema
     call.keys, reply.scout = None, None
     return TAKEN
@@ -265,7 +260,7 @@ cdef Py_ssize_t try_draft(Reply reply, Py_ssize_t at) except? -1:
     cdef Py_ssize_t closed = NO
     if reply.scout is None:
         scout_from(reply, OUTSIDE, at).now.has_content = reply.scout.now.has_text = False
-        now.searched = at
+        now.searched = max(now.searched, at)
     cdef Reply scout = scout_from(reply, OUTSIDE, at)
     while closed == NO and now.searched < reply.end:
         now.searched = next_trigger(reply, prose_triggers(reply).table, now.searched, reply.end)
@@ -278,11 +273,11 @@ cdef Py_ssize_t try_draft(Reply reply, Py_ssize_t at) except? -1:
     while not scout.now.has_content and scout.now.place != IN_THOUGHT and read_on(scout):
         scout.now.has_content |= not (scout.now.is_open or scout.call.name)
     if scout.now.has_content or scout.now.place == IN_THOUGHT:
-        return give_up_call(reply, max(scout.read, at + 1))
+        return give_up_scout(reply, max(scout.read, at + 1))
     if closed >= 0 and (follows != WAIT or (is_last and scout.call.problem is not None)):
-        return give_up_call(reply, closed)
+        return give_up_scout(reply, closed)
     if reply.ending > STOP or has_waited_too_long(reply):
-        return give_up_call(reply, max(scout.read, at + 1))
+        return give_up_scout(reply, max(scout.read, at + 1))
     if not is_last:
         return WAIT
     if end_prose(reply, at) == TAKEN:

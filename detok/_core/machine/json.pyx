@@ -9,14 +9,16 @@ cdef enum:
 cdef enum:
     A_VALUE, A_VALUE_OR_END, A_KEY, A_KEY_OR_END, A_COLON, A_COMMA_OR_END, NO_MORE
 
+cdef enum:
+    A_LIST, AN_OBJECT, A_TUPLE
+    PARENTHESES  # a tuple once it has had a comma, unlike `(5)`
+
 cdef struct Json:
     Py_ssize_t depth
     uint8_t expects
     uint8_t in_string
     uint8_t is_malformed
-    uint8_t has_lone_item  # a tuple is open that has had no comma, as in `(5)`
-    uint8_t is_object[DEEPEST >> 3]  # a bit for each open bracket
-    uint8_t is_tuple[DEEPEST >> 3]
+    uint32_t brackets[DEEPEST >> 4]  # two bits for each that is open
 
 
 cdef inline void json_start(Json* json) noexcept:
@@ -31,17 +33,21 @@ cdef inline bint json_expects_key(const Json* json) noexcept:
     return json.expects == A_KEY or json.expects == A_KEY_OR_END
 
 
-cdef inline bint bit_at(const uint8_t* bits, Py_ssize_t index) noexcept:
-    return 0 <= index < DEEPEST and bits[index >> 3] >> (index & 7) & 1
+cdef inline int open_bracket(const Json* json) noexcept:
+    """The kind of the innermost bracket."""
+    cdef size_t top = json.depth - 1
+    return json.brackets[top // 16] >> (top % 16 * 2) & 3 if top < DEEPEST else A_LIST
 
 
-cdef inline void set_bit(uint8_t* bits, Py_ssize_t index, bint value) noexcept:
-    if index < DEEPEST:
-        bits[index >> 3] = bits[index >> 3] & ~(1 << (index & 7)) | value << (index & 7)
+cdef inline void set_open_bracket(Json* json, uint32_t kind) noexcept:
+    cdef size_t top = json.depth - 1
+    if top < DEEPEST:
+        json.brackets[top // 16] &= ~(<uint32_t>3 << (top % 16 * 2))
+        json.brackets[top // 16] |= kind << (top % 16 * 2)
 
 
 cdef inline bint json_lacks_comma(const Json* json) noexcept:
-    return json.expects == A_COMMA_OR_END and bit_at(json.is_object, json.depth - 1)
+    return json.expects == A_COMMA_OR_END and open_bracket(json) == AN_OBJECT
 
 
 cdef inline bint is_space(uint8_t byte) noexcept:
@@ -121,18 +127,17 @@ cdef void json_string(Json* json) noexcept:
 
 
 cdef void json_punctuation(Json* json, uint8_t byte) noexcept:
-    cdef Py_ssize_t top = json.depth - 1
-    cdef bint in_object = bit_at(json.is_object, top)
+    cdef bint in_object = open_bracket(json) == AN_OBJECT
     if byte in b"{[":
         json_value(json)
-        top += 1
-        json.is_malformed |= top >= DEEPEST
-        set_bit(json.is_object, top, byte == b"{")
-        json.depth, json.expects = top + 1, A_KEY_OR_END if byte == b"{" else A_VALUE_OR_END
+        json.depth += 1
+        json.is_malformed |= json.depth > DEEPEST
+        set_open_bracket(json, AN_OBJECT if byte == b"{" else A_LIST)
+        json.expects = A_KEY_OR_END if byte == b"{" else A_VALUE_OR_END
     elif byte in b"}]":
-        json.is_malformed |= top < 0 or in_object != (byte == b"}")
+        json.is_malformed |= json.depth == 0 or in_object != (byte == b"}")
         json.is_malformed |= json.expects not in (A_COMMA_OR_END, A_KEY_OR_END, A_VALUE_OR_END)
-        json.depth = max(top, 0)
+        json.depth = max(json.depth - 1, 0)
         json.expects = A_COMMA_OR_END if json.depth else NO_MORE
     elif byte == b",":
         json.is_malformed |= json.expects != A_COMMA_OR_END
@@ -146,16 +151,14 @@ cdef void json_punctuation(Json* json, uint8_t byte) noexcept:
 
 cdef uint8_t json_bracket(Json* json, uint8_t byte) noexcept:
     """`json_punctuation` for a literal, in which a tuple is a list. Returns the byte for JSON."""
-    if byte in b"([{":
-        set_bit(json.is_tuple, json.depth, byte == b"(")
-        json.has_lone_item = byte == b"("
-    elif byte in b")]}":
-        json.is_malformed |= bit_at(json.is_tuple, json.depth - 1) != (byte == b")")
-        json.is_malformed |= json.has_lone_item and json.expects == A_COMMA_OR_END
-        json.has_lone_item = False
-    byte = c"[" if byte == b"(" else c"]" if byte == b")" else byte
-    json_punctuation(json, byte)
-    return byte
+    cdef uint8_t in_json = c"[" if byte == b"(" else c"]" if byte == b")" else byte
+    if byte in b")]}":
+        json.is_malformed |= (open_bracket(json) >= A_TUPLE) != (byte == b")")
+        json.is_malformed |= open_bracket(json) == PARENTHESES and json.expects == A_COMMA_OR_END
+    json_punctuation(json, in_json)
+    if byte == b"(":
+        set_open_bracket(json, PARENTHESES)
+    return in_json
 
 
 cdef inline Py_ssize_t skip_plain(const uint8_t* data, Py_ssize_t at, Py_ssize_t end) noexcept:

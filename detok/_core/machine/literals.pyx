@@ -16,7 +16,7 @@ cdef bint read_keywords(Reply reply) except -1:
         at = reply.read
         if not reply.now.quote and not is_space(tape_bytes(reply)[at]):
             if json.depth == 1 and reply.now.envelope and tape_bytes(reply)[at] == b"}":
-                reply.now.envelope, reply.now.has_extra = 0, True
+                reply.now.envelope, reply.now.was_unwrapped = 0, True
                 go_to(reply, IN_KEYWORDS, at + 1)
                 continue
             if json.depth == 1:
@@ -54,8 +54,7 @@ cdef Py_ssize_t translate(Reply reply, Py_ssize_t at, Py_ssize_t end, bint is_la
     if is_space(byte):
         after = skip_space(data, at, end)
         send_tape(reply, at, after if json.depth else at, AS_IT_IS)
-        if reply.now.place == IN_KEYWORDS:
-            reply.now.has_markup = True  # it may be the start of a string that has lost its quote
+        reply.now.has_space = True
         return after
     after = open_string(reply, at, end, is_last)
     if after != NO:
@@ -68,7 +67,8 @@ cdef Py_ssize_t translate(Reply reply, Py_ssize_t at, Py_ssize_t end, bint is_la
         after = skip_space(data, at + 1, end)
         if after == end and not is_last and end - at < LOOKAHEAD:
             return WAIT
-        json.has_lone_item = False
+        if open_bracket(json) == PARENTHESES:
+            set_open_bracket(json, A_TUPLE)
         if after < end and json.expects == A_COMMA_OR_END and (
             data[after] in b")]}" or match_any(reply, reply.grammar.tag_closers, after, 0) >= 0
         ):
@@ -101,10 +101,10 @@ cdef Py_ssize_t translate_key(Reply reply, Py_ssize_t at, Py_ssize_t end, bint i
         json_punctuation(json, c",")
         send(reply, b",")
     if is_argument:
-        if reply.now.has_extra:  # that key was not alone
+        if reply.now.was_unwrapped:  # a key that held all the arguments was not alone
             note_problem(reply, MISPLACED)
         give_key(reply, key)
-        reply.now.has_markup = False
+        reply.now.has_space = False
     json_string(json)
     json_punctuation(json, c":")
     send_string(reply, key)
@@ -115,7 +115,7 @@ cdef Py_ssize_t translate_key(Reply reply, Py_ssize_t at, Py_ssize_t end, bint i
 cdef Py_ssize_t match_declared_key(Reply reply, Py_ssize_t at) except -3:
     """Where the `:` or `=` is, if a key that the call still lacks starts at `at`."""
     cdef const uint8_t* data = tape_bytes(reply)
-    cdef Py_ssize_t after = match_known(data, at, reply.end, keys_of(reply.call), reply.ending)
+    cdef Py_ssize_t after = match_known(data, at, reply.end, keys_of(reply), reply.ending)
     cdef Py_ssize_t sign = next_visible(reply, after)
     if sign < 0:
         return NO if reply.ending else sign

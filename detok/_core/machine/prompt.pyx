@@ -44,9 +44,8 @@ cdef int start_reply(Reply reply, Vocab vocab, object prompt, str start_in) exce
     reply.section = IN_REASONING if now.place == IN_THOUGHT else section
     if now.place == IN_THOUGHT:
         reply.part_name, reply.part_section = reply.table.sections[IN_REASONING], IN_REASONING
-    else:
-        reply.call = NO_CALL
     reply.voice, reply.scout, reply.calls, now.muted = ALOUD, None, 0, reply.end
+    reply.call, reply.blank = NO_CALL, b""
     reply.drop_used()
     return 0
 

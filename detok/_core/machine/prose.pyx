@@ -43,9 +43,9 @@ cdef bint read_prose(Reply reply) except -1:
     send_prose(reply, at)
     if reply.start < at and (reply.ending or holds_too_much(reply, at)):
         send_white_space(reply, at)
-    if reply.ending and reply.call.words and not (reply.calls or now.has_content):
-        send(reply, reply.call.words.encode())
-        reply.call = NO_CALL
+    if reply.ending and reply.blank and not (reply.calls or now.has_content):
+        send(reply, reply.blank)
+        reply.blank = b""
     return False
 
 
@@ -150,7 +150,7 @@ cdef Py_ssize_t meet_markup(Reply reply, Py_ssize_t at) except? -1:
     if marker.target == IN_HEADER:
         return meet_header(reply, at)
     if marker.target == IN_THOUGHT:
-        changed_call(reply).opener = marker
+        reply.thought = marker
     return follow_edge(reply, at, after, marker.target)
 
 
@@ -170,9 +170,8 @@ cdef Py_ssize_t match_marker(Reply reply, Py_ssize_t at, Match* found) except -3
 
 cdef tuple thought_closers(Reply reply):
     """Reasoning ends with the closer of the spelling that opened it, if that is known."""
-    cdef Edge opener = reply.call.opener
-    is_known = opener is not None and opener.target == IN_THOUGHT and opener.closers
-    return opener.closers if is_known else reply.grammar.thought_closers
+    is_known = reply.thought is not None and reply.thought.closers
+    return reply.thought.closers if is_known else reply.grammar.thought_closers
 
 
 cdef Py_ssize_t end_prose(Reply reply, Py_ssize_t at) except? -1:
@@ -192,8 +191,7 @@ cdef Py_ssize_t follow_edge(Reply reply, Py_ssize_t at, Py_ssize_t after, int pl
     if end_prose(reply, at) == NO:
         return TAKEN
     if now.place == IN_WRAPPED_CONTENT and not now.has_text and at - reply.start < LOOKAHEAD:
-        # It is the answer, unless a call or more content comes.
-        changed_call(reply).words = text_between(reply, max(reply.start, now.muted), at).strip("\n")
+        reply.blank = tape_bytes(reply)[min(max(reply.start, now.muted), at):at].strip(b"\n")
     place = now.place if place == STAY else place
     cdef int section = IN_REASONING if place == IN_THOUGHT else IN_CONTENT
     if place != AMONG_CALLS:

@@ -35,14 +35,16 @@ cdef Py_ssize_t open_string(Reply reply, Py_ssize_t at, Py_ssize_t end, bint is_
         after, quote = (after, quote | TRIPLE) if after == at + 3 else (at + 1, quote)
     if after >= 0:
         json_string(&reply.json)
-        reply.now.quote, reply.now.previous, reply.now.seen = quote, 0, 0
+        reply.now.quote, reply.now.previous = quote, 0
+        if quote == RAW:
+            reply.now.has_markup = False
         send(reply, b'"')
     return after
 
 
 cdef Py_ssize_t open_unquoted_string(Reply reply, Py_ssize_t at) except -1:
     json_string(&reply.json)
-    reply.now.quote, reply.now.previous, reply.now.seen = RAW_WITH_NO_OPENER, 0, 0
+    reply.now.quote, reply.now.previous, reply.now.has_markup = RAW_WITH_NO_OPENER, 0, False
     send(reply, b'"')
     return translate_raw_string(reply, at)
 
@@ -117,22 +119,24 @@ cdef Py_ssize_t translate_raw_string(Reply reply, Py_ssize_t start) except -1:
     cdef Py_ssize_t after = NO, at = max(start, now.searched)
     while (at := next_trigger(reply, triggers, at, reply.end)) < reply.end:
         after = match_format_quote(reply, at)
-        if after >= 0 and now.closer and data[at - 1] in b":=[,":  # it opens a later string
-            return end_at_doubt(reply, start)
+        if after >= 0 and now.closer and at > start and data[at - 1] in b":=[,":
+            return end_at_doubt(reply, start, at)  # this quote opens a later string
         if after >= 0:
             after = meet_quote(reply, start, at, after)
             if after >= 0:
                 return after
         elif after == NO and not now.closer and reply.json.depth == 1:
-            now.seen |= data[at] in b"<>"  # perhaps of a misspelled quote
+            now.has_markup |= data[at] in b"<>"  # perhaps of a misspelled quote
             after = could_end_at(reply, at)
             if after >= 0:
                 now.closer, now.doubt = NO_CLOSER, at
+                if at < now.settled:
+                    return end_at_doubt(reply, start, now.settled)
         if must_wait(reply, after):
             break
         at += 1
     if now.closer and reply.ending == STOP:
-        return end_at_doubt(reply, start)
+        return end_at_doubt(reply, start, reply.end)
     if reply.ending or has_waited_too_long(reply):
         now.closer = 0
     after = now.doubt if now.closer else at
@@ -149,8 +153,10 @@ cdef int send_raw(Reply reply, Py_ssize_t start, Py_ssize_t end) except -1:
     return send_tape(reply, start, end, ALL_ESCAPED)
 
 
-cdef Py_ssize_t end_at_doubt(Reply reply, Py_ssize_t start) except -1:
-    if reply.now.seen or (reply.now.has_markup and reply.now.quote == RAW):
+cdef Py_ssize_t end_at_doubt(Reply reply, Py_ssize_t start, Py_ssize_t settled) except -1:
+    """No quote closes a string before `settled`, so later strings need not look that far again."""
+    reply.now.settled = settled
+    if reply.now.has_markup or (reply.now.has_space and reply.now.quote == RAW):
         note_problem(reply, STRAY_MARKUP)
     return close_string(reply, start, reply.now.doubt, max(reply.now.doubt, start))
 
@@ -188,7 +194,7 @@ cdef Py_ssize_t meet_quote(
     now.closer = 0
     send_raw(reply, start, at)
     if closes != NO and again < 0:
-        if (now.has_markup or now.seen) and now.quote == RAW_WITH_NO_OPENER:
+        if (now.has_markup or now.has_space) and now.quote == RAW_WITH_NO_OPENER:
             note_problem(reply, STRAY_MARKUP)
         return close_string(reply, at, at, after)
     if now.previous and (again < 0 or now.previous in b",:"):

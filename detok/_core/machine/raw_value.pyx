@@ -90,15 +90,16 @@ cdef bint end_value(Reply reply) except -1:
     ends_as_tag = now.previous == (<Edge>reply.call.opener.closers[0]).program[-2]
     is_unsure = now.has_markup or now.open_tags or (now.closer == NO_CLOSER and ends_as_tag)
     now.has_extra |= now.has_markup or now.open_tags or now.closer == PAIRED_CLOSER
-    has_tags = b">" in tape_bytes(reply)[now.value:max(now.doubt, now.value)]
+    unsent = tape_bytes(reply)[now.value:max(now.doubt, now.value)]
+    has_tags = b">" in unsent or b"</" in unsent
     if now.closer == PAIRED_CLOSER:  # with no keys to go by, its own closer may be missing
         is_unsure = reply.call.path or not reply.call.schema.keys
     is_typed = not now.kinds & STRING_KIND and now.form != AS_LITERAL
     is_unsure = is_unsure and not A_CLOSER <= now.closer < NO_CLOSER
-    if is_unsure or now.is_stray or (is_typed and has_tags):
+    if is_unsure or now.has_two_ends or (is_typed and has_tags):
         note_problem(reply, STRAY_MARKUP)
     now.closer = 0
-    is_alone = now.form == AS_ARGUMENTS and not is_followed(reply, after)
+    is_alone = now.form == AS_ARGUMENTS and now.seen != SAW_TEXT and not is_followed(reply, after)
     if is_alone and send_typed(reply, now.value, now.doubt, OBJECT_KIND):
         now.has_arguments, reply.read = True, after
         return close_call(reply, None)
@@ -116,7 +117,7 @@ cdef Py_ssize_t doubt_at(Reply reply, int closer, Py_ssize_t at, Py_ssize_t afte
     cdef Edge opener = reply.call.opener
     now.doubt = before_space(reply, at, opener.gap if closer == NO_CLOSER else opener.pad_after)
     now.closer, now.closed = closer, after
-    now.seen = now.own_call = now.is_stray = 0
+    now.seen = now.own_call = now.has_two_ends = 0
     now.previous = tape_bytes(reply)[now.doubt - 1] if now.doubt > reply.start else now.previous
     return after
 
@@ -141,7 +142,7 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
             return ENDS
         after = NO
     if after == NO and not now.seen:
-        after = match_argument(reply, at, keys_of(reply.call), &found)
+        after = match_argument(reply, at, keys_of(reply), &found)
         if after >= 0 and (now.closer != PAIRED_CLOSER or has_new_key(reply, &found)):
             return ENDS
     elif after == NO and (after := match_any(reply, grammar.marks[BESIDE_CALLS], at, 0)) >= 0:
@@ -155,6 +156,7 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
     if now.seen and reply.voice != ALOUD:  # what only reads ahead need not be sure
         return ENDS
     now.seen |= SAW_TEXT
+    now.has_markup |= now.closer == MISSPELLED_CLOSER
     now.closer = now.closer if now.closer >= A_CLOSER or now.seen & SAW_CALL_CLOSER else 0
     stamp(reply, at)
     return at
@@ -189,7 +191,7 @@ cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
     if after == NO and not now.seen & SAW_CALL_CLOSER and not now.own_call:
         after = match_in_container(reply, at, &found)
         if after == NO:
-            keys = None if reply.call.path else keys_of(reply.call)
+            keys = None if reply.call.path else keys_of(reply)
             after = match_edges(reply, grammar.arguments, at, keys, 0, &found)
             if after >= 0 and keys is not None and not has_new_key(reply, &found):
                 after = NO
@@ -246,7 +248,7 @@ cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
         now.open_tags -= 1
         if not now.own_call and (not is_firm or now.closer == NO_CLOSER):
             return doubt_at(reply, PAIRED_CLOSER, at, after)
-        now.is_stray |= not now.own_call  # the value could end here as well as at the doubt
+        now.has_two_ends |= not now.own_call  # the value could end here as well as at the doubt
     elif is_firm and now.own_call:
         now.has_markup = True
     elif is_firm and (reply.call.path or not now.kinds & STRING_KIND):

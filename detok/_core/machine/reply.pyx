@@ -39,7 +39,8 @@ cdef struct Reading:
     Py_ssize_t clear, value, doubt, closed, searched, settled, quiet, muted
     int place, envelope, kinds, form, quote, previous, closer, seen, open_tags, own_call, ticks
     bint has_text, has_content, ends_in_space, in_fence, is_wrapped, is_open, has_arguments
-    bint has_markup, has_extra, is_stray, has_broken_call, ignores_end_tokens, ends_after_call
+    bint has_markup, has_extra, is_stray, has_two_ends, has_space, was_unwrapped
+    bint has_broken_call, ignores_end_tokens, ends_after_call
 
 cdef Py_ssize_t MOST_WAITING = MAX_WAITING_BYTES
 cdef str ARGUMENTS_NAME = TOOL_ARGUMENTS
@@ -67,7 +68,7 @@ cdef class OpenCall:
     cdef list keys  # the schema's, spelled out
     cdef object given  # a bit for each of them that has come
     cdef str key  # the last
-    cdef Edge opener  # of the value, or of the reasoning
+    cdef Edge opener  # of the value
     cdef tuple path  # (key, edge, is a list) for each nested value that is open
     cdef str words  # that stood in the call; they become content after it
 
@@ -92,10 +93,10 @@ cdef OpenCall changed_call(Reply reply):
     return twin
 
 
-cdef list keys_of(OpenCall call):
-    if call.keys is None:
-        call.keys = spelled_out(call.schema.keys) if call is not NO_CALL else []
-    return call.keys
+cdef list keys_of(Reply reply):
+    if reply.call.keys is None:
+        changed_call(reply).keys = spelled_out(reply.call.schema.keys)
+    return reply.call.keys
 
 
 cdef int note_problem(Reply reply, str problem) except -1:
@@ -112,6 +113,8 @@ cdef class Reply(Markers):
     cdef Reading now
     cdef Json json
     cdef OpenCall call
+    cdef Edge thought  # what opened the reasoning, or None
+    cdef bytes blank  # wrapped content that is all white space: the answer, if nothing else comes
     cdef Reply scout  # or None
     cdef int voice  # ALOUD, or why nothing is sent
     cdef int ending  # the finish reason, once no more will come
@@ -127,6 +130,7 @@ cdef class Reply(Markers):
         twin.grammar, twin.tools, twin.names = self.grammar, self.tools, self.names
         twin.now, twin.json, twin.call, twin.voice = self.now, self.json, self.call, self.voice
         twin.stamps, twin.dropped, twin.withheld = self.stamps, self.dropped, self.withheld
+        twin.thought, twin.blank = self.thought, self.blank
         if self.scout is not None:
             twin.scout = <Reply>self.scout.fork()
         return self.copy_into(twin)
@@ -177,6 +181,8 @@ cdef class Reply(Markers):
 
     cdef bint is_in_string(self) except -1:
         cdef Reading* now = &self.now
+        if self.voice == ALOUD and self.start < self.end:  # brings the scout up to date
+            Markers.take_text(self, text_length(self.out.text))
         cdef bint has_pending = self.read < self.end  # markup that waits for its next byte
         if now.place == AT_ARGUMENT:
             return has_pending and match_so_far(self, self.grammar.arguments, self.read) >= 0
@@ -231,7 +237,7 @@ cdef Reply reply_for(Vocab vocab, prompt, format, tools, start_in, stop_in):
     start_in, stop_in = checked_places(start_in, stop_in)
     reply.table = table_for(vocab, format, bool(reply.tools), start_in, stop_in)
     reply.grammar, reply.tallies = reply.table.grammar, reply.table.no_tallies
-    reply.call, reply.stamps, reply.withheld = NO_CALL, (), b""
+    reply.call, reply.stamps, reply.withheld, reply.blank = NO_CALL, (), b"", b""
     start_in_state(reply, reply.table.states[0])
     start_reply(reply, vocab, prompt, start_in)
     return reply
@@ -301,6 +307,12 @@ cdef Reply scout_from(Reply reply, int place, Py_ssize_t position):
         go_to(reply.scout, place, position)
     reply.scout.tape, reply.scout.end, reply.scout.ending = reply.tape, reply.end, reply.ending
     return reply.scout
+
+
+cdef Py_ssize_t give_up_scout(Reply reply, Py_ssize_t position) noexcept:
+    """None starts again before `position`, which keeps the time linear. Returns NO."""
+    reply.scout, reply.now.quiet = None, position
+    return NO
 
 
 cdef inline bint has_waited_too_long(Reply reply) noexcept:

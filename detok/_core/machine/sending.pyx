@@ -46,7 +46,7 @@ cdef bint open_call(Reply reply, int place, Py_ssize_t position) except -1:
     """`reply.call` is new. Its arguments, or its envelope, are read from `position`."""
     cdef Reading* now = &reply.now
     now.is_open, now.envelope = True, place == AT_MEMBER
-    now.has_arguments = now.has_extra = now.has_markup = False
+    now.has_arguments = now.has_extra = now.has_markup = now.has_space = now.was_unwrapped = False
     now.quote = now.closer = 0
     json_start(&reply.json)
     if reply.voice == ALOUD:

@@ -4,7 +4,7 @@
 
 cdef enum:
     DEEPEST_TAGS = 64
-    LONGEST_TAG = 32  # as far as a misspelled one is looked for
+    NEAR_START = 32  # how far into a value its misspelled opener is looked for
 
 
 cdef Py_ssize_t match_argument(Reply reply, Py_ssize_t at, list keys, Match* found) except -3:
@@ -82,7 +82,7 @@ cdef bint read_argument(Reply reply) except -1:
         if is_first and name_in(reply, &head.match) == reply.call.name:
             return go_to(reply, AT_ARGUMENT, after)  # the head is doubled
         return close_arguments(reply, None)
-    if after == NO and (after := match_argument(reply, at, keys_of(reply.call), &found)) >= 0:
+    if after == NO and (after := match_argument(reply, at, keys_of(reply), &found)) >= 0:
         key = name_between(reply, found.name, reply.call.schema.keys)
         now.has_markup = found.repairs > 0
         if (found.repairs or ">" in key) and key not in reply.call.schema.keys:
@@ -96,15 +96,19 @@ cdef bint read_argument(Reply reply) except -1:
     return reply.ending and close_arguments(reply, CUT)
 
 
-cdef Edge opener_of(Grammar grammar, str spelled):
-    """The opener that is spelled so, or else the argument that leaves the type to the schema."""
-    cdef Edge edge, plain = None
-    for edge in grammar.arguments + grammar.items + grammar.early if spelled else ():
-        if edge.spelled == spelled:
+cdef Edge edge_spelled(tuple edges, str spelled):
+    for edge in edges:
+        if spelled and (<Edge>edge).spelled == spelled:
             return edge
+    return None
+
+
+cdef Edge plain_argument(Grammar grammar):
+    """The opener that leaves the value's type to the schema, or else the first."""
     for edge in grammar.arguments:
-        plain = edge if plain is None or (plain.kinds and not edge.kinds) else plain
-    return plain
+        if not (<Edge>edge).kinds:
+            return edge
+    return grammar.arguments[0] if grammar.arguments else None
 
 
 cdef bint close_arguments(Reply reply, str problem) except -1:
@@ -194,12 +198,12 @@ cdef Py_ssize_t early_bracket(Reply reply, Py_ssize_t start) except -3:
     """A tag that is missing before a value may be at its start, misspelled."""
     cdef Py_ssize_t at, closer
     cdef Match found
-    for at in range(start, min(start + LONGEST_TAG, reply.end)):
+    for at in range(start, min(start + NEAR_START, reply.end)):
         if (closer := match_own_closer(reply, at, 0, &found)) != NO:
             return min(closer, NO)
         if tape_bytes(reply)[at] in b"<>":
             return at
-    return WAIT if reply.end < start + LONGEST_TAG else NO
+    return WAIT if reply.end < start + NEAR_START else NO
 
 
 cdef bint may_nest(OpenCall call, int kinds) except -1:

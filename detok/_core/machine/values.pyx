@@ -49,6 +49,7 @@ cdef bint send_typed(Reply reply, Py_ssize_t start, Py_ssize_t end, int kinds) e
     if start == end or is_space(data[end - 1]) or not (kind & kinds or kinds & ANY_JSON):
         return False
     json_start(&reply.json)
+    reply.now.quote = 0
     cdef Py_ssize_t at = start
     while at < end and not reply.json.is_malformed:
         at = translate(reply, at, end, True)

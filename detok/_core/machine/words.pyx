@@ -32,7 +32,7 @@ cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
         if keys is None:
             return False
         if len(keys) == 1 and (not key or is_new_key(reply, key)):
-            return open_value(reply, opener_of(grammar, ""), keys[0], start)
+            return open_value(reply, plain_argument(grammar), keys[0], start)
         if keys or at > start or key:
             note_problem(reply, NO_KEY)
     words = text_between(reply, start, at).rstrip()
@@ -59,6 +59,6 @@ cdef list keys_for_orphan(Reply reply, Py_ssize_t after):
         pass
     if scout.now.is_open and not has_waited_too_long(reply):
         return None
-    reply.scout, reply.now.quiet = None, scout.read
+    give_up_scout(reply, scout.read)
     left = keys_left(scout.call)
     return list(filter(call.schema.required.__contains__, left)) or left
