@@ -9,7 +9,7 @@ import lzma
 import sys
 from pathlib import Path
 
-from formats.model_output import SPELLINGS, Message, stand_in, tool
+from formats.model_output import ENDS, SPELLINGS, Message, stand_in, tool
 
 import detok
 
@@ -50,10 +50,11 @@ def load(path):
 
 
 def records():
-    for name, model in SPELLINGS.items():
+    for name in ENDS:
+        model = SPELLINGS[name]
         calls = [CALL] if model.one_call else [CALL, ("now", {})]
         message = Message("Hm.\n\nSo.", "" if model.one_call else "Ok.", calls)
-        for tokens in ["special", "absent"][: 1 + (name in ("hermes", "glm", "harmony"))]:
+        for tokens in ["special", "absent"][: 1 + (name in ("hermes", "harmony"))]:
             record = record_of(model.format, model.prompt, model.write(message), tokens=tokens)
             yield {"name": f"{name}-{tokens}"} | record
     for case in json.loads((Path(__file__).parents[1] / "data/format-cases.json").read_bytes()):

@@ -14,7 +14,7 @@ DATA = Path(__file__).parents[1] / "data"
 STATES = json.loads((DATA / "states-format-2.json").read_bytes())
 RECORDS = [
     pytest.param(record, id=f"{number}-{record['name']}")
-    for number in [2]
+    for number in [2, 3]
     for record in load(DATA / f"every-state-format-{number}.json.xz")
 ]
 
