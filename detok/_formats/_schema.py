@@ -75,9 +75,13 @@ class Schema:
     @property
     def required(self) -> frozenset[str]:
         """The keys that every alternative asks for."""
-        parts = _Walk(self._root).parts(self._nodes[:1], ("allOf",), 0)
-        lists = (keys for part in parts if isinstance(keys := part.get("required"), list | tuple))
-        return frozenset(key for keys in lists for key in keys if isinstance(key, str))
+        required: frozenset[str] | None = self._found.get("required")
+        if required is None:
+            parts = _Walk(self._root).parts(self._nodes[:1], ("allOf",), 0)
+            lists = (it for part in parts if isinstance(it := part.get("required"), list | tuple))
+            required = frozenset(key for keys in lists for key in keys if isinstance(key, str))
+            self._found["required"] = required
+        return required
 
     def member(self, key: str) -> "Schema":
         if key in self._children:

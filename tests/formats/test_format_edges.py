@@ -90,3 +90,32 @@ def test_strings_with_no_quotes_look_for_one_only_once(end):
     output = "<|tool_call>call:tide{" + "a:b," * 250_000 + end  # minutes, if each looked again
     message = detok.parse(detok.TEXT, output, None, "stop", format="gemma4", tools=TOOLS)
     assert message.tool_calls[0].arguments.count('"a":"b"') == 250_000
+
+
+def test_a_json_value_may_have_brackets_in_its_string():
+    format = detok.Format(call="<op>$name\n$arguments</op>", argument="<p>$key: $json</p>")
+    output = '<op>tide\n<p>port: "a > </b>"</p></op>'
+    (call,) = detok.parse(detok.TEXT, output, None, "stop", format=format, tools=TOOLS).tool_calls
+    assert call.whole and call.arguments == '{"port": "a > </b>"}'
+
+
+def test_a_brace_after_a_quoted_opener_does_not_end_the_value():
+    value = "a </tool_call><tool_call>{' z"
+    output = f"<tool_call><function=tide><parameter=port>\n{value}\n</parameter></function>"
+    assert told("qwen3_xml", output) == ("", [(f'{{"port": "{value}"}}', True)])
+
+
+@pytest.mark.parametrize(
+    ("format", "output"),
+    [
+        (
+            "minimax_m2",
+            '<minimax:tool_call><invoke name="tide"><parameter name="note">a</parameter>'
+            '<parameter name="days">2</parameter><prameter name="port">Oban</parameter></invoke>',
+        ),
+        ("minimax_m3", '§<tool_call>\n§<invoke name="now">§<invoke>\n§</tool_call>'),
+    ],
+)
+def test_a_misspelled_tag_is_not_taken_for_an_argument(format, output):
+    _, [(arguments, is_whole)] = told(format, output.replace("§", "]<]minimax[>["))
+    assert not is_whole or not ("<" in arguments or "invoke" in arguments)

@@ -36,13 +36,14 @@ cdef class Edge:
     cdef tuple closers
     cdef str spelled
     cdef int target, kinds
-    cdef bint may_miss
+    cdef bint may_miss, closes_by_key
 
     def __cinit__(self, plan, tuple closers):
         self.program, self.may_miss, self.kinds = plan.program, plan.may_miss, plan.kinds
         self.target = PLACES.index(plan.target) if plan.target else STAY
         self.pad_before, self.pad_after, self.gap = plan.pads
         self.closers, self.spelled = closers, plan.spelled
+        self.closes_by_key = closers and KEY_STEP in (<Edge>closers[0]).program
 
 
 cdef inline bint is_in_name(uint8_t byte) noexcept:

@@ -86,25 +86,38 @@ cdef bint waits_on_a_stop(Reply reply) noexcept:
 cdef bint end_value(Reply reply) except -1:
     cdef Reading* now = &reply.now
     cdef Py_ssize_t after = max(now.closed, now.value)
-    # A value that ends as its closer would may have that closer in it, misspelled.
-    ends_as_tag = now.previous == (<Edge>reply.call.opener.closers[0]).program[-2]
-    is_unsure = now.has_markup or now.open_tags or (now.closer == NO_CLOSER and ends_as_tag)
-    now.has_extra |= now.has_markup or now.open_tags or now.closer == PAIRED_CLOSER
     unsent = tape_bytes(reply)[now.value:max(now.doubt, now.value)]
-    has_tags = b">" in unsent or b"</" in unsent
-    if now.closer == PAIRED_CLOSER:  # with no keys to go by, its own closer may be missing
-        is_unsure = reply.call.path or not reply.call.schema.keys
-    is_typed = not now.kinds & STRING_KIND and now.form != AS_LITERAL
-    is_unsure = is_unsure and not A_CLOSER <= now.closer < NO_CLOSER
-    if is_unsure or now.has_two_ends or (is_typed and has_tags):
+    if now.has_two_ends or is_end_unsure(reply):
         note_problem(reply, STRAY_MARKUP)
+    now.has_extra |= now.has_markup or now.open_tags > 0 or now.closer == PAIRED_CLOSER
     now.closer = 0
     is_alone = now.form == AS_ARGUMENTS and now.seen != SAW_TEXT and not is_followed(reply, after)
     if is_alone and send_typed(reply, now.value, now.doubt, OBJECT_KIND):
         now.has_arguments, reply.read = True, after
         return close_call(reply, None)
     pass_value(reply, now.doubt, COMPLETE)
+    is_misfit = now.form == AS_STRING and not now.kinds & STRING_KIND
+    if is_misfit and (b">" in unsent or b"</" in unsent):
+        note_problem(reply, STRAY_MARKUP)
     return go_to(reply, AT_ARGUMENT, after)
+
+
+cdef bint is_end_unsure(Reply reply) except -1:
+    """Whether a value that ends with no true closer may have markup in it."""
+    cdef Reading* now = &reply.now
+    cdef OpenCall call = reply.call
+    if A_CLOSER <= now.closer < NO_CLOSER:
+        return False
+    if now.closer == PAIRED_CLOSER:  # only declared keys can show that its own is not missing
+        return call.path or not call.schema.keys
+    if now.has_markup or now.open_tags:
+        return True
+    if now.closer == MISSPELLED_CLOSER:
+        return False
+    # It may end in a misspelled closer. If it is blank, its opener may be some other tag.
+    last_of_closer = (<Edge>call.opener.closers[0]).program[-2]
+    is_made_up = now.previous <= c" " and not call.path and call.key not in call.schema.keys
+    return now.previous == last_of_closer or is_made_up
 
 
 cdef bint is_followed(Reply reply, Py_ssize_t at) noexcept:
@@ -127,20 +140,19 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
     cdef Grammar grammar = reply.grammar
     cdef Reading* now = &reply.now
     cdef Match found
-    cdef Head head
-    cdef Py_ssize_t after = NO if now.seen else match_in_container(reply, at, &found)
+    cdef Py_ssize_t after
+    if now.seen:  # a call is tried first, since its opener may begin as a closer does
+        after = match_next_call(reply, at, False, False)
+    else:
+        after = match_in_container(reply, at, &found)
     if after >= 0:
         return ENDS
-    head.has_opener = False
-    if now.seen and (after := match_call(reply, at, False, 0, &head)) >= 0:
-        return ENDS  # first, since its opener may begin as a closer does
     if after == NO and (after := match_edges(reply, grammar.closers, at, None, 1, &found)) >= 0:
         return meet_call_closer(reply, <Edge>found.edge, after)
-    head.has_opener = now.is_wrapped and now.seen != 0
-    if after == NO and (after := match_call(reply, at, now.seen != 0, 0, &head)) >= 0:
-        if head.opened > at or (<Edge>head.match.edge).target != AT_MEMBER:  # not just any brace
+    if after == NO:
+        after = match_next_call(reply, at, now.seen != 0, now.is_wrapped and now.seen != 0)
+        if after >= 0:
             return ENDS
-        after = NO
     if after == NO and not now.seen:
         after = match_argument(reply, at, keys_of(reply), &found)
         if after >= 0 and (now.closer != PAIRED_CLOSER or has_new_key(reply, &found)):
@@ -160,6 +172,18 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
     now.closer = now.closer if now.closer >= A_CLOSER or now.seen & SAW_CALL_CLOSER else 0
     stamp(reply, at)
     return at
+
+
+cdef Py_ssize_t match_next_call(Reply reply, Py_ssize_t at, bint leads, bint is_wrapped) except -3:
+    """`match_call`, but an envelope needs its opener and a known key, not just any brace."""
+    cdef Head head
+    head.has_opener = is_wrapped
+    cdef Py_ssize_t after = match_call(reply, at, leads, 0, &head)
+    if after < 0 or (<Edge>head.match.edge).target != AT_MEMBER:
+        return after
+    cdef Py_ssize_t key = next_visible(reply, after) if head.opened > at else NO
+    after = string_end(reply, key)
+    return after if after < 0 or string_between(reply, key, after) in reply.grammar.members else NO
 
 
 cdef inline bint has_new_key(Reply reply, const Match* found) except -1:
@@ -227,8 +251,9 @@ cdef Py_ssize_t meet_call_closer(Reply reply, Edge closer, Py_ssize_t after) exc
 
 
 cdef Py_ssize_t match_own_closer(Reply reply, Py_ssize_t at, int repairs, Match* found) except -3:
-    keys = spelled_out((reply.call.key,))
-    return match_edges(reply, reply.call.opener.closers, at, keys, repairs, found)
+    cdef Edge opener = reply.call.opener
+    keys = spelled_out((reply.call.key,)) if opener.closes_by_key else None
+    return match_edges(reply, opener.closers, at, keys, repairs, found)
 
 
 cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:

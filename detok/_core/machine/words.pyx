@@ -31,7 +31,8 @@ cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
         keys = keys_for_orphan(reply, closer) if not key else [key] * (at > start)
         if keys is None:
             return False
-        if len(keys) == 1 and (not key or is_new_key(reply, key)):
+        has_tag = b">" in tape_bytes(reply)[start:at]  # which may be its opener, misspelled
+        if len(keys) == 1 and not has_tag and (not key or is_new_key(reply, key)):
             return open_value(reply, plain_argument(grammar), keys[0], start)
         if keys or at > start or key:
             note_problem(reply, NO_KEY)
