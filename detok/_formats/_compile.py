@@ -4,6 +4,7 @@ Every repair is made here, for every format alike: as a step that may be left ou
 one more edge.
 """
 
+import operator
 import re
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
@@ -21,6 +22,7 @@ from detok._formats._edges import (
     Speller,
     Step,
     Steps,
+    TriggersPlan,
     edge,
     encoded,
     first_bytes,
@@ -139,7 +141,7 @@ class GrammarPlan:
                 head, tail = head[1:], tail[: len(tail) - len(closer)]
             tails.append(tail)
             if not (self.read_header and self.read_header.reads(call)):
-                heads.append((head + [(WORD, "{")] * bool(call.members), call))
+                heads.append(([*head, (WORD, "{")] if call.members else head, call))
         first = re.split(f"[{NAME}{ID}]", "".join(it.before for it in wrappers[:1] + calls[:1]))[0]
         self.needs_no_opener = not _has_words([(WORD, first)])
         self.members = _MEMBERS | {key: role for it in calls for key, role in it.members.items()}
@@ -216,41 +218,43 @@ class GrammarPlan:
             inside = in_thought = outside = thinks + outside + thought_ends + starts
             self.early = ()
         echo = [edge([(TAG, self.read_header.body)])] if self.read_header else []
-        signs = [edge([(SIGN, sign)]) for sign in "," + "]" * self.has_envelopes]
+        signs = [edge([(SIGN, sign)]) for sign in (",]" if self.has_envelopes else ",")]
         # These have an entry for each place of prose, in the machine's order.
         marks = [outside, inside, in_thought, [*self.tag_closers, *outside], outside]
         leads = [[], echo, thinks + echo, [*self.closers, *signs], []]
-        self.marks = [in_order(each) for each in marks]
-        self.leads = [
+        self.marks = tuple(map(in_order, marks))
+        self.leads = tuple(
             in_order(each + more if header else more + each)
             for more, each in zip(leads, marks, strict=True)
-        ]
+        )
         early = [self.early, (), (), self.early, self.early]
-        self.firsts = [in_order(each + more) for more, each in zip(early, self.leads, strict=True)]
+        self.firsts = tuple(map(in_order, map(operator.add, self.leads, early)))
         self.thought_closers = in_order(thought_ends)
-        sides = [(each.before, each.after) for each in content[:1]] or [("", "")]
-        self.content_pads = [b"" if side.strip() else side.encode() for side in sides[0]]
+        sides = (content[0].before, content[0].after) if content else ("", "")
+        self.before_content, self.after_content = map(_if_blank, sides)
         self.starts_in_reasoning = bool(reasoning) and not reasoning[0].before.strip()
 
     def _add_triggers(self, beside_text: list[str]) -> None:
         """`beside_text` is the markup that may come straight after prose."""
         spaces = {byte for text in beside_text if text.strip() for byte in _leading(text).encode()}
         openers = [each for each in self.openers if each.program[:1] != SIGN.encode()]
-        calls = first_bytes([*openers, *self.tag_heads]) + b"`~" * bool(self.heads)
-        self.in_prose = []
+        calls = first_bytes([*openers, *self.tag_heads]) + (b"`~" if self.heads else b"")
+        in_prose = []
         for place, marks in enumerate(self.marks):
-            triggers = first_bytes(marks) + calls + self._brackets.encode() * (place != _REASONING)
-            triggers += self.content_pads[1] * (place != _REASONING)
-            self.in_prose.append(triggers + bytes({*b"\n", *spaces} if triggers else ()))
+            triggers = first_bytes(marks) + calls
+            if place != _REASONING:
+                triggers += self._brackets.encode() + self.after_content
+            in_prose.append(TriggersPlan(triggers and triggers + bytes({*b"\n", *spaces})))
+        self.in_prose, self.in_header = tuple(in_prose), TriggersPlan(first_bytes(self.early))
         is_led_by_name = any(each.program[1] == 0 for each in self.heads)
-        leading = first_bytes(self.heads + self.openers) + b"[" * self.has_envelopes
-        self.line_triggers = bytes(range(0x21, 0xFF)) if is_led_by_name else leading
-        self.header_triggers = first_bytes(self.early)
-        in_values = [each for it in self.arguments + self.items for each in (it, *it.closers)]
-        self.call_triggers = first_bytes([*self.breaks, *self.strays, *self.pairs, *in_values])
-        self.string_triggers = bytes(quote[0] for quote in self.quotes) + b",:})'<>"
-        pads = b"".join(each.pads[2] for each in self.arguments + self.items)
-        self.escaped = bytes(range(0x20)) + b'"\\' + pads
+        leading = first_bytes(self.heads + self.openers) + (b"[" if self.has_envelopes else b"")
+        self.in_line = TriggersPlan(bytes(range(0x21, 0xFF)) if is_led_by_name else leading)
+        values = self.arguments + self.items
+        tags = [*self.breaks, *self.strays, *self.pairs, *values]
+        tags += [closer for each in values for closer in each.closers]
+        escaped = bytes(range(0x20)) + b'"\\' + b"".join(each.pads[2] for each in values)
+        self.in_call = TriggersPlan(first_bytes(tags), escaped)
+        self.in_raw_string = TriggersPlan(bytes(it[0] for it in self.quotes) + b",:})'<>", escaped)
 
 
 def _value_openers(argument: Spelling) -> list[EdgePlan]:
@@ -274,7 +278,7 @@ def _spelled(spelling: Spelling) -> str:
 def _markers(texts: list[str], target: str) -> list[EdgePlan]:
     """Newlines beside a marker are always markup. Other white space is if the spelling has some."""
     return [
-        edge(steps_of(text) + [(SPACE, "")] * bool(_trailing(text).strip("\n")), target)
+        edge(steps_of(text) + ([(SPACE, "")] if _trailing(text).strip("\n") else []), target)
         for text in texts
         if text.strip()
     ]
@@ -287,6 +291,10 @@ def _begins_with_opener(head: Steps) -> bool:
 
 def _has_words(steps: Steps) -> bool:
     return any(text.strip("[](){}\"'" + _SPACE) for _, text in steps)
+
+
+def _if_blank(text: str) -> bytes:
+    return b"" if text.strip() else text.encode()
 
 
 def _leading(text: str) -> str:

@@ -23,7 +23,9 @@ SPACE = "\x11"  # all the white space that follows
 
 MARK = "\udcff"  # encodes to TOKEN
 A_TAG = f"{MARK}?(?:\\]{MARK}?<[^<>\\s]*>\\[|<[^<>{FIELDS}]+>|\\[/?[A-Z][A-Z_ ]*\\])"
+# A tag, or a placeholder with its quotes, or the text up to the next of those.
 _A_STEP = re.compile(f"""({A_TAG})|(["']?)([{FIELDS}])(["']?)|(.+?)(?={A_TAG}|["']?[{FIELDS}]|$)""")
+# A program that begins with a tag, or with a word that has a sign which prose does not use.
 _TAG_LED = re.compile(rb"""\x06|\x05(<|(?=[^\w\0"'])[^\0]*[^\0\s\[\](){}"',:;])""")
 _BRACKETS = "[](){},; "
 Step = tuple[str, str]
@@ -50,6 +52,12 @@ class EdgePlan(NamedTuple):
     @property
     def is_misspelling(self) -> bool:
         return any(f"\0{step}".encode() in self.program for step in (REST, LEAD))
+
+
+class TriggersPlan(NamedTuple):
+    triggers: bytes
+    others: bytes = b""
+    """More bytes that the shortcut must not pass, though a reader need not stop at them."""
 
 
 class Speller:
@@ -88,7 +96,7 @@ def steps_of(markup: str, has_signs: bool = False) -> Steps:
     steps: Steps = []
     for tag, opening, field, closing, word in _A_STEP.findall(re.sub(r"[ \t\r\n]+", " ", markup)):
         # A name may have quotes in any case, and any other field only if its spelling does.
-        quote = [(QUOTE, "")] * bool(opening or closing or field == NAME)
+        quote = [(QUOTE, "")] if opening or closing or field == NAME else []
         is_tag = re.fullmatch(r" ?(\[.*\w.*\]|{.*\w.*}) ?", word)
         inner = word.strip(_BRACKETS if has_signs and not is_tag else " ")
         before, _, after = word.partition(inner) if inner else (word, "", "")

@@ -112,13 +112,10 @@ def _check_alone(field: str, spelling: Spelling) -> None:
         raise ValueError("needs $name before the arguments")
     if field == "argument" and KEY not in before:
         raise ValueError("needs $key before the value")
-    if field in ("argument", "item") and before.rstrip().endswith(tuple(FIELDS)):
-        raise ValueError("needs markup just before the value")
-    if body == "keywords" and before.rstrip().endswith(tuple(FIELDS)):
-        raise ValueError("needs markup just before $keywords")
-    if (field in ("argument", "item") or body == "keywords") and not after.strip(
-        " \n\t\r" + FIELDS
-    ):
+    needs_both_sides = field in ("argument", "item") or body == "keywords"
+    if needs_both_sides and before.rstrip().endswith(tuple(FIELDS)):
+        raise ValueError(f"needs markup just before ${body}")
+    if needs_both_sides and not after.strip(" \n\t\r" + FIELDS):
         raise ValueError(f"needs markup after ${body}, or its end could not be told")
 
 
@@ -138,11 +135,8 @@ def _check_together(read: dict[str, list[Spelling]]) -> None:
     names_in_ids = any(NAME in id.before for id in read["id"])
     if not (names_in_ids or all(call.members or NAME in call.before for call in read["call"])):
         raise ValueError("call needs $name, or an id that has it")
-    opened: dict[str, str] = {}
+    opened: dict[str, str] = {}  # the field of each opener; only a call may begin as `calls` does
     for field in ("reasoning", "content", "calls", "call"):
         for opener in filter(None, ("".join(each.before.split()) for each in read[field])):
-            if opened.setdefault(opener, field) != field and (opened[opener], field) != _NESTED:
+            if opened.setdefault(opener, field) not in (field, "calls"):
                 raise ValueError(f"{field} begins as {opened[opener]} does")
-
-
-_NESTED = ("calls", "call")

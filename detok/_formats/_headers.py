@@ -63,7 +63,7 @@ class HeaderReader:
         # The tag before a word may be left out, if the body's tag then comes.
         pattern = rb"\s*+(%b)%b\s*+%b" % (
             re.escape(encoded(tag)),
-            b"?" * bool(word),
+            b"?" if word else b"",
             re.escape(encoded(word)),
         )
         pattern += rb"([^\s<{\xff]*)" if field else b"()"
@@ -108,9 +108,9 @@ class HeaderReader:
         if not answer.length and has_tag and header.name and _BRACE.match(tape, header.length):
             return header
         length, place, name = answer if answer.length else sure  # the body's tag never came
-        return Header(
-            length + (length > 0 and tape.startswith(b" ", length)), place or "outside", name
-        )
+        if length and tape.startswith(b" ", length):
+            length += 1
+        return Header(length, place or "outside", name)
 
     def _piece_at(
         self, tape: bytes, at: int, tools: Tools

@@ -18,13 +18,16 @@ cdef enum:
     OPTIONAL_STEP = 14
     REST_STEP, LEAD_STEP, SPACE_STEP
 
+cdef enum:
+    EXACT, LOOSE  # how many repairs a match may need: none, or one
+
 cdef struct Match:
     PyObject* edge
     Span name  # or the key
     Span id
     int repairs
-    bint has_words  # more than brackets matched, and as it is spelled
-    bint ends_in_field  # so nothing shows that the field is complete
+    bint has_words  # it has more than brackets, and is not misspelled
+    bint ends_in_field  # no markup follows its last field to show that the field is complete
 
 
 @cython.final
@@ -73,7 +76,7 @@ cdef inline const uint8_t* next_step(const uint8_t* step) noexcept:
 
 
 cdef inline bint may_be_doubled(const uint8_t* step) noexcept:
-    """A last tag is left to the place that follows, or each edge would wait for one more id."""
+    """Any tag but the edge's last: to look for that twice would make each edge wait for an id."""
     cdef const uint8_t* following = next_step(step) if step[0] == TAG_STEP else step
     return following[0] and strcmp(<char*>step, <char*>following)
 
@@ -104,7 +107,7 @@ cdef Py_ssize_t match_known(
 cdef Py_ssize_t field_end(
     const uint8_t* data, Py_ssize_t at, Py_ssize_t end, const uint8_t* following, bint is_loose
 ) noexcept:
-    """A field ends where the next step's text begins. Only a loose one has spaces and brackets."""
+    """A field ends at the next step's text. Only a loose one may have spaces and brackets."""
     cdef bint is_quoted = following[0] == QUOTE_STEP
     while following[0] == QUOTE_STEP or following[0] == OPTIONAL_STEP:
         following = next_step(following)
@@ -178,7 +181,7 @@ cdef Py_ssize_t match_edge(
     cdef const uint8_t* data = tape_bytes(reply)
     cdef const uint8_t* step = edge.program
     cdef Py_ssize_t start, after, first = at, end = min(reply.end, at + LOOKAHEAD)
-    cdef bint is_all = end < reply.end or reply.ending == STOP
+    cdef bint is_all = end < reply.end or reply.ending == STOP  # no more can come before `end`
     cdef bint is_misspelled = False
     found[0] = Match(<PyObject*>edge, Span(0, 0), Span(0, 0), 0, False, False)
     if not repairs and (step[0] == ID_STEP or step[0] == SKIP_STEP):
@@ -206,9 +209,10 @@ cdef Py_ssize_t match_edge(
             return WAIT
         if after < 0:
             found.repairs += 1
-            if step[0] not in (TAG_STEP, SIGN_STEP) or found.repairs > repairs * edge.may_miss:
+            if step[0] not in (TAG_STEP, SIGN_STEP) or found.repairs > repairs or not edge.may_miss:
                 return NO
-            at += at < start and data[at] == b"\n"  # the tag's line is markup all the same
+            if at < start and data[at] == b"\n":  # the missing tag's newline is still markup
+                at += 1
         else:
             at = after
             found.has_words |= step[0] == WORD_STEP or step[0] == TAG_STEP
@@ -268,7 +272,7 @@ cdef inline bint starts_with(Reply reply, Py_ssize_t at, bytes text) noexcept:
 
 
 cdef Py_ssize_t before_space(Reply reply, Py_ssize_t at, bytes space) noexcept:
-    """Steps back over as much of the start of that white space as is held before `at`."""
+    """Steps back from `at` over that white space, or over its start, if that is not sent yet."""
     cdef Py_ssize_t length = min(len(space), at - reply.start)
     while length > 0 and memcmp(tape_bytes(reply) + at - length, <char*>space, length):
         length -= 1

@@ -15,7 +15,7 @@ cdef int ENVELOPE_ROLE = Role.ENVELOPE, MARKUP_ROLE = Role.MARKUP
 cdef Py_ssize_t string_end(Reply reply, Py_ssize_t at) noexcept:
     """Where a short JSON string that starts at `at` ends. It passes a NO or WAIT on."""
     if at < 0 or tape_bytes(reply)[at] != b'"':
-        return min(at, NO)
+        return WAIT if at == WAIT else NO
     return closing_quote(reply, at + 1)
 
 
@@ -78,12 +78,10 @@ cdef bint read_member(Reply reply) except -1:
     if must_wait(reply, after):
         return False
     text = ((string_between(reply, value, after) or "") if after >= 0 else "").strip()
-    if take_member(reply, key, role, text if text.isprintable() else "", data[value]):
-        now.is_stray = False
-    else:
-        now.is_stray = True
-        if key in reply.call.schema.keys or role == ARGUMENTS_ROLE:
-            note_problem(reply, MISPLACED)
+    text = text if text.isprintable() else ""
+    now.is_stray = not take_member(reply, key, role, text, data[value])
+    if now.is_stray and (key in reply.call.schema.keys or role == ARGUMENTS_ROLE):
+        note_problem(reply, MISPLACED)
     json_start(&reply.json)
     now.value, now.place, reply.read = start, IN_MEMBER, value
     return True
@@ -137,7 +135,7 @@ cdef bint end_members(Reply reply) except -1:
             return close_call(reply, CUT if reply.ending else MALFORMED)
         return close_call(reply, MISPLACED if reply.call.words or now.has_extra else None)
     if at >= 0:  # if a value's closer follows, the JSON was only that value
-        closer = match_any(reply, reply.grammar.value_closers, at, 0)
+        closer = match_any(reply, reply.grammar.value_closers, at, EXACT)
     if at >= 0 and now.envelope and break_at(reply, at) < 0:
         # If a quote and a brace follow, a string had a quote in it, and the JSON ended too early.
         brace = next_visible(reply, closing_quote(reply, at))

@@ -14,8 +14,8 @@ cdef struct Head:
     Match match
     Py_ssize_t start
     Py_ssize_t opened  # where its last opener ends
-    bint has_opener  # so its name need not be a declared one
-    bint is_wrapped  # and that opener also serves the calls that follow
+    bint has_opener  # with one, its name need not be declared
+    bint is_wrapped  # that opener also serves the calls that follow
 
 
 cdef inline list names_of(Reply reply):
@@ -37,14 +37,17 @@ cdef str name_in(Reply reply, const Match* found):
 
 
 cdef Py_ssize_t match_call(
-    Reply reply, Py_ssize_t at, bint leads, int repairs, Head* head
+    Reply reply, Py_ssize_t at, bint leads, int repairs, bint is_wrapped, Head* head
 ) except -3:
-    """Where the head of a call that starts at `at` ends. Unless it `leads`, a tag must begin it."""
+    """Where the head of a call that starts at `at` ends, after any openers.
+
+    A tag must begin it, unless it `leads` its line. `is_wrapped`: an earlier opener serves it.
+    """
     cdef Grammar grammar = reply.grammar
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Py_ssize_t after, end, first = at
     cdef Match opener
-    head.opened, head.is_wrapped = at, head.has_opener
+    head.opened, head.has_opener, head.is_wrapped = at, is_wrapped, is_wrapped
     head.match = Match(NULL, Span(0, 0), Span(0, 0), 0, False, False)
     for _ in range(MOST_OPENERS):
         head.start = at
@@ -62,7 +65,7 @@ cdef Py_ssize_t match_call(
             head.is_wrapped = len((<Edge>opener.edge).closers) != 0
             stamp(reply, after)
         elif after == NO and head.opened == at > first:
-            after = match_any(reply, grammar.echoes, at, 0)
+            after = match_any(reply, grammar.echoes, at, EXACT)
         if after == NO and leads and data[at] == b"[" and grammar.has_envelopes:
             after = at + 1
         elif after == NO and leads and data[at] in b",;":
@@ -79,7 +82,8 @@ cdef Py_ssize_t match_head(Reply reply, tuple heads, Head* head) except -3:
     cdef Grammar grammar = reply.grammar
     cdef Match* found = &head.match
     cdef list names = names_of(reply)
-    cdef Py_ssize_t after = match_edges(reply, heads, head.start, names, head.has_opener, found)
+    cdef int repairs = LOOSE if head.has_opener else EXACT
+    cdef Py_ssize_t after = match_edges(reply, heads, head.start, names, repairs, found)
     if after >= 0:
         head.has_opener |= <Edge>found.edge in grammar.sure_heads
         after = checked_head(reply, head, after, True)
@@ -88,17 +92,17 @@ cdef Py_ssize_t match_head(Reply reply, tuple heads, Head* head) except -3:
     if not head.has_opener and grammar.has_envelopes:  # a sure head may then begin with the name
         if heads is not grammar.heads:
             return NO
-        after = match_edges(reply, grammar.sure_heads, head.start, names, 1, found)
+        after = match_edges(reply, grammar.sure_heads, head.start, names, LOOSE, found)
         if after != NO:
             return after
     heads = heads if head.has_opener else grammar.sure_heads
-    after = match_edges(reply, heads, head.start, None, head.has_opener, found)
+    after = match_edges(reply, heads, head.start, None, LOOSE if head.has_opener else EXACT, found)
     head.has_opener |= after >= 0
     return after if after < 0 else checked_head(reply, head, after, False)
 
 
 cdef Py_ssize_t checked_head(Reply reply, Head* head, Py_ssize_t after, bint is_strict) except -3:
-    """Prose may quote a tag, so a head that is in any doubt needs a call to go on from it."""
+    """Prose may quote a tag, so a doubtful head counts only if the rest of a call follows."""
     cdef Grammar grammar = reply.grammar
     cdef const uint8_t* data = tape_bytes(reply)
     cdef const Match* found = &head.match
@@ -115,16 +119,19 @@ cdef Py_ssize_t checked_head(Reply reply, Head* head, Py_ssize_t after, bint is_
     cdef bint is_marked = head.has_opener or found.has_words
     cdef Py_ssize_t follows = NO, visible = next_visible(reply, after)
     if visible < 0:
-        return visible if reply.ending != STOP else after if is_known and is_marked else NO
+        if reply.ending != STOP:
+            return visible
+        return after if is_known and is_marked else NO
     if data[visible] == b"{" and is_marked:
         return after
     if target == AT_ARGUMENT:
         keys = spelled_out(reply.tools.parameters(name).keys)
         follows = match_argument(reply, visible, keys, &argument)
     if follows == NO and (is_known or not is_open or b" " not in data[head.opened:visible]):
-        follows = match_any(reply, grammar.breaks if is_marked else grammar.tag_closers, visible, 0)
+        endings = grammar.breaks if is_marked else grammar.tag_closers
+        follows = match_any(reply, endings, visible, EXACT)
         if follows == NO and is_marked:
-            follows = match_any(reply, grammar.strays, visible, 0)
+            follows = match_any(reply, grammar.strays, visible, EXACT)
     return after if follows >= 0 else follows
 
 
@@ -135,8 +142,10 @@ cdef Py_ssize_t try_call(Reply reply, Py_ssize_t at, bint leads, int repairs) ex
     cdef Head head
     if at < now.quiet or not grammar.heads:
         return NO
-    head.has_opener = repairs and now.is_wrapped and now.place == AMONG_CALLS and not now.has_text
-    cdef Py_ssize_t after = match_call(reply, at, leads and not now.in_fence, repairs, &head)
+    cdef bint follows_call = now.place == AMONG_CALLS and not now.has_text
+    cdef bint is_wrapped = follows_call and now.is_wrapped and repairs == LOOSE
+    leads = leads and not now.in_fence
+    cdef Py_ssize_t after = match_call(reply, at, leads, repairs, is_wrapped, &head)
     if after == NO:
         return drop_empty_wrapper(reply, at)
     stamp(reply, at)
@@ -159,15 +168,14 @@ cdef Py_ssize_t try_call(Reply reply, Py_ssize_t at, bint leads, int repairs) ex
     cdef OpenCall call = new_call(reply.tools, name, id)
     if target != AT_MEMBER and not name:
         call.name, call.problem = id, NO_NAME
-    is_marked = head.has_opener or <Edge>head.match.edge in grammar.tag_heads
-    if reply.voice != SCOUTING and (target == AT_MEMBER or not is_marked):
-        # A format that writes no opener streams such a call, if it is the first thing to come.
-        is_expected = grammar.needs_no_opener and not now.has_text
-        is_expected = is_expected and (target == AT_MEMBER or head.start > at or reply.calls > 0)
-        if target == AT_MEMBER or not is_expected:
-            outcome = scout_call(reply, call, target, after, is_marked, is_expected)
-            if outcome != TAKEN:
-                return outcome
+    cdef bint is_marked = head.has_opener or <Edge>head.match.edge in grammar.tag_heads
+    # A format that writes no opener streams a call that has none, if no text came before it.
+    cdef bint is_expected = grammar.needs_no_opener and not now.has_text
+    is_expected = is_expected and (target == AT_MEMBER or head.start > at or reply.calls > 0)
+    if reply.voice != SCOUTING and (target == AT_MEMBER or not (is_marked or is_expected)):
+        outcome = scout_call(reply, call, target, after, is_marked, is_expected)
+        if outcome != TAKEN:
+            return outcome
     if end_prose(reply, at) == TAKEN:
         now.is_wrapped = head.is_wrapped
         begin_call(reply, call, at, head.opened, target, after)
@@ -186,11 +194,11 @@ cdef Py_ssize_t drop_empty_wrapper(Reply reply, Py_ssize_t at) except? -1:
     cdef Match opener
     if reply.now.place == IN_THOUGHT or reply.now.ticks or reply.now.in_fence:
         return NO
-    cdef Py_ssize_t after = match_edges(reply, reply.grammar.openers, at, None, 0, &opener)
+    cdef Py_ssize_t after = match_edges(reply, reply.grammar.openers, at, None, EXACT, &opener)
     if after < 0 or not opener.has_words:
         return NO
     after = next_visible(reply, after)
-    after = after if after < 0 else match_any(reply, (<Edge>opener.edge).closers, after, 0)
+    after = after if after < 0 else match_any(reply, (<Edge>opener.edge).closers, after, EXACT)
     if after < 0:
         return WAIT if must_wait(reply, after) else NO
     return follow_edge(reply, at, after, STAY)
@@ -205,21 +213,21 @@ cdef Py_ssize_t scout_call(
     if is_new:
         scout.call, scout.now.has_content = call, False
         open_call(scout, place, position)
+    cdef bint has_name, has_arguments
     while True:
+        has_name = len(scout.call.name) != 0
         has_arguments = scout.now.has_arguments or AT_JSON <= scout.now.place <= IN_HELD_JSON
-        is_wrong = scout.call.problem or scout.now.has_content or scout.call.words
-        is_wrong = is_wrong or (scout.now.place == IN_MEMBER and scout.now.is_stray)
-        if scout.call.name and not is_marked and scout.call.name not in reply.tools:
+        if not is_marked and is_inexact(scout):
             return give_up_scout(reply, scout.read)
-        if scout.call.name and (
-            (is_marked and (scout.call.id or not reply.grammar.has_ids or not scout.now.is_open))
-            or (has_arguments and (is_marked or (is_expected and not is_wrong)))
-        ):
+        if has_name and has_arguments and (is_marked or is_expected):
             break
-        if (is_wrong and not is_marked) or has_waited_too_long(reply):
+        if has_name and is_marked:  # only an id before the arguments is still worth waiting for
+            if scout.call.id or not reply.grammar.has_ids or not scout.now.is_open:
+                break
+        if has_waited_too_long(reply):
             return give_up_scout(reply, scout.read)
         if not scout.now.is_open:
-            is_exact = scout.call.name and (has_arguments or place != AT_MEMBER)
+            is_exact = has_name and (has_arguments or place != AT_MEMBER)
             outcome = ends_like_a_call(reply, scout.read) if is_exact else NO
             if outcome == TAKEN:
                 break
@@ -231,8 +239,16 @@ cdef Py_ssize_t scout_call(
     return TAKEN
 
 
+cdef bint is_inexact(Reply scout) except -1:
+    """Whether the scout has met anything but a declared name and its arguments."""
+    if scout.call.name and scout.call.name not in scout.tools:
+        return True
+    in_stray_member = scout.now.place == IN_MEMBER and scout.now.is_stray
+    return in_stray_member or scout.now.has_content or bool(scout.call.problem or scout.call.words)
+
+
 cdef Py_ssize_t ends_like_a_call(Reply reply, Py_ssize_t at) except? -1:
-    """A call with no opener is an example if its line goes on, or the answer that it stands in."""
+    """Text after a call with no opener makes it an example: on its line, or anywhere in prose."""
     cdef const uint8_t* data = tape_bytes(reply)
     cdef bint is_first = not reply.now.has_text
     cdef Py_ssize_t visible
@@ -244,12 +260,12 @@ cdef Py_ssize_t ends_like_a_call(Reply reply, Py_ssize_t at) except? -1:
             return TAKEN if reply.ending == STOP or (is_first and reply.ending) else visible
         if is_first and b"\n" in data[at:visible]:
             return TAKEN
-        at = match_edges(reply, reply.grammar.closers, visible, None, 1, &closer)
+        at = match_edges(reply, reply.grammar.closers, visible, None, LOOSE, &closer)
         if at == WAIT or (at >= 0 and closer.has_words):
-            return min(at, TAKEN)
+            return WAIT if at == WAIT else TAKEN
         if at == NO and data[visible] not in b",;]":
-            head.has_opener = False
-            return min(match_call(reply, visible, True, 0, &head), TAKEN)
+            at = match_call(reply, visible, True, EXACT, False, &head)
+            return TAKEN if at >= 0 else at
         at = max(at, visible + 1)
     return NO
 
@@ -265,13 +281,15 @@ cdef Py_ssize_t try_draft(Reply reply, Py_ssize_t at) except? -1:
     while closed == NO and now.searched < reply.end:
         now.searched = next_trigger(reply, prose_triggers(reply).table, now.searched, reply.end)
         if now.searched < reply.end:
-            closed = match_any(reply, thought_closers(reply), now.searched, 0)
-            now.searched += closed == NO
+            closed = match_any(reply, thought_closers(reply), now.searched, EXACT)
+            if closed == NO:
+                now.searched += 1
     follows = next_visible(reply, closed)
     cdef bint is_last = reply.ending == STOP and (closed < 0 or follows == WAIT)
     scout.end, scout.ending = max(now.searched, scout.read), STOP if is_last else 0
     while not scout.now.has_content and scout.now.place != IN_THOUGHT and read_on(scout):
-        scout.now.has_content |= not (scout.now.is_open or scout.call.name)
+        if not (scout.now.is_open or scout.call.name):  # what it passed was no call
+            scout.now.has_content = True
     if scout.now.has_content or scout.now.place == IN_THOUGHT:
         return give_up_scout(reply, max(scout.read, at + 1))
     if closed >= 0 and (follows != WAIT or (is_last and scout.call.problem is not None)):

@@ -14,7 +14,7 @@ cdef inline Py_ssize_t break_at(Reply reply, Py_ssize_t at) noexcept:
     at = next_visible(reply, at)
     if at >= 0 and not triggers[tape_bytes(reply)[at]]:
         return NO
-    at = at if at < 0 else match_any(reply, reply.grammar.breaks, at, 0)
+    at = at if at < 0 else match_any(reply, reply.grammar.breaks, at, EXACT)
     return NO if at == WAIT and reply.ending else at
 
 
@@ -46,7 +46,7 @@ cdef Py_ssize_t match_wrapping_key(Reply reply, Py_ssize_t at) except -3:
     """Whether the object at `at` begins with a key that may hold the real arguments."""
     at = after_sign(reply, at, c"{")
     if at < 0 or tape_bytes(reply)[at] != b'"':
-        return min(at, NO)
+        return WAIT if at == WAIT else NO
     after = match_known(tape_bytes(reply), at + 1, reply.end, WRAPPING_NAMES, False)
     return after if after < 0 or wraps_arguments(reply, text_between(reply, at + 1, after)) else NO
 
@@ -67,8 +67,8 @@ cdef bint start_json_arguments(Reply reply) except -1:
         now.has_arguments = True
         send(reply, b"{}")
         return go_to(reply, AT_MEMBER, max(at, null))
-    cdef Py_ssize_t stray = NO if now.envelope else match_any(reply, reply.grammar.strays, at, 0)
-    cdef Py_ssize_t wrapped = match_wrapping_key(reply, at)
+    cdef Py_ssize_t stray, wrapped = match_wrapping_key(reply, at)
+    stray = NO if now.envelope else match_any(reply, reply.grammar.strays, at, EXACT)
     if must_wait(reply, min(marker, null, stray, wrapped)):
         return False
     if stray >= 0:

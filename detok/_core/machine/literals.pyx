@@ -20,9 +20,9 @@ cdef bint read_keywords(Reply reply) except -1:
                 go_to(reply, IN_KEYWORDS, at + 1)
                 continue
             if json.depth == 1:
-                after = match_edges(reply, reply.grammar.closers, at, None, 1, &found)
+                after = match_edges(reply, reply.grammar.closers, at, None, LOOSE, &found)
             if after == NO:
-                after = match_edges(reply, reply.grammar.breaks, at, None, 0, &found)
+                after = match_edges(reply, reply.grammar.breaks, at, None, EXACT, &found)
             if after != NO:
                 break
         after = translate(reply, at, reply.end, reply.ending)
@@ -70,7 +70,7 @@ cdef Py_ssize_t translate(Reply reply, Py_ssize_t at, Py_ssize_t end, bint is_la
         if open_bracket(json) == PARENTHESES:
             set_open_bracket(json, A_TUPLE)
         if after < end and json.expects == A_COMMA_OR_END and (
-            data[after] in b")]}" or match_any(reply, reply.grammar.tag_closers, after, 0) >= 0
+            data[after] in b")]}" or match_any(reply, reply.grammar.tag_closers, after, EXACT) >= 0
         ):
             return at + 1
     send(reply, b"%c" % json_bracket(json, byte))

@@ -26,11 +26,11 @@ cdef int start_reply(Reply reply, Vocab vocab, object prompt, str start_in) exce
     if now.has_content and now.place == OUTSIDE and not turn.is_marked_off:
         reply.voice = IN_PLAIN_PROMPT
     if reply.voice == IN_PLAIN_PROMPT:  # the turn's header, or no turn at all
-        now.has_text = now.has_content = now.in_fence = now.ticks = 0
+        now.has_text, now.has_content, now.in_fence, now.ticks = False, False, False, 0
         go_to(reply, IN_THOUGHT if reply.grammar.starts_in_reasoning else OUTSIDE, reply.read)
     reply.drops_newlines = reply.voice == IN_PROMPT and not (now.has_text or now.has_content)
     if now.place >= AT_MEMBER:
-        now.has_text = now.is_open = now.closer = 0
+        now.has_text, now.is_open, now.closer = False, False, 0
         go_to(reply, reply.call_place, reply.call_start)
         section = IN_CALL
     elif reply.read < reply.end and match_so_far(reply, reply.grammar.openers, reply.read) >= 0:
@@ -65,7 +65,9 @@ cdef int write_last_turn(Reply reply, Vocab vocab, object prompt, Turn* turn) ex
         and reply.symbol_of(vocab.impl, id) is None
         and id not in grammar.role_ids
     ):
-        while reach_back(batch, prompt, padding + 1) and batch.values[batch.count + ~padding] == id:
+        while reach_back(batch, prompt, padding + 1):
+            if batch.values[batch.count - 1 - padding] != id:
+                break
             padding += 1
     length, reach = padding, padding + LONGEST_TURN
     while length < reach and reach_back(batch, prompt, length + 1):
@@ -75,7 +77,8 @@ cdef int write_last_turn(Reply reply, Vocab vocab, object prompt, Turn* turn) ex
         if length < min(batch.count, reach):
             id = last[-length]
             is_marker = reply.state.symbols.get(id) is not None
-            reach = length + is_marker if id in grammar.turn_ends else reach
+            if id in grammar.turn_ends:  # a marker that begins the turn is part of it
+                reach = length + 1 if is_marker else length
             marked = length if is_marker else marked
             turn.is_marked_off = True
             length = min(length + 1, reach)
@@ -97,12 +100,7 @@ cdef int write_symbols(Reply reply, Kernel kernel, const int32_t* ids, Py_ssize_
         for index in range(count):
             if watches(&watch, ids[index]) and (symbol := reply.symbol_of(kernel, ids[index])):
                 push_many(kernel, &state, ids + start, index - start)
-                kernel.flush(&state)
-                start = text.end
-                kernel.push(&state, ids[index])
-                kernel.flush(&state)
-                text.end = start
-                text_append(text, <bytes>symbol, len(symbol))
+                push_symbol(kernel, &state, text, ids[index], symbol)
                 start = index + 1
         push_many(kernel, &state, ids + start, count - start)
     finally:
@@ -121,7 +119,7 @@ cdef int follow_turn(Reply reply, Turn* turn) except -1:
     go_to(reply, OUTSIDE, after_header(reply, start))
     while read_on(reply):
         pass
-    # A call that only waits for what follows it is the prompt's.
+    # A call that has ended, and only waits to see what follows, stays in the prompt.
     is_closed = now.place == IN_VALUE and now.closer and now.seen
     if is_closed or (now.place == AT_MEMBER and not now.envelope):
         reply.ending = STOP
@@ -145,7 +143,8 @@ cdef Py_ssize_t after_header(Reply reply, Py_ssize_t start) noexcept:
     while role_end < min(reply.end, start + LONGEST_ROLE) and c" " < data[role_end] < TOKEN:
         role_end += 1
     is_role = role_end < reply.end and data[role_end] == b"\n"
-    if is_role and match_so_far(reply, reply.grammar.breaks + reply.grammar.marks[0], start) < 0:
+    markup = reply.grammar.breaks + reply.grammar.marks[OUTSIDE] if is_role else ()
+    if is_role and match_so_far(reply, markup, start) < 0:
         start = skip_space(data, role_end, reply.end)
     while (at := next_trigger(reply, triggers, at, reply.end)) < reply.end:
         after = match_so_far(reply, reply.grammar.early, at)

@@ -37,7 +37,8 @@ cdef bint read_prose(Reply reply) except -1:
             if not now.has_text and not begin_text(reply, at):
                 return False
             now.ticks = min(now.ticks + 1, 4) if data[at] in b"`~" and reply.grammar.heads else 0
-            now.in_fence ^= now.ticks == 3
+            if now.ticks == 3:
+                now.in_fence = not now.in_fence
             at += 1
     reply.read = at
     send_prose(reply, at)
@@ -69,7 +70,7 @@ cdef int send_prose(Reply reply, Py_ssize_t until) except -1:
 
 
 cdef int send_white_space(Reply reply, Py_ssize_t until) except -1:
-    """What was held is text after all. At the end of a message with calls or content it is not."""
+    """Sends the white space that waited, unless it only trails the message's calls or content."""
     cdef Reading* now = &reply.now
     if not now.has_text and now.place != IN_THOUGHT:
         if reply.ending and (reply.calls or now.has_content):
@@ -106,7 +107,8 @@ cdef bint begin_text(Reply reply, Py_ssize_t at) except -1:
     now.has_text = True
     if reply.voice == SCOUTING:
         now.has_content = True
-        return not go_to(reply, DONE, at)
+        go_to(reply, DONE, at)
+        return False
     if now.place != IN_THOUGHT:
         enter_section_at(reply, IN_CONTENT, at, 1)
         if now.has_content and not now.ends_in_space and at == max(reply.start, now.muted):
@@ -135,15 +137,15 @@ cdef Py_ssize_t meet_markup(Reply reply, Py_ssize_t at) except? -1:
     # A call's opener may begin as a closer does, which outside its own text is only dropped.
     if outcome == NO and (after < 0 or is_unwrapped):
         leads = after < 0 and is_unwrapped and (is_blank or starts_line(reply, at))
-        outcome = try_call(reply, at, leads, after < 0)
+        outcome = try_call(reply, at, leads, LOOSE if after < 0 else EXACT)
     if outcome != NO:
         return outcome
     if after == NO and is_by_calls:
-        after = match_edges(reply, reply.grammar.strays, at, None, 0, &found)
+        after = match_edges(reply, reply.grammar.strays, at, None, EXACT, &found)
         if after == NO and now.place == AMONG_CALLS:
-            after = match_edges(reply, reply.grammar.misspelled, at, None, 1, &found)
+            after = match_edges(reply, reply.grammar.misspelled, at, None, LOOSE, &found)
     if after == WAIT and reply.ending:  # the output is cut, perhaps in a call's last markup
-        return TAKEN * go_to(reply, now.place, reply.end) if is_by_calls else NO
+        return take_edge(reply, now.place, reply.end) if is_by_calls else NO
     if after < 0:
         return after
     cdef Edge marker = <Edge>found.edge
@@ -158,8 +160,8 @@ cdef Py_ssize_t match_marker(Reply reply, Py_ssize_t at, Match* found) except -3
     cdef Grammar grammar = reply.grammar
     cdef Reading* now = &reply.now
     edges = grammar.marks if now.has_text else grammar.leads if now.has_content else grammar.firsts
-    is_by_call = now.place == AMONG_CALLS and not now.has_text
-    cdef Py_ssize_t after = match_edges(reply, edges[now.place], at, None, is_by_call, found)
+    cdef int repairs = LOOSE if now.place == AMONG_CALLS and not now.has_text else EXACT
+    cdef Py_ssize_t after = match_edges(reply, edges[now.place], at, None, repairs, found)
     if after < 0:
         return after
     cdef Edge marker = <Edge>found.edge
@@ -196,13 +198,16 @@ cdef Py_ssize_t follow_edge(Reply reply, Py_ssize_t at, Py_ssize_t after, int pl
     cdef int section = IN_REASONING if place == IN_THOUGHT else IN_CONTENT
     if place != AMONG_CALLS:
         enter_section_at(reply, section, after, 0)
-    if reply.voice == ALOUD and place == IN_THOUGHT:
+    if reply.voice == ALOUD:
         reply.begin_part(reply.table.sections[section], reply.tallies[section][0], section)
-    elif reply.voice == ALOUD:
-        reply.begin_part(CONTENT_NAME, 0, IN_CONTENT)
-    now.has_text = now.in_fence = now.ticks = 0
+    now.has_text, now.in_fence, now.ticks = False, False, 0
     reply.drops_newlines = place == IN_THOUGHT or not now.has_content
-    return TAKEN * go_to(reply, place, after)
+    return take_edge(reply, place, after)
+
+
+cdef inline Py_ssize_t take_edge(Reply reply, int place, Py_ssize_t position) noexcept:
+    go_to(reply, place, position)
+    return TAKEN
 
 
 cdef Py_ssize_t meet_header(Reply reply, Py_ssize_t at) except? -1:

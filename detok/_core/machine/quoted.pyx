@@ -171,7 +171,7 @@ cdef Py_ssize_t could_end_at(Reply reply, Py_ssize_t at) except -3:
     if at < 0 or (is_bare and byte != b","):
         return at
     if byte != b",":
-        return match_any(reply, reply.grammar.tag_closers, at, 0)
+        return match_any(reply, reply.grammar.tag_closers, at, EXACT)
     if not is_bare:
         return match_declared_key(reply, at)
     after = bare_key_end(reply, at, min(reply.end, at + LOOKAHEAD))
@@ -186,7 +186,7 @@ cdef Py_ssize_t meet_quote(
     cdef Py_ssize_t closes = next_visible(reply, after), again = NO
     if closes >= 0 and tape_bytes(reply)[closes] not in b",:}])":
         again = match_format_quote(reply, after)
-        closes, visible = match_any(reply, reply.grammar.breaks, closes, 0), closes
+        closes, visible = match_any(reply, reply.grammar.breaks, closes, EXACT), closes
         if closes == NO and reply.json.depth == 1:
             closes = match_declared_key(reply, visible)
     if must_wait(reply, min(closes, again)):

@@ -116,13 +116,14 @@ cdef bint is_end_unsure(Reply reply) except -1:
         return False
     # It may end in a misspelled closer. If it is blank, its opener may be some other tag.
     last_of_closer = (<Edge>call.opener.closers[0]).program[-2]
-    is_made_up = now.previous <= c" " and not call.path and call.key not in call.schema.keys
-    return now.previous == last_of_closer or is_made_up
+    is_blank = now.previous <= c" " and now.form != AS_LITERAL
+    is_undeclared = call.key and not call.path and call.key not in call.schema.keys
+    return now.previous == last_of_closer or (is_blank and is_undeclared)
 
 
 cdef bint is_followed(Reply reply, Py_ssize_t at) noexcept:
     at = next_visible(reply, at)
-    return at >= 0 and match_any(reply, reply.grammar.arguments, at, 0) >= 0
+    return at >= 0 and match_any(reply, reply.grammar.arguments, at, EXACT) >= 0
 
 
 cdef Py_ssize_t doubt_at(Reply reply, int closer, Py_ssize_t at, Py_ssize_t after) noexcept:
@@ -130,7 +131,7 @@ cdef Py_ssize_t doubt_at(Reply reply, int closer, Py_ssize_t at, Py_ssize_t afte
     cdef Edge opener = reply.call.opener
     now.doubt = before_space(reply, at, opener.gap if closer == NO_CLOSER else opener.pad_after)
     now.closer, now.closed = closer, after
-    now.seen = now.own_call = now.has_two_ends = 0
+    now.seen, now.own_call, now.has_two_ends = 0, 0, False
     now.previous = tape_bytes(reply)[now.doubt - 1] if now.doubt > reply.start else now.previous
     return after
 
@@ -147,7 +148,7 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
         after = match_in_container(reply, at, &found)
     if after >= 0:
         return ENDS
-    if after == NO and (after := match_edges(reply, grammar.closers, at, None, 1, &found)) >= 0:
+    if after == NO and (after := match_edges(reply, grammar.closers, at, None, LOOSE, &found)) >= 0:
         return meet_call_closer(reply, <Edge>found.edge, after)
     if after == NO:
         after = match_next_call(reply, at, now.seen != 0, now.is_wrapped and now.seen != 0)
@@ -157,7 +158,7 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
         after = match_argument(reply, at, keys_of(reply), &found)
         if after >= 0 and (now.closer != PAIRED_CLOSER or has_new_key(reply, &found)):
             return ENDS
-    elif after == NO and (after := match_any(reply, grammar.marks[BESIDE_CALLS], at, 0)) >= 0:
+    elif after == NO and (after := match_any(reply, grammar.marks[BESIDE_CALLS], at, EXACT)) >= 0:
         return ENDS
     if after == WAIT:
         stamp(reply, at)
@@ -165,7 +166,7 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
     after = meet_tag(reply, at) if now.closer >= A_CLOSER else meet_closer(reply, at)
     if after != NO:
         return after
-    if now.seen and reply.voice != ALOUD:  # what only reads ahead need not be sure
+    if now.seen and reply.voice != ALOUD:  # a scout or a prompt need not wait for the turn
         return ENDS
     now.seen |= SAW_TEXT
     now.has_markup |= now.closer == MISSPELLED_CLOSER
@@ -177,8 +178,7 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
 cdef Py_ssize_t match_next_call(Reply reply, Py_ssize_t at, bint leads, bint is_wrapped) except -3:
     """`match_call`, but an envelope needs its opener and a known key, not just any brace."""
     cdef Head head
-    head.has_opener = is_wrapped
-    cdef Py_ssize_t after = match_call(reply, at, leads, 0, &head)
+    cdef Py_ssize_t after = match_call(reply, at, leads, EXACT, is_wrapped, &head)
     if after < 0 or (<Edge>head.match.edge).target != AT_MEMBER:
         return after
     cdef Py_ssize_t key = next_visible(reply, after) if head.opened > at else NO
@@ -201,22 +201,21 @@ cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
         pass_value(reply, before_space(reply, at, reply.call.opener.gap), GOES_ON)
         if now.quote:  # inside a literal's string, a tag is text
             return NO
-    cdef Py_ssize_t after = match_edges(reply, grammar.tag_closers, at, None, 0, &found)
-    if after >= 0 and match_own_closer(reply, at, 0, &head.match) == NO:
+    cdef Py_ssize_t after = match_edges(reply, grammar.tag_closers, at, None, EXACT, &found)
+    if after >= 0 and match_own_closer(reply, at, EXACT, &head.match) == NO:
         if not (now.closer or now.own_call):
             doubt_at(reply, NO_CLOSER, at, at)
         return meet_call_closer(reply, <Edge>found.edge, after)
     if after == WAIT or (after := meet_closer(reply, at)) != NO:
         return after
-    head.has_opener = False
-    if (after := match_call(reply, at, False, 0, &head)) >= 0:
-        now.own_call = max(now.own_call, 1 + (head.opened > at and head.is_wrapped))
+    if (after := match_call(reply, at, False, EXACT, False, &head)) >= 0:
+        now.own_call = max(now.own_call, 2 if head.opened > at and head.is_wrapped else 1)
         return ENDS if is_settled else after
     if after == NO and not now.seen & SAW_CALL_CLOSER and not now.own_call:
         after = match_in_container(reply, at, &found)
         if after == NO:
             keys = None if reply.call.path else keys_of(reply)
-            after = match_edges(reply, grammar.arguments, at, keys, 0, &found)
+            after = match_edges(reply, grammar.arguments, at, keys, EXACT, &found)
             if after >= 0 and keys is not None and not has_new_key(reply, &found):
                 after = NO
         if after >= 0:
@@ -224,12 +223,13 @@ cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
                 doubt_at(reply, NO_CLOSER, at, at)
             return ENDS
     if after == NO:
-        after = match_any(reply, grammar.arguments, at, 0)
-        after = match_any(reply, grammar.pairs, at, 1) if after == NO else after
-        now.open_tags = min(now.open_tags + (after >= 0), MOST_WAITING)
+        after = match_any(reply, grammar.arguments, at, EXACT)
+        after = match_any(reply, grammar.pairs, at, LOOSE) if after == NO else after
+        if after >= 0 and now.open_tags < MOST_WAITING:
+            now.open_tags += 1
     if after >= 0 and is_settled:
         return ENDS
-    if after == NO and (after := match_edges(reply, grammar.strays, at, None, 0, &found)) >= 0:
+    if after == NO and (after := match_edges(reply, grammar.strays, at, None, EXACT, &found)) >= 0:
         if found.name.end and now.open_tags:  # the closer of another key
             now.open_tags -= 1
         elif found.name.end and grammar.items and not now.closer:
@@ -260,11 +260,13 @@ cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
     cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Match found
-    cdef Py_ssize_t after = match_own_closer(reply, at, 1, &found)
-    cdef bint is_firm = now.closer >= A_CLOSER or now.seen & SAW_CALL_CLOSER and now.closer
+    cdef Py_ssize_t after = match_own_closer(reply, at, LOOSE, &found)
+    # A firm doubt stays even if text follows it.
+    cdef bint is_firm = now.closer >= A_CLOSER or (now.closer and now.seen & SAW_CALL_CLOSER)
     if after < 0:
         return after
-    is_next = is_firm and now.closer != NO_CLOSER and at - now.closed <= (data[now.closed] == b"\n")
+    cdef bint is_next = at <= now.closed or (at == now.closed + 1 and data[at - 1] == b"\n")
+    is_next = is_next and is_firm and now.closer != NO_CLOSER
     if is_next and (now.closer == A_CLOSER or found.repairs) and not is_padded_better(reply, at):
         now.closer, now.closed = DOUBLED_CLOSER, after
     elif found.repairs:
@@ -313,6 +315,8 @@ cdef list keys_that_fit(Reply reply, Py_ssize_t at, list keys):
     """For each key that the text since the closer could be a value of, whether that is likely."""
     cdef Reading* now = &reply.now
     cdef Edge opener = reply.call.opener
+    if not keys:
+        return keys
     schema, text = reply.call.schema, tape_bytes(reply)[now.closed:max(at, now.closed)].strip()
     cdef int kinds = kinds_begun(text, len(text), True)
     # Unlike a file that quotes the closer, a lost tag leaves the white space as the format has it.

@@ -26,7 +26,8 @@ cdef enum:
     IN_CONTENT, IN_REASONING, IN_CALL  # the sections
 
 cdef enum:
-    ALOUD, SCOUTING, IN_PROMPT, IN_PLAIN_PROMPT  # the last has had no markup yet
+    # Whether the machine sends what it reads, or why not. A plain prompt has had no markup yet.
+    ALOUD, SCOUTING, IN_PROMPT, IN_PLAIN_PROMPT
 
 cdef enum:
     AS_IT_IS, CONTROLS_ESCAPED, ALL_ESCAPED  # how text is copied from the tape
@@ -66,8 +67,8 @@ cdef class OpenCall:
     cdef str name, id, problem
     cdef object schema
     cdef list keys  # the schema's, spelled out
-    cdef object given  # a bit for each of them that has come
-    cdef str key  # the last
+    cdef object given  # a bit for each declared key that has come
+    cdef str key  # of the latest value
     cdef Edge opener  # of the value
     cdef tuple path  # (key, edge, is a list) for each nested value that is open
     cdef str words  # that stood in the call; they become content after it
@@ -118,8 +119,7 @@ cdef class Reply(Markers):
     cdef Reply scout  # or None
     cdef int voice  # ALOUD, or why nothing is sent
     cdef int ending  # the finish reason, once no more will come
-    cdef tuple stamps  # see `stamp`
-    cdef Py_ssize_t dropped  # bytes that have left the tape, which the stamps still count
+    cdef tuple stamps  # positions, `dropped` included, and the id at which each was reached
     cdef Py_ssize_t hidden  # how many of the tape's last bytes are a stop token, which never shows
     cdef bytes withheld  # on `detok.TEXT`: what may be the start of an end token
     cdef Py_ssize_t call_start  # in a prompt: where the last call began,
@@ -129,7 +129,7 @@ cdef class Reply(Markers):
         cdef Reply twin = Reply.__new__(Reply)
         twin.grammar, twin.tools, twin.names = self.grammar, self.tools, self.names
         twin.now, twin.json, twin.call, twin.voice = self.now, self.json, self.call, self.voice
-        twin.stamps, twin.dropped, twin.withheld = self.stamps, self.dropped, self.withheld
+        twin.stamps, twin.withheld = self.stamps, self.withheld
         twin.thought, twin.blank = self.thought, self.blank
         if self.scout is not None:
             twin.scout = <Reply>self.scout.fork()
@@ -216,7 +216,6 @@ cdef class Reply(Markers):
         self.read = max(self.read, self.start)  # only a forged state has it otherwise
         if self.start:
             rebase(self, self.start)
-            self.dropped += self.start
             if self.scout is not None:
                 rebase(self.scout, self.start)
                 self.scout.start = max(self.scout.start - self.start, 0)
@@ -292,7 +291,7 @@ cdef Py_ssize_t match_so_far(Reply reply, tuple edges, Py_ssize_t at) noexcept:
     """An exact match, as if the turn ended with the tape."""
     cdef int ending = reply.ending
     reply.ending = STOP
-    at = match_any(reply, edges, at, 0)
+    at = match_any(reply, edges, at, EXACT)
     reply.ending = ending
     return at
 

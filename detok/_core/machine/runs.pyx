@@ -85,7 +85,8 @@ cdef int take_spelled(Reply reply, Py_ssize_t start) except -1:
     cdef Automaton ends = reply.grammar.spelled_ends
     cdef Text* text = reply.out.text
     cdef bytes data = reply.withheld + text_bytes(text)[start:text_length(text)]
-    cdef Scan found = scan(&ends.graph, 0, data, 0, len(data) * (not reply.now.ignores_end_tokens))
+    cdef Py_ssize_t searched = 0 if reply.now.ignores_end_tokens else len(data)
+    cdef Scan found = scan(&ends.graph, 0, data, 0, searched)
     cdef bint has_ended = found.match >= 0 and reply.out.at.may_fire
     held = ends.lengths[found.match] if has_ended else hold_at(&ends.graph, found.node)
     text_cut(text, start)

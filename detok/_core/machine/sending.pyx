@@ -16,9 +16,10 @@ cdef int send_tape(Reply reply, Py_ssize_t start, Py_ssize_t end, int form) exce
     cdef const uint8_t* data = tape_bytes(reply)
     cdef uint8_t* out
     cdef uint8_t byte
+    cdef bint escapes = form != AS_IT_IS
     cdef Py_ssize_t at, stretch_end
     end = start if reply.voice != ALOUD else min(end, reply.end - reply.hidden)
-    if start < end and form == AS_IT_IS and not memchr(data + start, TOKEN, end - start):
+    if start < end and not escapes and not memchr(data + start, TOKEN, end - start):
         return text_append(reply.out.text, data + start, end - start)
     while start < end:
         stretch_end = min(end, start + LOOKAHEAD)
@@ -29,7 +30,7 @@ cdef int send_tape(Reply reply, Py_ssize_t start, Py_ssize_t end, int form) exce
             out += at - start
             start = min(at + 8, stretch_end)
             for byte in data[at:start]:
-                if json_must_escape(byte) and (form == ALL_ESCAPED or (form and byte < 0x20)):
+                if json_must_escape(byte) and (byte < 0x20 or form == ALL_ESCAPED) and escapes:
                     out = write_escape(out, byte)
                 elif byte != TOKEN:
                     out[0] = byte
@@ -45,7 +46,7 @@ cdef int send_string(Reply reply, str text) except -1:
 cdef bint open_call(Reply reply, int place, Py_ssize_t position) except -1:
     """`reply.call` is new. Its arguments, or its envelope, are read from `position`."""
     cdef Reading* now = &reply.now
-    now.is_open, now.envelope = True, place == AT_MEMBER
+    now.is_open, now.envelope = True, 1 if place == AT_MEMBER else 0
     now.has_arguments = now.has_extra = now.has_markup = now.has_space = now.was_unwrapped = False
     now.quote = now.closer = 0
     json_start(&reply.json)
@@ -84,14 +85,15 @@ cdef bint close_call(Reply reply, str problem) except -1:
         reply.parts.append(CallEnd(reply.calls - 1, problem))
         now.has_broken_call |= problem is not None
     if problem is not None:
-        note_problem(reply, problem)  # a scout's machine asks for it
+        note_problem(reply, problem)  # for the machine whose scout this may be
     now.is_open = now.has_text = now.in_fence = False
     now.closer = now.ticks = 0
     if now.ends_after_call and reply.voice == ALOUD:
         reply.out.at.finish = STOP
         return go_to(reply, DONE, reply.end)
     if reply.call.words and not (problem is CUT and reply.ending > STOP):
-        send(reply, b"\n" * (now.has_content and not now.ends_in_space))
+        if now.has_content and not now.ends_in_space:
+            send(reply, b"\n")
         send(reply, reply.call.words.encode("utf-8", "surrogatepass"))
         now.has_content, now.ends_in_space = True, False
     if reply.call.words:

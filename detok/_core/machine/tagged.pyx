@@ -9,10 +9,10 @@ cdef enum:
 
 cdef Py_ssize_t match_argument(Reply reply, Py_ssize_t at, list keys, Match* found) except -3:
     """A value's opener. Only a declared key can make up for a tag that is missing before it."""
-    cdef Py_ssize_t after = match_edges(reply, reply.grammar.arguments, at, keys, 1, found)
+    cdef Py_ssize_t after = match_edges(reply, reply.grammar.arguments, at, keys, LOOSE, found)
     if after != NO:
         return after
-    after = match_edges(reply, reply.grammar.arguments, at, None, 1, found)
+    after = match_edges(reply, reply.grammar.arguments, at, None, LOOSE, found)
     is_tag = reply.grammar.in_call.table[tape_bytes(reply)[at]]
     return after if after == NO or is_tag or not found.repairs else NO
 
@@ -49,9 +49,9 @@ cdef Py_ssize_t match_in_container(Reply reply, Py_ssize_t at, Match* found) exc
     if not reply.call.path:
         return NO
     key, opener, is_list = reply.call.path[-1]
-    after = match_edges(reply, (<Edge>opener).closers[:1], at, spelled_out((key,)), 1, found)
+    after = match_edges(reply, (<Edge>opener).closers[:1], at, spelled_out((key,)), LOOSE, found)
     if after == NO and is_list:
-        return match_edges(reply, reply.grammar.items, at, None, 1, found)
+        return match_edges(reply, reply.grammar.items, at, None, LOOSE, found)
     return after
 
 
@@ -74,10 +74,9 @@ cdef bint read_argument(Reply reply) except -1:
         return open_value(reply, <Edge>found.edge, "", after)
     if after >= 0:
         return close_container(reply, after)
-    if after == NO and (after := match_any(reply, grammar.closers, at, 1)) >= 0:
+    if after == NO and (after := match_any(reply, grammar.closers, at, LOOSE)) >= 0:
         return close_arguments(reply, None)
-    head.has_opener = False
-    if after == NO and (after := match_call(reply, at, False, 0, &head)) >= 0:
+    if after == NO and (after := match_call(reply, at, False, EXACT, False, &head)) >= 0:
         is_first = head.start == at and not now.has_arguments
         if is_first and name_in(reply, &head.match) == reply.call.name:
             return go_to(reply, AT_ARGUMENT, after)  # the head is doubled
@@ -161,21 +160,21 @@ cdef bint start_value(Reply reply) except -1:
     cdef const uint8_t* data = tape_bytes(reply)
     cdef bytes pad = reply.call.opener.pad_before
     cdef Py_ssize_t at = reply.read, item = NO, member = NO, doubled = NO
-    cdef Py_ssize_t first = at + (at < reply.end and data[at] == b"\n")
+    cdef Py_ssize_t first = at + 1 if at < reply.end and data[at] == b"\n" else at
     cdef Match found
     if len(pad) and starts_with(reply, at, pad):
         first = max(first, min(at + len(pad), reply.end))
     if first == reply.end and not reply.ending:
         return False
     if grammar.items and (visible := next_visible(reply, at)) != NO:
-        item = visible if visible < 0 else match_any(reply, grammar.items, visible, 0)
-        member = visible if visible < 0 else match_any(reply, grammar.arguments, visible, 0)
+        item = visible if visible < 0 else match_any(reply, grammar.items, visible, EXACT)
+        member = visible if visible < 0 else match_any(reply, grammar.arguments, visible, EXACT)
     if first < reply.end and grammar.in_call.table[data[first]]:
         keys = spelled_out((reply.call.key,))
-        doubled = match_edges(reply, grammar.arguments, first, keys, 1, &found)
-        if doubled >= 0 and (<Edge>found.edge).kinds:  # the second may say more
+        doubled = match_edges(reply, grammar.arguments, first, keys, LOOSE, &found)
+        if doubled >= 0 and (<Edge>found.edge).kinds:  # the second one gives a type
             changed_call(reply).opener, now.kinds = <Edge>found.edge, (<Edge>found.edge).kinds
-        doubled = match_any(reply, grammar.echoes, first, 0) if doubled == NO else doubled
+        doubled = match_any(reply, grammar.echoes, first, EXACT) if doubled == NO else doubled
     cdef Py_ssize_t bracket = early_bracket(reply, at) if now.has_markup else NO
     if must_wait(reply, min(item, member, doubled, bracket)):
         return False
@@ -189,18 +188,19 @@ cdef bint start_value(Reply reply) except -1:
         return go_to(reply, AT_VALUE, doubled)
     if bracket >= 0:
         note_problem(reply, STRAY_MARKUP)
-    now.value = at + len(pad) * (at + len(pad) <= reply.end and starts_with(reply, at, pad))
+    is_padded = at + len(pad) <= reply.end and starts_with(reply, at, pad)
+    now.value = at + len(pad) if is_padded else at
     now.closer = now.seen = now.open_tags = now.own_call = now.quote = now.previous = 0
     return go_to(reply, IN_VALUE, now.value)
 
 
 cdef Py_ssize_t early_bracket(Reply reply, Py_ssize_t start) except -3:
-    """A tag that is missing before a value may be at its start, misspelled."""
+    """Finds `<` or `>` early in a value. Its opener lacked a tag, which may be there misspelled."""
     cdef Py_ssize_t at, closer
     cdef Match found
     for at in range(start, min(start + NEAR_START, reply.end)):
-        if (closer := match_own_closer(reply, at, 0, &found)) != NO:
-            return min(closer, NO)
+        if (closer := match_own_closer(reply, at, EXACT, &found)) != NO:
+            return WAIT if closer == WAIT else NO
         if tape_bytes(reply)[at] in b"<>":
             return at
     return WAIT if reply.end < start + NEAR_START else NO

@@ -44,7 +44,8 @@ cdef bint send_typed(Reply reply, Py_ssize_t start, Py_ssize_t end, int kinds) e
         end -= 1
     start = start if kinds & STRING_KIND else skip_space(data, start, end)
     if start == end and reply.grammar.items and not kinds & STRING_KIND and kinds & CONTAINER_KINDS:
-        return not send(reply, b"[]" if kinds & ARRAY_KIND else b"{}")
+        send(reply, b"[]" if kinds & ARRAY_KIND else b"{}")
+        return True
     cdef int kind = kinds_begun(data + start, end - start, True)
     if start == end or is_space(data[end - 1]) or not (kind & kinds or kinds & ANY_JSON):
         return False
@@ -81,7 +82,7 @@ cdef int pass_value(Reply reply, Py_ssize_t until, int extent) except -1:
                 return 0
             send_key(reply)
         now.form = UNDECIDED
-        streaming = CONTAINER_KINDS & (~0 if now.kinds & ANY_JSON else now.kinds)
+        streaming = CONTAINER_KINDS if now.kinds & ANY_JSON else CONTAINER_KINDS & now.kinds
         if first < until and not now.kinds & STRING_KIND and kinds & streaming:
             now.form = AS_LITERAL
             json_start(&reply.json)
@@ -96,7 +97,8 @@ cdef int pass_value(Reply reply, Py_ssize_t until, int extent) except -1:
         send_tape(reply, now.value, until, ALL_ESCAPED)
         now.previous = data[until - 1] if until > now.value else now.previous
         now.value = until
-        send(reply, b'"' if is_complete else b"")
+        if is_complete:
+            send(reply, b'"')
     while now.value < until and (after := translate(reply, now.value, until, is_last)) != WAIT:
         now.value = after
     if now.form == AS_LITERAL and is_complete:

@@ -11,13 +11,13 @@ cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
     cdef Py_ssize_t end = min(reply.end, start + MOST_WORDS - len(reply.call.words))
     cdef Match found
     while (at := next_trigger(reply, grammar.in_call.table, at, end)) < end:
-        closer = match_edges(reply, grammar.value_closers, at, None, 0, &found)
+        closer = match_edges(reply, grammar.value_closers, at, None, EXACT, &found)
         if closer == NO or found.name.end:
-            other = match_any(reply, grammar.breaks, at, 0)
+            other = match_any(reply, grammar.breaks, at, EXACT)
             closer = closer if other == NO else NO
         for edges in (grammar.arguments, grammar.strays, grammar.misspelled):
             if closer == NO and other == NO:
-                other = match_any(reply, edges, at, edges is grammar.misspelled)
+                other = match_any(reply, edges, at, LOOSE if edges is grammar.misspelled else EXACT)
         if must_wait(reply, min(closer, other)) or max(closer, other) >= 0:
             break
         at += 1
@@ -28,7 +28,10 @@ cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
         return close_arguments(reply, CUT if reply.ending else NO_KEY)
     key = text_between(reply, found.name.start, found.name.end) if closer >= 0 else ""
     if closer >= 0 and (at > start or not now.has_arguments or (key and key != reply.call.key)):
-        keys = keys_for_orphan(reply, closer) if not key else [key] * (at > start)
+        if key:  # its closer names it
+            keys = [key] if at > start else []
+        else:
+            keys = keys_for_orphan(reply, closer)
         if keys is None:
             return False
         has_tag = b">" in tape_bytes(reply)[start:at]  # which may be its opener, misspelled

@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, uint32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t
 
 cdef enum:
     TOKEN = 0xFF  # starts a token's symbol; no text has this byte
@@ -45,7 +45,7 @@ cdef class Markers:
     cdef Py_ssize_t start  # on the tape, the first byte that is neither sent nor dropped
     cdef Py_ssize_t read  # how far it has been read
     cdef Py_ssize_t end
-    cdef uint32_t node
+    cdef Py_ssize_t dropped  # how many bytes have left the tape
     cdef bint drops_newlines  # whether only newlines have followed the last marker
     cdef Py_ssize_t section  # the one that ids count for
     cdef Py_ssize_t entered_at  # the request's `num_tokens` when that one opened
@@ -61,7 +61,6 @@ cdef class Markers:
 
     cdef int take_text(self, Py_ssize_t start) except -1
     cdef int finish(self, int reason) except -1
-    cdef int scan_markers(self, int finish, Py_ssize_t* begins) noexcept
     cdef bytes symbol_of(self, Kernel kernel, int32_t id)
     cdef int append(self, const void* data, Py_ssize_t length) except -1
     cdef int enter_section(self, Py_ssize_t section, Py_ssize_t num_tokens) except -1

@@ -41,11 +41,8 @@ cdef int open_markers(Markers markers, MarkerTable table, Kernel kernel, object 
     ):
         found = find_prompt_end(kernel, prompt, reader.markers, reader.symbols)
     markers.table, markers.tallies, markers.drops_newlines = table, table.no_tallies, found.is_last
-    if table.start is None:
-        start_in_state(markers, table.states[0 if found.match < 0 else reader.targets[found.match]])
-    else:
-        start_in_state(markers, table.start)
-    return 0
+    state = table.states[0 if found.match < 0 else reader.targets[found.match]]
+    return start_in_state(markers, state if table.start is None else table.start)
 
 
 cdef inline int start_in_state(Markers markers, MarkerState state) except -1:
@@ -76,20 +73,6 @@ cdef class Markers:
             pass
         return 0
 
-    cdef int scan_markers(self, int finish, Py_ssize_t* begins) noexcept:
-        """Reads on to the end of the next marker, and returns its index. -1 at the tape's end.
-
-        `begins` is set to where that marker begins, or one that may be under way.
-        """
-        cdef Automaton markers = self.state.markers
-        cdef Scan found = scan(&markers.graph, self.node, tape_bytes(self), self.read, self.end)
-        self.node, self.read = found.node, found.end
-        if found.match >= 0:
-            begins[0] = self.read - markers.lengths[found.match]
-        else:
-            begins[0] = self.read - (0 if finish else hold_at(&markers.graph, self.node))
-        return found.match
-
     cdef bytes symbol_of(self, Kernel kernel, int32_t id):
         """What goes on the tape for this id in place of its text, or None."""
         if not watches(&self.state.watch, id):
@@ -116,7 +99,8 @@ cdef class Markers:
         num_tokens = max(num_tokens, self.entered_at)
         tallies = list(self.tallies)
         ended, tokens = tallies[self.section]
-        tallies[self.section] = (ended + (self.section != 0), tokens + num_tokens - self.entered_at)
+        ended += 1 if self.section else 0  # all content is one occurrence
+        tallies[self.section] = (ended, tokens + num_tokens - self.entered_at)
         self.tallies, self.section, self.entered_at = tuple(tallies), section, num_tokens
         if self.section_starts is not None:
             self.section_starts.append((self.table.sections[section], num_tokens))
@@ -153,8 +137,9 @@ cdef class Markers:
 
     cdef Markers copy_into(self, Markers twin):
         twin.table, twin.state, twin.tape = self.table, self.state, self.tape
-        twin.start, twin.read, twin.end, twin.node = self.start, self.read, self.end, self.node
+        twin.start, twin.read, twin.end = self.start, self.read, self.end
         twin.drops_newlines, twin.calls = self.drops_newlines, self.calls
+        twin.dropped = self.dropped
         twin.section, twin.entered_at, twin.tallies = self.section, self.entered_at, self.tallies
         twin.part_name, twin.part_number = self.part_name, self.part_number
         twin.part_section, twin.section_starts = self.part_section, self.section_starts
@@ -205,6 +190,7 @@ cdef class Markers:
         if self.tape is not None:
             text_cut(&self.tape.text, self.end)
             text_drop(&self.tape.text, self.start)
+        self.dropped += self.start
         self.read -= self.start
         self.end -= self.start
         self.start, self.parts = 0, None

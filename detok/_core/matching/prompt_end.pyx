@@ -10,12 +10,22 @@ cdef struct PromptEnd:
     bint is_last  # whether nothing at all follows it
 
 
+cdef int push_symbol(Kernel kernel, State* state, Text* text, int32_t id, bytes symbol) except -1:
+    """Decodes the id, and puts its symbol in the place of its text."""
+    kernel.flush(state)
+    cdef Py_ssize_t start = text.end
+    kernel.push(state, id)
+    kernel.flush(state)
+    text.end = start
+    return text_append(text, symbol, len(symbol))
+
+
 cdef inline Py_ssize_t write_keys(
     Kernel kernel, Text* text, const int32_t* ids, Py_ssize_t count, dict symbols
 ) except -1:
     """Writes the ids as the automaton reads them, and returns where the first one ends."""
     cdef State state
-    cdef Py_ssize_t index, start, first_end = 0
+    cdef Py_ssize_t index, first_end = 0
     state_init(&state, text, False)  # an opener before a special token is not at the end
     try:
         for index in range(count):
@@ -23,12 +33,7 @@ cdef inline Py_ssize_t write_keys(
             if symbol is None:
                 kernel.push(&state, ids[index])
             else:
-                kernel.flush(&state)
-                start = text.end
-                kernel.push(&state, ids[index])
-                kernel.flush(&state)
-                text.end = start
-                text_append(text, symbol, len(symbol))
+                push_symbol(kernel, &state, text, ids[index], symbol)
             first_end = first_end or text.end
         kernel.flush(&state)
     finally:

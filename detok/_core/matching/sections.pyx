@@ -8,27 +8,33 @@ from detok._sections import plan_sections, section_options
 @cython.final
 @cython.no_gc
 cdef class Sections(Markers):
-    # For each symbol on the tape: where it ends, its size, and the text that its token showed.
+    # For each symbol on the tape: its end, `dropped` included, its size, and its token's text.
     cdef tuple tokens
-    cdef Py_ssize_t dropped  # bytes that have left the tape, which those positions still count
+    cdef uint32_t node  # of the state's automaton
 
     cdef Markers fork(self):
         cdef Sections twin = Sections.__new__(Sections)
-        twin.tokens, twin.dropped = self.tokens, self.dropped
+        twin.tokens, twin.node = self.tokens, self.node
         return self.copy_into(twin)
 
     cdef bint step(self, int finish) except -1:
-        cdef Py_ssize_t begins
         if self.out.at.fired:
             return False
-        cdef int match = self.scan_markers(finish, &begins)
+        cdef Automaton markers = self.state.markers
+        cdef Scan found = scan(&markers.graph, self.node, tape_bytes(self), self.read, self.end)
+        self.node, self.read = found.node, found.end
+        cdef Py_ssize_t begins = self.read  # of the marker, or of one that may be under way
+        if found.match >= 0:
+            begins -= markers.lengths[found.match]
+        elif not finish:
+            begins -= hold_at(&markers.graph, self.node)
         if begins > self.start:
             self._spell(self.out.text, begins)
             self._pass(begins)
             self.let_out()
-        if match < 0 or self.out.at.fired:
+        if found.match < 0 or self.out.at.fired:
             return False
-        self.state = self.table.states[self.state.targets[match]]
+        self.state = self.table.states[self.state.targets[found.match]]
         self.enter_section(self.state.section, self.out.at.num_tokens)
         name = self.table.sections[self.section]
         self.begin_part(name, self.tallies[self.section][0], self.section)
@@ -74,10 +80,6 @@ cdef class Sections(Markers):
             return text.data[:text.end]
         finally:
             text_clear(&text)
-
-    cdef void drop_used(self) noexcept:
-        self.dropped += self.start
-        Markers.drop_used(self)
 
     cdef list write(self):
         """The tape is not stored. It is the start of a marker, and its text is in the stream's."""

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, uint8_t
 
 cdef struct Gate:
     # What the shortcut must know of every request. Worked out after each other update.
-    Py_ssize_t until  # it serves while `num_tokens` stays below this; 0 if it is closed
+    Py_ssize_t until  # the token count at which the shortcut stops; 0 if it is closed
     PyObject* table
     uint8_t is_content
     uint8_t is_guarded  # whether `Guards` has anything to look for

@@ -104,7 +104,8 @@ cdef inline bint passes_guards(
     if guards.stops == NULL:
         return True
     cdef Scan found = scan(guards.stops, request._at.stops.node, run.bytes, 0, run.length)
-    step.node, step.held = found.node, hold_at(guards.stops, found.node) * guards.holds_back
+    step.node = found.node
+    step.held = hold_at(guards.stops, found.node) if guards.holds_back else 0
     step.added = run.length if step.held or waiting else 0
     return found.match < 0 and step.held <= waiting + run.length
 
