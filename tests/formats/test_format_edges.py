@@ -120,3 +120,8 @@ def test_a_brace_after_a_quoted_opener_cuts_no_whole_value_short():
 def test_a_misspelled_tag_is_not_taken_for_an_argument(format, output):
     _, [(arguments, is_whole)] = told(format, output.replace("§", "]<]minimax[>["))
     assert not is_whole or not ("<" in arguments or "invoke" in arguments)
+
+
+def test_an_opener_inside_cdata_does_not_take_its_closer():
+    output = '<function name="tide"><param name="port"><![CDATA[ <param!]]></param></function>'
+    assert told("minicpm5", output) == ("", [('{"port": " <param!"}', True)])

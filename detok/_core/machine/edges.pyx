@@ -234,15 +234,20 @@ cdef Py_ssize_t match_edges(
     """`match_edge` for the first edge that needs no repair, or else the first that has one."""
     cdef const uint8_t* program
     cdef Py_ssize_t index, after, repaired = NO
-    cdef uint8_t byte = tape_bytes(reply)[at]
+    cdef const uint8_t* data = tape_bytes(reply)
+    cdef Py_ssize_t end = min(reply.end, at + LOOKAHEAD)
     cdef PyObject* edge
     cdef Match other
     for index in range(len(edges)):
         edge = PyTuple_GET_ITEM(edges, index)
         program = <const uint8_t*>PyBytes_AS_STRING((<Edge>edge).program)
-        if program[1] and program[1] != byte:
-            if program[0] == WORD_STEP or not (repairs and (<Edge>edge).may_miss):
+        if program[1] and (program[0] == WORD_STEP or not (repairs and (<Edge>edge).may_miss)):
+            after = match_text(data, at, end, program + 1) if program[1] == data[at] else NO
+            if after == NO:  # most edges fail at their first step
                 continue
+            if after == WAIT and end == reply.end and reply.ending != STOP:
+                found[0] = Match(edge, Span(0, 0), Span(0, 0), 0, False, False)
+                return WAIT
         after = match_edge(reply, <Edge>edge, at, known, repairs, &other)
         if after == WAIT or (after >= 0 and not other.repairs):
             found[0] = other

@@ -163,23 +163,33 @@ cdef Py_ssize_t try_call(Reply reply, Py_ssize_t at, bint leads, int repairs) ex
             begin_call(reply, new_call(reply.tools, name, ""), at, head.opened, AT_JSON, reply.end)
         return TAKEN
     cdef int target = (<Edge>head.match.edge).target
-    name = "" if target == AT_MEMBER else name_in(reply, &head.match)
-    id = text_between(reply, head.match.id.start, head.match.id.end).strip()
-    cdef OpenCall call = new_call(reply.tools, name, id)
-    if target != AT_MEMBER and not name:
-        call.name, call.problem = id, NO_NAME
     cdef bint is_marked = head.has_opener or <Edge>head.match.edge in grammar.tag_heads
     # A format that writes no opener streams a call that has none, if no text came before it.
     cdef bint is_expected = grammar.needs_no_opener and not now.has_text
     is_expected = is_expected and (target == AT_MEMBER or head.start > at or reply.calls > 0)
     if reply.voice != SCOUTING and (target == AT_MEMBER or not (is_marked or is_expected)):
-        outcome = scout_call(reply, call, target, after, is_marked, is_expected)
+        outcome = scout_call(reply, &head.match, after, is_marked, is_expected)
         if outcome != TAKEN:
             return outcome
+        call = new_call(reply.tools, reply.scout.call.name, reply.scout.call.id)
+        reply.scout = None
+    else:
+        call = call_in(reply, &head.match)
     if end_prose(reply, at) == TAKEN:
         now.is_wrapped = head.is_wrapped
         begin_call(reply, call, at, head.opened, target, after)
     return TAKEN
+
+
+cdef OpenCall call_in(Reply reply, const Match* head):
+    """The call that a head begins. An envelope's name comes later."""
+    id = text_between(reply, head.id.start, head.id.end).strip()
+    if (<Edge>head.edge).target == AT_MEMBER:
+        return new_call(reply.tools, "", id)
+    cdef OpenCall call = new_call(reply.tools, name_in(reply, head), id)
+    if not call.name:
+        call.name, call.problem = id, NO_NAME
+    return call
 
 
 cdef int begin_call(
@@ -205,13 +215,14 @@ cdef Py_ssize_t drop_empty_wrapper(Reply reply, Py_ssize_t at) except? -1:
 
 
 cdef Py_ssize_t scout_call(
-    Reply reply, OpenCall call, int place, Py_ssize_t position, bint is_marked, bint is_expected
+    Reply reply, const Match* head, Py_ssize_t position, bint is_marked, bint is_expected
 ) except? -1:
-    """Finds an envelope's name and id for `call`. A call with no opener must also be exact."""
+    """Reads ahead for an envelope's name and id. A call with no opener must also be exact."""
+    cdef int place = (<Edge>head.edge).target
     cdef bint is_new = reply.scout is None
     cdef Reply scout = scout_from(reply, place, position)
     if is_new:
-        scout.call, scout.now.has_content = call, False
+        scout.call, scout.now.has_content = call_in(reply, head), False
         open_call(scout, place, position)
     cdef bint has_name, has_arguments
     while True:
@@ -220,23 +231,20 @@ cdef Py_ssize_t scout_call(
         if not is_marked and is_inexact(scout):
             return give_up_scout(reply, scout.read)
         if has_name and has_arguments and (is_marked or is_expected):
-            break
+            return TAKEN
         if has_name and is_marked:  # only an id before the arguments is still worth waiting for
             if scout.call.id or not reply.grammar.has_ids or not scout.now.is_open:
-                break
+                return TAKEN
         if has_waited_too_long(reply):
             return give_up_scout(reply, scout.read)
         if not scout.now.is_open:
             is_exact = has_name and (has_arguments or place != AT_MEMBER)
             outcome = ends_like_a_call(reply, scout.read) if is_exact else NO
-            if outcome == TAKEN:
-                break
-            return WAIT if must_wait(reply, outcome) else give_up_scout(reply, scout.read)
+            if outcome == TAKEN or must_wait(reply, outcome):
+                return outcome
+            return give_up_scout(reply, scout.read)
         if not read_on(scout):
             return give_up_scout(reply, scout.read) if reply.ending else WAIT
-    call.name, call.id, call.schema = scout.call.name, scout.call.id, scout.call.schema
-    call.keys, reply.scout = None, None
-    return TAKEN
 
 
 cdef bint is_inexact(Reply scout) except -1:

@@ -224,7 +224,9 @@ cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
             return ENDS
     if after == NO:
         after = match_any(reply, grammar.arguments, at, EXACT)
-        after = match_any(reply, grammar.pairs, at, LOOSE) if after == NO else after
+        # A closer such as `]]></param>` pairs with no plain `<param>`.
+        if after == NO and (<Edge>reply.call.opener.closers[0]).program[1] == tape_bytes(reply)[at]:
+            after = match_any(reply, grammar.pairs, at, LOOSE)
         if after >= 0 and now.open_tags < MOST_WAITING:
             now.open_tags += 1
     if after >= 0 and is_settled:

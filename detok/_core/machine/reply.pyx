@@ -120,6 +120,7 @@ cdef class Reply(Markers):
     cdef int voice  # ALOUD, or why nothing is sent
     cdef int ending  # the finish reason, once no more will come
     cdef tuple stamps  # positions, `dropped` included, and the id at which each was reached
+    cdef Py_ssize_t last_stamp  # the latest of those positions, or -1
     cdef Py_ssize_t hidden  # how many of the tape's last bytes are a stop token, which never shows
     cdef bytes withheld  # on `detok.TEXT`: what may be the start of an end token
     cdef Py_ssize_t call_start  # in a prompt: where the last call began,
@@ -129,7 +130,7 @@ cdef class Reply(Markers):
         cdef Reply twin = Reply.__new__(Reply)
         twin.grammar, twin.tools, twin.names = self.grammar, self.tools, self.names
         twin.now, twin.json, twin.call, twin.voice = self.now, self.json, self.call, self.voice
-        twin.stamps, twin.withheld = self.stamps, self.withheld
+        twin.stamps, twin.last_stamp, twin.withheld = self.stamps, self.last_stamp, self.withheld
         twin.thought, twin.blank = self.thought, self.blank
         if self.scout is not None:
             twin.scout = <Reply>self.scout.fork()
@@ -236,7 +237,8 @@ cdef Reply reply_for(Vocab vocab, prompt, format, tools, start_in, stop_in):
     start_in, stop_in = checked_places(start_in, stop_in)
     reply.table = table_for(vocab, format, bool(reply.tools), start_in, stop_in)
     reply.grammar, reply.tallies = reply.table.grammar, reply.table.no_tallies
-    reply.call, reply.stamps, reply.withheld, reply.blank = NO_CALL, (), b"", b""
+    reply.call, reply.withheld, reply.blank = NO_CALL, b"", b""
+    reply.stamps, reply.last_stamp = (), -1
     start_in_state(reply, reply.table.states[0])
     start_reply(reply, vocab, prompt, start_in)
     return reply
@@ -322,12 +324,13 @@ cdef inline bint has_waited_too_long(Reply reply) noexcept:
 
 cdef int stamp(Reply reply, Py_ssize_t position) except -1:
     position += reply.dropped
-    if reply.voice != ALOUD or (reply.stamps and reply.stamps[-1][0] >= position):
+    if reply.voice != ALOUD or position <= reply.last_stamp:
         return 0
     while reply.stamps and reply.stamps[0][0] < reply.dropped + reply.start:
         reply.stamps = reply.stamps[1:]
     if len(reply.stamps) < MOST_STAMPS:
         reply.stamps += ((position, reply.out.at.num_tokens),)
+        reply.last_stamp = position
     return 0
 
 

@@ -35,6 +35,7 @@ cdef int read_reply(Reply reply, object record, Py_ssize_t num_tokens) except -1
     reply.append(<char*>fields["tape"], len(fields["tape"]))
     reply.withheld, reply.blank = fields["withheld"].encode(), fields["blank"].encode()
     reply.stamps, reply.drops_newlines = tuple(fields["stamps"]), fields["drops_newlines"]
+    reply.last_stamp = reply.stamps[-1][0] if reply.stamps else -1
     reply.thought = edge_spelled(grammar.leads[IN_THOUGHT], fields["thought"])
     cdef OpenCall call = new_call(reply.tools, fields["name"], fields["id"])
     call.problem, call.key, call.words = fields["problem"] or None, fields["key"], fields["words"]
