@@ -97,9 +97,10 @@ class HeaderReader:
         if body:
             return Header(body.end(), header.place or "content", header.name)
         rest = tape[header.length :].decode(errors="replace")
-        in_name = header.name and any(it.startswith(header.name + rest) for it in tools)
+        in_name = header.name and [it for it in tools if it.startswith(header.name + rest)]
+        in_piece = self._starts & {tape[at:].lstrip() for at in boundaries}
         is_all |= len(boundaries) > _MOST_PIECES or len(tape) - len(tape.rstrip()) > _MOST_PIECES
-        if not is_all and (in_name or any(tape[at:].lstrip() in self._starts for at in boundaries)):
+        if not is_all and (in_name or in_piece):
             if not is_cut:
                 return None
             if has_tag:  # a name at the very end may be the start of a longer one
@@ -136,5 +137,5 @@ class HeaderReader:
             return name
         rest = tape[match.start(2) :].decode(errors="replace")
         known = [each for each in tools if rest.startswith(each)]
-        fitting = (it for it in known if len(it) > len(name) or name[len(it) :] in self._words)
+        fitting = [it for it in known if len(it) > len(name) or name[len(it) :] in self._words]
         return max(fitting, key=len, default=name)

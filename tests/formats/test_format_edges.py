@@ -125,3 +125,16 @@ def test_a_misspelled_tag_is_not_taken_for_an_argument(format, output):
 def test_an_opener_inside_cdata_does_not_take_its_closer():
     output = '<function name="tide"><param name="port"><![CDATA[ <param!]]></param></function>'
     assert told("minicpm5", output) == ("", [('{"port": " <param!"}', True)])
+
+
+def test_a_moved_request_gives_up_a_call_with_no_opener_at_the_same_place():
+    vocab, encode = stand_in("gemma4")
+    ids = encode('call:tide{note:<|"|>a<|"|>b}<|tool_call>call:now{}<tool_call|>')
+    options = {"format": "gemma4", "tools": TOOLS}
+    parts, *_ = stream(vocab, [], [[id] for id in ids], "stop", options, moved)
+    assert ("tool_name", 0, "now") in parts
+
+
+def test_a_python_string_keeps_the_backslash_before_a_slash():
+    output = r"<|tool_call_start|>[tide(port='s/a\/b/')]<|tool_call_end|>"
+    assert told("lfm2", output) == ("", [(r'{"port": "s/a\\/b/"}', True)])

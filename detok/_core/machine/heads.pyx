@@ -229,22 +229,25 @@ cdef Py_ssize_t scout_call(
         has_name = len(scout.call.name) != 0
         has_arguments = scout.now.has_arguments or AT_JSON <= scout.now.place <= IN_HELD_JSON
         if not is_marked and is_inexact(scout):
-            return give_up_scout(reply, scout.read)
+            break
         if has_name and has_arguments and (is_marked or is_expected):
             return TAKEN
         if has_name and is_marked:  # only an id before the arguments is still worth waiting for
             if scout.call.id or not reply.grammar.has_ids or not scout.now.is_open:
                 return TAKEN
         if has_waited_too_long(reply):
-            return give_up_scout(reply, scout.read)
+            break
         if not scout.now.is_open:
             is_exact = has_name and (has_arguments or place != AT_MEMBER)
             outcome = ends_like_a_call(reply, scout.read) if is_exact else NO
             if outcome == TAKEN or must_wait(reply, outcome):
                 return outcome
-            return give_up_scout(reply, scout.read)
+            break
         if not read_on(scout):
-            return give_up_scout(reply, scout.read) if reply.ending else WAIT
+            if reply.ending or (not is_marked and is_inexact(scout)):
+                break
+            return WAIT
+    return give_up_scout(reply, scout.read)
 
 
 cdef bint is_inexact(Reply scout) except -1:

@@ -164,7 +164,8 @@ cdef Py_ssize_t translate_word(Reply reply, Py_ssize_t at, Py_ssize_t end, bint 
     cdef bint is_value = json.expects == A_VALUE or json.expects == A_VALUE_OR_END
     cdef bint is_string = quote >= 0 or not is_constant(word, len(word))
     if is_string and is_value and is_keyword and json.depth == 1 and reply.grammar.quotes:
-        return open_unquoted_string(reply, at)
+        begin_string(reply, RAW_WITH_NO_OPENER)
+        return translate_raw_string(reply, at)
     takes_bare_words = is_keyword or (json.depth and not reply.now.kinds & STRING_KIND)
     json_value(json)
     if not is_string:

@@ -13,7 +13,7 @@ cdef enum:
     RAW_WITH_NO_OPENER = 2
     TRIPLE = 256
 
-cdef dict ESCAPE_DIGITS = {b"x": 2, b"u": 4, b"U": 8}
+cdef dict ESCAPE_DIGITS = {b"x": 2, b"u": 4, b"U": 8}, CONTROLS = {b"a": 7, b"v": 11}
 
 
 cdef inline Py_ssize_t match_format_quote(Reply reply, Py_ssize_t at) noexcept:
@@ -34,19 +34,16 @@ cdef Py_ssize_t open_string(Reply reply, Py_ssize_t at, Py_ssize_t end, bint is_
             return WAIT
         after, quote = (after, quote | TRIPLE) if after == at + 3 else (at + 1, quote)
     if after >= 0:
-        json_string(&reply.json)
-        reply.now.quote, reply.now.previous = quote, 0
-        if quote == RAW:
-            reply.now.has_markup = False
-        send(reply, b'"')
+        begin_string(reply, quote)
     return after
 
 
-cdef Py_ssize_t open_unquoted_string(Reply reply, Py_ssize_t at) except -1:
+cdef int begin_string(Reply reply, int quote) except -1:
     json_string(&reply.json)
-    reply.now.quote, reply.now.previous, reply.now.has_markup = RAW_WITH_NO_OPENER, 0, False
-    send(reply, b'"')
-    return translate_raw_string(reply, at)
+    reply.now.quote, reply.now.previous = quote, 0
+    if quote <= RAW_WITH_NO_OPENER:
+        reply.now.has_markup = False
+    return send(reply, b'"')
 
 
 cdef Py_ssize_t close_string(
@@ -92,7 +89,8 @@ cdef Py_ssize_t translate_escape(
         after += 1
     if after == end < full and not is_last:
         return WAIT
-    if after == full and letter in b'"\\/bfnrtu':
+    is_json = reply.now.quote == b'"' and reply.now.place != IN_KEYWORDS  # Python has no `\/`
+    if after == full and (letter in b'"\\bfnrtu' or (is_json and letter == b"/")):
         send_tape(reply, at, after, AS_IT_IS)
     elif after == full and letter in b"'\n":
         send(reply, letter.strip())
@@ -101,7 +99,7 @@ cdef Py_ssize_t translate_escape(
             after += 1
         if after == end < at + 4 and not is_last:
             return WAIT
-        code = int(data[at + 1:after], 8) if is_digit(letter[0]) else 7 if letter == b"a" else 11
+        code = int(data[at + 1:after], 8) if is_digit(letter[0]) else CONTROLS[letter]
         send(reply, b"\\u%04x" % code)
     elif after == full > at + 2 and (code := int(data[at + 2:after], 16)) <= 0x10FFFF:
         send(reply, encode_basestring_ascii(chr(code))[1:-1].encode())
@@ -147,9 +145,9 @@ cdef Py_ssize_t translate_raw_string(Reply reply, Py_ssize_t start) except -1:
 
 
 cdef int send_raw(Reply reply, Py_ssize_t start, Py_ssize_t end) except -1:
-    if start < end:
-        reply.now.previous = tape_bytes(reply)[end - 1]
-        reply.now.previous = reply.now.previous if reply.now.previous in b",:" else c"a"
+    if start < end:  # all that matters of the last byte is whether it is a comma or a colon
+        last = tape_bytes(reply)[end - 1]
+        reply.now.previous = last if last in b",:" else c"a"
     return send_tape(reply, start, end, ALL_ESCAPED)
 
 
