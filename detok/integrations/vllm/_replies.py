@@ -303,7 +303,7 @@ class ResponsesReply(Reply):
         if self.is_starting:
             self.is_starting, reader.takes_lane = False, True
             kind = ResponsesEvents if reader.format else _ItemsAsParsed
-            tools = reader.format and Tools(tools_of(request))
+            tools = Tools(tools_of(request)) if reader.format else None
             self._events = kind(self.out, reader.call_ids(), uuid.uuid4().hex, tools)
             self._events.sequence = len(self._opening)
             reader.open(self._events, output.prompt_token_ids)
