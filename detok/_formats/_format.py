@@ -113,7 +113,7 @@ def _check_alone(field: str, spelling: Spelling) -> None:
     if field == "argument" and KEY not in before:
         raise ValueError("needs $key before the value")
     needs_both_sides = field in ("argument", "item") or body == "keywords"
-    if needs_both_sides and before.rstrip().endswith(tuple(FIELDS)):
+    if needs_both_sides and (not before.strip() or before.rstrip()[-1] in FIELDS):
         raise ValueError(f"needs markup just before ${body}")
     if needs_both_sides and not after.strip(" \n\t\r" + FIELDS):
         raise ValueError(f"needs markup after ${body}, or its end could not be told")

@@ -138,3 +138,13 @@ def test_a_moved_request_gives_up_a_call_with_no_opener_at_the_same_place():
 def test_a_python_string_keeps_the_backslash_before_a_slash():
     output = r"<|tool_call_start|>[tide(port='s/a\/b/')]<|tool_call_end|>"
     assert told("lfm2", output) == ("", [(r'{"port": "s/a\\/b/"}', True)])
+
+
+def test_an_item_with_no_opener_is_refused():
+    with pytest.raises(ValueError, match=r"item .* needs markup just before"):
+        detok.Format(call="<f $name>$arguments</f>", argument="<$key>$value</$key>", item="$value;")
+
+
+def test_a_name_of_white_space_makes_no_call():
+    output = "<tool_call><function=\xa0></function></tool_call>"
+    assert told("qwen3_xml", output) == (output, [])

@@ -112,7 +112,8 @@ cdef Py_ssize_t checked_head(Reply reply, Head* head, Py_ssize_t after, bint is_
         return after
     name = name_in(reply, found)
     cdef bint is_known = name in reply.tools, is_open = found.ends_in_field or found.repairs
-    if is_strict and not is_known:
+    is_blank = not (name or text_between(reply, found.id.start, found.id.end).strip())
+    if is_blank or (is_strict and not is_known):
         return NO
     if target == IN_KEYWORDS or (is_known and head.has_opener and not is_open):
         return after
