@@ -81,7 +81,10 @@ class Handover:
     def _read(self, ids: list[int], finish_reason: Any) -> None:
         self.reader.ids += ids
         count = len(self.reader.all_ids) + len(ids)
-        if isinstance(self._events, _WholeCalls) and count == self._request.max_output_tokens:
+        # vLLM completes the last item unless the limit, and no stop, has ended the reply.
+        is_at_limit = count == getattr(self._request, "max_output_tokens", None)
+        is_cut = is_at_limit and finish_reason == "length" and not self._request.stop
+        if is_cut and isinstance(self._events, _WholeCalls):
             functions = [tool for tool in self._request.tools if tool.type == "function"]
             self._events.cut_tools = [tool.name for tool in functions]
         self.reader.write(finish_reason)

@@ -159,9 +159,7 @@ class DetokParser:
         if choice in ("none", None) and tools:
             # As in vLLM: an engine-based parser drops the call, and any other shows it as text.
             most_calls, tools = 0, tools if parser.engine_based_streaming else []
-        end_ids = [*(getattr(request, "stop_token_ids", None) or ())]
-        if not request.ignore_eos:
-            end_ids += {*self._end_ids, self.model_tokenizer.eos_token_id} - {None}
+        end_ids = self._end_ids_of(request)
         options = {
             "skip_special_tokens": request.skip_special_tokens is not False,
             "include_stop_str_in_output": request.include_stop_str_in_output,
@@ -199,6 +197,11 @@ class DetokParser:
             reader.name = getattr(choice, "function", choice).name
         return reader
 
+    def _end_ids_of(self, request: Any) -> list[int]:
+        own = () if request.ignore_eos else {*self._end_ids, self.model_tokenizer.eos_token_id}
+        given = getattr(request, "stop_token_ids", None) or ()
+        return [id for id in (*given, *own) if id is not None]
+
     def _stops_in_a_turn(self, stop: str | list[str] | None, end_ids: list[int]) -> list[str]:
         """A stop string that is an end token cuts nothing: the model has ended its turn."""
         if not stop:
@@ -225,17 +228,19 @@ class DetokParser:
         if self._handover is None:
             prompt_ids = prompt_token_ids or self._prompt_ids
             self._handover = Handover(self.new_reader(request), request, prompt_ids)
-        return self._handover.delta(delta_token_ids, finished and self._reason(delta_token_ids))
+        reason = finished and self._reason(request, delta_token_ids)
+        return self._handover.delta(delta_token_ids, reason)
 
     def parse(self, model_output: str, request: Any, *args: Any, **kwargs: Any) -> Any:
         ids = args[1] if len(args) > 1 else kwargs.get("model_output_token_ids")
         ids = [*(ids or self.model_tokenizer.encode(model_output, add_special_tokens=False))]
         self._handover = Handover(self.new_reader(request), request, self._prompt_ids)
-        return self._handover.whole(ids, self._reason(ids))
+        return self._handover.whole(ids, self._reason(request, ids))
 
-    def _reason(self, ids: Sequence[int]) -> str:
+    def _reason(self, request: Any, ids: Sequence[int]) -> str:
         """vLLM does not tell a parser whether the model ended its turn, but the last id does."""
-        probe = Detokenizer(self._vocab, format=self._model.format)
+        end_ids = self._end_ids_of(request)
+        probe = Detokenizer(self._vocab, format=self._model.format, stop_token_ids=end_ids)
         probe.update(ids[-1:])
         return "stop" if probe.finished else "length"
 

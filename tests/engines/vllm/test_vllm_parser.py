@@ -522,6 +522,15 @@ def test_responses_completes_no_call_that_is_broken(left_to_stock):
     assert "[1]" in said[0][1] and '{"port":' in said[-1][1]
 
 
+@pytest.mark.parametrize(("end", "calls"), [("<|im_end|>", []), ("", [("tide", '{"port": "B')])])
+def test_whole_responses_has_a_cut_call_only_if_the_limit_cut_it(end, calls):
+    text = '<tool_call>\n{"name": "tide", "arguments": {"port": "B' + end
+    ids = encode(model("hermes-qwen2.5")[0], text)
+    tools = [{"type": "function", "name": "tide", "parameters": {}}]
+    request = ResponsesRequest(input="Hi", tools=tools, max_output_tokens=len(ids))
+    assert whole_says("hermes-qwen2.5", ids, request)[2] == calls
+
+
 def test_responses_knows_custom_tools_and_namespaces():
     read = {"type": "function", "name": "read", "parameters": {"properties": {"n": INTEGER}}}
     tools = [
