@@ -60,7 +60,7 @@ def test_a_failed_allocation_loses_nothing(options):
     import _testcapi
 
     expected, moved = undisturbed(**options), set()
-    for number in range(400):
+    for number in range(1000):  # with no GIL, the update makes over 600 allocations
         request, chat = opened(**options)
         _testcapi.set_nomemory(number, number + 1)
         try:
