@@ -4,8 +4,10 @@ The benchmark starts the two servers, and its smallest run is one of the tests.
 """
 
 import json
+import re
 import runpy
 import urllib.request
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,6 +21,7 @@ COUNTED = tuple(
     f"sglang:{name}"
     for name in ("inter_token_latency_seconds_count", "generation_tokens_total", "http_responses")
 )
+NOT_COUNTED = re.compile('endpoint="/(freeze_gc|metrics)')
 
 
 def generate(text, most=24, *, body=(), **options):
@@ -51,9 +54,9 @@ REQUESTS = {
     "wide": generate("日本語 🦜 日本語 🦜 日本語", 12, body={"stream": True}),
     "batch": generate([COUNT, "a, b, c,", "10, 20, 30,"], 12, stop=[" 6, 7", " f, g"]),
     "chat": chat("What is the capital of France?", stream=True, logprobs=True, top_logprobs=3),
-    "stop across id 50": generate(COUNT, 60, stop=", 18"),
     "forced call": chat("When is high tide in Brest?", **FORCED),
 }
+STOP_ACROSS_ID_50 = generate(COUNT, 60, stop=", 18")
 
 
 def ask(server, path, body):
@@ -70,7 +73,8 @@ def counts(server):
     """The metrics that do not depend on time."""
     with OPENER.open(f"{server.url}/metrics", timeout=300) as response:
         lines = response.read().decode().splitlines()
-    return sorted(line for line in lines if line.startswith(COUNTED) and "freeze_gc" not in line)
+    rows = [line.rsplit(" ", 1) for line in lines if line.startswith(COUNTED)]
+    return Counter({name: float(value) for name, value in rows if not NOT_COUNTED.search(name)})
 
 
 def session(model, template):
@@ -86,10 +90,11 @@ def session(model, template):
     cases = bench.cases(encoder, [ids[:80], ids[80:160]], ([], []))
     del cases["Agent, long prompt"]
     table = bench.race_servers(servers, cases, 1, 0)
-    stock, ours = (
-        SimpleNamespace(answers=answers[at], log=servers[at].log, counts=counts(servers[at]))
-        for at in (0, 1)
-    )
+    stock, ours = sides = [SimpleNamespace(answers=each) for each in answers]
+    for side, server in zip(sides, servers, strict=True):
+        side.counts = counts(server)
+        side.answers["stop across id 50"] = ask(server, *STOP_ACROSS_ID_50)
+        side.last_counts, side.log = counts(server) - side.counts, server.log
     return SimpleNamespace(stock=stock, ours=ours, rows=[[*map(str, row)] for row in table.rows])
 
 
@@ -189,3 +194,10 @@ def test_the_benchmarks_replayed_replies_equal_stocks(served):
 def test_the_metrics_count_what_the_lane_sends(stock, ours):
     assert ours.counts == stock.counts
     assert all(any(line.startswith(name) for line in ours.counts) for name in COUNTED)
+
+
+def test_a_row_that_is_held_inside_a_stop_times_no_gaps_between_tokens(stock, ours):
+    """SGLang times the ids after a request's first row. Stock sends that at id 50 of the 53."""
+    [(name, gaps)] = (stock.last_counts - ours.last_counts).items()
+    assert name.startswith(COUNTED[0]) and gaps == 3
+    assert not ours.last_counts - stock.last_counts and 53 in ours.last_counts.values()
