@@ -5,12 +5,17 @@ fixed requests run with it and without, and must give equal results.
 """
 
 import contextlib
+import functools
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 Patch = tuple[Any, str, Any]
 """The arguments of a `setattr` on a class or a module."""
+
+Arguments = dict[str, Any]
+"""Those of a call to one of the engine's methods by name, with its object as "self"."""
 
 _INHERITED = object()
 _LONGEST_REASON = 200
@@ -91,6 +96,20 @@ def applied(patches: Iterable[Patch]) -> Iterator[None]:
         yield
     finally:
         apply(undo)
+
+
+def wrapped(
+    owner: type, name: str, wrapper: Callable[[Any, Arguments], Any], namer: Any = None
+) -> Patch:
+    """Calls `wrapper(stock, arguments)` for a method. `namer` has its signature, if it hides it."""
+    stock = getattr(owner, name)
+    names = [*inspect.signature(namer or stock).parameters]
+
+    @functools.wraps(stock)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(stock, dict(zip(names, args, strict=False), **kwargs))
+
+    return owner, name, method
 
 
 def reason(why: str | Exception) -> str:

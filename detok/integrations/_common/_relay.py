@@ -8,11 +8,13 @@ of whichever release is installed.
 import collections
 import functools
 import secrets
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
 from detok._wire.writers import JsonWriter
+from detok.integrations._common._hooks import Arguments, Patch, wrapped
 from detok.integrations._common._lane import Lane
+from detok.integrations._common._socket import lanes
 
 MARK = secrets.token_hex(16)  # a client must not be able to forge it
 
@@ -100,6 +102,22 @@ class Relay(Lane):
     def _take_events(self) -> list[str]:
         """One by one and as text, which is what those who call an engine from Python expect."""
         return [event + "\n\n" for event in self.out.take_str().split("\n\n")[:-1]]
+
+
+def route(owner: type, name: str, choose: Callable[..., Any], namer: Any = None) -> Patch:
+    """Replaces a generator of the engine's where `choose(stock, arguments)` gives a relay and the
+    engine's steps for it. If it gives None, it must leave the arguments as they were."""
+
+    def stream(stock: Any, given: Arguments) -> Any:
+        subclass: Any = type(given["self"])
+        if overrides(subclass, owner) or (chosen := choose(stock, given)) is None:
+            return stock(**given)
+        relay, steps = chosen
+        events = relay.events(steps)
+        lanes[events] = relay
+        return events
+
+    return wrapped(owner, name, stream, namer)
 
 
 @functools.cache
