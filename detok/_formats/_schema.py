@@ -102,7 +102,8 @@ class Schema:
 
     def item(self) -> "Schema":
         """Of each item of a list."""
-        return self._children.get(None) or self._child(None, self._objects("items"))
+        nodes = self._objects("items")
+        return self._child(None, nodes) if nodes else UNDECLARED
 
     def _child(self, name: object, nodes: list[Any]) -> "Schema":
         return self._children.setdefault(name, Schema(nodes, self._root))

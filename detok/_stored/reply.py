@@ -59,16 +59,8 @@ _FLAGS = (
     *("has_broken_call", "ignores_end_tokens", "ends_after_call"),
 )
 _TEXTS = (
-    "name",
-    "id",
-    "problem",
-    "key",
-    "given",
-    "words",
-    "opener",
-    "thought",
-    "blank",
-    "withheld",
+    *("name", "id", "problem", "key", "given", "others", "words", "opener"),  # of the call
+    *("thought", "blank", "withheld"),
 )
 _QUOTES = (0, 1, 2, *b"'\"", *(256 + quote for quote in b"'\""))  # see `quoted.pyx`
 _BRACKET_WORDS = 32  # each has two bits for each of 16 open brackets

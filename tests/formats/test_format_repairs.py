@@ -253,3 +253,45 @@ def test_the_models_own_newlines_set_content_off():
 def test_content_in_a_new_message_is_set_off():
     output = "<|channel|>commentary<|message|>Let me check.<|end|><|start|>assistant"
     check("harmony", output + "<|channel|>final<|message|>Done.", content="Let me check.\nDone.")
+
+
+def nested(arguments):
+    """`minimax_m3`'s call to `tide`, in which each `<` stands for the start of its tags."""
+    output = f'<tool_call><invoke name="tide">{arguments}</invoke></tool_call>'
+    return output.replace("<", "]<]minimax[>[<")
+
+
+BERTH = {"type": "object", "properties": {"k": STRING}}
+NESTING = {"ports": {"type": "array", "items": STRING}, "berth": BERTH, "days": NUMBER}
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("<ports><ports><item>a</item></ports>", {"ports": ["a"]}),
+        ("<ports><item><item>a</item><item>b</item></ports>", {"ports": ["a", "b"]}),
+        ("<berth><berth><k>a</k></berth>", {"berth": {"k": "a"}}),
+        ("<berth><k><k>a</k></berth>", {"berth": {"k": "a"}}),
+        ("<ports><item>a</item>", {"ports": ["a"]}),
+        ("<ports><item>a</item><days>2</days>", {"ports": ["a"], "days": 2}),
+        # Where no schema rules it out, a value may hold its own tag.
+        ("<x><x>a</x></x>", {"x": {"x": "a"}}),
+        ("<x><item><item>a</item></item></x>", {"x": [["a"]]}),
+    ],
+)
+def test_nested_tags_are_repaired_by_their_schema(written, meant):
+    (call,) = read("minimax_m3", nested(written), tools=[tool("tide", NESTING)]).tool_calls
+    assert call.whole and json.loads(call.arguments) == meant
+
+
+@pytest.mark.parametrize(
+    "written", ["<x><item>a</item><k>b</k></x>", "<berth><k>a</k><k>b</k></berth>"]
+)
+def test_nested_tags_that_would_lose_a_key_are_not_whole(written):
+    refused("minimax_m3", nested(written), tools=[tool("tide", NESTING)])
+
+
+@pytest.mark.parametrize("format", [*TAGGED, "gemma4", "lfm2"])
+def test_an_undeclared_key_that_comes_twice_is_not_whole(format):
+    output = calls_text(format, ("tide", {"first": "a", "days": 2, "second": "b"}))
+    assert "twice" in refused(format, output.replace("second", "first")).problem

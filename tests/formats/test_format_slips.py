@@ -15,7 +15,7 @@ import detok
 # These lose a tool's name or a key with its tag, and that can rarely be repaired.
 NAMES_IN_TAGS = ["qwen3_xml", "seed_oss", "minimax_m2", "deepseek_dsml", "mimo", "minicpm5"]
 FLOORS = dict.fromkeys(NAMES_IN_TAGS, 0.85) | {
-    "minimax_m3": 0.8,  # so does this, and a lost tag of a list or object is not repaired
+    "minimax_m3": 0.85,  # so does this, and most lost tags of a list or object are not repaired
     "olmo3": 0.85,  # with no opener, a name that follows prose at once is prose
 }
 VALUES = {

@@ -212,32 +212,49 @@ cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
         now.own_call = max(now.own_call, 2 if head.opened > at and head.is_wrapped else 1)
         return ENDS if is_settled else after
     if after == NO and not now.seen & SAW_CALL_CLOSER and not now.own_call:
-        after = match_in_container(reply, at, &found)
-        if after == NO:
-            keys = None if reply.call.path else keys_of(reply)
-            after = match_edges(reply, grammar.arguments, at, keys, EXACT, &found)
-            if after >= 0 and keys is not None and not has_new_key(reply, &found):
-                after = NO
-        if after >= 0:
+        if (after := match_next_argument(reply, at)) >= 0:
             if not now.closer:
                 doubt_at(reply, NO_CLOSER, at, at)
             return ENDS
-    if after == NO:
-        after = match_any(reply, grammar.arguments, at, EXACT)
-        # A closer such as `]]></param>` pairs with no plain `<param>`.
-        if after == NO and (<Edge>reply.call.opener.closers[0]).program[1] == tape_bytes(reply)[at]:
-            after = match_any(reply, grammar.pairs, at, LOOSE)
-        if after >= 0 and now.open_tags < MOST_WAITING:
-            now.open_tags += 1
-    if after >= 0 and is_settled:
+    if after == NO and (after := meet_inner_opener(reply, at)) >= 0 and is_settled:
         return ENDS
-    if after == NO and (after := match_edges(reply, grammar.strays, at, None, EXACT, &found)) >= 0:
-        if found.name.end and now.open_tags:  # the closer of another key
-            now.open_tags -= 1
-        elif found.name.end and grammar.items and not now.closer:
-            note_problem(reply, STRAY_MARKUP)
-        else:
-            now.has_markup |= not (now.closer or now.own_call)
+    return meet_stray_tag(reply, at) if after == NO else after
+
+
+cdef Py_ssize_t match_next_argument(Reply reply, Py_ssize_t at) except -3:
+    """A tag that ends the value even with no closer: a new key's, or one of the nested value."""
+    cdef Match found
+    cdef Py_ssize_t after = match_in_container(reply, at, &found)
+    if after != NO:
+        return after
+    keys = None if reply.call.path else keys_of(reply)
+    after = match_edges(reply, reply.grammar.arguments, at, keys, EXACT, &found)
+    return NO if after >= 0 and keys is not None and not has_new_key(reply, &found) else after
+
+
+cdef Py_ssize_t meet_inner_opener(Reply reply, Py_ssize_t at) except -3:
+    """Counts a tag in the value that the next closer would pair with."""
+    cdef Py_ssize_t after = match_any(reply, reply.grammar.arguments, at, EXACT)
+    # A closer such as `]]></param>` pairs with no plain `<param>`.
+    if after == NO and (<Edge>reply.call.opener.closers[0]).program[1] == tape_bytes(reply)[at]:
+        after = match_any(reply, reply.grammar.pairs, at, LOOSE)
+    if after >= 0 and reply.now.open_tags < MOST_WAITING:
+        reply.now.open_tags += 1
+    return after
+
+
+cdef Py_ssize_t meet_stray_tag(Reply reply, Py_ssize_t at) except -3:
+    cdef Reading* now = &reply.now
+    cdef Match found
+    cdef Py_ssize_t after = match_edges(reply, reply.grammar.strays, at, None, EXACT, &found)
+    if after < 0:
+        return after
+    if found.name.end and now.open_tags:  # the closer of another key
+        now.open_tags -= 1
+    elif found.name.end and reply.grammar.items and not now.closer:
+        note_problem(reply, STRAY_MARKUP)
+    else:
+        now.has_markup |= not (now.closer or now.own_call)
     return after
 
 

@@ -68,6 +68,7 @@ cdef class OpenCall:
     cdef object schema
     cdef list keys  # the schema's, spelled out
     cdef object given  # a bit for each declared key that has come
+    cdef str others  # the latest undeclared keys, each between newlines
     cdef str key  # of the latest value
     cdef Edge opener  # of the value
     cdef tuple path  # (key, edge, is a list) for each nested value that is open
@@ -80,7 +81,7 @@ cdef OpenCall NO_CALL = new_call(NO_TOOLS, "", "")
 cdef OpenCall new_call(tools, str name, str id):
     cdef OpenCall call = OpenCall.__new__(OpenCall)
     call.name, call.id, call.schema = name, id, tools.parameters(name) if name else UNDECLARED
-    call.given, call.key, call.path, call.words = 0, "", (), ""
+    call.given, call.others, call.key, call.path, call.words = 0, "", "", (), ""
     return call
 
 
@@ -89,7 +90,7 @@ cdef OpenCall changed_call(Reply reply):
     cdef OpenCall twin = OpenCall.__new__(OpenCall), call = reply.call
     twin.name, twin.id, twin.problem, twin.schema = call.name, call.id, call.problem, call.schema
     twin.keys, twin.given, twin.key, twin.opener = call.keys, call.given, call.key, call.opener
-    twin.path, twin.words = call.path, call.words
+    twin.others, twin.path, twin.words = call.others, call.path, call.words
     reply.call = twin
     return twin
 

@@ -23,7 +23,7 @@ cdef list write_reply(Reply reply):
     fields["tape"] = b"" if reply.tape is None else tape_bytes(reply)[:reply.end]
     fields |= {"read": reply.read, "withheld": reply.withheld.decode(), "section": reply.section}
     fields |= {"part_section": reply.part_section, "part_number": reply.part_number}
-    fields["drops_newlines"] = reply.drops_newlines
+    fields |= {"drops_newlines": reply.drops_newlines, "others": call.others}
     return packed(fields) + list(sum(reply.tallies, ()))
 
 
@@ -40,7 +40,7 @@ cdef int read_reply(Reply reply, object record, Py_ssize_t num_tokens) except -1
     cdef OpenCall call = new_call(reply.tools, fields["name"], fields["id"])
     call.problem, call.key, call.words = fields["problem"] or None, fields["key"], fields["words"]
     openers, plain = grammar.arguments + grammar.items, plain_argument(grammar)
-    call.given = int(fields["given"], 16)
+    call.given, call.others = int(fields["given"], 16), fields["others"]
     call.opener = edge_spelled(openers, fields["opener"]) or plain
     for key, spelled, is_list in fields["path"]:
         call.path += ((key, edge_spelled(openers, spelled) or plain, is_list),)

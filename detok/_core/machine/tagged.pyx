@@ -4,6 +4,7 @@
 
 cdef enum:
     DEEPEST_TAGS = 64
+    MOST_OTHER_KEYS = 512  # characters of undeclared keys that are kept, to tell one that repeats
     NEAR_START = 32  # how far into a value its misspelled opener is looked for
 
 
@@ -26,18 +27,23 @@ cdef bint is_new_key(Reply reply, str key) except -1:
 cdef int give_key(Reply reply, str key) except -1:
     cdef OpenCall call = changed_call(reply)
     index = None if call.path else call.schema.keys.get(key)
-    call.key = key
     if index is not None:
-        call.problem = call.problem or (REPEATED if call.given >> index & 1 else None)
+        is_repeated = call.given >> index & 1
         call.given |= 1 << index
+    elif call.path:
+        is_repeated = key and key == call.key and reply.now.has_arguments
+    else:
+        is_repeated = f"\n{key}\n" in call.others
+        call.others = f"\n{key}\n{call.others}"[:MOST_OTHER_KEYS]
+    call.key, call.problem = key, call.problem or (REPEATED if is_repeated else None)
     return 0
 
 
-cdef object schema_of_container(OpenCall call):
-    schema = call.schema
-    for index, (key, _, _) in enumerate(call.path):
-        schema = schema.item() if index and call.path[index - 1][2] else schema.member(key)
-    return schema
+cdef object schema_of_value(OpenCall call):
+    schema, in_list = call.schema, False
+    for key, _, is_list in call.path:
+        schema, in_list = schema.item() if in_list else schema.member(key), is_list
+    return schema.item() if in_list else schema.member(call.key)
 
 
 cdef inline bint is_in_list(OpenCall call) except -1:
@@ -53,6 +59,12 @@ cdef Py_ssize_t match_in_container(Reply reply, Py_ssize_t at, Match* found) exc
     if after == NO and is_list:
         return match_edges(reply, reply.grammar.items, at, None, LOOSE, found)
     return after
+
+
+cdef Py_ssize_t match_past_list(Reply reply, Py_ssize_t at) noexcept:
+    """A tag that has no place in a list, and so shows that the list's closer is missing."""
+    cdef Py_ssize_t after = match_any(reply, reply.grammar.closers, at, EXACT)
+    return match_any(reply, reply.grammar.arguments, at, EXACT) if after == NO else after
 
 
 cdef bint read_argument(Reply reply) except -1:
@@ -74,6 +86,8 @@ cdef bint read_argument(Reply reply) except -1:
         return open_value(reply, <Edge>found.edge, "", after)
     if after >= 0:
         return close_container(reply, after)
+    if after == NO and is_in_list(reply.call) and (after := match_past_list(reply, at)) >= 0:
+        return close_container(reply, at)
     if after == NO and (after := match_any(reply, grammar.closers, at, LOOSE)) >= 0:
         return close_arguments(reply, None)
     if after == NO and (after := match_call(reply, at, False, EXACT, False, &head)) >= 0:
@@ -136,14 +150,20 @@ cdef bint open_value(Reply reply, Edge opener, str key, Py_ssize_t position) exc
     cdef Reading* now = &reply.now
     give_key(reply, key)
     reply.call.opener = opener
-    schema = schema_of_container(reply.call)
-    schema = schema.item() if is_in_list(reply.call) else schema.member(key)
-    now.kinds, now.form = opener.kinds or schema.kinds, UNDECIDED
+    now.kinds, now.form = opener.kinds or schema_of_value(reply.call).kinds, UNDECIDED
     if not (now.has_arguments or reply.grammar.items) and wraps_arguments(reply, key):
         now.form = AS_ARGUMENTS
     else:
         send_key(reply)
     return go_to(reply, AT_VALUE, position)
+
+
+cdef bint open_container(Reply reply, bint begins_with_item) except -1:
+    cdef OpenCall call = changed_call(reply)
+    is_list = begins_with_item and reply.now.kinds & CONTAINER_KINDS != OBJECT_KIND
+    call.path += ((call.key, call.opener, is_list),)
+    reply.now.has_arguments = False
+    return go_to(reply, AT_ARGUMENT, reply.read)
 
 
 cdef bint close_container(Reply reply, Py_ssize_t after) except -1:
@@ -157,11 +177,9 @@ cdef bint start_value(Reply reply) except -1:
     """Tells from its first bytes whether its opener is doubled, or the value is nested tags."""
     cdef Grammar grammar = reply.grammar
     cdef Reading* now = &reply.now
-    cdef const uint8_t* data = tape_bytes(reply)
     cdef bytes pad = reply.call.opener.pad_before
-    cdef Py_ssize_t at = reply.read, item = NO, member = NO, doubled = NO
-    cdef Py_ssize_t first = at + 1 if at < reply.end and data[at] == b"\n" else at
-    cdef Match found
+    cdef Py_ssize_t at = reply.read, item = NO, member = NO
+    cdef Py_ssize_t first = at + 1 if at < reply.end and tape_bytes(reply)[at] == b"\n" else at
     if len(pad) and starts_with(reply, at, pad):
         first = max(first, min(at + len(pad), reply.end))
     if first == reply.end and not reply.ending:
@@ -169,21 +187,12 @@ cdef bint start_value(Reply reply) except -1:
     if grammar.items and (visible := next_visible(reply, at)) != NO:
         item = visible if visible < 0 else match_any(reply, grammar.items, visible, EXACT)
         member = visible if visible < 0 else match_any(reply, grammar.arguments, visible, EXACT)
-    if first < reply.end and grammar.in_call.table[data[first]]:
-        keys = spelled_out((reply.call.key,))
-        doubled = match_edges(reply, grammar.arguments, first, keys, LOOSE, &found)
-        if doubled >= 0 and (<Edge>found.edge).kinds:  # the second one gives a type
-            changed_call(reply).opener, now.kinds = <Edge>found.edge, (<Edge>found.edge).kinds
-        doubled = match_any(reply, grammar.echoes, first, EXACT) if doubled == NO else doubled
+    cdef Py_ssize_t doubled = item if is_in_list(reply.call) else match_doubled(reply, first)
     cdef Py_ssize_t bracket = early_bracket(reply, at) if now.has_markup else NO
     if must_wait(reply, min(item, member, doubled, bracket)):
         return False
-    if max(item, member) >= 0 and may_nest(reply.call, now.kinds):
-        is_list = item >= 0 and (now.kinds & ARRAY_KIND != 0 or not now.kinds & OBJECT_KIND)
-        call = changed_call(reply)
-        call.path += ((call.key, call.opener, is_list),)
-        now.has_arguments = False
-        return go_to(reply, AT_ARGUMENT, at)
+    if max(item, member) >= 0 and may_nest(reply.call, now.kinds, doubled >= 0):
+        return open_container(reply, item >= 0)
     if doubled >= 0:
         return go_to(reply, AT_VALUE, doubled)
     if bracket >= 0:
@@ -192,6 +201,18 @@ cdef bint start_value(Reply reply) except -1:
     now.value = at + len(pad) if is_padded else at
     now.closer = now.seen = now.open_tags = now.own_call = now.quote = now.previous = 0
     return go_to(reply, IN_VALUE, now.value)
+
+
+cdef Py_ssize_t match_doubled(Reply reply, Py_ssize_t at) except -3:
+    """The value's opener again, or its last tag. If the second one gives a type, that counts."""
+    cdef Match found
+    if at == reply.end or not reply.grammar.in_call.table[tape_bytes(reply)[at]]:
+        return NO
+    keys = spelled_out((reply.call.key,))
+    cdef Py_ssize_t after = match_edges(reply, reply.grammar.arguments, at, keys, LOOSE, &found)
+    if after >= 0 and (<Edge>found.edge).kinds:
+        changed_call(reply).opener, reply.now.kinds = <Edge>found.edge, (<Edge>found.edge).kinds
+    return match_any(reply, reply.grammar.echoes, at, EXACT) if after == NO else after
 
 
 cdef Py_ssize_t early_bracket(Reply reply, Py_ssize_t start) except -3:
@@ -206,8 +227,16 @@ cdef Py_ssize_t early_bracket(Reply reply, Py_ssize_t start) except -3:
     return WAIT if reply.end < start + NEAR_START else NO
 
 
-cdef bint may_nest(OpenCall call, int kinds) except -1:
-    """Whether a value that begins with a tag is a list or an object."""
-    if call.path:
-        return len(call.path) < DEEPEST_TAGS
-    return kinds & CONTAINER_KINDS or call.key not in call.schema.keys
+cdef bint may_nest(OpenCall call, int kinds, bint is_own_tag) except -1:
+    """Whether a value that begins with a tag is a list or an object.
+
+    The value's own tag is doubled, unless the schema leaves room for it inside the value.
+    """
+    schema = schema_of_value(call)
+    if len(call.path) >= DEEPEST_TAGS:
+        return False
+    if schema is UNDECLARED or not is_own_tag:
+        return call.path or kinds & CONTAINER_KINDS or call.key not in call.schema.keys
+    if is_in_list(call):
+        return kinds & CONTAINER_KINDS
+    return kinds & OBJECT_KIND and (not schema.keys or schema.member(call.key) is not UNDECLARED)
