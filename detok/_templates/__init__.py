@@ -8,8 +8,9 @@ guesses formats from those. One that is built in or guessed counts only if it pa
 import logging
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import islice
+from typing import Any
 
 from detok._core import Vocab
 from detok._formats import FORMATS
@@ -17,7 +18,7 @@ from detok._formats._format import Format
 from detok._spec import Clues, Finding
 from detok._templates import _signs
 from detok._templates._derive import Fields, Pair, guesses
-from detok._templates._probes import ANSWER, CALL, Samples
+from detok._templates._probes import ANSWER, CALL, CONTENT, Samples, cut
 from detok._templates._trial import Trial
 
 logger = logging.getLogger("detok")
@@ -83,21 +84,28 @@ def _first_to_read(
     samples: Samples, vocab: Vocab, names: list[str], guessed: Iterator[Fields]
 ) -> Finding:
     trial, problems = Trial(samples, vocab._added_tokens()), []
-    for name in names:
-        if not (problem := trial.misreading(FORMATS[name])):
-            return Finding(name, "it reads back what the chat template writes")
-        problems.append(f"as {name}, {problem}")
-    for fields in sorted(guessed, key=lambda fields: len(fields.get("call", ()))):
+    candidates: list[Any] = [_as_padded(name, samples) for name in names]
+    for candidate in candidates + sorted(guessed, key=lambda fields: len(fields.get("call", ()))):
         try:
-            problem = trial.misreading(format := Format(**fields))
+            found = candidate if isinstance(candidate, str) else Format(**candidate)
+            problem = trial.misreading(FORMATS[found] if isinstance(found, str) else found)
         except ValueError as error:
-            problems.append(f"the guess {fields} cannot work: {error}")
+            problems.append(f"the guess {candidate} cannot work: {error}")
             continue
         if not problem:
-            return Finding(format, "it reads back what the chat template writes")
-        problems.append(f"as {format!r}, {problem}")
+            return Finding(found, "it reads back what the chat template writes")
+        problems.append(f"as {found}, {problem}")
     problems.append(f"no shape fits these probes: {[it.output for it in samples.values()][:4]}")
     return _failure(f"no format reads back what its chat template writes: {problems[0]}")
+
+
+def _as_padded(name: str, samples: Samples) -> str | Fields:
+    """A built-in format, with the white space that this template puts after bare content."""
+    format, answer = FORMATS[name], samples.get(ANSWER.label)
+    after = cut(answer.output, format.end)[0].partition(CONTENT)[2] if answer else ""
+    if format.content or not after.isspace():
+        return name
+    return asdict(format) | {"content": ["$text" + after]}
 
 
 def _failure(why: str) -> Finding:

@@ -32,7 +32,7 @@ MODELS = {
     "inkling": ("inkling",),
     "jamba": (DERIVED, "<|eom|>"),
     "kimi-k3": ("kimi_k3",),
-    "laguna-xs2": ("glm", "</assistant>"),
+    "laguna-xs2": (DERIVED, "</assistant>"),
     "lfm2.5": ("lfm2",),
     "llama4-json": (DERIVED, "<|eot|>"),
     "llama4-pythonic": ("llama4",),
@@ -45,14 +45,12 @@ MODELS = {
     "none--gemma2": (None, "<end_of_turn>"),
     "none--phi3.5": (None, "<|end|>"),
     "phi4-reasoning": ("think",),
-    "reka-edge": ("hermes", "<sep>"),
+    "reka-edge": (DERIVED, "<sep>"),
     "smollm3": ("think",),
 }
 ONE_CALL = ("harmony", "llama3")
 # These write a string between quotes with no escapes, and the second quotes every value.
 NO_ESCAPES = ("lfm2.5", "llama4-pythonic")
-# These write newlines before their end token, which their built-in format takes as content.
-PADDED = ("laguna-xs2", "reka-edge")
 TOKEN = re.compile(r"｜DSML｜|\]<\]minimax\[>\[|<(?!/?｜DSML)[^<>\s=]+>|\[/?[A-Z_]+\]")
 QUESTION = {"role": "user", "content": "When?"}
 
@@ -165,8 +163,7 @@ if PATHS:
         message = as_rendered(name, message)
         prompt, output = render(name, message)
         found = detok.parse(vocab, encode(output), encode(prompt), tools=message.tools)
-        content = found.content.rstrip("\n") if name in PADDED else found.content
-        assert (found.reasoning, content) == (message.reasoning, message.content)
+        assert (found.reasoning, found.content) == (message.reasoning, message.content)
         assert found.finish_reason == "stop" and all(call.whole for call in found.tool_calls)
         calls = [(call.name, json.loads(call.arguments)) for call in found.tool_calls]
         # Some templates sort the keys.
