@@ -27,8 +27,20 @@ class Finding(NamedTuple):
     """How it was found, or why there is none."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Spec:
+    added_texts: Mapping[int, str] = field(default_factory=dict)
+    """The added tokens that are not special, with the text that a marker names them by."""
+
+    eos_ids: Collection[int] = ()
+    """The end tokens that the source names."""
+
+    format: str | Format | Clues | None = None
+    """How the model writes reasoning and tool calls: a name in `detok.FORMATS`, if it has one."""
+
+
 @dataclass(frozen=True)
-class TableSpec:
+class TableSpec(_Spec):
     """A vocabulary whose text is its tokens' bytes, joined and read as UTF-8.
 
     Holes and skipped special tokens are transparent: a character may span them, and the start
@@ -56,18 +68,9 @@ class TableSpec:
     clean_up_spaces: bool = False
     """Pass the text through transformers' `clean_up_tokenization_spaces` replacements."""
 
-    added_texts: Mapping[int, str] = field(default_factory=dict)
-    """The added tokens that are not special, with the text that a marker names them by."""
-
-    eos_ids: Collection[int] = ()
-    """The end tokens that the source names."""
-
-    format: str | Format | Clues | None = None
-    """How the model writes reasoning and tool calls: a name in `detok.FORMATS`, if it has one."""
-
 
 @dataclass(frozen=True)
-class WindowSpec:
+class WindowSpec(_Spec):
     """A vocabulary known only through its `decode`."""
 
     decode: Callable[..., str]
@@ -84,15 +87,6 @@ class WindowSpec:
 
     With None, the kernel finds out from `decode` which ids are special.
     """
-
-    added_texts: Mapping[int, str] = field(default_factory=dict)
-    """The added tokens that are not special, with the text that a marker names them by."""
-
-    eos_ids: Collection[int] = ()
-    """The end tokens that the source names."""
-
-    format: str | Format | Clues | None = None
-    """How the model writes reasoning and tool calls: a name in `detok.FORMATS`, if it has one."""
 
 
 def sample_contents(spec: WindowSpec) -> bytes:

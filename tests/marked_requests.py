@@ -31,7 +31,9 @@ def make_vocab(kind, pieces, special_ids, added_ids=()):
     if kind == "table":
         return detok.Vocab(TableSpec(pieces, special, added_texts=added))
     if kind == "window":
-        return detok.Vocab(WindowSpec(source.decode, len(pieces), frozenset(), special, added))
+        return detok.Vocab(
+            WindowSpec(source.decode, len(pieces), special_texts=special, added_texts=added)
+        )
     if kind == "window with names":
         return detok.Vocab(WindowSpec(source.decode, len(pieces), added_texts=special | added))
     return detok.load(source)

@@ -6,14 +6,11 @@ and `_plan` picks the kernel. No tokenizer library is imported until a source ne
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from detok._core import Vocab
-from detok._loaders._content import TokenizerFile
 from detok._loaders._errors import LoadError, SourceTypeError, naming
-from detok._loaders._plan import Plan, settle, with_library
-from detok._spec import Clues
+from detok._loaders._plan import Plan, settle
 
 __all__ = ["LoadError", "Plan", "load", "open_source"]
 
@@ -37,7 +34,7 @@ def load(
 
 def open_source(source: object, **options: Any) -> Plan:
     """As `load`, but the result also has the library's own decode to compare with."""
-    return with_library(_open(source, **options))
+    return _open(source, **options).for_comparing()
 
 
 def _open(
@@ -52,22 +49,16 @@ def _open(
         raise SourceTypeError(f"revision must be a string, not {revision!r}")
     if not isinstance(subfolder, str | os.PathLike | None):
         raise SourceTypeError(f"subfolder must be a string or a path, not {subfolder!r}")
-    if not isinstance(source, str | os.PathLike):
-        with naming(f"{type(source).__name__} object"):
-            if revision is not None:
-                raise LoadError(_files.ONLY_FOR_THE_HUB)
-            if subfolder:
-                raise LoadError(_files.ONLY_FOR_MODELS)
-            if special_tokens:
-                raise LoadError(sources.ONLY_FOR_RANK_FILES)
-            if isinstance(source, Vocab):
-                return Plan("a Vocab", "it was made with it", table=None, vocab=source)
-            return settle(sources.object_plan(source))
-    with naming(os.fsdecode(source) or "''"):
-        path, config = _files.locate(source, revision, os.fsdecode(subfolder or ""))
-    with naming(path), TokenizerFile.open(path) as file:
-        plan = sources.file_plan(file, replace(config, special_tokens=special_tokens))
-        own, beside = plan.clues, config.clues
-        types = (*own.model_types, *beside.model_types)
-        clues = Clues(own.template or beside.template, types, beside.tokens)
-        return settle(replace(plan, eos_ids=plan.eos_ids | config.eos_ids, clues=clues))
+    if isinstance(source, str | os.PathLike):
+        with naming(os.fsdecode(source) or "''"):
+            path, config = _files.locate(source, revision, os.fsdecode(subfolder or ""))
+        config.special_tokens = special_tokens
+        with naming(path):
+            return settle(sources.file_plan(path, config))
+    with naming(f"{type(source).__name__} object"):
+        _files.refuse_options(revision, subfolder)
+        if special_tokens:
+            raise LoadError(sources.ONLY_FOR_RANK_FILES)
+        if isinstance(source, Vocab):
+            return Plan("a Vocab", reason="it was made with it", vocab=source)
+        return settle(sources.object_plan(source))

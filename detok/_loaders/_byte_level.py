@@ -2,7 +2,6 @@
 
 import codecs
 from collections.abc import Sequence
-from typing import cast
 
 _UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 ALPHABET = "".join(
@@ -18,20 +17,12 @@ def byte_level_pieces(tokens: Sequence[str | None]) -> list[bytes | None]:
     """Each token's bytes; its own UTF-8 if it has a character outside the alphabet."""
     # For speed, one call converts them all. It writes "?" for a character that it cannot map,
     # so each token with a "?" is then converted alone.
-    try:
-        joined = "\0".join(cast("Sequence[str]", tokens))
-    except TypeError:  # there are holes
-        joined = "\0".join(["?" if token is None else token for token in tokens])
-    data = codecs.charmap_encode(joined, "replace", _JOINED)[0]
-    pieces = cast("list[bytes | None]", data.split(b"\0"))
+    joined = "\0".join(["?" if token is None else token for token in tokens])
+    pieces = codecs.charmap_encode(joined, "replace", _JOINED)[0].split(b"\0")
     if len(pieces) != len(tokens):
         return list(map(_piece, tokens))
-    id = position = 0
-    while (mark := data.find(_QUESTION_MARK, position)) >= 0:
-        id += data.count(0, position, mark)
-        pieces[id] = _piece(tokens[id])
-        position = data.find(0, mark) % (len(data) + 1)  # the token's end; -1 wraps to len(data)
-    return pieces
+    pairs = zip(tokens, pieces, strict=True)
+    return [_piece(token) if _QUESTION_MARK in piece else piece for token, piece in pairs]
 
 
 def _piece(token: str | None) -> bytes | None:

@@ -14,7 +14,6 @@ from detok._loaders._errors import LoadError
 
 HEAD_BYTES = 2**17  # enough for a rank file's longest line
 CHUNK_BYTES = 2**20
-JSON_START = re.compile(r"\s*[{\[](?!\w+\])")
 WRONG_FILES = {
     rb"\s*version https://git-lfs": "this is a Git LFS pointer, not the file itself: "
     "run git lfs pull",
@@ -36,8 +35,12 @@ class TokenizerFile:
         self._encoding = json.detect_encoding(self.head)
         self.head_text = self.head.decode(self._encoding, "replace")
         for pattern, message in WRONG_FILES.items():
-            if re.match(pattern, self.head) or re.match(pattern, self.head_text.encode()):
+            if self.starts_with(pattern):
                 raise LoadError(message)
+
+    def starts_with(self, pattern: bytes) -> bool:
+        """Whether the regex matches its first bytes, as they are or written again in UTF-8."""
+        return any(re.match(pattern, head) for head in (self.head, self.head_text.encode()))
 
     @classmethod
     @contextmanager
@@ -51,10 +54,10 @@ class TokenizerFile:
     @cached_property
     def content(self) -> bytes:
         check_size(os.fstat(self.stream.fileno()).st_size)
-        chunks, size = [self.head], len(self.head)
+        chunks = [self.head]
         while chunk := self.stream.read(CHUNK_BYTES):  # a pipe does not tell its size
             chunks.append(chunk)
-            check_size(size := size + len(chunk))
+            check_size(sum(map(len, chunks)))
         return b"".join(chunks)
 
     @cached_property
@@ -91,5 +94,3 @@ def parse_json(text: str) -> Any:
         if error.msg.startswith("Unterminated") or (at_end and error.msg != "Extra data"):
             raise LoadError(f"the file is cut short: its JSON breaks off at {place}") from error
         raise LoadError(f"the JSON is not valid at {place}: {error.msg}") from error
-    except ValueError as error:
-        raise LoadError("the JSON holds a number that is too long") from error

@@ -5,9 +5,7 @@ ByteLevel or ByteFallback; Fuse; a Strip of one character from the start of the 
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import starmap
+from collections.abc import Callable, Collection, Sequence
 from operator import methodcaller
 from typing import Any
 
@@ -16,6 +14,7 @@ from detok._spec import TableSpec
 
 Settings = dict[str, Any]
 Rewrite = Callable[[str], str]
+Tokens = Sequence[str | None]
 
 # Rust's integer parser takes a plus sign, so <0x+9> is a byte too.
 BYTE_TOKEN = re.compile(r"<0x([0-9a-fA-F+][0-9a-fA-F])>")
@@ -31,97 +30,74 @@ NEEDS_CLEANUP = re.compile("|".join(re.escape(old) for old, _ in WORDPIECE_CLEAN
 
 
 class NotCompilable(Exception):
-    """The message says why, as a clause."""
+    """The message names the part of the decoder that has no table form."""
 
 
-@dataclass
-class Chain:
-    name: str
-    middle: list[Rewrite] = field(default_factory=list)
-    first: list[Rewrite] = field(default_factory=list)
-    """The rewrites of a text's first token."""
-
-    byte_level: bool = False
-    byte_fallback: bool = False
-    fused: bool = False
-    strip: bytes = b""
-
-    def table(self, tokens: Sequence[str | None]) -> TableSpec:
-        pieces = self._pieces(tokens, self.middle)
-        firsts = pieces if self.first == self.middle else self._pieces(tokens, self.first)
-        if self.strip:
-            firsts = [piece and piece.removeprefix(self.strip) for piece in pieces]
-        others = () if firsts is pieces else enumerate(firsts)
-        first_forms = {id: form for id, form in others if form is not None and form != pieces[id]}
-        forms = ((pieces[id] or b"", form) for id, form in first_forms.items())
-        may_clash = (self.byte_level or self.byte_fallback) and self.strip != b" "
-        if may_clash and not all(starmap(_can_differ, forms)):
-            raise NotCompilable(
-                f"its {self.name} decoder, which splits characters and treats the first token "
-                "apart, has no table form"
-            )
-        empty = []
-        if (self.byte_fallback or self.strip) and b"" in pieces:
-            empty = [id for id, piece in enumerate(pieces) if piece == b""]
-        return TableSpec(
-            pieces,
-            first_forms=first_forms,
-            # An empty token cuts an unfinished character off, as any other's first byte would.
-            ends_character=empty if self.byte_fallback else (),
-            keeps_start=empty if self.strip else (),
-            replace_each_byte=self.byte_fallback,
-        )
-
-    def fallback_byte(self, token: str) -> int | None:
-        """The byte that a token stands for in the middle of a text, if it is a byte token."""
-        for rewrite in self.middle:
-            token = rewrite(token)
-        match = BYTE_TOKEN.fullmatch(token)
-        return int(match[1], 16) if match and self.byte_fallback else None
-
-    def _pieces(self, tokens: Sequence[str | None], rewrites: list[Rewrite]) -> list[bytes | None]:
-        for rewrite in rewrites:
-            tokens = [None if token is None else rewrite(token) for token in tokens]
-        if self.byte_level:
-            return byte_level_pieces(tokens)
-        to_bytes = _byte_or_text if self.byte_fallback else str.encode
-        return [None if token is None else to_bytes(token) for token in tokens]
-
-
-def compile_chain(decoder: Settings | None) -> Chain:
-    """Raises `NotCompilable` if a token's text can depend on its neighbours."""
+def steps_of(decoder: Settings | None) -> list[Settings]:
     if decoder is None:
-        return Chain("space-joining", middle=[" ".__add__])
-    steps = list(_flatten(decoder))
-    chain = Chain(" + ".join(step["type"] for step in steps) or "empty")
+        return [{"type": "space-joining"}]
+    if "decoders" not in decoder:
+        return [decoder]
+    return [step for inner in decoder["decoders"] for step in steps_of(inner)]
+
+
+def compile_chain(steps: list[Settings], tokens: Tokens, plain: Collection[int] = ()) -> TableSpec:
+    """Raises `NotCompilable` if a token's text can depend on its neighbours.
+
+    ByteLevel leaves the tokens of `plain` as they are.
+    """
+    middle: list[Rewrite] = []
+    first: list[Rewrite] = []  # for a text's first token
+    to_bytes, is_fused, strip = None, False, b""
     for step in steps:
-        works_on_tokens = not (chain.fused or chain.byte_fallback)
-        if step["type"] == "Fuse":
-            chain.fused = True
-        elif chain.fused and _strips_start(chain, step):
-            chain.strip = step["content"].encode() * step["start"]
-        elif works_on_tokens and step["type"] == "ByteLevel":
-            chain.byte_level = chain.fused = True
-        elif works_on_tokens and step["type"] == "ByteFallback":
-            chain.byte_fallback = True
+        kind, works_on_tokens = step["type"], not (is_fused or to_bytes)
+        if kind == "Fuse":
+            is_fused = True
+        elif works_on_tokens and kind in ("ByteLevel", "ByteFallback"):
+            to_bytes, is_fused = kind, kind == "ByteLevel"
         elif works_on_tokens and (rewrites := _rewrites(step)):
-            chain.middle.append(rewrites[0])
-            chain.first.append(rewrites[-1])
+            middle.append(rewrites[0])
+            first.append(rewrites[-1])
+        elif is_fused and _is_short_strip(step) and not strip and first == middle:
+            strip = step["content"].encode() * step["start"]
+            if len(strip) > 1:  # the character could span several tokens
+                raise NotCompilable("the Strip of a character that is not ASCII")
         else:
-            raise NotCompilable(
-                f"the {step['type']} step of its {chain.name} decoder has no table form"
-            )
-    return chain
+            raise NotCompilable(f"the {kind} step")
+
+    def pieces_after(rewrites: list[Rewrite]) -> list[bytes | None]:
+        texts = tokens
+        for rewrite in rewrites:
+            texts = [None if text is None else rewrite(text) for text in texts]
+        if to_bytes != "ByteLevel":
+            encode = _byte_or_text if to_bytes else str.encode
+            return [None if text is None else encode(text) for text in texts]
+        pieces = byte_level_pieces(texts)
+        for id in plain:
+            pieces[id] = str(tokens[id]).encode()
+        return pieces
+
+    pieces = pieces_after(middle)
+    if strip:
+        firsts = [piece and piece.removeprefix(strip) for piece in pieces]
+    else:
+        firsts = [] if first == middle else pieces_after(first)
+    forms = {id: form for id, form in enumerate(firsts) if form is not None and form != pieces[id]}
+    if to_bytes and strip != b" " and not all(_can_differ(pieces[id], forms[id]) for id in forms):
+        raise NotCompilable("a first token that differs and splits a character")
+    has_fallback = to_bytes == "ByteFallback"
+    empty = [id for id, piece in enumerate(pieces if has_fallback or strip else ()) if piece == b""]
+    return TableSpec(
+        pieces,
+        first_forms=forms,
+        # An empty token cuts an unfinished character off, as any other's first byte would.
+        ends_character=empty if has_fallback else (),
+        keeps_start=empty if strip else (),
+        replace_each_byte=has_fallback,
+    )
 
 
-def _flatten(settings: Settings) -> Iterator[Settings]:
-    if "decoders" not in settings:
-        yield settings
-    for step in settings.get("decoders", ()):
-        yield from _flatten(step)
-
-
-def _can_differ(piece: bytes, first_form: bytes) -> bool:
+def _can_differ(piece: Any, first_form: bytes) -> bool:
     """Whether a table can hold both: they differ by a leading space, or are whole characters."""
     return piece == b" " + first_form or all(
         form.decode(errors="ignore").encode() == form for form in (piece, first_form)
@@ -132,19 +108,11 @@ def _is_short_strip(step: Settings) -> bool:
     return bool(step["type"] == "Strip" and step["start"] <= 1 and step["stop"] == 0)
 
 
-def _strips_start(chain: Chain, step: Settings) -> bool:
-    # Only an ASCII character can be stripped by a table: a wider one could span several tokens.
-    return (
-        _is_short_strip(step)
-        and step["content"].isascii()
-        and not chain.strip
-        and chain.first == chain.middle
-    )
-
-
 def _rewrites(step: Settings) -> list[Rewrite]:
     """The step's rewrite of a token, then that of the first token if it differs."""
     kind = step["type"]
+    if kind == "space-joining":
+        return [" ".__add__, str]
     if kind == "Replace" and step["pattern"].get("String"):
         return [methodcaller("replace", step["pattern"]["String"], step["content"])]
     if kind == "Metaspace":

@@ -61,18 +61,24 @@ def naming(name: object) -> Iterator[None]:
     except BaseException as error:
         if not is_failure(error):
             raise
-        raise LoadError(f"{name}: {type(error).__name__}: {summary(error)}") from error
+        kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
+        raise LoadError(f"{name}: {kind}{summary(error)}") from error
 
 
-def check_id(id: int) -> None:
+@contextmanager
+def reading_fields(kind: str) -> Iterator[None]:
+    """For code that takes a parsed file's shape on trust: says what was wrong with it."""
+    try:
+        yield
+    except KeyError as error:
+        raise LoadError(f"this {kind} lacks the field {error}") from error
+    except (TypeError, ValueError, AttributeError) as error:
+        raise LoadError(f"this {kind} is damaged: {summary(error)}") from error
+
+
+def check_id(id: int, count: int | None = None) -> None:
+    """With `count`, also refuses an id that is far above a file's number of tokens."""
     if id > MAX_TOKEN_ID:
         raise LoadError(f"token id {id} is past the limit of {MAX_TOKEN_ID} (2**24 - 1)")
-
-
-def check_spread(highest: int, count: int) -> None:
-    """Refuses a file whose highest id is far above its number of tokens."""
-    check_id(highest)
-    if highest > (most := MOST_HOLES + HOLES_FOR_EACH_TOKEN * count):
-        raise LoadError(
-            f"token id {highest} is past the limit of {most} for a file of {count} tokens"
-        )
+    if count is not None and id > (most := MOST_HOLES + HOLES_FOR_EACH_TOKEN * count):
+        raise LoadError(f"token id {id} is past the limit of {most} for a file of {count} tokens")

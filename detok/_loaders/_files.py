@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
-from detok._loaders._config import CHAT_TEMPLATE, CONFIG_FILES, ModelConfig, read_config
+from detok._loaders._config import CHAT_TEMPLATE, CONFIG_FILES, ModelConfig, find_in
 from detok._loaders._errors import LoadError
 
 # Tokenizer files, in order of preference. The hub is asked for these before it lists its files.
@@ -30,8 +30,6 @@ VERSIONED_NAMES = [f"tokenizer.model.v{version}" for version in ("7m1", 7, 3, 2,
 NEED_A_CLASS = ("vocab.json", "vocab.txt", "sentencepiece.bpe.model")
 HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 FILE_ENDING = re.compile(r"\.(json|model(\.v\w+)?|tiktoken|txt|gguf|spm|bpe|vocab|gz)$", re.I)
-ONLY_FOR_THE_HUB = "revision is only for a hub name"
-ONLY_FOR_MODELS = "subfolder is only for a hub name or a folder"
 
 Located = tuple[Path, ModelConfig]
 
@@ -45,28 +43,23 @@ def locate(source: str | os.PathLike[str], revision: str | None, subfolder: str)
         if not isinstance(source, str) or not HUB_NAME.fullmatch(name) or FILE_ENDING.search(name):
             raise LoadError("no such file or folder")
         return _on_the_hub(name, revision, subfolder)
-    if revision is not None:
-        raise LoadError(f"{ONLY_FOR_THE_HUB}, and this is a local path")
-    if path.is_dir():
-        return _in_folder(path, subfolder)
-    if subfolder:
-        raise LoadError(f"{ONLY_FOR_MODELS}, and this is a file")
-    return path, ModelConfig()
-
-
-def _in_folder(model: Path, subfolder: str) -> Located:
-    folder = model / subfolder.strip("/")
+    refuse_options(revision, subfolder and not path.is_dir())
+    if not path.is_dir():
+        return path, ModelConfig()
+    folder = path / subfolder.strip("/")
     if not folder.is_dir():
         raise LoadError(f"the folder has no subfolder {subfolder!r}")
-    names = os.listdir(folder)
-    if (name := _preferred(names, LOCAL_PATTERNS, folder)) is None:
+    names = [entry.name for entry in folder.iterdir() if not entry.is_dir()]
+    if not (chosen := _preferred(names, LOCAL_PATTERNS)):
         raise LoadError(_why_none("the folder", names))
+    return folder / chosen[0], ModelConfig(partial(find_in, folder))
 
-    def find(config: str) -> Path | None:
-        path = folder / next(iter(_matching(names, config)), config)
-        return path if os.path.lexists(path) else None
 
-    return folder / name, read_config(find)
+def refuse_options(revision: str | None, subfolder: object) -> None:
+    if revision is not None:
+        raise LoadError("revision is only for a hub name, not for a local path or an object")
+    if subfolder:
+        raise LoadError("subfolder is only for a hub name or a folder")
 
 
 def _on_the_hub(model: str, revision: str | None, subfolder: str) -> Located:
@@ -74,17 +67,15 @@ def _on_the_hub(model: str, revision: str | None, subfolder: str) -> Located:
 
     repository = Repository(model, revision, subfolder)
     with repository.fetching(CONFIG_FILES) as find:
-        path = repository.first_of(NAMES)
-        if path is None:
+        if (path := repository.first_of(NAMES)) is None:
             names = repository.list_files()
-            name = _preferred(names, PATTERNS)
-            path = repository.first_of([name] if name else [] if names else VERSIONED_NAMES)
+            path = repository.first_of(_preferred(names, PATTERNS) if names else VERSIONED_NAMES)
         if path is None:
             raise repository.failure(_why_none("the hub model", names))
-        config = read_config(find)
+        config = ModelConfig(find)
     if CHAT_TEMPLATE in repository.unknown:
         # The model type must not name a format when a template that we lack may say otherwise.
-        config = replace(config, clues=replace(config.clues, model_types=()))
+        config.model_types = []
     return path, config
 
 
@@ -94,20 +85,13 @@ def _matching(names: Collection[str], pattern: str) -> list[str]:
     return sorted(name for name in names if fnmatchcase(name.lower(), pattern))
 
 
-def _preferred(
-    names: Collection[str], patterns: Collection[str], folder: Path | None = None
-) -> str | None:
-    for pattern in patterns:
-        files = [
-            name
-            for name in _matching(names, pattern)
-            if not WITHOUT_TOKENIZER.fullmatch(name) and not (folder and (folder / name).is_dir())
-        ]
-        if len(files) > 1:
-            raise LoadError(f"it has several tokenizers ({', '.join(files)}): give one of them")
-        if files:
-            return files[0]
-    return None
+def _preferred(names: Collection[str], patterns: Collection[str]) -> list[str]:
+    """The one name that fits the earliest pattern, or none."""
+    names = [name for name in names if not WITHOUT_TOKENIZER.fullmatch(name)]
+    files = next(filter(None, (_matching(names, pattern) for pattern in patterns)), [])
+    if len(files) > 1:
+        raise LoadError(f"it has several tokenizers ({', '.join(files)}): give one of them")
+    return files
 
 
 def _why_none(model: str, names: Collection[str]) -> str:

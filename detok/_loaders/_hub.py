@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import huggingface_hub as hub
-from huggingface_hub import constants, errors, hf_hub_download
+from huggingface_hub import constants, errors
 
 from detok._loaders._config import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG, Find
 from detok._loaders._errors import LoadError, logger, summary
@@ -20,6 +21,14 @@ UNAUTHORIZED, FORBIDDEN, NOT_FOUND = 401, 403, 404
 NO_CONNECTION = re.compile("Connect(Error|Timeout)|ProxyError|MaxRetryError|OfflineMode")
 # Only these get a warning when they cannot be fetched. Most models have none of the others.
 USUAL_CONFIGS = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG)
+# After one of these errors, no other file of the model can be had. The first that fits counts.
+REFUSALS = {
+    errors.GatedRepoError: f"the hub model is gated: ask for access on its page, then {LOG_IN}",
+    errors.RevisionNotFoundError: "the hub model has no revision {revision!r}",
+    errors.RepositoryNotFoundError: "not a local path, and the hub has no such model; "
+    f"if it is private, {LOG_IN}",
+    errors.HFValidationError: "no such file or folder, and not a valid hub name",
+}
 
 
 class Repository:
@@ -27,6 +36,9 @@ class Repository:
         self._name = name
         self._revision = revision
         self._subfolder = "/".join(Path(subfolder.strip("/")).parts)
+        self._download = partial(
+            hub.hf_hub_download, name, subfolder=self._subfolder, revision=revision
+        )
         self._forbidden = False  # mirrors answer 403 as well as 404 for a file that they lack
         self._unreachable: str | None = None  # why the hub failed; then only the cache is read
         self._has_answered = False
@@ -35,7 +47,7 @@ class Repository:
     def first_of(self, filenames: Sequence[str]) -> Path | None:
         for filename in filenames:
             try:
-                return self._download(filename, cache_only=self._unreachable is not None)
+                return Path(self._download(filename, local_files_only=bool(self._unreachable)))
             except Exception as error:
                 self._note_failure(error)
         return None
@@ -98,7 +110,7 @@ class Repository:
         path = posixpath.join(self._subfolder, filename)
         cached = hub.try_to_load_from_cache(self._name, path, revision=self._revision)
         if isinstance(cached, str):
-            return self._download(filename)
+            return Path(self._download(filename))
         try:
             # With no network this fails at once, whereas a download would keep retrying.
             url = hub.hf_hub_url(self._name, path, revision=self._revision)
@@ -113,11 +125,11 @@ class Repository:
                     self._download(filename)  # fails, but caches the absence for offline use
             raise
         self._has_answered = True
-        return self._download(filename)
+        return Path(self._download(filename))
 
     def _do_without(self, filename: str, error: Exception) -> None:
         """Raises unless a retry is of no use: there is no network, or the hub refuses the file."""
-        status, why = _status(error), self._why(error)
+        status, why = _status(error), _why(error)
         is_offline = not self._has_answered and NO_CONNECTION.search(repr(_causes(error)))
         if not is_offline and status not in (UNAUTHORIZED, FORBIDDEN):
             raise LoadError(f"its {filename} is not cached, and {why}: try again") from error
@@ -125,44 +137,28 @@ class Repository:
         if status != FORBIDDEN or is_gated or filename == TOKENIZER_CONFIG:
             self.unknown[filename] = why
 
-    def _download(self, filename: str, cache_only: bool = False) -> Path:
-        path = posixpath.join(self._subfolder, filename)
-        return Path(
-            hf_hub_download(self._name, path, revision=self._revision, local_files_only=cache_only)
-        )
-
     def _note_failure(self, error: Exception) -> None:
         """Raises, unless another file may still be had."""
+        for kind, refusal in REFUSALS.items():
+            if isinstance(error, kind):
+                raise LoadError(refusal.format(revision=self._revision)) from error
         status = _status(error)
-        if isinstance(error, errors.GatedRepoError):
-            refusal = f"the hub model is gated: ask for access on its page, then {LOG_IN}"
-        elif isinstance(error, errors.RevisionNotFoundError):
-            refusal = f"the hub model has no revision {self._revision!r}"
-        elif isinstance(error, errors.RepositoryNotFoundError):
-            refusal = f"not a local path, and the hub has no such model; if it is private, {LOG_IN}"
-        elif isinstance(error, errors.HFValidationError):
-            refusal = "no such file or folder, and not a valid hub name"
-        elif status in (FORBIDDEN, NOT_FOUND):
-            self._forbidden |= status == FORBIDDEN
-            return
-        elif status == UNAUTHORIZED:
-            refusal = f"the hub refused it (HTTP 401): {LOG_IN}"
-        elif status or self._unreachable or isinstance(error, errors.LocalEntryNotFoundError):
-            self._unreachable = self._unreachable or self._why(error)
-            return
-        else:
-            refusal = f"the download from the hub failed: {summary(error)}"
-        raise LoadError(refusal) from error
+        if status == UNAUTHORIZED:
+            raise LoadError(f"the hub refused it (HTTP 401): {LOG_IN}") from error
+        self._forbidden |= status == FORBIDDEN
+        if status not in (FORBIDDEN, NOT_FOUND):
+            self._unreachable = self._unreachable or _why(error)
 
-    def _why(self, error: Exception) -> str:
-        causes = _causes(error)
-        if status := _status(error):
-            return f"the hub answered with HTTP {status}"
-        if any(isinstance(cause, errors.OfflineModeIsEnabled) for cause in causes):
-            return "offline mode is on (HF_HUB_OFFLINE)"
-        if NO_CONNECTION.search(repr(causes)):
-            return f"the hub cannot be reached: no network? ({summary(causes[-1])})"
-        return f"the download from the hub failed ({summary(causes[-1])})"
+
+def _why(error: Exception) -> str:
+    causes = _causes(error)
+    if status := _status(error):
+        return f"the hub answered with HTTP {status}"
+    if any(isinstance(cause, errors.OfflineModeIsEnabled) for cause in causes):
+        return "offline mode is on (HF_HUB_OFFLINE)"
+    if NO_CONNECTION.search(repr(causes)):
+        return f"the hub cannot be reached: no network? ({summary(causes[-1])})"
+    return f"the download from the hub failed ({summary(causes[-1])})"
 
 
 def _status(error: Exception) -> int | None:

@@ -1,9 +1,11 @@
 """The fixed sample on which a new table must agree with its library's decode.
 
-It holds a few ids of every kind that a rule treats apart, alone, in pairs and inside a character.
+It holds a few ids of every kind that a rule treats apart, alone, in pairs and inside a character,
+and every added token.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator
 from itertools import compress, product
 
 from detok._spec import TableSpec
@@ -42,8 +44,11 @@ def sample(table: TableSpec) -> Iterator[list[int]]:
     yield from ([id] for id in sorted({*kinds, *spread}))
     yield from map(list, product(sorted(kinds), repeat=2))
     yield spread
+    added = [id for id in (*table.special_texts, *table.added_texts) if pieces[id] is not None]
+    yield from (added[at : at + 16] for at in range(0, len(added), 16))
+    longest_piece = b"|".join(map(re.escape, sorted(last_id, key=len, reverse=True)))
     for phrase in PHRASES:
-        yield _spell(phrase, last_id)
+        yield [last_id[piece] for piece in re.findall(longest_piece, phrase) if piece]
     for character in CHARACTERS:
         run = [first_id[piece] for byte in character if (piece := bytes([byte])) in first_id]
         yield from (run, run[:-1], run[1:], run + run, run[:-1] + run)
@@ -51,19 +56,6 @@ def sample(table: TableSpec) -> Iterator[list[int]]:
 
 
 def _spread(ids: Collection[int], count: int) -> list[int]:
-    """Up to `count` of the ids, evenly spaced from the first to the last."""
+    """`count` of the ids, if there are any, evenly spaced from the first to the last."""
     ordered = ids if isinstance(ids, range) else list(ids)
-    if len(ordered) <= count:
-        return list(ordered)
-    return [ordered[step * (len(ordered) - 1) // (count - 1)] for step in range(count)]
-
-
-def _spell(text: bytes, id_of: Mapping[bytes, int]) -> list[int]:
-    """Ids for the text by longest match, passing over what the vocabulary cannot spell."""
-    ids = []
-    while text:
-        length = next((n for n in range(LONGEST_WANTED, 0, -1) if text[:n] in id_of), 0)
-        if length:
-            ids.append(id_of[text[:length]])
-        text = text[length or 1 :]
-    return ids
+    return [ordered[step * (len(ids) - 1) // (count - 1)] for step in range(count) if ids]

@@ -30,21 +30,18 @@ MOST_INFLATION = 256
 
 
 def stored_form(spec: TableSpec | WindowSpec) -> tuple[object, ...]:
+    eos_ids, format = sorted(spec.eos_ids), _stored(spec.format)
     if isinstance(spec, WindowSpec):
         texts = None if spec.special_texts is None else dict(spec.special_texts)
-        names = texts, dict(spec.added_texts), sorted(spec.eos_ids), _stored(spec.format)
+        names = texts, dict(spec.added_texts), eos_ids, format
         return FORMAT, "window", spec.decode, spec.size, sorted(spec.holes), *names
-    fields = {
+    fields = vars(spec) | {
         "pieces": [None if piece is None else piece.decode("latin-1") for piece in spec.pieces],
         "special_texts": list(spec.special_texts.items()),
         "first_forms": [(id, form.decode("latin-1")) for id, form in spec.first_forms.items()],
-        "ends_character": list(spec.ends_character),
-        "keeps_start": list(spec.keeps_start),
-        "replace_each_byte": spec.replace_each_byte,
-        "clean_up_spaces": spec.clean_up_spaces,
         "added_texts": list(spec.added_texts.items()),
-        "eos_ids": sorted(spec.eos_ids),
-        "format": _stored(spec.format),
+        "eos_ids": eos_ids,
+        "format": format,
     }
     document = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
     data = document.encode("utf-8", "surrogatepass")
@@ -56,20 +53,13 @@ def stored_form(spec: TableSpec | WindowSpec) -> tuple[object, ...]:
 def spec_from(stored: tuple[Any, ...]) -> TableSpec | WindowSpec:
     """Reads a stored form. On a damaged one it may raise any of `DAMAGE`."""
     match stored:
-        case (1, "table", bytes(data)):
-            return _table_spec(_fields(data) | {"added_texts": [], "eos_ids": [], "format": None})
-        case (2, "table", bytes(data)):
-            return _table_spec(_fields(data) | {"format": None})
-        case (3 | 4, "table", bytes(data)):
-            return _table_spec(_fields(data))
-        case (1, "window", *fields):
-            return spec_from((2, "window", *fields, {}, []))
-        case (2, "window", *fields):
-            return spec_from((3, "window", *fields, None))
-        case (3 | 4, "window", decode, int(size), list(holes), dict() | None as texts, *names):
-            if callable(decode) and len(names) == 3:
-                names[2] = _format_from(names[2])
-                return WindowSpec(decode, size, frozenset(holes), texts, *names)
+        case (1 | 2 | 3 | 4, "table", bytes(data)):
+            return _table_spec(data)
+        case (1 | 2 | 3 | 4, "window", decode, int(size), list(holes), texts, *later):
+            if callable(decode) and isinstance(texts, dict | None):
+                names = dict(zip(("added_texts", "eos_ids", "format"), later, strict=False))
+                names["format"] = _format_from(names.get("format"))
+                return WindowSpec(decode, size, frozenset(holes), texts, **names)
         case (int(number), *_) if number > FORMAT:
             raise UnpicklingError(
                 f"this Vocab was pickled in format {describe(number)}, and this detok reads up to "
@@ -99,24 +89,17 @@ def _format_from(stored: Any) -> str | Format | Clues | None:
     raise ValueError("its format is neither a name nor a description")
 
 
-def _fields(data: bytes) -> Any:
+def _table_spec(data: bytes) -> TableSpec:
     inflater = zlib.decompressobj()
     document = inflater.decompress(data, min(2**20 + MOST_INFLATION * len(data), MAX_FILE_BYTES))
     if not inflater.eof or inflater.unused_data:
         raise ValueError("its data is cut short or too long")
-    return json.loads(document.decode("utf-8", "surrogatepass"))
-
-
-def _table_spec(fields: Any) -> TableSpec:
-    return TableSpec(
+    fields = json.loads(document.decode("utf-8", "surrogatepass"))
+    fields.update(
         pieces=[None if piece is None else piece.encode("latin-1") for piece in fields["pieces"]],
         special_texts=dict(fields["special_texts"]),
         first_forms={id: form.encode("latin-1") for id, form in fields["first_forms"]},
-        ends_character=fields["ends_character"],
-        keeps_start=fields["keeps_start"],
-        replace_each_byte=fields["replace_each_byte"],
-        clean_up_spaces=fields["clean_up_spaces"],
-        added_texts=dict(fields["added_texts"]),
-        eos_ids=fields["eos_ids"],
-        format=_format_from(fields["format"]),
+        added_texts=dict(fields.get("added_texts", ())),
+        format=_format_from(fields.get("format")),
     )
+    return TableSpec(**fields)

@@ -46,11 +46,12 @@ def load(content):
     """Unlike `detok.load`, this lets any error but a LoadError out as it is."""
     file = TokenizerFile(io.BytesIO(content), Path("fuzzed.gguf"))
     try:
-        vocab = settle(_gguf.file_plan(file, ModelConfig())).vocab if _gguf.reads(file) else None
+        if not file.starts_with(_gguf.START):
+            return None
+        vocab = settle(_gguf.file_plan(file, ModelConfig())).vocab
     except LoadError:
         return None
-    if vocab is not None:
-        assert len(vocab.decode(range(len(vocab)), False)) + 8 * len(vocab) < len(content)
+    assert len(vocab.decode(range(len(vocab)), False)) + 8 * len(vocab) < len(content)
     return vocab
 
 

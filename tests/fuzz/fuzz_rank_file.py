@@ -13,11 +13,11 @@ with atheris.instrument_imports(include=["detok"]):
     from detok import LoadError
     from detok._loaders import _config, _content
     from detok._loaders._byte_level import ALPHABET, byte_level_pieces
-    from detok._loaders.sources import _rank_file, _sentencepiece
+    from detok._loaders.sources import _sentencepiece, _tiktoken
 
 
 def rank_file(data):
-    for piece, id in _rank_file.parse_ranks(data).items():
+    for piece, id in _tiktoken.parse_ranks(data).items():
         assert 0 <= id < 2**24
         assert len(piece) < len(data)
 
@@ -26,7 +26,7 @@ def written_rank_file(data):
     ranks = {piece: id for id, piece in enumerate(data.split(b"\0"))}
     lines = [b"%s %d" % (base64.b64encode(piece) or b"=", id) for piece, id in ranks.items()]
     try:
-        assert _rank_file.parse_ranks(b"\r\n".join(lines)) == ranks
+        assert _tiktoken.parse_ranks(b"\r\n".join(lines)) == ranks
     except LoadError as error:
         raise AssertionError("a valid file was refused") from error
 

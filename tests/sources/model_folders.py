@@ -148,6 +148,10 @@ CLASS_LAYOUTS = {
     ),
 }
 GENERIC_LAYOUTS = {
+    "a special token kept": (
+        {"tokenizer_config": listed(ADDED | {7: ("<reserved>", False)})},
+        {7: ("<reserved>", True)},
+    ),
     "a reserved id kept": (
         {"tokenizer_config": listed(ADDED | {7: ("<think>", False)})},
         {7: ("<reserved>", True), 9: ("<think>", False)},

@@ -13,7 +13,7 @@ from detok._loaders._plan import Plan
 from detok._loaders.sources._gguf_reader import Reader
 from detok._spec import Clues, TableSpec
 
-START = re.compile(rb"GGUF[\0-\x08]")
+START = rb"GGUF[\0-\x08]"
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, BYTE = 1, 2, 3, 4, 6
 BYTE_TOKEN = re.compile(rb"<0x([0-9a-fA-F]{2})>")
 SPACE = "▁".encode()
@@ -56,51 +56,48 @@ MODEL_TYPES = {
     "qwen35moe": "qwen3_5_moe",
 }
 
-PREFIX, ARCHITECTURE = "tokenizer.ggml.", "general.architecture"
-TOOL_TEMPLATE, TEMPLATE = "tokenizer.chat_template.tool_use", "tokenizer.chat_template"
-TOKENIZER_KEYS = ("model", "pre", "tokens", "token_type", "add_space_prefix", *END_KEYS)
-KEYS = {ARCHITECTURE, TOOL_TEMPLATE, TEMPLATE, *(PREFIX + key for key in TOKENIZER_KEYS)}
-
-
-def reads(file: TokenizerFile) -> bool:
-    return bool(START.match(file.head))
+PREFIX, TEMPLATE = "tokenizer.ggml.", "tokenizer.chat_template"
+TEXT_KEYS = ("model", "pre", "general.architecture", f"{TEMPLATE}.tool_use", TEMPLATE)
+# The keys that are read, less PREFIX, and the type of each.
+TYPES: dict[str, type] = {"tokens": list, "token_type": list, "add_space_prefix": int}
+TYPES |= dict.fromkeys(TEXT_KEYS, bytes) | dict.fromkeys(END_KEYS, int)
 
 
 def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
-    metadata = Reader(file).metadata(KEYS)
+    metadata = Reader(file).metadata({*TYPES, *(PREFIX + key for key in TYPES)})
     values = {key.removeprefix(PREFIX): value for key, value in metadata.items()}
-    if "tokens" not in values:
+    for key, value in values.items():
+        _check_type(key, value, TYPES[key])
+    if (tokens := values.get("tokens")) is None:
         raise LoadError(
             "this GGUF file has no tokenizer: of a split model, only the first shard has it"
         )
-    tokens = _list_of(bytes, values, "tokens", [])
-    types = _list_of(int, values, "token_type", [NORMAL] * len(tokens))
+    types = values.get("token_type", [NORMAL] * len(tokens))
     if not 0 < len(tokens) <= len(types):
         raise LoadError(f"this GGUF file has {len(tokens)} tokens and {len(types)} token types")
-    model, pre, architecture = (_text(values, key) for key in ("model", "pre", ARCHITECTURE))
+    _check_type("first item of tokens", tokens[0], bytes)  # an array's items all have one type
+    _check_type("first item of token_type", types[0], int)
+    model, pre, architecture, tool_template, template = (
+        values.get(key, b"").decode(errors="replace") for key in TEXT_KEYS
+    )
     pieces = _normal_pieces(tokens, model, pre)
-    added, specials = {}, {}
+    added = {}
     for id in [id for id, kind in enumerate(types[: len(tokens)]) if kind != NORMAL]:
-        pieces[id] = _other_piece(id, tokens[id], types[id])
+        pieces[id] = _byte(id, tokens[id]) if types[id] == BYTE else None
         if types[id] in (UNKNOWN, CONTROL, USER_DEFINED):
-            added[id] = tokens[id].decode(errors="replace")
-        if types[id] in (UNKNOWN, CONTROL):
-            specials[id] = added[id]
+            pieces[id], added[id] = tokens[id], tokens[id].decode(errors="replace")
     first_forms, empty = {}, []
-    if _value(int, values, "add_space_prefix", model == "llama"):
+    if values.get("add_space_prefix", model == "llama"):
         first_forms = {id: p[1:] for id, p in enumerate(pieces) if p and p.startswith(b" ")}
         empty = [id for id, piece in enumerate(pieces) if piece == b""]
-    id_of = {text: id for id, text in added.items()}
-    eos_ids = _end_ids(values, tokens) | config.eos_of(id_of.get)
-    template = _text(values, TOOL_TEMPLATE) or _text(values, TEMPLATE) or None
+    model_type = MODEL_TYPES.get(architecture, architecture.replace("-", "_"))
     return Plan(
         description=f"GGUF, {model} vocabulary",
-        reason="each of its tokens has fixed bytes",
-        table=TableSpec(pieces, specials, first_forms, keeps_start=empty),
-        special_ids=frozenset(specials),
+        table=TableSpec(pieces, first_forms=first_forms, keeps_start=empty),
         added=added,
-        eos_ids=frozenset(eos_ids),
-        clues=Clues(template, (MODEL_TYPES.get(architecture, architecture.replace("-", "_")),)),
+        special_ids={id for id in added if types[id] != USER_DEFINED},
+        eos_ids=_end_ids(values, tokens),
+        clues=Clues(tool_template or template or None, [model_type]),
     )
 
 
@@ -109,29 +106,16 @@ def _end_ids(values: dict[str, Any], tokens: Sequence[bytes]) -> set[int]:
     id_of = {token.decode(): id for id, token in enumerate(tokens) if token in texts}
     ends = {id_of[text] for text in END_TEXTS.split() if text in id_of}
     for key, names in END_KEYS.items():
-        if 0 <= (id := _value(int, values, key, -1)) < len(tokens):
+        if 0 <= (id := values.get(key, -1)) < len(tokens):
             ends.add(id)
         else:
             ends.update([id_of[text] for text in names.split() if text in id_of][:1])
     return ends - {id_of[group[0]] for group in NOT_AN_END_BESIDE if id_of.keys() >= set(group)}
 
 
-def _text(values: dict[str, Any], key: str) -> str:
-    return str(_value(bytes, values, key, b"").decode(errors="replace"))
-
-
-def _value(kind: type, values: dict[str, Any], key: str, default: object) -> Any:
-    value = values.get(key, default)
+def _check_type(name: str, value: object, kind: type) -> None:
     if not isinstance(value, kind):
-        raise LoadError(f"this GGUF file is damaged: its {key} is {describe(value)}")
-    return value
-
-
-def _list_of(kind: type, values: dict[str, Any], key: str, default: list[Any]) -> list[Any]:
-    items: list[Any] = _value(list, values, key, default)
-    if items:  # a GGUF array's items all have one type
-        _value(kind, {}, f"first item of {key}", items[0])
-    return items
+        raise LoadError(f"this GGUF file is damaged: its {name} is {describe(value)}")
 
 
 def _normal_pieces(tokens: Sequence[bytes], model: str, pre: str) -> list[bytes | None]:
@@ -148,9 +132,7 @@ def _normal_pieces(tokens: Sequence[bytes], model: str, pre: str) -> list[bytes 
     return byte_level_pieces([token.decode("utf-8", "surrogateescape") for token in tokens])
 
 
-def _other_piece(id: int, token: bytes, kind: int) -> bytes | None:
-    if kind != BYTE:
-        return token if kind in (UNKNOWN, CONTROL, USER_DEFINED) else None
+def _byte(id: int, token: bytes) -> bytes:
     if match := BYTE_TOKEN.fullmatch(token):
         return bytes([int(match[1], 16)])
     raise LoadError(f"this GGUF file is damaged: its byte token {id} is {describe(token)}")

@@ -7,17 +7,16 @@ import struct
 from collections.abc import Container
 from typing import Any
 
-from detok._limits import MAX_FILE_BYTES, MAX_TOKEN_BYTES, MAX_TOKEN_ID
+from detok._limits import MAX_FILE_BYTES
 from detok._loaders._content import TokenizerFile, check_size
-from detok._loaders._errors import LoadError
+from detok._loaders._errors import LoadError, check_id
 
-VERSIONS = (2, 3)
 # The value types, as `struct` writes them.
 NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 STRING, ARRAY = 8, 9
-# The fewest bytes that a string, an array, a key with its value, and a tensor's entry take.
-STRING_BYTES, ARRAY_BYTES, ENTRY_BYTES, TENSOR_BYTES = 8, 12, 13, 24
-MOST_ENTRIES, MOST_ITEMS, DEEPEST_ARRAY = 2**16, MAX_TOKEN_ID + 1, 8
+# The fewest bytes that a string, a key with its value, and a tensor's entry take.
+STRING_BYTES, ENTRY_BYTES, TENSOR_BYTES = 8, 13, 24
+DEEPEST_ARRAY = 8
 
 
 class Reader:
@@ -33,64 +32,52 @@ class Reader:
 
     def metadata(self, keys: Container[str]) -> dict[str, Any]:
         """The values that the file has for these keys."""
-        _, version = self._numbers("I", 2)
-        if version not in VERSIONS:
+        _, version, tensors, entries = self._unpack("IIQQ")
+        if version not in (2, 3):
             raise LoadError(f"this GGUF file has version {version}; only 2 and 3 are supported")
-        tensors, entries = self._numbers("Q", 2)
-        self._check_count(entries, ENTRY_BYTES, MOST_ENTRIES)
+        self._check_left(entries * ENTRY_BYTES)
         values = {}
         for _ in range(entries):
-            key = self._strings(1, keep=True)[0].decode(errors="replace")
-            items = self._items(self._numbers("I", 1)[0], 1, key in keys, depth=0)
+            key = self._strings(1)[0].decode(errors="replace")
+            items = self._items(self._unpack("I")[0], 1, keep=key in keys)
             if key in keys:
                 values[key] = items[0]
         self._check_left(tensors * TENSOR_BYTES)
         return values
 
-    def _items(self, kind: int, count: int, keep: bool, depth: int) -> list[Any]:
-        """`count` values of one type. Without `keep` they are only passed over."""
+    def _items(self, kind: int, count: int, keep: bool, depth: int = 0) -> list[Any]:
+        """`count` values of one type. Without `keep`, numbers are passed over."""
         if kind == STRING:
-            return self._strings(count, keep)
+            return self._strings(count)
         if kind == ARRAY and depth < DEEPEST_ARRAY:
-            self._check_count(count, ARRAY_BYTES, MOST_ENTRIES)
-            return [
-                self._items(self._numbers("I", 1)[0], self._numbers("Q", 1)[0], keep, depth + 1)
-                for _ in range(count)
-            ]
+            headers = (self._unpack("IQ") for _ in range(count))
+            return [self._items(inner, length, keep, depth + 1) for inner, length in headers]
         if kind not in NUMBERS:
             cause = "arrays nested too deeply" if kind == ARRAY else f"a value of type {kind}"
             raise LoadError(f"this GGUF file is damaged: it has {cause}")
+        self._check_left(size := count * struct.calcsize(NUMBERS[kind]))
         if keep:
-            return self._numbers(NUMBERS[kind], count)
-        size = count * struct.calcsize(NUMBERS[kind])
-        self._check_left(size)
+            check_id(count - 1)
+            return list(self._unpack(f"{count}{NUMBERS[kind]}"))
         self._left -= size
         self._stream.seek(size, 1)
         return []
 
-    def _numbers(self, code: str, count: int) -> list[Any]:
-        width = struct.calcsize(code)
-        self._check_count(count, width, MOST_ITEMS)
-        self._spend(count * width)
-        return list(struct.unpack(f"{self._order}{count}{code}", self._stream.read(count * width)))
+    def _unpack(self, codes: str) -> tuple[Any, ...]:
+        layout = struct.Struct(self._order + codes)
+        self._spend(layout.size)
+        return layout.unpack(self._stream.read(layout.size))
 
-    def _strings(self, count: int, keep: bool) -> list[bytes]:
-        self._check_count(count, STRING_BYTES, MOST_ITEMS)
+    def _strings(self, count: int) -> list[bytes]:
         self._spend(count * STRING_BYTES)
-        read = self._stream.read
-        unpack = struct.Struct(self._order + "Q").unpack
+        check_id(count - 1)
+        read, unpack = self._stream.read, struct.Struct(self._order + "Q").unpack
         strings, total, room = [], 0, min(self._left, MAX_FILE_BYTES - self._bytes_read)
         for _ in range(count):
             (length,) = unpack(read(STRING_BYTES))
-            total += length
-            if total > room:
-                break  # the file is too short, which `_spend` reports below
-            if keep:
-                strings.append(read(length))
-            elif length <= MAX_TOKEN_BYTES:
-                read(length)  # quicker than a seek
-            else:
-                self._stream.seek(length, 1)
+            if (total := total + length) > room:
+                break  # `_spend` says why
+            strings.append(read(length))
         self._spend(total)
         return strings
 
@@ -99,11 +86,6 @@ class Reader:
         self._left -= size
         self._bytes_read += size
         check_size(self._bytes_read)
-
-    def _check_count(self, count: int, item_bytes: int, most: int) -> None:
-        self._check_left(count * item_bytes)
-        if count > most:
-            raise LoadError(f"this GGUF file has a list of {count} items, past the limit of {most}")
 
     def _check_left(self, size: int) -> None:
         if size > self._left:

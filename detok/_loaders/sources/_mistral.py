@@ -1,21 +1,19 @@
 """mistral-common: `Tekkenizer`, its sentencepiece sibling, their wrappers, and `tekken.json`."""
 
 import binascii
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from detok._describe import describe
 from detok._loaders._config import ModelConfig
-from detok._loaders._content import JSON_START, TokenizerFile
+from detok._loaders._content import TokenizerFile
 from detok._loaders._decodes import MistralDecode
-from detok._loaders._errors import LoadError, check_id
-from detok._loaders._plan import Plan, known_only, loaded_class, overridden
+from detok._loaders._errors import LoadError, check_id, reading_fields
+from detok._loaders._plan import Plan, loaded_class
 from detok._loaders.sources import _sentencepiece
-from detok._spec import TableSpec, WindowSpec
+from detok._spec import TableSpec
 
 PACKAGE = "mistral_common.tokens.tokenizers"
-REASON = "its tokens are plain bytes"
 COUNTS = ("default_vocab_size", "default_num_special_tokens")
 MOST_UNNAMED_TOKENS = 2**16
 # Files up to version 7 may leave their special tokens out, and then have these.
@@ -26,7 +24,7 @@ DEFAULT_SPECIALS = [
     *("[IMG_END]", "[PREFIX]", "[MIDDLE]", "[SUFFIX]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]"),
     "[TOOL_CONTENT]",
 ]
-# Each class's module and name, and the attribute to which it hands `decode`.
+# Each class's module and name, and the attribute to which it hands `decode`, from the outside in.
 CLASSES = [
     ("mistral", "MistralTokenizer", "instruct_tokenizer"),
     ("instruct", "InstructTokenizerBase", "tokenizer"),
@@ -35,72 +33,51 @@ CLASSES = [
 ]
 
 
-def _stock_class(source: Any) -> tuple[type, str | None] | None:
-    for module, name, inner in CLASSES:
-        if isinstance(source, stock := loaded_class(f"{PACKAGE}.{module}", name)):
-            return stock, inner
-    return None
-
-
 def recognises(source: Any) -> bool:
-    return _stock_class(source) is not None
+    classes = (loaded_class(f"{PACKAGE}.{module}", name) for module, name, _ in CLASSES)
+    return isinstance(source, tuple(classes))
 
 
 def plan(source: Any) -> Plan:
-    import mistral_common
-    from mistral_common.tokens.tokenizers.base import SpecialTokenPolicy
+    from mistral_common import __version__
+    from mistral_common.tokens.tokenizers.base import SpecialTokenPolicy as Policy
 
-    core, reason = source, None
-    while known := _stock_class(core):
-        stock, inner = known
-        reason = reason or overridden(core, stock, "decode", "_decode_all")
-        if inner is None:
-            break
-        core = getattr(core, inner)
-    description = f"mistral-common {mistral_common.__version__}, {type(source).__name__}"
-    decode = MistralDecode(source, SpecialTokenPolicy.IGNORE, SpecialTokenPolicy.KEEP)
+    core, layers = source, []
+    for module, name, inner in CLASSES:
+        if isinstance(core, stock := loaded_class(f"{PACKAGE}.{module}", name)):
+            layers.append((core, stock))
+            core = getattr(core, inner) if inner else core
     if _sentencepiece.recognises(core):
         # With special tokens shown, mistral-common returns raw pieces, so ask sentencepiece.
-        found = replace(_sentencepiece.plan(core), description=description)
-        if reason is None:
-            return found
-        size = core.get_piece_size()
+        found = _sentencepiece.plan(core)
     else:
-        size = core.n_words
-        check_id(size - 1)
-        keep = SpecialTokenPolicy.KEEP
+        check_id(core.n_words - 1)
         specials = [core.id_to_piece(id) for id in range(core.num_special_tokens)]
-        pieces = [core.id_to_byte_piece(id, keep) for id in range(len(specials), size)]
-        found = replace(
-            _tekken_plan(description, specials, pieces),
-            encode=lambda text: list(core.encode(text, bos=False, eos=False)),
-        )
-    # Even a skipped special token cuts a character, so the window keeps none from `decode`.
-    found = replace(
-        found, window=lambda: WindowSpec(decode, size), decode=known_only(decode, range(size))
-    )
-    return found.without_table(reason) if reason else found
+        ids = range(len(specials), core.n_words)
+        found = _tekken_plan(specials, [core.id_to_byte_piece(id, Policy.KEEP) for id in ids])
+        found.encode = lambda text: list(core.encode(text, bos=False, eos=False))
+    found.description = f"mistral-common {__version__}, {type(source).__name__}"
+    overrides = (found.drop_table_if_overridden(*each, "decode", "_decode_all") for each in layers)
+    if any(overrides) or found.decode is None:
+        found.decode, found.needs_copy = MistralDecode(source, Policy.IGNORE, Policy.KEEP), False
+    return found
 
 
-def _tekken_plan(description: str, specials: list[str], pieces: list[bytes]) -> Plan:
-    special_ids = range(len(specials))
-    table = TableSpec(
-        [*map(str.encode, specials), *pieces],
-        special_texts=dict(enumerate(specials)),
-        ends_character=special_ids,
-    )
+def _tekken_plan(specials: list[str], pieces: list[bytes]) -> Plan:
+    pieces, special_ids = [*map(str.encode, specials), *pieces], range(len(specials))
     return Plan(
-        description,
-        REASON,
-        table,
-        special_ids=frozenset(special_ids),
-        added=table.special_texts,
-        eos_ids=frozenset(id for id in special_ids if specials[id] == "</s>"),
+        description="mistral-common, tekken.json",
+        table=TableSpec(pieces, ends_character=special_ids),
+        tokens=pieces,
+        added=dict(enumerate(specials)),
+        special_ids=special_ids,
+        eos_ids=[id for id in special_ids if specials[id] == "</s>"],
+        sees_skipped=True,  # even a skipped special token cuts a character
     )
 
 
-def reads(file: TokenizerFile) -> bool:
-    if not JSON_START.match(file.head_text) or '"default_vocab_size"' not in file.text:
+def is_tekken(file: TokenizerFile) -> bool:
+    if '"default_vocab_size"' not in file.text:  # saves parsing all of a tokenizer.json
         return False
     return isinstance(file.json, dict) and "model" not in file.json and "config" in file.json
 
@@ -119,15 +96,10 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
             path.write_bytes(file.text.encode())
             return plan(Tekkenizer.from_file(path))
 
-    try:
-        specials, pieces = _read_tekken(file.json)
-    except KeyError as error:
-        raise LoadError(f"this tekken.json lacks the field {error}") from error
-    except (TypeError, ValueError, AttributeError) as error:
-        raise LoadError(f"this tekken.json is damaged: {error}") from error
-    found = _tekken_plan("mistral-common, tekken.json", specials, pieces)
-    eos_ids = config.eos_of({text: id for id, text in enumerate(specials)}.get) or found.eos_ids
-    return replace(found, eos_ids=eos_ids, missing_library="mistral-common", library=library)
+    with reading_fields("tekken.json"):
+        found = _tekken_plan(*_read_tekken(file.json))
+    found.library, found.missing_library = library, "mistral-common"
+    return found
 
 
 def _read_tekken(document: Any) -> tuple[list[str], list[bytes]]:

@@ -8,29 +8,26 @@ from typing import Any
 
 from detok._limits import MAX_TOKEN_ID
 from detok._loaders._config import template_for_tools
-from detok._loaders._errors import check_id
+from detok._loaders._errors import attempt, check_id
 from detok._loaders._plan import Plan
-from detok._spec import Clues, WindowSpec
+from detok._spec import Clues
 
 SIZE_ATTRIBUTES = ("__len__", "n_vocab", "get_vocab_size", "vocab_size")
 
 
 def plan(source: Any) -> Plan:
-    size = _stated_size(source)
+    """Its size is the largest that it states, since some of them leave added tokens out."""
+    sizes = [attempt(_stated, source, name) for name in SIZE_ATTRIBUTES]
+    size = max([0, *(size for size in sizes if isinstance(size, int))])
     check_id(size - 1)
-
-    def decode(ids: Any, skip_special_tokens: bool) -> str:
-        known = [id for id in ids if id >= 0 and (id < size or not size)]
-        return source.decode(known, skip_special_tokens=skip_special_tokens) if known else ""
-
     return Plan(
         description=f"{type(source).__name__} object",
+        tokens=range(size),
+        decode=source.decode,
         reason="only its decode is known",
-        table=None,
-        window=lambda: WindowSpec(source.decode, size),
         eos_ids=stated_eos_ids(source),
         clues=stated_clues(source),
-        decode=decode,
+        sees_skipped=True,
     )
 
 
@@ -44,7 +41,7 @@ def has_decode(source: Any) -> bool:
         return False
     except ValueError:
         pass  # a compiled method need not tell its signature
-    return True
+    return not isinstance(source, bytes | bytearray)
 
 
 def stated_eos_ids(source: Any, name: str = "eos_token_id") -> frozenset[int]:
@@ -67,11 +64,6 @@ def stated_clues(source: Any) -> Clues:
     return Clues(template, (), tokens)
 
 
-def _stated_size(source: Any) -> int:
-    """The largest size that it states, since some of them leave added tokens out."""
-    sizes = [0]
-    for name in SIZE_ATTRIBUTES:
-        with suppress(AttributeError, NotImplementedError, TypeError):
-            value = getattr(source, name)
-            sizes.append(value() if callable(value) else value)
-    return max(size for size in sizes if isinstance(size, int))
+def _stated(source: Any, name: str) -> object:
+    value = getattr(source, name)
+    return value() if callable(value) else value

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from detok._loaders._decodes import HuggingFaceDecode
+from detok._loaders._errors import attempt
 from detok._loaders._plan import Plan, loaded_class
 from detok._loaders.sources import _opaque, _transformers
 
@@ -13,26 +14,26 @@ IDS_TRIED_ON_A_POOL = 4096
 
 
 def recognises(source: Any) -> bool:
-    return _inside(source) is not None or _of_processor(source) is not None
+    return _inside(source) is not None or _is_processor(source)
 
 
 def plan(source: Any) -> Plan:
     tokenizer = _inside(source)
-    found = _with_own_decode(source) if tokenizer is None else _transformers.plan(tokenizer)
-    template = found.clues.template or _opaque.stated_clues(source).template
-    return replace(
-        found,
-        description=f"{found.description} in {type(source).__name__}",
-        # mlx-lm's wrapper also has the end tokens of the model's config.
-        eos_ids=found.eos_ids | _opaque.stated_eos_ids(source, "eos_token_ids"),
-        clues=replace(found.clues, template=template),
-    )
+    found = _transformers.plan(source.tokenizer if tokenizer is None else tokenizer)
+    if tokenizer is None:
+        found.drop_table(f"{type(source).__name__} overrides decode")
+        found.decode, found.sees_skipped, found.needs_copy = HuggingFaceDecode(source), True, False
+    found.description += f" in {type(source).__name__}"
+    # mlx-lm's wrapper also has the end tokens of the model's config.
+    found.eos_ids = {*found.eos_ids, *_opaque.stated_eos_ids(source, "eos_token_ids")}
+    if not found.clues.template:
+        found.clues = replace(found.clues, template=_opaque.stated_clues(source).template)
+    return found
 
 
-def _of_processor(source: Any) -> Any:
-    processor = loaded_class("transformers.processing_utils", "ProcessorMixin")
-    tokenizer = getattr(source, "tokenizer", None) if isinstance(source, processor) else None
-    return tokenizer if _transformers.recognises(tokenizer) else None
+def _is_processor(source: Any) -> bool:
+    base = loaded_class("transformers.processing_utils", "ProcessorMixin")
+    return isinstance(source, base) and _transformers.recognises(getattr(source, "tokenizer", None))
 
 
 def _inside(source: Any) -> Any:
@@ -44,7 +45,7 @@ def _inside(source: Any) -> Any:
         return owner if is_proxy and decode == getattr(owner, "decode", None) else None
     if _transformers.recognises(source):
         return _in_pool(source)
-    if _of_processor(source) is not None or hasattr(source, "convert_ids_to_tokens"):
+    if _is_processor(source) or hasattr(source, "convert_ids_to_tokens"):
         for name, value in getattr(source, "__dict__", {}).items():
             if _transformers.recognises(value) and _only_forwards(type(source), name):
                 return value
@@ -77,16 +78,4 @@ def _only_forwards(cls: Any, attribute: str) -> bool:
         wrapper = SimpleNamespace(**{attribute: SimpleNamespace(decode=inner_decode)})
         return cls.decode(wrapper, ids, skip_special_tokens=skip) is text
 
-    try:
-        return forwards(False) and forwards(True)
-    except Exception:
-        return False
-
-
-def _with_own_decode(processor: Any) -> Plan:
-    found = _transformers.plan(processor.tokenizer)
-    assert found.window is not None
-    decode = HuggingFaceDecode(processor)
-    window = replace(found.window(), decode=decode, special_texts=None)
-    found = replace(found, window=lambda: window, decode=decode, new_stream=None)
-    return found.without_table(f"{type(processor).__name__} overrides decode")
+    return all(attempt(forwards, skip) is True for skip in (False, True))
