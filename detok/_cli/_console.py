@@ -1,4 +1,4 @@
-"""Standard output and standard error."""
+"""Standard output and standard error, and the failures that are reported there."""
 
 import contextlib
 import io
@@ -7,22 +7,23 @@ import sys
 import unicodedata
 from collections.abc import Iterator
 
-from detok._cli._errors import CommandError
+_LONGEST_EXCERPT = 40
 
 
-def use_utf8() -> None:
+class CommandError(Exception):
+    """The command cannot go on. The user gets the message as one line, with no traceback."""
+
+
+def set_up_streams() -> None:
     """UTF-8 whatever the locale, and the model's own line ends on Windows too."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
-        sys.stdout.reconfigure(write_through=False)  # buffered even under PYTHONUNBUFFERED
-    if isinstance(sys.stderr, io.TextIOWrapper):
-        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
-
-
-def quiet_hub_client() -> None:
-    """Hides the hub client's retry messages, unless a person is watching the terminal."""
-    if sys.stderr is None or not sys.stderr.isatty():
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+            stream.reconfigure(write_through=stream is sys.stderr)  # whatever PYTHONUNBUFFERED says
+    if sys.stderr is None or not sys.stderr.isatty():  # nobody is watching the hub client's retries
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if sys.stdout is None:
+        raise CommandError("standard output is closed")
 
 
 @contextlib.contextmanager
@@ -41,44 +42,21 @@ def quiet_panics() -> Iterator[None]:
         os.dup2(sys.stderr.fileno(), 2)
 
 
-def is_terminal() -> bool:
-    return sys.stdout is not None and sys.stdout.isatty()
-
-
-def write(text: str = "", end: str = "\n", flush: bool = True) -> None:
-    if sys.stdout is None:
-        raise CommandError("standard output is closed")
-    try:
-        sys.stdout.write(text + end)
-        if flush:
-            sys.stdout.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        discard_output()
-        raise CommandError(f"cannot write the output: {error.strerror}") from None
-
-
 def report(message: str) -> None:
     """Writes one line to standard error."""
     if sys.stderr is not None:
         print("detok:", *message.splitlines(), file=sys.stderr, flush=True)
 
 
-def discard_output() -> None:
-    """Keeps Python from trying the failed write again at exit, and complaining."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def width(text: str) -> int:
-    """Terminal columns: CJK and emoji take two."""
-    if text.isascii():
-        return len(text)
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+def shorten(text: str) -> str:
+    """As much of the user's input as a one-line message can hold."""
+    return text if len(text) <= _LONGEST_EXCERPT else text[:_LONGEST_EXCERPT] + "…"
 
 
 def pad(text: str, columns: int) -> str:
-    return text + " " * (columns - width(text))
+    """`ljust` for a terminal, where CJK and emoji take two columns."""
+    wide = 0 if text.isascii() else sum(unicodedata.east_asian_width(char) in "WF" for char in text)
+    return text.ljust(columns - wide)
 
 
 def count_of(count: int, noun: str) -> str:

@@ -12,8 +12,8 @@ from real_tokenizers import BERT, GPT2, LLAMA_STYLE, T5, mistral_file, tokenizer
 
 from detok._cli._check import check
 from detok._cli._check._cases import Case, Cases
-from detok._cli._check._comparison import Comparison, Verdict
-from detok._cli._errors import CommandError
+from detok._cli._check._comparison import Comparison, Mismatch, Verdict
+from detok._cli._console import CommandError
 from detok._loaders import open_source
 
 BYTE_PIECES = [f"<0x{byte:02X}>" for byte in range(256)]
@@ -91,27 +91,27 @@ def test_a_rewrite_is_counted_apart():
 def test_a_rewrite_hides_no_mismatch_on_either_side(text):
     source = open_source(byte_tokenizer(f"he|{FAR_CONTEXT}", "X"))
     comparison = Comparison(source, source.decode)
-    assert comparison.judge(Case(tuple(b"he is"))) == (Verdict.REWRITE, None)
-    verdict, mismatch = comparison.judge(Case(tuple(text.encode())))
-    assert verdict is Verdict.MISMATCH
+    assert comparison.judge(Case(tuple(b"he is"))) is Verdict.REWRITE
+    mismatch = comparison.judge(Case(tuple(text.encode())))
     assert bytes(comparison.shrink(mismatch).case.ids) == b"Z123456789e"
 
 
 def test_an_invalid_run_hides_no_mismatch_inside_it():
     source = open_source(write_tokenizer(BYTE_PIECES, BYTE_FALLBACK))
     blanked = Case((*b"x", 0xFF, *"世".encode()))
-    assert Comparison(source, source.decode).judge(blanked) == (Verdict.INVALID_BYTES, None)
+    assert Comparison(source, source.decode).judge(blanked) is Verdict.INVALID_BYTES
 
     swapped = list(BYTE_PIECES)
     swapped[ord("x")], swapped[ord("y")] = swapped[ord("y")], swapped[ord("x")]
     wrong_vocab = open_source(write_tokenizer(swapped, BYTE_FALLBACK)).vocab
     comparison = Comparison(dataclasses.replace(source, vocab=wrong_vocab), source.decode)
-    verdict, mismatch = comparison.judge(blanked)
-    assert (verdict, mismatch.expected, mismatch.found) == (
-        Verdict.MISMATCH,
-        "x\ufffd世",
-        "y\ufffd世",
-    )
+    mismatch = comparison.judge(blanked)
+    assert (mismatch.expected, mismatch.found) == ("x\ufffd世", "y\ufffd世")
+
+
+def test_an_invalid_run_is_excused_where_the_vocabulary_cannot_spell_u_fffd():
+    source = open_source(write_tokenizer(BYTE_PIECES[:0x90], BYTE_FALLBACK))
+    assert Comparison(source, source.decode).judge(Case((*b"x", 0x80))) is Verdict.INVALID_BYTES
 
 
 def test_the_window_kernel_is_excused_only_at_the_invalid_run():
@@ -119,9 +119,9 @@ def test_the_window_kernel_is_excused_only_at_the_invalid_run():
     decoder = {"type": "Sequence", "decoders": [BYTE_FALLBACK, replace]}
     source = open_source(write_tokenizer([*BYTE_PIECES, "|"], decoder))
     comparison, run, text = Comparison(source, source.decode), (0xFF, *b"x"), (*b"Z123456789e",)
-    assert comparison.judge(Case(run)) == (Verdict.INVALID_BYTES, None)
-    assert comparison.judge(Case((*run, 256, *text)))[0] is Verdict.MISMATCH
-    assert comparison.judge(Case((*text, 256, *run)))[0] is Verdict.MISMATCH
+    assert comparison.judge(Case(run)) is Verdict.INVALID_BYTES
+    assert isinstance(comparison.judge(Case((*run, 256, *text))), Mismatch)
+    assert isinstance(comparison.judge(Case((*text, 256, *run))), Mismatch)
 
 
 def test_a_decode_that_raises_is_not_counted_as_equal(capsys):
@@ -166,8 +166,7 @@ def test_the_seed_picks_the_cases():
     source = open_source(byte_tokenizer())
 
     def cases(seed):
-        cases = Cases(source, seed)
-        drawn = [*cases.text(50), *cases.hostile(50), *cases.every_id()]
+        drawn = [case for _, group, _ in Cases(source, seed).groups(50) for case in group]
         assert len(drawn) == 100 + math.ceil(len(source.vocab) / 16)
         return drawn
 

@@ -93,6 +93,7 @@ def test_a_record_with_another_prompt_is_another_reply(decode):
         (ids_of("ab S"), ["--stop", "STOP"], "ab S"),
         (ids_of("a-b世c"), ["--stop", "c", "--stop", "世"], "a-b"),
         (ids_of("a--b"), ["--stop=--b"], "a"),
+        (ids_of("a---b"), ["--stop", "---"], "a"),
         (ids_of("a.b"), ["--stop", ".", "--include-stop-str-in-output"], "a."),
         (ids_of("a.b.c"), ["--stop", ".", "--min-tokens", 2], "a.b"),
         (ids_of("abc"), ["--stop-token-id", 99, "--stop-token-id", 98], "a"),
@@ -223,6 +224,7 @@ def test_special_tokens_for_a_rank_file(decode, tmp_path):
         ([*THINK, "--stop-after", "a"], 1, "stop_after"),
         (["--tokens", "--jsonl"], 2, "not allowed with"),
         (["--json"], 2, "unrecognized arguments: --json"),
+        (["--stop", "--min_tokens"], 2, "expected one argument"),
     ],
     ids=lambda value: ascii(value)[:40],
 )

@@ -9,9 +9,8 @@ from counted_memory import clear_caches
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detok._cli._decode._lines import split_lines
+from detok._cli._decode._lines import InputError, split_lines
 from detok._cli._decode._updates import parse_updates
-from detok._cli._errors import InputError
 from detok._limits import MAX_LINE_BYTES
 
 NOT_IDS = "7x4 7.5 7. 1e3 1_000 +7 7-8 - 0x1F ٣ ７ 7² true null nan '7' 7[ #"
@@ -288,7 +287,7 @@ def test_endless_input_is_refused_at_the_limit(start, filler):
 
 def test_a_line_may_be_exactly_as_long_as_the_limit():
     line = b"7".ljust(MAX_LINE_BYTES)
-    assert [len(line.text) for line in split_lines([line, b"\r\n"])] == [MAX_LINE_BYTES]
+    assert [list(update.token_ids) for update in updates_of([line, b"\r\n"])] == [[7]]
     with pytest.raises(InputError, match="64 MiB"):
         list(split_lines([line, b" \n"]))
 

@@ -6,9 +6,8 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["detok"]):
-    from detok._cli._decode._lines import split_lines
+    from detok._cli._decode._lines import InputError, split_lines
     from detok._cli._decode._updates import parse_updates
-    from detok._cli._errors import InputError
 
 # Mutation cannot see into a regular expression, so one byte may stand for a whole word.
 WORDS = [
@@ -35,7 +34,7 @@ def parse(chunks):
 def check(data):
     updates, error = parse([data])
     assert parse(data[i : i + 1] for i in range(len(data))) == (updates, error)
-    text = "\n".join(line.text for line in split_lines([data]))
+    text = "".join(line for _, line in split_lines([data]))
     if error is None and not re.search("[{:]|ids", text):  # a record has other numbers too
         numbers = [int(number) for number in re.findall(r"-?\d+", NOT_IDS.sub(" ", text))]
         assert [id for ids, _ in updates for id in ids] == numbers

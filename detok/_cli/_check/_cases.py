@@ -28,70 +28,65 @@ class Case(NamedTuple):
     """This many of the ids are the prompt."""
     skip_special_tokens: bool = False
 
+    def without(self, start: int, end: int) -> "Case":
+        prompt_length = min(self.prompt_length, start) + max(self.prompt_length - end, 0)
+        return Case(self.ids[:start] + self.ids[end:], prompt_length, self.skip_special_tokens)
+
+    def smaller_cases(self) -> Iterator["Case"]:
+        if self.prompt_length:
+            yield self._replace(prompt_length=0)
+        for size in range(len(self.ids) - 1, 0, -1):
+            for start in range(len(self.ids) - size + 1):
+                yield self.without(start, start + size)
+
 
 class Cases:
-    """Each method gives the same cases for the same source and seed."""
+    """The same source and seed give the same cases."""
 
     def __init__(self, source: Plan, seed: int) -> None:
-        self._seed = seed
-        size = len(source.vocab)
+        self._rng = random.Random(seed)
+        self._size = size = len(source.vocab)
         self._texts = list(filter(None, map(source.encode, TEXTS))) if source.encode else []
         in_texts = [id for ids in self._texts for id in ids]
-        self._every_id: Sequence[int] = (
-            range(size) if size else sorted({*in_texts, *source.special_ids})
-        )
-        broken, short = _awkward_ids(source)
-        unknown = [-1, -100, size, size + 1, 2**24, 2**32 + 7, 2**64 + 7] if size else []
-        special = sorted(source.special_ids)
+        self.ordinary_ids: Sequence[int] = in_texts or range(size)
+        texts = source.vocab.token_texts(range(size))
+        broken = [id for id, text in enumerate(texts) if "\ufffd" in text]
+        short = [id for id, text in enumerate(texts) if text.isascii() and len(text.strip()) <= 1]
+        unknown = [-1, -100, size, size + 1, 2**24, 2**32 + 7, 2**64 + 7]
         # `broken` is listed twice, to be drawn twice as often.
-        pools = [self._every_id, in_texts, broken, broken, short, special, unknown]
+        pools = [range(size), in_texts, broken, broken, short, sorted(source.special_ids), unknown]
         self._pools = [pool for pool in pools if pool]
 
-    def ordinary_ids(self) -> Sequence[int]:
-        """A sample to time: real text, if the source can encode."""
-        return [id for ids in self._texts for id in ids] or self._every_id
+    def groups(self, count: int) -> Iterator[tuple[str, Iterator[Case], int]]:
+        """The name, the cases and the size of each row of the report."""
+        yield "text", map(self._text, range(count if self._texts else 0)), count
+        yield "hostile ids", (self._hostile() for _ in range(count)), count
+        # The whole vocabulary, so that one wrong entry cannot go unseen.
+        ids = tuple(self._rng.sample(range(self._size), self._size))
+        starts = range(0, self._size, _SWEEP_ROW)
+        yield "every id", (Case(ids[at : at + _SWEEP_ROW]) for at in starts), len(starts)
 
-    def text(self, count: int) -> Iterator[Case]:
+    def _text(self, number: int) -> Case:
         """Real text: whole first, then cut anywhere, also inside a character."""
-        rng = random.Random(self._seed)
-        yield from (Case(tuple(ids)) for ids in self._texts[:count])
-        for _ in range(len(self._texts), count if self._texts else 0):
-            ids = rng.choice(self._texts) + rng.choice(self._texts)
-            start = rng.randrange(len(ids))
-            yield _with_options(ids[start : start + rng.randint(1, 48)], rng)
+        if number < len(self._texts):
+            return Case(tuple(self._texts[number]))
+        ids = self._rng.choice(self._texts) + self._rng.choice(self._texts)
+        start = self._rng.randrange(len(ids))
+        return self._with_options(ids[start : start + self._rng.randint(1, 48)])
 
-    def hostile(self, count: int) -> Iterator[Case]:
+    def _hostile(self) -> Case:
         """Parts of characters, spaces, special and unknown ids, mixed and in long runs."""
-        rng = random.Random(self._seed)
-        for _ in range(count if self._pools else 0):
-            pools = rng.choices(self._pools, k=3)
-            ids = [rng.choice(rng.choice(pools)) for _ in range(rng.randint(1, 12))]
-            if rng.random() < 0.05:
-                ids[1:1] = [rng.choice(ids)] * rng.randint(2, _LONGEST_RUN)
-            if self._texts and rng.random() < 0.3:
-                text = rng.choice(self._texts)
-                cut = rng.randrange(len(text))
-                ids = text[max(0, cut - 6) : cut] + ids[:3] + text[cut : cut + 6]
-            yield _with_options(ids, rng)
+        rng = self._rng
+        pools = rng.choices(self._pools, k=3)
+        ids = [rng.choice(rng.choice(pools)) for _ in range(rng.randint(1, 12))]
+        if rng.random() < 0.05:
+            ids[1:1] = [rng.choice(ids)] * rng.randint(2, _LONGEST_RUN)
+        if self._texts and rng.random() < 0.3:
+            text = rng.choice(self._texts)
+            cut = rng.randrange(len(text))
+            ids = text[max(0, cut - 6) : cut] + ids[:3] + text[cut : cut + 6]
+        return self._with_options(ids)
 
-    def every_id(self) -> list[Case]:
-        """The whole vocabulary, so that one wrong entry cannot go unseen."""
-        ids = list(self._every_id)
-        random.Random(self._seed).shuffle(ids)
-        return [Case(tuple(ids[at : at + _SWEEP_ROW])) for at in range(0, len(ids), _SWEEP_ROW)]
-
-
-def _with_options(ids: list[int], rng: random.Random) -> Case:
-    return Case(tuple(ids), rng.choice([0, rng.randrange(len(ids))]), rng.random() < 0.5)
-
-
-def _awkward_ids(source: Plan) -> tuple[list[int], list[int]]:
-    """The ids that are not whole characters, and those with one character or none."""
-    broken, short = [], []
-    for id in range(len(source.vocab)):
-        text = source.vocab.token_bytes(id).decode(errors="replace")
-        if "\ufffd" in text:
-            broken.append(id)
-        elif text.isascii() and len(text.strip()) <= 1:
-            short.append(id)
-    return broken, short
+    def _with_options(self, ids: list[int]) -> Case:
+        prompt_length = self._rng.choice([0, self._rng.randrange(len(ids))])
+        return Case(tuple(ids), prompt_length, self._rng.random() < 0.5)

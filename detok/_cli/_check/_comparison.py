@@ -7,7 +7,8 @@ table kernel's whole text is still compared, and the window kernel's text on eit
 import enum
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import detok
@@ -20,7 +21,7 @@ _BLANKED = _REPLACEMENT * 2  # the shortest run that can hide a valid character
 _IDS_PER_UPDATE = 3
 
 
-class Verdict(enum.Enum):
+class Verdict(enum.StrEnum):
     EQUAL = "equal"
     INVALID_BYTES = "invalid bytes"
     REWRITE = "rewrite"
@@ -34,6 +35,9 @@ class Mismatch(NamedTuple):
     route: str
     found: str | BaseException
 
+    def length(self) -> int:
+        return len(self.case.ids)
+
 
 class _LibraryError(Exception):
     """The tokenizer's own decode raised, so there is nothing to compare with."""
@@ -45,51 +49,43 @@ class Comparison:
         self._vocab = source.vocab
         self._library_decode = decode
 
-    def judge(self, case: Case) -> tuple[Verdict, Mismatch | None]:
+    def judge(self, case: Case) -> Verdict | Mismatch:
         try:
-            return self._judge(case)
+            mismatch = self._compare(case, self._decode)
+            return self._excuse(case, mismatch) if mismatch else Verdict.EQUAL
         except _LibraryError:
-            return Verdict.LIBRARY_FAILED, None
+            return Verdict.LIBRARY_FAILED
 
     def shrink(self, mismatch: Mismatch) -> Mismatch:
         """Drops ids until leaving out any run of them makes the mismatch go away."""
-        while True:
-            smaller = (self.judge(case)[1] for case in _smaller_cases(mismatch.case))
-            if (found := next(filter(None, smaller), None)) is None:
-                return mismatch
-            mismatch = found
+        while smaller := self._first_mismatch(mismatch.case.smaller_cases()):
+            mismatch = smaller
+        return mismatch
 
-    def _judge(self, case: Case) -> tuple[Verdict, Mismatch | None]:
-        mismatch = self._compare(case, self._decode)
-        if mismatch is None:
-            return Verdict.EQUAL, None
-        verdict, cut = Verdict.MISMATCH, None
-        if self._vocab.kernel == "table":
-            if self._source.is_exception(case.ids, case.skip_special_tokens) and self._stand_ins:
-                verdict = Verdict.INVALID_BYTES
-                mismatch = self._compare(case, self._decode_keeping_valid_bytes)
-        elif isinstance(mismatch.found, str):  # an error is a mismatch in any case
-            verdict, cut = Verdict.INVALID_BYTES, self._cut_before_blanked_run(case)
-            if cut is None:
-                verdict, cut = Verdict.REWRITE, self._cut_before_rewrite(case)
-        if cut is not None:
-            sides = (_without(case, cut, len(case.ids)), _without(case, 0, max(cut, 1)))
-            mismatch = next(filter(None, (self.judge(side)[1] for side in sides)), None)
-        return (verdict, None) if mismatch is None else (Verdict.MISMATCH, mismatch)
+    def _first_mismatch(self, cases: Iterable[Case]) -> Mismatch | None:
+        return next((each for each in map(self.judge, cases) if isinstance(each, Mismatch)), None)
+
+    def _excuse(self, case: Case, mismatch: Mismatch) -> Verdict | Mismatch:
+        """The documented exception that explains the mismatch, or what still differs beside it."""
+        is_blanked = self._source.is_exception(case.ids, case.skip_special_tokens)
+        if is_blanked and self._byte_ids.keys() >= set(_REPLACEMENT.encode()):
+            return self._compare(case, self._decode_mended) or Verdict.INVALID_BYTES
+        may_differ = is_blanked or self._vocab.kernel == "window"
+        if may_differ and isinstance(mismatch.found, str) and (found := self._exception_in(case)):
+            verdict, cut = found
+            sides = case.without(cut, len(case.ids)), case.without(0, max(cut, 1))
+            return self._first_mismatch(sides) or verdict
+        return mismatch
 
     def _compare(self, case: Case, decode: Decode) -> Mismatch | None:
-        skip = case.skip_special_tokens
-        expected = decode(case.ids, skip)
-        prompt_text = decode(case.ids[: case.prompt_length], skip)
+        ids, prompt_length, skip = case
+        expected, prompt_text = decode(ids, skip), decode(ids[:prompt_length], skip)
         if prompt_text.endswith(_REPLACEMENT) or not expected.startswith(prompt_text):
             # The decode alone cannot say where such a prompt's text ends.
             case, prompt_text = case._replace(prompt_length=0), ""
         expected = expected.removeprefix(prompt_text)
-        for name, route in _ROUTES.items():
-            if route is _one_shot and case.prompt_length:
-                continue
-            found = attempt(route, self._vocab, case)
-            if found != expected:
+        for name, route in _routes(self._vocab, case):
+            if (found := attempt(route)) != expected:
                 return Mismatch(case, expected, name, found)
         return None
 
@@ -99,114 +95,63 @@ class Comparison:
             raise _LibraryError from text
         return text
 
-    def _decode_keeping_valid_bytes(self, ids: Sequence[int], skip: bool) -> str:
-        """The library's text with one U+FFFD for each bad byte, and nothing else blanked.
-
-        It decodes twice, with another letter in place of the bad bytes each time. They stood
-        where the two texts differ.
-        """
-        bad = self._bad_byte_places(ids, skip)
-        one, other = (
-            self._decode([stand_in if place in bad else id for place, id in enumerate(ids)], skip)
-            for stand_in in self._stand_ins
-        )
-        return "".join(a if a == b else _REPLACEMENT for a, b in itertools.zip_longest(one, other))
-
-    def _bad_byte_places(self, ids: Sequence[int], skip: bool) -> set[int]:
-        data, places = b"", []
-        for place, id in enumerate(ids):
-            stream = detok.DecodeStream(self._vocab)
-            stream.push_token(id)
-            if not stream.unknown_ids and not (skip and id in self._source.special_ids):
-                piece = self._vocab.token_bytes(id) or b" "  # an empty token ends a run too
-                data += piece
-                places += [place] * len(piece)
-        bad, offset = set(), 0
-        for char in data.decode(errors="surrogateescape"):
-            if "\udc80" <= char <= "\udcff":
-                bad.add(places[offset])
-            offset += len(char.encode(errors="surrogateescape"))
-        return bad
+    def _decode_mended(self, ids: Sequence[int], skip: bool) -> str:
+        """The library's text under detok's rule: each bad byte is replaced by those of U+FFFD."""
+        hidden = self._source.special_ids if skip else ()
+        shown = (id for id in ids if id not in hidden and self._vocab._text_of(id) is not None)
+        mended: list[int] = []
+        for is_bytes, run in itertools.groupby(shown, set(self._byte_ids.values()).__contains__):
+            if is_bytes:
+                text = b"".join(map(self._vocab.token_bytes, run)).decode(errors="surrogateescape")
+                data = re.sub("[\udc80-\udcff]", _REPLACEMENT, text).encode()
+                run = (self._byte_ids[byte] for byte in data)
+            mended += run
+        return self._decode(mended, skip)
 
     @functools.cached_property
-    def _characters(self) -> list[tuple[str, int]]:
-        """The ordinary tokens that are one character, with their ids, lowest character first."""
-        ids = (id for id in range(len(self._vocab)) if id not in self._source.special_ids)
-        texts = ((self._vocab.token_bytes(id).decode(errors="replace"), id) for id in ids)
-        return sorted((text, id) for text, id in texts if len(text) == 1)
+    def _byte_ids(self) -> dict[int, int]:
+        """The id of each byte that is no character alone."""
+        pieces = enumerate(map(self._vocab.token_bytes, range(len(self._vocab))))
+        return {piece[0]: id for id, piece in pieces if len(piece) == 1 and not piece.isascii()}
 
-    @functools.cached_property
-    def _stand_ins(self) -> list[int]:
-        """The ids of two different letters or digits, or none."""
-        ids = list({text: id for text, id in self._characters if text.isalnum()}.values())
-        return ids[:2] if len(ids) >= 2 else []
-
-    @functools.cached_property
-    def _blanks_runs(self) -> bool:
-        """Whether a bad byte makes the decode blank a good one that follows it."""
-        bad = [id for text, id in self._characters if text == _REPLACEMENT]
-        good = [id for text, id in self._characters if text.isascii()]
-        pairs = itertools.product(bad[:4], good)  # the first few may be a real U+FFFD
-        return any(self._decode(pair, False) == _BLANKED for pair in pairs)
-
-    def _cut_before_blanked_run(self, case: Case) -> int | None:
-        """The longest start of the ids in which nothing is blanked, unless that is all of them."""
-        for length in range(len(case.ids), -1, -1):
-            text = self._decode(case.ids[:length], case.skip_special_tokens)
-            if not (_BLANKED in text and self._blanks_runs):
-                break
-        return length if length < len(case.ids) else None
-
-    def _cut_before_rewrite(self, case: Case) -> int | None:
-        """How many ids come before the one that makes the decode change its earlier text."""
-        sent = ""
+    def _exception_in(self, case: Case) -> tuple[Verdict, int] | None:
+        """Why a stream first cannot follow the decode, and how many ids come before that."""
+        sent, ids_sent = "", 0
         for length in range(1, len(case.ids) + 1):
             text = self._decode(case.ids[:length], case.skip_special_tokens)
             if text.endswith(_REPLACEMENT) and length < len(case.ids):
                 continue  # a stream holds this text back, so it may still change
+            if _BLANKED in text and self._blanks_runs:
+                return Verdict.INVALID_BYTES, ids_sent
             if not text.startswith(sent):
-                return length - 1
-            sent = text
+                return Verdict.REWRITE, length - 1
+            sent, ids_sent = text, length
         return None
 
+    @functools.cached_property
+    def _blanks_runs(self) -> bool:
+        """Whether a bad byte makes the decode blank a good one that follows it."""
+        texts = self._vocab.token_texts(range(len(self._vocab)))
+        bad = [id for id, text in enumerate(texts) if text == _REPLACEMENT]
+        good = [id for id, text in enumerate(texts) if len(text) == 1 and text.isascii()]
+        pairs = itertools.product(bad[:4], good)  # the first few may be a real U+FFFD
+        return any(self._decode(pair, False) == _BLANKED for pair in pairs)
 
-def _by_steps(vocab: detok.Vocab, case: Case) -> str:
+
+def _routes(vocab: detok.Vocab, case: Case) -> Iterator[tuple[str, Callable[[], str]]]:
+    """Each way in which detok can give the text of the case."""
     prompt, ids = case.ids[: case.prompt_length], case.ids[case.prompt_length :]
-    stream = detok.DecodeStream(vocab, prompt, case.skip_special_tokens)
-    return "".join(filter(None, [*map(stream.step, ids), stream.flush()]))
 
+    def by_steps() -> str:
+        stream = detok.DecodeStream(vocab, prompt, case.skip_special_tokens)
+        return "".join(filter(None, [*map(stream.step, ids), stream.flush()]))
 
-def _by_updates(vocab: detok.Vocab, case: Case) -> str:
-    prompt, ids = case.ids[: case.prompt_length], case.ids[case.prompt_length :]
-    detokenizer = detok.Detokenizer(vocab, prompt, skip_special_tokens=case.skip_special_tokens)
-    updates = (
-        ids[start : start + _IDS_PER_UPDATE] for start in range(0, len(ids), _IDS_PER_UPDATE)
-    )
-    return "".join(map(detokenizer.update, updates)) + detokenizer.finish()
+    def by_updates() -> str:
+        request = detok.Detokenizer(vocab, prompt, skip_special_tokens=case.skip_special_tokens)
+        updates = (ids[at : at + _IDS_PER_UPDATE] for at in range(0, len(ids), _IDS_PER_UPDATE))
+        return "".join(map(request.update, updates)) + request.finish()
 
-
-def _one_shot(vocab: detok.Vocab, case: Case) -> str:
-    return vocab.decode(case.ids, case.skip_special_tokens)
-
-
-_ROUTES = {
-    "DecodeStream.step": _by_steps,
-    "Detokenizer.update": _by_updates,
-    "Vocab.decode": _one_shot,
-}
-
-
-def _without(case: Case, start: int, end: int) -> Case:
-    dropped_from_prompt = min(end, case.prompt_length) - min(start, case.prompt_length)
-    return case._replace(
-        ids=case.ids[:start] + case.ids[end:],
-        prompt_length=case.prompt_length - dropped_from_prompt,
-    )
-
-
-def _smaller_cases(case: Case) -> Iterator[Case]:
-    if case.prompt_length:
-        yield case._replace(prompt_length=0)
-    for size in range(len(case.ids) - 1, 0, -1):
-        for start in range(len(case.ids) - size + 1):
-            yield _without(case, start, start + size)
+    yield "DecodeStream.step", by_steps
+    yield "Detokenizer.update", by_updates
+    if not prompt:
+        yield "Vocab.decode", lambda: vocab.decode(ids, case.skip_special_tokens)

@@ -1,15 +1,13 @@
 """One JSON object of the input, on one line or spread over several."""
 
-import io
-import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from detok._cli._decode._id_list import MAX_DEPTH, MAX_DIGITS, SPACES, why_not_an_id
 from detok._cli._decode._labels import ID_KEYS
-from detok._cli._decode._lines import Line, SizeLimit
+from detok._cli._decode._lines import Line, check_size
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\[|\{|\]|\}')
 _DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
@@ -17,35 +15,26 @@ _DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
 _LINES_CHECKED_EARLY = 3
 
 
-def read_object(first: Line, rest: Iterator[Line]) -> dict[str, Any]:
-    """The object that starts on `first`. Raises `ValueError` if it is not valid."""
-    text, limit = io.StringIO(), SizeLimit(first.number, "the JSON object that starts here")
-    depth = 0
-    for line in itertools.chain([first], rest):
-        part = line.text if line is first else "\n" + line.text
-        limit.add(part)
-        text.write(part)
-        for token in _STRING_OR_BRACKET.finditer(line.text):
+def read_object(lines: Iterable[Line], first: int) -> dict[str, Any]:
+    """The object that starts on line number `first`. Raises `ValueError` if it is not valid."""
+    data, depth = bytearray(), 0
+    for number, line in lines:
+        data += line.encode(errors="surrogateescape")
+        check_size(len(data) - line.endswith("\n"), first, "the JSON object that starts here")
+        for token in _STRING_OR_BRACKET.finditer(line):
             depth += _DEPTH_CHANGE.get(token[0], 0)
             if depth > MAX_DEPTH:
                 raise ValueError(f"JSON is nested deeper than the limit of {MAX_DEPTH}")
-        if depth <= 0:
-            return _parse(text.getvalue().rstrip(SPACES + ","), first.number)
-        if line.number - first.number < _LINES_CHECKED_EARLY:
-            _parse(text.getvalue(), first.number, may_go_on=True)
-    _parse(text.getvalue(), first.number, may_go_on=True)
+        if depth <= 0 or number - first < _LINES_CHECKED_EARLY:
+            text = data.decode(errors="surrogateescape").rstrip(SPACES + ",")
+            try:
+                return dict(_DECODER.decode(text))
+            except json.JSONDecodeError as error:
+                if depth <= 0 or error.pos < len(text):
+                    place = f"column {error.colno} of line {first + error.lineno - 1}"
+                    cause = error.msg.removesuffix(" at")
+                    raise ValueError(f"invalid JSON at {place}: {cause}") from None
     raise ValueError("'{' is never closed; is the input cut short?")
-
-
-def _parse(text: str, first_line: int, may_go_on: bool = False) -> dict[str, Any]:
-    try:
-        return dict(_DECODER.decode(text))
-    except json.JSONDecodeError as error:
-        if may_go_on and error.pos >= len(text):
-            return {}
-        line = f" of line {first_line + error.lineno - 1}" if error.lineno > 1 else ""
-        cause = error.msg.removesuffix(" at")
-        raise ValueError(f"invalid JSON at column {error.colno}{line}: {cause}") from None
 
 
 def _integer(digits: str) -> int:

@@ -4,14 +4,14 @@ import json
 import re
 from typing import Any
 
+from detok._cli._console import shorten
 from detok._cli._decode._id_list import BATCH
 from detok._cli._decode._labels import ID_KEYS, OUTPUT_KEYS, PROMPT_KEY
-from detok._cli._errors import shorten
 
 _FINISH_REASONS = {
-    **{reason: reason for reason in ("stop", "length", "abort")},
-    **dict.fromkeys(["tool_calls", "function_call"], "stop"),
-    "content_filter": "abort",
+    **dict.fromkeys(["stop", "tool_calls", "function_call"], "stop"),
+    **dict.fromkeys(["abort", "content_filter"], "abort"),
+    "length": "length",
 }
 _OTHER_OUTPUT_KEY = re.compile(r'"(token|(?:output|completion|response|generated)\w*)_ids": \[')
 
@@ -23,14 +23,15 @@ class JsonUpdates:
 
     def __init__(self) -> None:
         self._sequence: Fields = {}
-        self._count = 0
-        self._has_finished = False
+        self._count, self._has_finished = 0, False
 
     def read(self, fields: Fields) -> tuple[list[int], str | None, list[int]]:
         """The new ids, the finish reason, and the prompt's ids."""
         # Only in a server's reply does "id" name the sequence. In other records it may count them.
         is_reply = "choices" in fields or "meta_info" in fields
-        fields = _with_choice(_with_meta_info(fields))
+        # SGLang keeps a reply's id and finish reason there.
+        meta = fields["meta_info"] if isinstance(fields.get("meta_info"), dict) else {}
+        fields = _with_choice(meta | fields)
         if self._has_finished and fields.get(PROMPT_KEY):  # the next reply
             self._sequence, self._count, self._has_finished = {}, 0, False
         for name in ("request_id", "index", "id") if is_reply else ("request_id", "index"):
@@ -39,24 +40,13 @@ class JsonUpdates:
                 raise ValueError(f'"{name}" changes {change}; decode one sequence at a time')
         key = _key_of_ids(fields)
         ids = _ids(fields, key) if key else []
-        match fields:  # each of SGLang's chunks may have all the ids so far
-            case {"meta_info": {"completion_tokens": total}} if total == len(ids):
-                ids = ids[self._count :]
+        if meta.get("completion_tokens") == len(ids):  # SGLang's chunk has all the ids so far
+            ids = ids[self._count :]
         self._count += len(ids)
         has_prompt = key in OUTPUT_KEYS and fields.get(PROMPT_KEY) is not None
-        reason = _finish_reason(fields)
+        reason = _finish_reason(fields.get("finish_reason"))
         self._has_finished |= reason is not None
         return ids, reason, _ids(fields, PROMPT_KEY) if has_prompt else []
-
-
-def _with_meta_info(fields: Fields) -> Fields:
-    """SGLang keeps a reply's id and finish reason there."""
-    match fields:
-        case {"meta_info": {"id": id, "finish_reason": {"type": reason}}}:
-            return {"id": id, "finish_reason": reason} | fields
-        case {"meta_info": {"id": id}}:
-            return {"id": id} | fields
-    return fields
 
 
 def _with_choice(fields: Fields) -> Fields:
@@ -104,12 +94,12 @@ def _ids(fields: Fields, key: str) -> list[int]:
     return ids
 
 
-def _finish_reason(fields: Fields) -> str | None:
-    given = fields.get("finish_reason")
-    reason = _FINISH_REASONS.get(str(given).lower())
+def _finish_reason(given: object) -> str | None:
+    name = given.get("type", given) if isinstance(given, dict) else given  # as SGLang writes it
+    reason = _FINISH_REASONS.get(str(name).lower())
     if given is not None and reason is None:
         allowed = '"stop", "length", "abort" or null'
-        raise ValueError(f'"finish_reason" must be {allowed}, not {_show(given)}')
+        raise ValueError(f'"finish_reason" must be {allowed}, not {_show(name)}')
     return reason
 
 

@@ -3,8 +3,6 @@
 import re
 
 from detok._cli._decode._id_list import BATCH, SPACES
-from detok._cli._decode._lines import Line
-from detok._cli._errors import InputError
 
 OUTPUT_KEYS, PROMPT_KEY = ("token_ids", "output_token_ids", "output_ids"), "prompt_token_ids"
 # The names under which a record may have its ids. If it has several, the first here is used.
@@ -13,24 +11,19 @@ ID_KEYS = (*OUTPUT_KEYS, "input_ids", PROMPT_KEY)
 _SIGN = f"[{SPACES}]*+[:=]"
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?)"""
 _KEY = re.compile(rf"{_QUOTED}|(?<!\w)(?P<key>{'|'.join(ID_KEYS)}){_SIGN}")
-_LEADING_NAME = re.compile(rf"""[{SPACES}]*+(["']?)\w*+(?<=ids)\1{_SIGN}""")
-# What transformers prints for an encoded text.
-PRINTED_ENCODING = re.compile(rf"[{SPACES}]*+\{{'input_ids':")
+PRINTED_ENCODING = "{'input_ids':"  # how transformers' printout of an encoded text begins
+_LEADING_NAME = re.compile(rf"""[{SPACES}]*+(?:(["']?)\w*+(?<=ids)\1{_SIGN}|{PRINTED_ENCODING})""")
 
 
-def after_labels(line: Line) -> tuple[Line | None, Line | None]:
-    """The rest of the line after the name of its ids, and after that of their prompt."""
-    if "ids" not in line.text:
-        return None, None
-    ends: dict[str, list[int]] = {}
-    for match in _KEY.finditer(line.text):
-        if match["key"]:
-            ends.setdefault(match["key"], []).append(match.end())
+def find_labels(text: str) -> tuple[int, int]:
+    """The columns after the name of a line's ids, and after that of their prompt. 0 for none."""
+    if "ids" not in text:
+        return 0, 0
+    labels = [(match["key"], match.end()) for match in _KEY.finditer(text) if match["key"]]
+    ends = dict(reversed(labels))
     key = next((key for key in ID_KEYS if key in ends), None)
     if key is None:
-        name = _LEADING_NAME.match(line.text) or PRINTED_ENCODING.match(line.text)
-        return name and line.after(name.end()), None
-    if len(ends[key]) > 1:
-        raise InputError(line.number, BATCH)
-    has_prompt = key in OUTPUT_KEYS and PROMPT_KEY in ends
-    return line.after(ends[key][0]), line.after(ends[PROMPT_KEY][0]) if has_prompt else None
+        return name.end() if (name := _LEADING_NAME.match(text)) else 0, 0
+    if sum(name == key for name, _ in labels) > 1:
+        raise ValueError(BATCH)
+    return ends[key], ends.get(PROMPT_KEY, 0) if key in OUTPUT_KEYS else 0

@@ -1,149 +1,112 @@
 """The command line of `detok decode`."""
 
 import argparse
-import re
-from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import detok
-from detok._cli import _arguments
-from detok._cli._decode._lines import split_lines
+from detok._cli._arguments import Parser, add_tokenizer_options, text, whole_number
+from detok._cli._console import CommandError
+from detok._cli._decode._lines import InputError, split_lines
 from detok._cli._decode._updates import parse_updates
-from detok._cli._errors import InputError
 from detok._formats import format_from
+from detok._loaders._content import TokenizerFile
+from detok._loaders._errors import naming
 
-_GUARD = "\0"  # the prefix that hides a leading dash; no real argument has a NUL
-_DASHED = re.compile(r"(?!--?[a-z][a-z-]*(=|\Z)|--\Z)-")  # starts with a dash, but is no flag
-
-
-def guard_markers(words: Sequence[str]) -> list[str]:
-    """Prefixes the values of --section that argparse would take for flags, such as `-->`."""
-    return [
-        _GUARD + word if "--section" in words[max(at - 3, 0) : at] and _DASHED.match(word) else word
-        for at, word in enumerate(words)
-    ]
+_PASSED_AS_GIVEN = ("stop", "include_stop_str_in_output", "min_tokens", "stop_after", "start_in")
 
 
-def add_parser(commands: _arguments.Commands) -> argparse.ArgumentParser:
-    parser = commands.add_parser(
-        "decode",
-        help="print the text of token ids as they arrive",
-        usage="%(prog)s (-t TOKENIZER | --text) [options] [FILE]",
-        description="Read token ids, one engine update a line, and print the text as it arrives. "
-        "Ids may be bare (with spaces, commas or semicolons), JSON arrays, JSON Lines of "
-        '{"token_ids": [...], "finish_reason": ...}, a saved reply or stream, a printed tensor or '
-        "array, or a log line with token_ids=[...] or prompt_token_ids: [...].",
-        epilog="example: echo 15496 995 | detok decode -t openai-community/gpt2",
-    )
-    parser.set_defaults(refuse=parser.error)
+def add_options(parser: Parser) -> None:
+    parser.usage = "%(prog)s (-t TOKENIZER | --text) [options] [FILE]"
+    parser.epilog = "example: echo 15496 995 | detok decode -t openai-community/gpt2"
     add = parser.add_argument
     add("file", nargs="?", default="-", metavar="FILE", help="the ids (default: standard input)")
-    add_form = parser.add_mutually_exclusive_group().add_argument
-    add_form("--jsonl", action="store_true", help="print one JSON delta a line, not plain text")
-    add_form("--tokens", action="store_true", help="print a table of each id, its text and bytes")
-    add_input = parser.add_mutually_exclusive_group().add_argument
-    add_input("--text", action="store_true", help="the input is a model's text, not its ids")
-    add_input(
-        "--prompt-ids",
-        action="extend",
-        type=_id_list_argument,
-        metavar="IDS",
-        help="the ids that came before; they set the context and are not printed",
-    )
     add(
         "--skip-special-tokens",
         action=argparse.BooleanOptionalAction,
         default=True,
         help="leave special tokens out of the text, as is the default, or show them",
     )
-    _arguments.add_tokenizer_options(parser, default="none, for --text")
-    _add_stop_options(parser)
-    _add_format_options(parser)
-    _add_section_options(parser)
-    return parser
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--jsonl", action="store_true", help="print one JSON delta a line, not plain text")
+    add("--tokens", action="store_true", help="print a table of each id, its text and bytes")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--text", action="store_true", help="the input is a model's text, not its ids")
+    add("--prompt-ids", action="extend", type=_ids, metavar="IDS", help="the ids that came before")
+    add_tokenizer_options(parser, default="none, for --text")
 
-
-def _add_stop_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("stops")
-    text, number = _arguments.text, _arguments.whole_number
-    add = group.add_argument
-    add_many = partial(add, action="append", default=[])
-    add_many("--stop", type=text, metavar="TEXT", help="end at this text; repeatable")
-    add_many("--stop-token-id", type=number, metavar="ID", help="end at this id; repeatable")
+    stops = parser.add_argument_group("stops")
+    add = partial(stops.add_argument, action="append", default=[])
+    add("--stop", type=text, metavar="TEXT", help="end at this text; repeatable")
+    add("--stop-token-id", type=whole_number, metavar="ID", help="end at this id; repeatable")
+    add = stops.add_argument
     add("--include-stop-str-in-output", action="store_true", help="print the stop too")
-    add("--min-tokens", type=number, default=0, metavar="N", help="never stop on the first N ids")
-    add = group.add_mutually_exclusive_group().add_argument
+    add("--min-tokens", type=whole_number, default=0, metavar="N", help="stop only after N ids")
+    add = partial(stops.add_mutually_exclusive_group().add_argument, dest="stop_after")
     add("--stop-after", type=text, metavar="TEXT", help="--stop counts only after this text")
-    add(
-        "--stop-after-token-id",
-        dest="stop_after",
-        type=number,
-        metavar="ID",
-        help="--stop counts only after this id",
-    )
+    add("--stop-after-token-id", type=whole_number, metavar="ID", help="the same, after this id")
 
-
-def _add_format_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reasoning and tool calls").add_argument
-    add(
-        "--format",
-        type=_format_argument,
-        metavar="NAME|FILE",
-        help="show the reasoning, content and tool calls of this format: a Format's JSON file, "
-        f"auto, {', '.join(detok.FORMATS)}",
-    )
-    add(
-        "--tools",
-        metavar="FILE",
-        help="JSON with the list of tools, or a request that has one; implies --format auto",
-    )
+    names = ", ".join(detok.FORMATS)
+    add("--format", type=_format, metavar="NAME|FILE", help=f"a Format's JSON file, auto, {names}")
+    add("--tools", metavar="FILE", help="JSON with a list or a request; implies --format auto")
 
-
-def _add_section_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("sections").add_argument
     add(
         "--section",
-        dest="sections",
-        action=_AddSection,
+        action="append",
+        type=lambda word: word and text(word),
         nargs=3,
         metavar=("NAME", "OPENER", "CLOSER"),
         help="take the text between these markers out of the content; --jsonl shows it. "
         "With '' as CLOSER it runs to the end; repeatable",
     )
     add("--start-in", metavar="NAME", help="the section that the output starts in")
-    add(
-        "--stop-in",
-        action="append",
-        metavar="NAME",
-        help="a section in which --stop counts (default: content); repeatable",
-    )
+    add("--stop-in", action="append", metavar="NAME", help="where --stop counts (default: content)")
 
 
-def _format_argument(argument: str) -> str | detok.Format:
+def request_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments of `detok.Detokenizer`."""
+    sections: dict[str, tuple[str, str | None]] = {}
+    for name, opener, closer in arguments.section or ():
+        if not (name and opener):
+            arguments.refuse("argument --section: must not be empty")
+        if sections.setdefault(name, (opener, closer or None)) != (opener, closer or None):
+            arguments.refuse(f"argument --section: {name!r} is given twice")
+    tools = None if arguments.tools is None else _read_tools(Path(arguments.tools))
+    return {
+        **{name: getattr(arguments, name) for name in _PASSED_AS_GIVEN},
+        "skip_special_tokens": arguments.skip_special_tokens,
+        "stop_token_ids": arguments.stop_token_id,
+        "format": arguments.format or (None if tools is None else "auto"),
+        "tools": tools,
+        "sections": sections or None,
+        "stop_in": arguments.stop_in or "content",
+    }
+
+
+def _read_tools(path: Path) -> list[Any]:
+    with naming(f"--tools {path}"), TokenizerFile.open(path) as file:
+        match file.json:
+            case {"tools": list(tools)} | {"functions": list(tools)} | list(tools):
+                return tools
+            case {"function": _} | {"name": _}:
+                return [file.json]
+    raise CommandError(f'--tools {path}: expected a list of tools, or a request with "tools"')
+
+
+def _format(argument: str) -> str | detok.Format:
     try:
         return format_from(argument)
     except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+        raise argparse.ArgumentTypeError(error) from None
 
 
-def _id_list_argument(argument: str) -> list[int]:
+def _ids(argument: str) -> list[int]:
     """Ids in any form that the input may have."""
     updates = parse_updates(split_lines([argument.encode(errors="surrogateescape")]))
     try:
         return [id for update in updates for id in update.token_ids]
     except InputError as error:
         raise argparse.ArgumentTypeError(error.cause) from None
-
-
-class _AddSection(argparse.Action):
-    def __call__(self, parser: Any, arguments: Any, values: Any, flag: Any = None) -> None:
-        sections = arguments.sections = arguments.sections or {}
-        values = [value.removeprefix(_GUARD) for value in values]
-        try:
-            name, opener = map(_arguments.text, values[:2])
-            closer = _arguments.text(values[2]) if values[2] else None
-        except argparse.ArgumentTypeError as error:
-            raise argparse.ArgumentError(self, str(error)) from None
-        if sections.setdefault(name, (opener, closer)) != (opener, closer):
-            raise argparse.ArgumentError(self, f"{name!r} is given twice")

@@ -1,10 +1,11 @@
 """The forms in which `detok decode` prints an update."""
 
 import json
+import sys
 from collections.abc import Sequence
 
-from detok import DecodeStream, Detokenizer, Part, Vocab
-from detok._cli._console import is_terminal, pad, write
+from detok import Detokenizer, Part, Vocab
+from detok._cli._console import pad
 from detok._parts import CONTENT, CallEnd, joined
 
 Chunk = Sequence[Part | CallEnd]
@@ -12,8 +13,6 @@ _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 # JSON allows these in a string, but Python's `splitlines` would cut the record at them.
 _ESCAPED_LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
-_ID_WIDTH = 7
-_TEXT_WIDTH = 20
 
 
 class View:
@@ -22,23 +21,16 @@ class View:
     _line_is_open = False
 
     def write(self, request: Detokenizer, ids: Sequence[int], chunk: Chunk) -> None:
-        self._print(_content(chunk))
+        if text := _content(chunk):
+            self._print(text)
 
-    def begin_next_reply(self) -> None:
-        self._end_line()
-
-    def close(self) -> None:
-        if is_terminal():
-            self._end_line()
-
-    def _end_line(self) -> None:
-        if self._line_is_open:
+    def end_reply(self, is_last: bool) -> None:
+        if self._line_is_open and (not is_last or sys.stdout.isatty()):
             self._print("\n")
 
     def _print(self, text: str) -> None:
-        if text:
-            write(text, end="", flush=False)
-            self._line_is_open = not text.endswith("\n")
+        sys.stdout.write(text)
+        self._line_is_open = not text.endswith("\n")
 
 
 class LabelledParts(View):
@@ -48,25 +40,16 @@ class LabelledParts(View):
 
     def write(self, request: Detokenizer, ids: Sequence[int], chunk: Chunk) -> None:
         for item in chunk:
-            if isinstance(item, Part):
-                self._print_part(*item)
-            elif item.problem:
-                self._print_part("not whole", item.number, item.problem)
+            label, number, text = item if isinstance(item, Part) else ("not whole", *item)
+            if text and (label, number) != self._open_part:
+                self._print("\n" * self._line_is_open + f"{label}: ")
+                self._open_part = label, number
+            if text:
+                self._print(text)
 
-    def begin_next_reply(self) -> None:
-        self._end_line()
-        self._print("\n")
-        self._open_part = None
-
-    def close(self) -> None:
-        self._end_line()
-
-    def _print_part(self, label: str, number: int, text: str) -> None:
-        if (label, number) != self._open_part:
-            self._end_line()
-            self._print(f"{label}: ")
-            self._open_part = label, number
-        self._print(text)
+    def end_reply(self, is_last: bool) -> None:
+        sys.stdout.write("\n" * self._line_is_open + ("" if is_last else "\n"))
+        self._line_is_open, self._open_part = False, None
 
 
 class JsonLines(View):
@@ -94,21 +77,16 @@ class TokenTable(View):
 
     def __init__(self, vocab: Vocab) -> None:
         self._vocab = vocab
-        self._print(_row("id", "text", "bytes"))
+        self._print_row("id", "text", "bytes")
 
     def write(self, request: Detokenizer, ids: Sequence[int], chunk: Chunk) -> None:
-        for id, text in zip(ids, self._vocab.token_texts(ids), strict=True):
-            stream = DecodeStream(self._vocab)
-            stream.step(id)
-            if stream.unknown_ids:
-                self._print(_row(str(id), "(unknown id)", ""))
-            else:
-                self._print(_row(str(id), repr(text), self._vocab.token_bytes(id).hex(" ")))
+        for id in ids:
+            shown = "(unknown id)" if (text := self._vocab._text_of(id)) is None else repr(text)
+            self._print_row(str(id), shown, self._vocab.token_bytes(id).hex(" "))
+
+    def _print_row(self, id: str, text: str, data: str) -> None:
+        self._print(f"{id:>7}  {pad(text, 20)}  {data}".rstrip() + "\n")
 
 
 def _content(chunk: Chunk) -> str:
     return "".join([item.text for item in chunk if isinstance(item, Part) and item[0] == CONTENT])
-
-
-def _row(id: str, text: str, raw: str) -> str:
-    return f"{id:>{_ID_WIDTH}}  {pad(text, _TEXT_WIDTH)}  {raw}".rstrip() + "\n"
