@@ -1,6 +1,5 @@
 """`use(tokenizer)` makes mlx-lm stream its text through detok."""
 
-import io
 from typing import Any, SupportsIndex, TypeVar
 
 import detok
@@ -33,25 +32,19 @@ class _StreamingDetokenizer:
 
     def reset(self) -> None:
         self._stream = detok.DecodeStream(self._vocab, skip_special_tokens=False)
-        self._text = io.StringIO(newline="")
+        self.text = ""
         self.tokens: list[SupportsIndex] = []
         self.offset = 0
 
     def add_token(self, token: SupportsIndex) -> None:
-        self._text.write(self._stream.step(token) or "")
+        self.text += self._stream.step(token) or ""
         self.tokens.append(token)
 
     def finalize(self) -> None:
-        self._text.write(self._stream.flush() or "")
-
-    @property
-    def text(self) -> str:
-        return self._text.getvalue()
+        self.text += self._stream.flush() or ""
 
     @property
     def last_segment(self) -> str:
         """The text since the last time that this was read."""
-        end = self._text.tell()
-        self._text.seek(min(self.offset, end))
-        self.offset = end
-        return self._text.read()
+        start, self.offset = self.offset, len(self.text)
+        return self.text[start:]

@@ -3,7 +3,7 @@
 import functools
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -13,12 +13,10 @@ from transformers.utils import get_json_schema
 
 import detok
 from detok.integrations.transformers._call import Call
-from detok.integrations.transformers._criterion import RowsStopped, with_criterion
-from detok.integrations.transformers._echo import PromptEcho
 from detok.integrations.transformers._printing import Printer
 from detok.integrations.transformers._rows import Row, RowText
-from detok.integrations.transformers._settings import Settings, by_name, guess_settings
-from detok.integrations.transformers._vocabs import vocab_for
+from detok.integrations.transformers._settings import Settings, by_name
+from detok.integrations.transformers._vocabs import tokenizer_in, vocab_for
 
 _TURN_POLL_SECONDS = 0.01
 _turn_lock = threading.Lock()  # global, because a streamer with a lock could not be pickled
@@ -58,7 +56,6 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         stop = stop if stop is None or isinstance(stop, str) else tuple(stop)
         if tools is not None and not isinstance(tools, Mapping):  # as a chat template takes them
             tools = [get_json_schema(tool) if callable(tool) else tool for tool in tools]
-        self._has_stops = bool(stop or format)
         by_kind = bool(skip_special_tokens or stop or sections or format)
         self._vocab = vocab_for(tokenizer, clean_up_tokenization_spaces, decode_kwargs, by_kind)
         self._new_request = functools.partial(
@@ -84,7 +81,13 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
     @property
     def stopping_criteria(self) -> Any:
         """For `generate(stopping_criteria=...)`: ends each row at its stop string."""
-        return StoppingCriteriaList([RowsStopped(lambda: self._call, [])])
+
+        def criterion(input_ids: Any, scores: Any = None, **_: Any) -> Any:
+            if (call := self._call) is None or not call.rows:
+                raise ValueError("this stopping criterion needs its streamer: pass streamer= too")
+            return call.stopped(input_ids)
+
+        return StoppingCriteriaList([criterion])
 
     def generate(self, model: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Call `model.generate` with this streamer and its stopping criterion.
@@ -94,9 +97,8 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         """
         call = self._begin(is_wrapped=True)
         try:
-            args, kwargs = by_name(model, args, kwargs)
-            call.settings = call.settings.with_arguments(model, kwargs)
-            kwargs = with_criterion(lambda: self._call, model, kwargs)
+            args, named = by_name(model, args)
+            kwargs = call.settings.read(model, dict(**named, **kwargs), self.stopping_criteria)
             output = model.generate(*args, streamer=self, **kwargs)
         except BaseException as error:
             self._fail(call, error)
@@ -117,16 +119,13 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
     def put(self, value: Any) -> None:
         """Called by `generate` with the prompt, and then with each step's ids."""
         call = self._call
-        if call is None or call.is_next_prompt(value):
+        # The next call's prompt has the shape of a block of ids, but comes from another thread.
+        if not call or call.ended or (value.ndim == 2 and call.rows and call.will_end_elsewhere()):
             call = self._begin(is_wrapped=False)
-        elif call.cancelled and call.lacks_criterion:
+        elif call.cancelled and call.has_stepped and not call.has_criterion:
             self.end()
             raise CancelledError("the streamer was cancelled")
-        is_prompt = not call.rows
-        pieces = call.put(value)
-        if is_prompt:
-            self._printer = Printer(len(call.rows))
-        for piece in pieces:
+        for piece in call.step(value) if call.rows else self._start_rows(call, value):
             self.on_finalized_text(piece)
 
     def end(self) -> None:
@@ -151,30 +150,30 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
 
     def _begin(self, is_wrapped: bool) -> Call:
         """Starts a call, once the one before it is out of the way."""
-        settings = guess_settings(self.tokenizer, self._vocab)
-        call = Call(settings, self._new_row, self._has_stops, is_wrapped)
+        call = Call(Settings(tokenizer_in(self.tokenizer), self._vocab), is_wrapped)
         is_first = not self._calls_begun
         self._calls_begun += 1
-        while not self._take_turn(call):
+        while True:
+            with _turn_lock:
+                last = self._call
+                if not (last and last.will_end_elsewhere() and last.thread.is_alive()):
+                    if last:
+                        self._fail(last, RuntimeError("generate was called again before its end"))
+                    self._call = call
+                    break
             time.sleep(_TURN_POLL_SECONDS)
         if is_first and self._first_is_cancelled:
             call.cancelled = True
         return call
 
-    def _take_turn(self, call: Call) -> bool:
-        with _turn_lock:
-            if (last := self._call) is not None:
-                if last.runs_elsewhere:
-                    return False
-                self._fail(last, RuntimeError("generate was called again before it had finished"))
-            self._call = call
-            return True
-
-    def _new_row(self, index: int, prompt: list[int], settings: Settings, is_alone: bool) -> Row:
-        echo = None
-        if not self.skip_prompt:
-            echo = PromptEcho(self._vocab, prompt, self._skip_special_tokens)
-        return Row(index, self._new_request(prompt), echo, settings, is_alone)
+    def _start_rows(self, call: Call, value: Any) -> Iterator[RowText]:
+        rows = value.tolist() if value.ndim == 2 else [value.reshape(-1).tolist()]
+        call.width, self._printer = len(rows[0]), Printer(len(rows))
+        for index, prompt in enumerate(call.settings.without_left_padding(rows)):
+            row = Row(index, self._new_request(prompt), call.settings, is_alone=len(rows) == 1)
+            call.rows.append(row)
+            if not self.skip_prompt:
+                yield from row.show_prompt(self._vocab, prompt, self._skip_special_tokens)
 
     def _fail(self, call: Call, error: BaseException) -> None:
         """Drops a call that will never reach `end`."""

@@ -1,30 +1,18 @@
 """Keeps a tokenizer's `Vocab`, since a streamer is usually made for each request."""
 
+import contextlib
 import copy
 import functools
 import logging
 import weakref
-from collections.abc import Callable, Sized
+from collections.abc import Sized
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 import detok
-
-_MAX_KEPT = 16
-logger = logging.getLogger("detok")
-
-
-class _Kept(NamedTuple):
-    source: Callable[[], Any]
-    state: object
-    added: object
-    vocab: detok.Vocab
-
-
-_kept: dict[tuple[int, bool | None], _Kept] = {}  # by the source's `id`, and its clean-up
 
 
 def tokenizer_in(source: Any) -> Any:
@@ -45,18 +33,14 @@ def vocab_for(
     """
     tokenizer = tokenizer_in(source)
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
-        names = [*options, *([] if clean_up is None else ["clean_up_tokenization_spaces"])]
-        if names:
-            kind = type(source).__name__
-            raise TypeError(
-                f"{names[0]} is no option of a streamer, so it needs a transformers tokenizer, "
-                f"not a {kind}"
-            )
+        if options or clean_up is not None:
+            name = next(iter(options), "clean_up_tokenization_spaces")
+            raise TypeError(f"{name} needs a transformers tokenizer, not a {type(source).__name__}")
         is_live = hasattr(source, "decode") and not isinstance(source, detok.Vocab)
-        return _load_once(source, None, by_kind) if is_live else detok.load(source)
+        return _load_once(source, tokenizer, None, by_kind) if is_live else detok.load(source)
     if clean_up is None:
         clean_up = tokenizer.clean_up_tokenization_spaces
-    vocab = _load_once(source, clean_up, by_kind)
+    vocab = _load_once(source, tokenizer, clean_up, by_kind)
     if not options:
         return vocab
     if isinstance(tokenizer, PreTrainedTokenizerFast) and vocab.kernel == "table":
@@ -71,33 +55,30 @@ def vocab_for(
 
 @functools.cache
 def _warn_of_ignored(name: str) -> None:
-    logger.warning("the streamer's option %s has no effect: this tokenizer ignores it", name)
+    logging.getLogger("detok").warning("the option %s has no effect on this tokenizer", name)
 
 
-def _load_once(source: Any, clean_up: bool | None, by_kind: bool) -> detok.Vocab:
-    key, tokenizer = (id(source), clean_up), tokenizer_in(source)
+@functools.lru_cache(maxsize=16)
+def _kept_for(source_id: int, clean_up: bool | None) -> dict[str, Any]:
+    """What is kept of a source. It is emptied when the source dies, as its id may then return."""
+    return {}
+
+
+def _load_once(source: Any, tokenizer: Any, clean_up: bool | None, by_kind: bool) -> detok.Vocab:
     backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
-    kept = _kept.pop(key, None)
+    kept = _kept_for(id(source), clean_up)
+    vocab: detok.Vocab | None = kept.get("vocab")
     if (
-        kept is None
-        or kept.source() is not source
-        or kept.state != _state(tokenizer, backend, len(kept.vocab))
-        or (by_kind and kept.added != _added(backend))
+        vocab is None
+        or kept["state"] != _state(tokenizer, backend, len(vocab))
+        or (by_kind and kept["added"] != _added(backend))
     ):
-        vocab = detok.load(source if clean_up is None else _with_clean_up(source, clean_up))
+        vocab = detok.load(_with_clean_up(source, tokenizer, clean_up))
+        with contextlib.suppress(TypeError):  # a Tokenizer of 0.22 allows no weak reference
+            source = weakref.ref(source, lambda _: kept.clear())
         state = _state(tokenizer, backend, len(vocab))
-        kept = _Kept(_reference(source, key), state, _added(backend), vocab)
-    _kept[key] = kept
-    for oldest in list(_kept)[:-_MAX_KEPT]:
-        _kept.pop(oldest, None)
-    return kept.vocab
-
-
-def _reference(source: Any, key: tuple[int, bool | None]) -> Callable[[], Any]:
-    try:
-        return weakref.ref(source, functools.partial(_kept.pop, key))
-    except TypeError:  # a Tokenizer of tokenizers 0.22 allows no weak reference
-        return lambda: source
+        kept.update(source=source, state=state, added=_added(backend), vocab=vocab)
+    return vocab
 
 
 def _state(tokenizer: Any, backend: Any, size: int) -> object:
@@ -120,13 +101,11 @@ def _added(backend: Any) -> object:
     return {id: (token.content, token.special) for id, token in added.items()}
 
 
-def _with_clean_up(source: Any, clean_up: bool) -> Any:
-    tokenizer = tokenizer_in(source)
-    if tokenizer.clean_up_tokenization_spaces == clean_up:
+def _with_clean_up(source: Any, tokenizer: Any, clean_up: bool | None) -> Any:
+    if clean_up is None or clean_up == tokenizer.clean_up_tokenization_spaces:
         return source
     changed = copy.copy(source)
-    if tokenizer is source:
-        changed.clean_up_tokenization_spaces = clean_up
-    else:
-        changed.tokenizer = _with_clean_up(tokenizer, clean_up)
+    if tokenizer is not source:
+        changed.tokenizer = copy.copy(tokenizer)
+    tokenizer_in(changed).clean_up_tokenization_spaces = clean_up
     return changed
