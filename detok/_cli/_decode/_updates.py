@@ -92,7 +92,7 @@ def _list_updates(first: int, head: str, rest: Iterator[Line]) -> Iterator[Updat
             break
     else:
         raise ValueError(f"{id_list.openers[-1]!r} is never closed; is the input cut short?")
-    if head[:start].endswith(PRINTED_ENCODING) and "}" not in text:
+    if head.lstrip(SPACES).startswith(PRINTED_ENCODING) and "}" not in text:
         next((line for line in rest if "}" in line[1]), None)  # skips its attention mask
 
 
