@@ -1,5 +1,6 @@
 """`use(tokenizer)` makes mlx-lm stream its text through detok."""
 
+import io
 from typing import Any, SupportsIndex, TypeVar
 
 import detok
@@ -32,19 +33,25 @@ class _StreamingDetokenizer:
 
     def reset(self) -> None:
         self._stream = detok.DecodeStream(self._vocab, skip_special_tokens=False)
-        self.text = ""
+        self._text = io.StringIO(newline="")  # adding to a str would copy it for each token
         self.tokens: list[SupportsIndex] = []
         self.offset = 0
 
     def add_token(self, token: SupportsIndex) -> None:
-        self.text += self._stream.step(token) or ""
+        self._text.write(self._stream.step(token) or "")
         self.tokens.append(token)
 
     def finalize(self) -> None:
-        self.text += self._stream.flush() or ""
+        self._text.write(self._stream.flush() or "")
+
+    @property
+    def text(self) -> str:
+        return self._text.getvalue()
 
     @property
     def last_segment(self) -> str:
         """The text since the last time that this was read."""
-        start, self.offset = self.offset, len(self.text)
-        return self.text[start:]
+        end = self._text.tell()
+        self._text.seek(min(self.offset, end))
+        self.offset = end
+        return self._text.read()
