@@ -24,7 +24,7 @@ from vllm.v1.outputs import LogprobsLists
 
 from detok.integrations._common._hooks import applied
 from detok.integrations.vllm._install import set_up
-from detok.integrations.vllm._trial_server import new_processor, new_request, step_of
+from detok.integrations.vllm._trial_server import add_request, new_processor, step_of
 from report import Figure, Table, times
 from workload import REQUEST_IDS, STOPS, Requests
 
@@ -94,8 +94,7 @@ def _running(
         for index in range(len(requests.ids)):
             params = SamplingParams(output_kind=RequestOutputKind.DELTA, **options)
             queues.append(RequestOutputCollector(params.output_kind, str(index)))
-            request = new_request(str(index), requests.ids[index - 1], params)
-            processor.add_request(request, None, queue=queues[-1])
+            add_request(processor, str(index), requests.ids[index - 1], params, queues[-1])
         yield process
 
 

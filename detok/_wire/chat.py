@@ -53,14 +53,9 @@ class ChatEvents(Events):
         self.head = self._start + b'{"tool_calls":[{"index":%d,"function":{"arguments":' % number
         self.tail = b"}}]%b}" % self._beside
 
-    def finish_reason(self, request: Any) -> str:
-        if request.finish_reason != "stop":
-            return "length"  # the protocol has no "abort", and this too says "cut short"
-        return "tool_calls" if self.ends_in_calls(request) else "stop"
-
     def message(self) -> dict[str, Any]:
         """What the deltas add up to, but a call that is not whole is text if its JSON is valid."""
-        texts: dict[str, list[bytes]] = {"content": []}
+        texts: dict[str, list[bytes]] = {}
         calls, shown = [], []
         for block in self.history:
             if block.call is None:
@@ -71,13 +66,13 @@ class ChatEvents(Events):
             else:
                 shown.append(block.as_text().json[1:-1])
         if shown:
-            texts["content"] = [rb"\n".join(filter(None, [b"".join(texts["content"]), *shown]))]
+            content = b"".join(texts.get("content", ()))
+            texts["content"] = [rb"\n".join(filter(None, [content, *shown]))]
         message: dict[str, Any] = {"role": "assistant", "refusal": None}
+        message["content"] = None if calls else ""
         message.update((field, b'"%b"' % b"".join(pieces)) for field, pieces in texts.items())
         if calls:
-            message.update(
-                content=message["content"] if texts["content"] else None, tool_calls=calls
-            )
+            message["tool_calls"] = calls
         return message
 
 

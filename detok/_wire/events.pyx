@@ -1,7 +1,6 @@
-# Parts as a protocol's events. Relies on JsonWriter and CustomInput.
+# Parts as a protocol's events. Relies on json.pyx and custom_input.pyx.
 
 from detok import _parts
-from detok._parts import CallEnd
 from detok._wire.blocks import Block
 
 cdef enum:
@@ -35,7 +34,8 @@ cdef class Events:
     cdef readonly list history
     cdef Py_ssize_t _number
     cdef JsonWriter _kept  # with a history, the open block's text as JSON, without its quotes
-    cdef CustomInput _input
+    cdef int _place  # in a custom tool's arguments
+    cdef str _held  # the start of an escape in them
     cdef str _own_id
     cdef dict _own_ids  # the hash of each id that the model wrote, and the call that has it
 
@@ -43,6 +43,7 @@ cdef class Events:
         self.out = JsonWriter.__new__(JsonWriter)
         self.head = self.tail = self.ending = b""
         self.sequence, self.most_calls, self._own_ids = -1, PY_SSIZE_T_MAX, {}
+        self._place, self._held = NOT_CUSTOM, ""
 
     def __init__(self, JsonWriter out not None, call_id=None, bint keeps_history=False):
         """`call_id(number)` names a call that the model gave no id."""
@@ -68,42 +69,37 @@ cdef class Events:
 
     def event(self, str type not None, **fields):
         """Writes an event that has a name."""
-        cdef JsonWriter out = self.out
         if self.sequence >= 0:
             fields["sequence_number"] = self.sequence
             self.sequence += 1
-        cdef bytes name = type.encode()
-        put_literal(out, b"event: ")
-        out.raw(name)
-        put_literal(out, b'\ndata: {"type":"')
-        out.raw(name)
-        put_literal(out, b'",')
-        out._members(fields)
-        out._end_list(c"}")
-        put_literal(out, b"\n\n")
+        name = type.encode()
+        self.out.raw(b"".join((b"event: ", name, b'\ndata: {"type":"', name, b'",')))
+        self.out._end_object(fields)
+        put_literal(self.out, b"\n\n")
 
     def send_input(self, bint has_any):
         """Makes the open call's events carry its one string argument, or stops them."""
-        self._input = CustomInput(BEFORE_KEY if has_any else NOT_WANTED)
+        self._place = BEFORE_KEY if has_any else NOT_WANTED
 
-    def ends_in_calls(self, request):
-        """Whether a finished request's client should run its calls."""
-        if request.finish_reason != "stop" or isinstance(request.stop_reason, str):
-            return False
-        return bool(self.most_calls and request._calls and request._calls_are_whole)
+    def outcome(self, request):
+        """How a request has ended: "cut", "stop_string", "calls" that should run, or "answer"."""
+        if request.finish_reason != "stop":
+            return "cut"
+        if isinstance(request.stop_reason, str):
+            return "stop_string"
+        has_calls = self.most_calls and request._calls
+        return "calls" if has_calls and request._calls_are_whole else "answer"
 
     def feed(self, Request request not None, ids, finish_reason=None):
         """Gives the request an update, and writes its parts. It is not undone if it raises."""
-        chunk = request.take(ids, finish_reason)
-        if not self._continue(request, chunk):
-            self._write_chunk(request, chunk)
+        self._write_chunk(request, request.take(ids, finish_reason))
         if has_finished(request):
             self.end(request.finish_reason)
 
     cpdef int write(self, list parts) except -1:
         """Writes the parts of a request that has a format, and its `CallEnd`s."""
         for part in parts:
-            if type(part) is not CallEnd:
+            if type(part) is not _parts.CallEnd:
                 section, number, text = part
                 self.part(section, number, text)
             elif self.section == ARGUMENTS:
@@ -144,12 +140,15 @@ cdef class Events:
         self.is_cut = finish_reason != "stop"
         return self._close(self.call is None and not self.is_cut, False)
 
-    cpdef int reopen(self) except -1:
-        """Takes `ending` off the last event, so that more fields can follow."""
+    cpdef int amend_last(self, bytes logprobs, bytes ending) except -1:
+        """Gives the last event these logprobs, unless they are None, and this ending."""
         if self.out.text.end < len(self.ending):
-            raise ValueError("there is no event to add to")
+            raise ValueError("there is no event to amend")
         self.out.text.end -= len(self.ending)
-        return 0
+        if logprobs is not None:
+            put_literal(self.out, b',"logprobs":')
+            self.out.raw(logprobs)
+        return self.out.raw(ending)
 
     cdef int _begin_call(self, Py_ssize_t number, str name) except -1:
         self._close(True, True)
@@ -163,14 +162,14 @@ cdef class Events:
     cdef int _close(self, bint is_whole, bint precedes_call) except -1:
         if self.section is None:
             return 0
-        if self._input is not None:
-            is_whole &= self._input.place in (BEFORE_KEY, AFTER_VALUE, NOT_WANTED)
+        is_whole &= self._place in (BEFORE_KEY, AFTER_VALUE, NOT_WANTED, NOT_CUSTOM)
         if self.history is not None:
             json = b'"%b"' % self._kept.text.data[:self._kept.text.end]
-            self.history.append(Block(self.section, self.call, json, is_whole, precedes_call))
+            block = Block(self.section, self.call, json, is_whole, precedes_call)
+            self.history[self.count:] = [block]
             self._kept = JsonWriter.__new__(JsonWriter)  # `_restore` may need the old one
         self.close_block()
-        self.section, self.call, self._input = None, None, None
+        self.section, self.call, self._place, self._held = None, None, NOT_CUSTOM, ""
         self.count += 1
         return 0
 
@@ -178,7 +177,10 @@ cdef class Events:
         return number == self._number and section == self.section
 
     cdef inline bint _continue(self, Request request, chunk) except -1:
-        """Writes a chunk that is more of the open block, as most are. False for any other."""
+        """Writes a chunk that is plainly more of the open block, as most are. False for any other.
+
+        If it raises, nothing has changed.
+        """
         if type(chunk) is not str:
             return False
         if not <str>chunk:
@@ -188,42 +190,32 @@ cdef class Events:
                 return False
         elif not self._is_open(request.open_part(), request.open_number()):
             return False
-        self._delta(<str>chunk)
+        if self._place == NOT_CUSTOM:
+            self._write_piece(<str>chunk, False)
+        elif self._place == IN_VALUE and not self._held and is_plain_input(<str>chunk):
+            self._write_piece(<str>chunk, True)
+        else:
+            return False
         return True
 
     cdef int _write_chunk(self, Request request, chunk) except -1:
+        if self._continue(request, chunk):
+            return 0
         if type(chunk) is str:
-            chunk = [(request.open_part(), request.open_number(), chunk)] if chunk else []
+            chunk = [(request.open_part(), request.open_number(), chunk)]
         if request._markers is not None and request._format is not None:
             return self.write(chunk)
         for section, number, text in chunk:
             self.text(section, number, text)
         return 0
 
-    cdef inline int _delta(self, str text) except -1:
-        """If this raises, nothing has changed."""
-        if self._input is None or self._input.passes(text):
-            return self._write_piece(text, self._input is not None)
-        return self._input_delta(text)
-
-    cdef int _input_delta(self, str text) except -1:
-        """What is not input has no event, and goes only into the history."""
-        cdef CustomInput input = self._input
-        cdef JsonWriter kept = self._kept
-        cdef Py_UCS4 code
-        cdef str rest
-        before = input.place, input.held
-        try:
-            piece, rest = input.read(text)
-            reserve(kept, room_for(piece) + room_for(rest))  # so that no later step can fail
-            if piece:
-                self._write_piece(piece, False)
-        except BaseException:
-            input.place, input.held = before
-            raise
-        for code in rest:
-            kept.text.end = write_in_string(kept.text.data + kept.text.end, code) - kept.text.data
-        return 0
+    cdef int _delta(self, str text) except -1:
+        if self._place == NOT_CUSTOM:
+            return self._write_piece(text, False)
+        self._place, piece, self._held, rest = read_input(self._place, self._held + text)
+        if piece:
+            self._write_piece(piece, False)
+        return self._kept.raw(dumps(rest)[1:-1])  # what is not input goes only into the history
 
     cdef inline int _write_piece(self, str text, bint is_escaped) except -1:
         cdef JsonWriter out = self.out
@@ -244,16 +236,14 @@ cdef class Events:
         return (
             self.head, self.tail, self.sequence, self.section, self._number, self.call,
             self._own_id, self.count, self._kept, 0 if self._kept is None else self._kept.text.end,
-            self._input, None if self._input is None else (self._input.place, self._input.held),
+            self._place, self._held,
         )
 
     cdef int _restore(self, tuple saved) except -1:
         (
             self.head, self.tail, self.sequence, self.section, self._number, self.call,
-            self._own_id, self.count, self._kept, kept_length, self._input, input_state,
+            self._own_id, self.count, self._kept, kept_length, self._place, self._held,
         ) = saved
-        if self._input is not None:
-            self._input.place, self._input.held = input_state
         if self.history is not None:
             self._kept.text.end = kept_length
             del self.history[self.count:]

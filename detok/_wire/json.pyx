@@ -3,10 +3,22 @@
 # Text stays text. Beside what JSON must escape, so are the characters that some readers take for
 # the end of a line (U+0085, U+2028, U+2029) and lone surrogates, which UTF-8 cannot hold.
 
+cdef extern from *:
+    """
+    #if __cplusplus >= 201703L
+    #include <charconv>
+    #endif
+    #ifdef __cpp_lib_to_chars
+    #define write_float(out, limit, x) std::to_chars(out, limit, x, std::chars_format::general).ptr
+    #else
+    #define write_float(out, limit, x) NULL
+    #endif
+    """
+    char* write_float(char* out, char* limit, double value)  # its end, or NULL before C++17
+
 cdef enum:
-    LONGEST_UNMEASURED = 1024  # a longer text is measured, so as not to reserve six times its size
     LARGEST_KEPT_BUFFER = 16384
-    MOST_DIGITS = 20
+    MOST_DIGITS = 32
 
 
 def dumps(value):
@@ -44,8 +56,7 @@ cdef class JsonWriter:
             return put_string(self, value if type(value) is str else str.__str__(value))
         if isinstance(value, dict):
             put_literal(self, b"{")
-            self._members(<dict>value)
-            return self._end_list(c"}")
+            return self._end_object(<dict>value)
         if isinstance(value, (list, tuple)):
             put_literal(self, b"[")
             for item in value:
@@ -56,9 +67,12 @@ cdef class JsonWriter:
             return put_literal(self, b"null")
         if isinstance(value, bool):
             return put_literal(self, b"true") if value else put_literal(self, b"false")
-        if isinstance(value, int):
-            return put_count(self, value) if -1 < value < 1 << 30 else self.raw(b"%d" % value)
-        return put_float(self, value) if isinstance(value, float) else self.raw(value)
+        if isinstance(value, int) and -1 < value < 1 << 30:
+            self.text.end = write_count(reserve(self, MOST_DIGITS), value) - self.text.data
+            return 0
+        if isinstance(value, float):
+            return put_float(self, value)
+        return self.raw(b"%d" % value if isinstance(value, int) else value)
 
     cpdef bytes take(self):
         """Returns all that was written, and starts afresh."""
@@ -66,19 +80,13 @@ cdef class JsonWriter:
         self.clear()
         return taken
 
-    def take_str(self):
-        taken = (<char*>self.text.data)[:self.text.end].decode("utf-8")
-        self.clear()
-        return taken
-
-    cdef int _members(self, dict members) except -1:
-        """Writes each key and its value, with a comma after it."""
+    cdef int _end_object(self, dict members) except -1:
         for key, item in members.items():
             put_string(self, key)
             put_literal(self, b":")
             self.value(item)
             put_literal(self, b",")
-        return 0
+        return self._end_list(c"}")
 
     cdef int _end_list(self, char bracket) except -1:
         """Closes an array or an object, each of whose items was written with a comma after it."""
@@ -115,33 +123,23 @@ cdef inline int put_string(JsonWriter out, str text) except -1:
     return 0
 
 
-cdef inline int put_count(JsonWriter out, size_t count) except -1:
-    out.text.end = write_count(reserve(out, MOST_DIGITS), count) - out.text.data
-    return 0
-
-
 cdef int put_float(JsonWriter out, double value) except -1:
+    """Writes the `repr`. For a usual logprob, C++ has the same digits in a fraction of the time."""
     if not isfinite(value):
         raise ValueError(f"JSON has no number for {value}")
-    cdef char* digits = PyOS_double_to_string(value, c"r", 0, Py_DTSF_ADD_DOT_0, NULL)
-    try:
-        return put_literal(out, digits)
-    finally:
-        PyMem_Free(digits)
+    cdef char* end = NULL
+    cdef char* start = <char*>reserve(out, MOST_DIGITS)
+    if fabs(value) < 1e6 and value != <long>value:
+        end = write_float(start, start + MOST_DIGITS, value)
+    if end == NULL:
+        return out.raw(b"%r" % value)
+    out.text.end = <uint8_t*>end - out.text.data
+    return 0
 
 
 cdef inline Py_ssize_t room_for(str text) except -1:
     """Enough bytes for `write_string`."""
-    return 2 + (LONGEST_ESCAPE * len(text) if len(text) <= LONGEST_UNMEASURED else measured(text))
-
-
-cdef Py_ssize_t measured(str text) noexcept:
-    cdef uint8_t scratch[LONGEST_ESCAPE]
-    cdef Py_ssize_t size = 0
-    cdef Py_UCS4 code
-    for code in text:
-        size += write_in_string(scratch, code) - scratch
-    return size
+    return 2 + LONGEST_ESCAPE * len(text)
 
 
 # Each of these writes at `out`, where there must be room, and returns the new end.
@@ -153,19 +151,18 @@ cdef inline uint8_t* write_bytes(uint8_t* out, bytes json) noexcept:
 
 cdef inline uint8_t* write_string(uint8_t* out, str text, bint is_escaped) noexcept:
     cdef Py_ssize_t index
+    cdef uint32_t code
     cdef int kind = PyUnicode_KIND(text)
     cdef void* characters = PyUnicode_DATA(text)
     out[0] = c'"'
     out += 1
-    if is_escaped:
-        for index in range(PyUnicode_GET_LENGTH(text)):
-            out = write_character(out, PyUnicode_READ(kind, characters, index))
-    elif kind == 1:
+    if kind == 1 and not is_escaped:
         for index in range(PyUnicode_GET_LENGTH(text)):
             out = write_in_string(out, (<uint8_t*>characters)[index])
     else:
         for index in range(PyUnicode_GET_LENGTH(text)):
-            out = write_in_string(out, PyUnicode_READ(kind, characters, index))
+            code = PyUnicode_READ(kind, characters, index)
+            out = write_character(out, code) if is_escaped else write_in_string(out, code)
     out[0] = c'"'
     return out + 1
 

@@ -43,14 +43,6 @@ class MessagesEvents(Events):
             self.event("content_block_delta", index=self.count, delta=signature)
         self.event("content_block_stop", index=self.count)
 
-    def stop(self, request: Any) -> tuple[str, str | None]:
-        """A finished request's `stop_reason` and `stop_sequence`."""
-        if request.finish_reason != "stop":
-            return "max_tokens", None
-        if isinstance(request.stop_reason, str):
-            return "stop_sequence", request.stop_reason
-        return "tool_use" if self.ends_in_calls(request) else "end_turn", None
-
     def content(self) -> list[dict[str, Any]]:
         """The history. A malformed call is text, since some clients run any `tool_use`."""
         blocks = []

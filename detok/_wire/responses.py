@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from detok._formats._tools import Tool, Tools
+from detok._formats._tools import Tools
 from detok._wire.blocks import Block, is_cut_call
 from detok._wire.writers import Events, JsonWriter, dumps
 
@@ -22,11 +22,9 @@ _TEXTS = {
     "reasoning": ("reasoning_text", "response.content_part", "content_index"),
     "summary": ("summary_text", "response.reasoning_summary_part", "summary_index"),
 }
-_DELTAS = {
-    kind: f'event: {name}.delta\ndata: {{"type":"{name}.delta"'.encode()
-    for kind, (_, name) in _KINDS.items()
-}
-_DELTAS["content"] += b',"logprobs":[]'  # the protocol requires this in an answer's events
+_DELTA = b'event: %b.delta\ndata: {"type":"%b.delta",%b,"delta":'
+_REQUIRED = {"content": {"logprobs": ()}}  # in the events that have a kind's text
+_NO_TOOLS = Tools(None)
 
 
 class ResponsesEvents(Events):
@@ -44,7 +42,7 @@ class ResponsesEvents(Events):
         summary: bool = False,
     ) -> None:
         super().__init__(out, call_id, keeps_history=True)
-        self._stem, self._tools, self._summary = stem, tools, summary
+        self._stem, self._tools, self._summary = stem, tools or _NO_TOOLS, summary
         self.sequence, self.tail, self.ending = 0, b',"sequence_number":', b"}\n\n"
 
     def open_text(self, section: str, number: int) -> None:
@@ -56,7 +54,8 @@ class ResponsesEvents(Events):
             self.event(f"{_TEXTS[kind][1]}.added", **place, part=_part(kind, ""))
         elif kind != "function":
             self.send_input(kind == "custom")
-        self.head = b'%b,%b,"delta":' % (_DELTAS[kind], dumps(place)[1:-1])
+        name = _KINDS[kind][1].encode()
+        self.head = _DELTA % (name, name, dumps(place | _REQUIRED.get(kind, {}))[1:-1])
 
     def open_call(self, number: int, id: str, name: str) -> None:
         self.open_text("tool_arguments", number)
@@ -67,17 +66,13 @@ class ResponsesEvents(Events):
         item = self.item(self.count, block)
         place, name = self._place(kind, item), f"{_KINDS[kind][1]}.done"
         if kind in _TEXTS:
-            more: dict[str, Any] = {"logprobs": ()} if kind == "content" else {}
-            self.event(name, **place, **more, text=block.json)
+            self.event(name, **place, **_REQUIRED.get(kind, {}), text=block.json)
             self.event(f"{_TEXTS[kind][1]}.done", **place, part=_part(kind, block.json))
         elif kind == "function":
             self.event(name, **place, name=item["name"], arguments=item["arguments"])
         elif kind == "custom":
             self.event(name, **place, input=item["input"])
         self.event("response.output_item.done", output_index=self.count, item=item)
-
-    def status(self, request: Any) -> str:
-        return "completed" if request.finish_reason == "stop" else "incomplete"
 
     def output(self) -> list[dict[str, Any]]:
         """The items as their events gave them."""
@@ -107,7 +102,7 @@ class ResponsesEvents(Events):
         if kind == "tool_search":
             arguments = block.as_object() if block.is_whole else {}
             return {"type": "tool_search_call", "execution": "client", "arguments": arguments}
-        tool, names = self._tool(name), {"name": name}
+        tool, names = self._tools.find(name), {"name": name}
         if tool is not None and tool.namespace is not None:
             names = {"name": tool.name, "namespace": tool.namespace}
         if kind == "custom":
@@ -123,12 +118,9 @@ class ResponsesEvents(Events):
             return False
         return self._kind(block) != "function" or block.arguments() is not None
 
-    def _tool(self, name: str) -> Tool | None:
-        return None if self._tools is None else self._tools.find(name)
-
     def _kind(self, block: Block) -> str:
         if block.call is not None:
-            tool = self._tool(block.call[1])
+            tool = self._tools.find(block.call[1])
             return "function" if tool is None else tool.type
         return "summary" if self._summary and block.section == "reasoning" else block.section
 

@@ -1,21 +1,18 @@
+# distutils: language = c++
 """What is written for every token. Each file relies only on those above it."""
 
 from detok._describe import describe
 
 cimport cython
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_CheckBuffer
+from cpython.buffer cimport PyObject_CheckBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
-from cpython.conversion cimport Py_DTSF_ADD_DOT_0, PyOS_double_to_string
-from cpython.exc cimport PyErr_Clear
-from cpython.float cimport PyFloat_AsDouble
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t, PyNumber_Index
 from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND, PyUnicode_READ
-from libc.math cimport isfinite
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memchr, memcpy, strlen
+from libc.math cimport fabs, isfinite
+from libc.stdint cimport uint8_t, uint32_t
+from libc.string cimport memcpy, strlen
 
 from detok._core cimport Request, Text, checked_id, count_ids, small_int
 from detok._core cimport text_clear, text_grow, text_init
@@ -25,6 +22,5 @@ include "json.pyx"
 include "logprobs.pyx"
 include "custom_input.pyx"
 include "events.pyx"
-include "options.pyx"
-include "body.pyx"
-include "choices.pyx"
+include "choice.pyx"
+include "driver.pyx"

@@ -6,18 +6,16 @@ from typing import Any, SupportsIndex
 from detok._detokenizer import Detokenizer
 from detok._wire.calls import call_ids, made_id
 from detok._wire.messages import MessagesEvents
-from detok._wire.writers import (
-    Body,
-    Choice,
-    JsonWriter,
-    Writer,
-    check_is_new,
-    checked_prompt,
-    dumps,
-    id_or_random,
-)
+from detok._wire.writers import JsonWriter, Writer, check_is_new, dumps
 
 __all__ = ["MessagesStream"]
+
+_STOP_REASONS = {
+    "cut": "max_tokens",
+    "stop_string": "stop_sequence",
+    "calls": "tool_use",
+    "answer": "end_turn",
+}
 
 
 class MessagesStream(Writer):
@@ -35,29 +33,35 @@ class MessagesStream(Writer):
         body: Mapping[str, Any] | None = None,
     ) -> None:
         check_is_new(request, "MessagesStream")
-        asked, (prompt, cached) = Body(body), checked_prompt(prompt_tokens, cached_tokens)
-        self._input = {"input_tokens": max(prompt - cached, 0)}  # cached tokens count apart
-        if cached:
-            self._input["cache_read_input_tokens"] = cached
+        super().__init__(id, "msg_", model, prompt_tokens, cached_tokens, stream, body)
+        usage = {"input_tokens": max(self._prompt_tokens - self._cached_tokens, 0)}
+        if self._cached_tokens:
+            usage["cache_read_input_tokens"] = self._cached_tokens
         self._message: dict[str, Any] = {
-            "id": id_or_random(id, "msg_"),
+            "id": self._id,
             "type": "message",
             "role": "assistant",
-            "model": asked.model(model),
+            "model": self._model,
             "content": [],
             "stop_reason": None,
             "stop_sequence": None,
-            "usage": {**self._input, "output_tokens": 0},
+            "usage": {**usage, "output_tokens": 0},
         }
-        seed = dumps(self._message["id"])
+        seed = dumps(self._id)
         call_id = call_ids("toolu_", seed, request._format)
         signature = made_id("", seed, -1)  # it proves nothing, but clients expect one
         events = MessagesEvents(JsonWriter(), call_id, signature, keeps_history=not stream)
         events.event("message_start", message=self._message)
-        super().__init__([Choice(request, events)], stream, asked)
+        self._start([(request, events)], body)
 
     def _end(self, request: Detokenizer, events: MessagesEvents) -> None:
-        events.event("message_delta", delta=_stop(request, events), usage=self._usage(request))
+        outcome = events.outcome(request)
+        sequence = request.stop_reason if outcome == "stop_string" else None
+        stop = {"stop_reason": _STOP_REASONS[outcome], "stop_sequence": sequence}
+        details = {"thinking_tokens": request.section_tokens.get("reasoning", 0)}
+        output = {"output_tokens": request.num_tokens, "output_tokens_details": details}
+        self._message |= {**stop, "usage": self._message["usage"] | output}
+        events.event("message_delta", delta=stop, usage=self._message["usage"])
         events.event("message_stop")
 
     def _write_error(self, events: MessagesEvents, message: str) -> None:
@@ -67,19 +71,4 @@ class MessagesStream(Writer):
         return {"type": "error", "error": {"type": "api_error", "message": message}}
 
     def _body(self) -> dict[str, Any]:
-        request, events = self._choices[0].request, self._choices[0].events
-        ending = {**_stop(request, events), "usage": self._usage(request)}
-        return {**self._message, "content": events.content(), **ending}
-
-    def _usage(self, request: Detokenizer) -> dict[str, Any]:
-        details = {"thinking_tokens": request.section_tokens.get("reasoning", 0)}
-        return {
-            **self._input,
-            "output_tokens": request.num_tokens,
-            "output_tokens_details": details,
-        }
-
-
-def _stop(request: Detokenizer, events: MessagesEvents) -> dict[str, Any]:
-    reason, sequence = events.stop(request)
-    return {"stop_reason": reason, "stop_sequence": sequence}
+        return {**self._message, "content": self._choices[0].events.content()}

@@ -8,29 +8,29 @@ from detok._describe import describe
 from detok._detokenizer import Detokenizer
 from detok._parts import TOOL_CALL
 from detok._sections import check_fit_in_message
+from detok._wire.body import echoes, metadata, wants_summary
 from detok._wire.calls import call_ids, made_id
 from detok._wire.chat import USUAL_ENDING, ChatEvents, ending_with
 from detok._wire.responses import ResponsesEvents
 from detok._wire.writers import (
-    Body,
-    Choice,
     ChoicesWriter,
     JsonWriter,
     Writer,
     check_is_new,
     checked_count,
-    checked_prompt,
     dumps,
-    id_or_random,
     own_sections,
 )
 
 __all__ = ["ChatStream", "ResponsesStream"]
 
 _FIELDS_THAT_HOLD_NO_TEXT = frozenset(["role", "tool_calls", "function_call", "audio"])
+# The protocol has no "abort", and "length" too says that a reply was cut short.
+_FINISH_REASONS = {"cut": "length", "stop_string": "stop", "calls": "tool_calls", "answer": "stop"}
 _ROLE = b'{"role":"assistant","content":""}' + USUAL_ENDING
 _CHUNK = b'data: {"id":%b,"object":"chat.completion.chunk","created":%d,"model":%b,"choices":['
 _RESPONSE = b'{"id":%b,"object":"response","created_at":%d,"model":%b,%b,'
+_NO_ECHOES = dumps(echoes(None))[1:-1]
 _IN_PROGRESS = b'"status":"in_progress","error":null,"incomplete_details":null,"output":[]}'
 
 
@@ -61,12 +61,10 @@ class ChatStream(ChoicesWriter):
                 f"not {describe(reasoning_field)}"
             )
         requests: list[Any] = list(request) if isinstance(request, (list, tuple)) else [request]
-        asked = Body(body)
-        self._id = id_or_random(id, "chatcmpl-")
-        self._model, self._metadata = asked.model(model), asked.metadata()
+        super().__init__(id, "chatcmpl-", model, prompt_tokens, cached_tokens, stream, body)
+        self._metadata = metadata(body)
         self._created = int(time.time()) if created is None else checked_count(created, "created")
         self._index = checked_count(index, "index")
-        self._prompt_tokens, self._cached_tokens = checked_prompt(prompt_tokens, cached_tokens)
         self._chunk = _CHUNK % (dumps(self._id), self._created, dumps(self._model))
         out, choices, has_moved = JsonWriter(), [], False
         for number, each in enumerate(requests, self._index):
@@ -76,12 +74,12 @@ class ChatStream(ChoicesWriter):
             events = ChatEvents(out, start, USUAL_ENDING, call_id, not stream, reasoning_field)
             out.raw(start + _ROLE)
             has_moved |= each.num_tokens > 0
-            choices.append(Choice(each, events))
+            choices.append((each, events))
         if has_moved:
             out.take()  # drops the roles, which the requests' first writer has sent
         if not requests or len(set(requests)) < len(requests):
             raise ValueError("a ChatStream needs a request of its own for each choice")
-        super().__init__(choices, stream, asked)
+        self._start(choices, body)
 
     def usage(self, prompt_tokens: SupportsIndex | None = None) -> bytes:
         """The event that counts the tokens so far, of all choices."""
@@ -104,8 +102,7 @@ class ChatStream(ChoicesWriter):
         return usage
 
     def _end(self, request: Detokenizer, events: ChatEvents) -> None:
-        events.reopen()
-        events.out.raw(ending_with(events.finish_reason(request)))
+        events.amend_last(None, ending_with(_FINISH_REASONS[events.outcome(request)]))
 
     def _write_error(self, events: ChatEvents, message: str) -> None:
         events.out.raw(b"data: %b\n\n" % dumps(_error(message)))
@@ -118,7 +115,7 @@ class ChatStream(ChoicesWriter):
                 "index": index,
                 "message": choice.events.message(),
                 "logprobs": choice.logprobs(),
-                "finish_reason": choice.events.finish_reason(choice.request),
+                "finish_reason": _FINISH_REASONS[choice.events.outcome(choice.request)],
             }
             for index, choice in enumerate(self._choices, self._index)
         ]
@@ -129,7 +126,7 @@ class ChatStream(ChoicesWriter):
             "model": self._model,
             "choices": choices,
             "usage": self._usage(self._prompt_tokens),
-            **({} if self._metadata is None else {"metadata": self._metadata}),
+            **self._metadata,
         }
 
 
@@ -158,22 +155,31 @@ class ResponsesStream(Writer):
         body: Mapping[str, Any] | None = None,
     ) -> None:
         check_is_new(request, "ResponsesStream")
-        asked, id = Body(body), id_or_random(id, "resp_")
-        self._prompt_tokens, self._cached_tokens = checked_prompt(prompt_tokens, cached_tokens)
-        seed, name = dumps(id), dumps(asked.model(model))
+        super().__init__(id, "resp_", model, prompt_tokens, cached_tokens, stream, body)
         # The tools may be long and go out three times, so they are made JSON once.
-        self._start = _RESPONSE % (seed, time.time(), name, asked.echoes())
+        seed, echoed = dumps(self._id), dumps(echoes(body))[1:-1] if body else _NO_ECHOES
+        self._opening = _RESPONSE % (seed, time.time(), dumps(self._model), echoed)
         call_id, stem = call_ids("call_", seed, request._format), made_id("", seed, -1)
-        events = ResponsesEvents(JsonWriter(), call_id, stem, request._tools, asked.wants_summary())
-        response = self._start + _IN_PROGRESS
+        summary = body is not None and wants_summary(body)
+        events = ResponsesEvents(JsonWriter(), call_id, stem, request._tools, summary)
+        response = self._opening + _IN_PROGRESS
         events.event("response.created", response=response)
         events.event("response.in_progress", response=response)
-        super().__init__([Choice(request, events)], stream, asked)
+        self._start([(request, events)], body)
 
     def _end(self, request: Detokenizer, events: ResponsesEvents) -> None:
-        status = events.status(request)
-        response = self._response(status, events.output(), usage=self._usage(request))
-        events.event(f"response.{status}", response=response)
+        reasoning = request.section_tokens.get("reasoning", 0)
+        usage = {
+            "input_tokens": self._prompt_tokens,
+            "input_tokens_details": {"cached_tokens": self._cached_tokens, "cache_write_tokens": 0},
+            "output_tokens": request.num_tokens,
+            "output_tokens_details": {"reasoning_tokens": reasoning},
+            "total_tokens": self._prompt_tokens + request.num_tokens,
+        }
+        status = "incomplete" if events.is_cut else "completed"
+        details = {"reason": "max_output_tokens"} if events.is_cut else None
+        self._state = {"status": status, "incomplete_details": details, "usage": usage}
+        events.event(f"response.{status}", response=self._response(events.output(), **self._state))
 
     def _write_error(self, events: ResponsesEvents, message: str) -> None:
         """OpenAI's client raises on the first event's `error`, and Codex reads the second event.
@@ -182,27 +188,14 @@ class ResponsesStream(Writer):
         """
         error = {"code": "server_error", "message": message}
         events.event("error", **error, param=None, **_error(message))
-        response = self._response("failed", events.output(), error=error)
+        response = self._response(events.output(), status="failed", error=error)
         events.event("response.failed", response=response)
 
     _error = staticmethod(_error)
 
     def _body(self) -> bytes:
-        request, events = self._choices[0].request, self._choices[0].events
-        usage = self._usage(request)
-        return self._response(events.status(request), events.whole_output(), usage=usage)
+        return self._response(self._choices[0].events.whole_output(), **self._state)
 
-    def _response(self, status: str, output: list[Any], **more: object) -> bytes:
-        details = {"reason": "max_output_tokens"} if status == "incomplete" else None
-        state = {"status": status, "error": None, "incomplete_details": details, "output": output}
-        return self._start + dumps(state | more)[1:]
-
-    def _usage(self, request: Detokenizer) -> dict[str, Any]:
-        reasoning = request.section_tokens.get("reasoning", 0)
-        return {
-            "input_tokens": self._prompt_tokens,
-            "input_tokens_details": {"cached_tokens": self._cached_tokens, "cache_write_tokens": 0},
-            "output_tokens": request.num_tokens,
-            "output_tokens_details": {"reasoning_tokens": reasoning},
-            "total_tokens": self._prompt_tokens + request.num_tokens,
-        }
+    def _response(self, output: list[Any], **state: object) -> bytes:
+        fields = {"error": None, "incomplete_details": None, "output": output, **state}
+        return self._opening + dumps(fields)[1:]

@@ -109,7 +109,6 @@ def test_threads_share_a_vocab_and_its_cache():
     vocab = detok.Vocab(pieces)
 
     def stream(seed):
-        # Ids 2**15 apart compete for one place in the cache.
         ids = np.random.default_rng(seed).choice([0, 1, 2**15, 2**15 + 1], (300, 1, 4))
         chat = ChatStream(detok.Detokenizer(vocab))
         data = b"".join(chat.update(row[:, 0], None, (row, np.zeros((1, 4)))) for row in ids)

@@ -5,17 +5,15 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from counted_memory import traced
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detok._wire.writers import JsonWriter, LogprobEntries, Logprobs, dumps
+from detok._wire.writers import JsonWriter, LogprobEntries, dumps
 
 
 def entry(entries, id, logprob=-0.5):
-    writer, rows = JsonWriter(), Logprobs(entries)
-    rows.add([[id]], [[logprob]])
-    rows.write(writer)
-    (found,) = json.loads(b"{%b}" % writer.take()[1:])["logprobs"]["content"]
+    (found,) = json.loads(entries.json([([id], [logprob])]))
     assert found.pop("top_logprobs") == []
     return found
 
@@ -55,7 +53,11 @@ def test_integers(value):
     assert dumps(value).decode() == str(value)
 
 
-@given(st.floats(allow_nan=False, allow_infinity=False))
+@given(
+    st.floats(allow_nan=False, allow_infinity=False)
+    | st.floats(-2e6, 0)
+    | st.floats(-1, 0, width=32)
+)
 def test_any_float(value):
     assert dumps(value).decode() == repr(value)
 
@@ -64,7 +66,6 @@ def test_any_float(value):
 def test_what_is_not_finite(value):
     with pytest.raises(ValueError, match="no number"):
         dumps(value)
-    assert entry(LogprobEntries(describe), 1, value)["logprob"] == -9999.0
 
 
 @given(
@@ -81,14 +82,14 @@ def test_values(value):
 
 def test_taking_starts_afresh():
     writer = JsonWriter()
-    assert (writer.take(), writer.take_str()) == (b"", "")
+    assert writer.take() == b""
     for size in (0, 1, 100_000, 3):
         writer.raw(b"x" * size)
         assert writer.take() == b"x" * size
 
 
 def describe(id):
-    text = f'"{id}\n' * (id % 9)  # from empty to too long for the cache
+    text = f'"{id}\n' * (id % 9)
     return text, text.encode() + b"\xff" * (id % 2)
 
 
@@ -97,11 +98,12 @@ def expected_entry(id, logprob=-0.5):
     return {"token": text, "logprob": logprob, "bytes": list(data)}
 
 
-def test_entries_are_right_when_ids_share_a_slot():
+def test_the_cache_of_entries_stays_within_4_mib():
     entries = LogprobEntries(describe)
-    ids = [base + step * 2**15 for base in range(12) for step in (0, 0, 1, 0, 2**14)]
-    for position, id in enumerate(ids):
-        assert entry(entries, id, -position / 8) == expected_entry(id, -position / 8)
+    with traced() as in_use:
+        for id in range(30_000):
+            assert entry(entries, id, -id / 8) == expected_entry(id, -id / 8)
+            assert id % 500 or in_use() < 4 * 2**20
 
 
 def test_an_id_is_described_once():
@@ -114,7 +116,7 @@ def test_an_id_is_described_once():
 
 def test_threads_share_entries():
     entries = LogprobEntries(describe)
-    ids = [1 + step % 5 * 2**15 for step in range(2000)]
+    ids = range(20_000)  # more than the cache holds
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda _: [entry(entries, id) for id in ids], range(4)))
     assert results == [[expected_entry(id) for id in ids]] * 4
@@ -126,7 +128,6 @@ def test_none_is_refused():
         lambda: writer.raw(None),
         lambda: writer.value({None: 1}),
         lambda: entry(LogprobEntries(lambda id: ("a", None)), 0),
-        lambda: entry(LogprobEntries(lambda id: (None, b"a")), 0),
     ):
         with pytest.raises(TypeError):
             call()

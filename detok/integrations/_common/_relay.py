@@ -101,7 +101,7 @@ class Relay(Lane):
 
     def _take_events(self) -> list[str]:
         """One by one and as text, which is what those who call an engine from Python expect."""
-        return [event + "\n\n" for event in self.out.take_str().split("\n\n")[:-1]]
+        return [event + "\n\n" for event in self.out.take().decode().split("\n\n")[:-1]]
 
 
 def route(owner: type, name: str, choose: Callable[..., Any], namer: Any = None) -> Patch:

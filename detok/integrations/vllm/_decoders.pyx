@@ -1,166 +1,101 @@
-"""One request's text and logprob strings, in the shapes that vLLM's output processor calls.
-
-vLLM looks for a stop string only where the text so far does not end in U+FFFD. To stop on the
-same id, a request with stop strings hands the core its ids in groups that end at such places.
-"""
+"""What is done for every token of a request: its text and its logprobs, by vLLM's rules."""
 
 from detok import Detokenizer
+from detok._wire.writers import LogprobEntries, dumps
 
 cimport cython
-from cpython.list cimport PyList_CheckExact
-from cpython.long cimport PyLong_CheckExact
 from cpython.number cimport PyIndex_Check
-
-
-cdef extern from "Python.h":
-    void PyObject_GC_UnTrack(void *container)
-
+from libc.math cimport isfinite
 
 cdef enum:
     LONGEST_GROUP = 32  # keeps a run of invalid bytes linear
+    CONTEXT_IDS = 4  # how far back vLLM looks to mend a logprob's string
 
-
-cdef list untracked_list():
-    """A list that the garbage collector does not walk, like vLLM's own. It holds no container."""
-    cdef list items = []
-    PyObject_GC_UnTrack(<void *>items)
-    return items
+cdef object ENTRIES = LogprobEntries(lambda string: (string, string.encode(errors="replace")))
 
 
 cdef inline bint ends_with_mark(str text) except -1:
     return len(text) > 0 and text[len(text) - 1] == "\ufffd"
 
 
-cdef bint all_are_ints(list ids) noexcept:
-    for id in ids:
-        if not PyLong_CheckExact(id):
-            return False
-    return True
-
-
 @cython.final
 cdef class RequestDetokenizer:
-    """What is no integer among the ids is passed over: raising would end every request.
+    """Takes the place of vLLM's own. It passes over what is no id: raising would end every request.
 
-    With no `vocab` it only keeps the ids.
+    vLLM looks for a stop string only where the text so far does not end in U+FFFD. To stop on the
+    same id, a request with stop strings hands the core its ids in groups that end at such places.
     """
 
+    cdef object _core, _vocab
     cdef list _ids
-    cdef object _core, _update, _vocab
     cdef list _group  # the last ids, which the core has not seen yet
     cdef list _chunks  # the text, in pieces that are joined on demand
     cdef Py_ssize_t _min_tokens
-    cdef bint _has_stops, _skips_special, _shows_stop, _resumable, _copies_ids
+    cdef bint _has_stops, _skips_special, _shows_stop, _resumable, _on_fast_path
 
-    def __cinit__(
-        self,
-        vocab,
-        prompt_ids,
-        *,
-        bint skip_special_tokens,
-        stop,
-        bint include_stop_str_in_output,
-        Py_ssize_t min_tokens,
-        bint resumable,
-        bint copies_ids,
-    ):
-        if vocab is not None:
-            self._core = Detokenizer(
-                vocab,
-                prompt_ids,
-                skip_special_tokens=skip_special_tokens,
-                stop=stop,
-                include_stop_str_in_output=include_stop_str_in_output,
-                min_tokens=min_tokens,
-            )
-            self._update = self._core.update
-        self._vocab = vocab
-        self._ids = untracked_list()
-        self._group = []
-        self._chunks = untracked_list()
-        self._min_tokens = min_tokens
-        self._has_stops = bool(stop)
-        self._skips_special = skip_special_tokens
-        self._shows_stop = include_stop_str_in_output
-        self._resumable = resumable
-        self._copies_ids = copies_ids
+    def __cinit__(self, tables, request):
+        from vllm.utils.gc_utils import untracked_list
+
+        params = request.sampling_params
+        self._ids, self._group, self._chunks = untracked_list(), [], untracked_list()
+        self._vocab, self._on_fast_path = tables.vocab, tables.on_fast_path
+        self._has_stops, self._shows_stop = params.stop, params.include_stop_str_in_output
+        self._min_tokens, self._resumable = params.min_tokens, request.resumable
+        self._skips_special = params.skip_special_tokens or not tables.on_fast_path
+        self._core = Detokenizer(
+            tables.vocab,
+            request.prompt_token_ids,
+            skip_special_tokens=self._skips_special,
+            stop=params.stop,
+            include_stop_str_in_output=self._shows_stop,
+            min_tokens=self._min_tokens,
+        )
 
     @property
     def output_token_ids(self):
         """As in stock: the live list on vLLM's fast path, a snapshot on its slow one."""
-        return self._ids[:] if self._copies_ids else self._ids
+        return self._ids if self._on_fast_path else self._ids[:]
 
     def num_output_tokens(self):
         return len(self._ids)
 
     def update(self, new_token_ids, bint stop_terminated):
-        """Take an engine update. Returns the stop string that fired, or None."""
-        cdef list ids = new_token_ids if PyList_CheckExact(new_token_ids) else list(new_token_ids)
+        """Takes an engine update. Returns the stop string that fired, or None."""
         # With include_stop_str_in_output, vLLM takes the stop token for text like any other.
-        cdef list shown = ids[:-1] if stop_terminated and not self._shows_stop else ids
-        cdef Py_ssize_t taken
-        if self._has_stops:
-            taken = self._scan(shown)
-            if self._core.finished:
-                self._ids.extend(ids[:taken])
-                return self._core.stop_reason
-        elif self._core is not None:
-            self._decode(shown if all_are_ints(shown) else list(filter(_is_integer, shown)))
-        self._ids.extend(ids)
+        cdef Py_ssize_t at, shown = len(new_token_ids) - (stop_terminated and not self._shows_stop)
+        for at, id in enumerate(new_token_ids):
+            self._ids.append(id)
+            if at < shown and PyIndex_Check(id):
+                self._group.append(id)
+                if self._has_stops and self._group_has_ended():
+                    self._decode_group(None)
+                    if self._core.finished:
+                        return self._core.stop_reason
+        if not self._has_stops:
+            self._decode_group(None)
         return None
 
     def get_next_output_text(self, bint finished, bint delta):
         # With streaming input, `finished` ends a chunk, and the next may complete a character.
-        if finished and not self._resumable and self._core is not None:
-            self._chunks.append(self._update(self._group, "length"))
+        if finished and not self._resumable:
+            self._decode_group("length")
         cdef str text = "".join(self._chunks)
         del self._chunks[:]
         if not delta:  # a request that takes deltas never asks for the whole text
             self._chunks.append(text)
         return text
 
-    cdef int _decode(self, list ids) except -1:
-        text = self._update(ids)
-        if text:
-            self._chunks.append(text)
-        return 0
+    cdef bint _group_has_ended(self) except -1:
+        text = self._vocab.decode(self._group, self._skips_special)
+        return len(self._group) == LONGEST_GROUP or not ends_with_mark(text)
 
-    cdef Py_ssize_t _scan(self, list ids) except -1:
-        """Decode ids until a stop string fires. Returns how many that took."""
-        cdef Py_ssize_t taken, before
-        if not self._group and all_are_ints(ids) and self._each_ends_whole(ids):
-            before = self._core.num_tokens
-            self._decode(ids)
-            return self._core.num_tokens - before
-        for taken, id in enumerate(ids, 1):
-            if not PyIndex_Check(id):
-                continue
-            self._group.append(id)
-            if len(self._group) == LONGEST_GROUP or not ends_with_mark(
-                self._vocab.decode(self._group, self._skips_special)
-            ):
-                self._hand_over_group()
-                if self._core.finished:
-                    return taken
-        return len(ids)
-
-    cdef bint _each_ends_whole(self, list ids) except -1:
-        for text in <list?>self._vocab.token_texts(ids):
-            if ends_with_mark(text):
-                return False
-        return True
-
-    cdef int _hand_over_group(self) except -1:
+    cdef int _decode_group(self, finish_reason) except -1:
         if self._min_tokens and self._core.num_tokens + len(self._group) > self._min_tokens:
             # vLLM counts a group's text as its last id's, so none of it is within min_tokens.
             self._core._lift_min_tokens()
-        self._decode(self._group)
+        self._chunks.append(self._core.update(self._group, finish_reason))
         self._group = []
         return 0
-
-
-def _is_integer(id):
-    return PyIndex_Check(id)
 
 
 @cython.final
@@ -171,43 +106,90 @@ cdef class LogprobDecoder:
     """
 
     cdef list _strings
-    cdef object _vocab  # None if only the tokenizer knows how it decodes
-    cdef object _tokenizer
+    cdef object _vocab, _tokenizer
+    cdef public object lane_rows  # the `Logprobs` of the request's lane, if it has one
 
-    def __cinit__(self, list strings not None, vocab, tokenizer):
-        self._strings = strings
-        self._vocab = vocab
+    def __cinit__(self, tables, tokenizer):
+        self._strings, self._vocab = tables.logprob_strings, tables.logprob_vocab
         self._tokenizer = tokenizer
 
-    def strings(self, list ids not None):
+    cpdef list strings(self, ids):
         """Each id's string. An unknown id's is empty."""
-        cdef list strings = []
+        strings = []
         for id in ids:
-            strings.append(self._string(id))
+            strings.append(self._strings[id] if 0 <= id < len(self._strings) else "")
         return strings
 
-    def final_strings(self, list rows not None):
-        """The `strings` of all rows in one list, or None if vLLM has to correct any."""
-        cdef list strings = []
-        for row in rows:
-            for id in <list?>row:
-                string = self._string(id)
-                if ends_with_mark(string):
-                    return None
-                strings.append(string)
-        return strings
-
-    def decode(self, list ids not None):
+    def decode(self, ids):
         """What the tokenizer's `decode` gives, passing over unknown ids."""
         if self._vocab is not None:
             return self._vocab.decode(ids, False)
+        size = len(self._strings)
         try:
-            return self._tokenizer.decode(list(filter(self._is_known, ids)))
+            return self._tokenizer.decode(list(filter(lambda id: 0 <= id < size, ids)))
         except Exception:  # a hole in the vocabulary; raising would end every request
             return ""
 
-    def _is_known(self, id):
-        return 0 <= id < len(self._strings)
 
-    cdef inline str _string(self, id):
-        return self._strings[id] if 0 <= id < len(self._strings) else ""
+@cython.final
+cdef class Logprobs:
+    """One choice's rows that wait for their event. `top` is how many alternatives it wants."""
+
+    cdef list _rows  # each has its ids' strings and their logprobs, with the sampled id first
+    cdef list _context  # the last sampled ids
+    cdef Py_ssize_t _top, _text_offset
+
+    def __cinit__(self, Py_ssize_t top):
+        self._rows, self._context, self._top = [], [], top
+
+    def add_objects(self, rows):
+        """Takes the dicts of `Logprob`s that stock makes."""
+        for row in rows:
+            strings, logprobs = [], []
+            for each in row.values():
+                strings.append(each.decoded_token)
+                logprobs.append(shown(each.logprob))
+            self._rows.append((strings, logprobs))
+
+    def add_arrays(self, processor, lists):
+        """Takes the engine's arrays. As in stock, an id that comes twice in a row counts once."""
+        cdef LogprobDecoder decoder = processor.tokenizer
+        cdef list ids, logprobs, strings
+        cdef Py_ssize_t at
+        for ids, logprobs in zip(lists.logprob_token_ids.tolist(), lists.logprobs.tolist()):
+            row = {ids[at]: shown(logprobs[at]) for at in range(min(len(ids), self._top + 1))}
+            strings = decoder.strings(row)
+            for at, id in enumerate(row):
+                if ends_with_mark(strings[at]):
+                    strings[at] = processor._correct_decoded_token(id, self._context)
+            self._rows.append((strings, list(row.values())))
+            self._context = self._context[1 - CONTEXT_IDS:] + ids[:1]
+
+    def take_for_chat(self):
+        """vLLM's alternatives begin with the sampled token."""
+        cdef list strings, logprobs
+        for strings, logprobs in self._rows:
+            strings[1:], logprobs[1:] = strings[:self._top], logprobs[:self._top]
+        rows, self._rows = self._rows, []
+        return b'{"content":%b}' % ENTRIES.json(rows)
+
+    def take_for_completion(self):
+        cdef list strings, logprobs
+        cdef dict best
+        fields = {"text_offset": [], "token_logprobs": [], "tokens": [], "top_logprobs": []}
+        for strings, logprobs in self._rows:
+            best = {}  # ids with the same string share a key
+            for string, logprob in zip(strings, logprobs):
+                if best.get(string) is None or logprob is not None and logprob > best[string]:
+                    best[string] = logprob
+            fields["text_offset"].append(self._text_offset)
+            fields["token_logprobs"].append(logprobs[0])
+            fields["tokens"].append(strings[0])
+            fields["top_logprobs"].append(best)
+            self._text_offset += len(strings[0])
+        self._rows = []
+        return dumps(fields)
+
+
+cdef inline object shown(double logprob):
+    return -9999.0 if logprob < -9999.0 else logprob if isfinite(logprob) else None

@@ -15,9 +15,17 @@ def text_patches() -> list[Patch]:
     stock = IncrementalDetokenizer.from_new_request
 
     def new_detokenizer(tokenizer: Any, request: Any) -> Any:
-        tables = tables_for(tokenizer)
-        adapter = None if tables is None else _adapter(tables, request)
-        return stock(tokenizer, request) if adapter is None else adapter
+        reply = starting_reply()
+        if reply and reply.readers[0].format and not request.sampling_params.stop:
+            return stock(None, request)  # it only keeps the ids, which detok's parser decodes
+        if (tables := tables_for(tokenizer)) is not None and tables.vocab is not None:
+            try:
+                if (why := _mismatch(tables, request)) is None:
+                    return RequestDetokenizer(tables, request)
+                log.left_to_stock("some requests", why)
+            except (TypeError, ValueError, OverflowError) as error:
+                log.left_to_stock("some requests", error)
+        return stock(tokenizer, request)
 
     return [(IncrementalDetokenizer, "from_new_request", staticmethod(new_detokenizer))]
 
@@ -27,14 +35,12 @@ def logprob_patches() -> list[Patch]:
 
     stock_processor = logprobs.LogprobsProcessor.from_new_request
     stock_strings = logprobs.convert_ids_list_to_tokens
-    stock_rows: Any = getattr(logprobs.LogprobsProcessor, "_decode_rows", None)  # from 0.35 on
 
     def new_processor(tokenizer: Any, request: Any) -> Any:
         processor = stock_processor(tokenizer, request)
         wanted = processor.num_logprobs is not None or processor.num_prompt_logprobs is not None
         if wanted and (tables := tables_for(tokenizer)) is not None:
-            vocab = tables.vocab if tables.decodes_like_tokenizer else None
-            processor.tokenizer = LogprobDecoder(tables.logprob_strings, vocab, tokenizer)
+            processor.tokenizer = LogprobDecoder(tables, tokenizer)
         return processor
 
     def strings(tokenizer: Any, token_ids: list[int]) -> Any:
@@ -42,45 +48,10 @@ def logprob_patches() -> list[Patch]:
             return tokenizer.strings(token_ids)
         return stock_strings(tokenizer, token_ids)
 
-    def decode_rows(self: Any, token_ids: Any, *args: Any, **kwargs: Any) -> Any:
-        if type(self.tokenizer) is LogprobDecoder:
-            decoded = self.tokenizer.final_strings(token_ids.tolist())
-            if decoded is not None:
-                return decoded
-        return stock_rows(self, token_ids, *args, **kwargs)
-
-    patches: list[Patch] = [
+    return [
         (logprobs.LogprobsProcessor, "from_new_request", staticmethod(new_processor)),
         (logprobs, "convert_ids_list_to_tokens", strings),
     ]
-    if stock_rows is not None:
-        patches.append((logprobs.LogprobsProcessor, "_decode_rows", decode_rows))
-    return patches
-
-
-def _adapter(tables: Tables, request: Any) -> RequestDetokenizer | None:
-    params, vocab = request.sampling_params, tables.vocab
-    if (reply := starting_reply()) and reply.readers[0].format and not params.stop:
-        vocab = None  # detok's parser decodes the ids, and nobody reads this text
-    elif vocab is None:
-        return None
-    elif why := _mismatch(tables, request):
-        log.left_to_stock("some requests", why)
-        return None
-    try:
-        return RequestDetokenizer(
-            vocab,
-            request.prompt_token_ids,
-            skip_special_tokens=tables.always_skips_special or params.skip_special_tokens,
-            stop=params.stop,
-            include_stop_str_in_output=params.include_stop_str_in_output,
-            min_tokens=params.min_tokens,
-            resumable=request.resumable,
-            copies_ids=not tables.on_fast_path,
-        )
-    except (TypeError, ValueError, OverflowError) as error:
-        log.left_to_stock("some requests", error)
-        return None
 
 
 def _mismatch(tables: Tables, request: Any) -> str | None:

@@ -11,14 +11,14 @@ from typing import Any
 
 from vllm.entrypoints.generate.base.protocol import DeltaMessage, FunctionCall
 
-from detok._parts import TOOL_ARGUMENTS
-from detok._wire.blocks import Block, is_cut_call
+from detok._wire.blocks import is_cut_call
 from detok._wire.chat import ChatEvents
 from detok._wire.writers import JsonWriter, dumps
 from detok.integrations._common._hooks import apply
+from detok.integrations.vllm._format_reader import FormatReader
 from detok.integrations.vllm._log import log
 from detok.integrations.vllm._pairing import joined
-from detok.integrations.vllm._readers import FormatReader, is_object
+from detok.integrations.vllm._readers import is_object
 
 _broken: contextvars.ContextVar[Any] = contextvars.ContextVar("broken", default=None)
 """The request, if the choice that this task has just read has a call that is not whole."""
@@ -53,18 +53,19 @@ class _WholeCalls(ChatEvents):
             self.delta({"content": self.history[-1].json})
 
 
-class Handover:
+class Handover(FormatReader):
     """One choice. Its events are chat deltas, one on each line."""
 
-    def __init__(self, reader: FormatReader, request: Any, prompt_ids: Any) -> None:
-        kind = _WholeCalls if hasattr(request, "max_output_tokens") else ChatEvents
-        self._events = kind(JsonWriter(), b"", b"\n", reader.call_ids(), keeps_history=True)
-        self.reader, self._request = reader, request
-        reader.open(self._events, prompt_ids)
+    events: ChatEvents
 
-    def delta(self, ids: list[int], finish_reason: str | bool) -> Any:
-        self._read(ids, finish_reason or None)
-        if not (deltas := [*map(json.loads, self._events.out.take().splitlines())]):
+    def __init__(self, parser: Any, request: Any, prompt_ids: Any) -> None:
+        super().__init__(parser, request)
+        kind = _WholeCalls if hasattr(request, "max_output_tokens") else ChatEvents
+        self.open(kind(JsonWriter(), b"", b"\n", self.call_ids(), keeps_history=True), prompt_ids)
+
+    def delta(self, ids: list[int], finish_reason: str | None) -> Any:
+        self._read(ids, finish_reason)
+        if not (deltas := [*map(json.loads, self.events.out.take().splitlines())]):
             return None
         message = functools.reduce(joined, [_Deltas(**delta) for delta in deltas])
         message._in_order = [DeltaMessage(**delta) for delta in deltas] if deltas[1:] else []
@@ -72,26 +73,23 @@ class Handover:
 
     def whole(self, ids: list[int], finish_reason: str) -> Any:
         self._read(ids, finish_reason)
-        message = json.loads(dumps(self._events.message()))
-        calls = [
-            FunctionCall(id=it["id"], **it["function"]) for it in message.get("tool_calls", ())
-        ]
+        message = json.loads(dumps(self.events.message()))
+        written = message.get("tool_calls", ())
+        calls = [FunctionCall(id=call["id"], **call["function"]) for call in written]
         return message.get("reasoning"), message["content"] or None, calls
 
-    def _read(self, ids: list[int], finish_reason: Any) -> None:
-        self.reader.ids += ids
-        count = len(self.reader.all_ids) + len(ids)
+    def _read(self, ids: list[int], finish_reason: str | None) -> None:
+        request, events = self._request, self.events
         # vLLM completes the last item unless the limit, and no stop, has ended the reply.
-        is_at_limit = count == getattr(self._request, "max_output_tokens", None)
-        is_cut = is_at_limit and finish_reason == "length" and not self._request.stop
-        if is_cut and isinstance(self._events, _WholeCalls):
-            functions = [tool for tool in self._request.tools if tool.type == "function"]
-            self._events.cut_tools = [tool.name for tool in functions]
-        self.reader.write(finish_reason)
+        may_be_cut = finish_reason == "length" and not request.stop
+        is_at_limit = len(self.all_ids) + len(ids) == getattr(request, "max_output_tokens", None)
+        if may_be_cut and is_at_limit and isinstance(events, _WholeCalls):
+            events.cut_tools = [tool.name for tool in request.tools if tool.type == "function"]
+        self.ids += ids
+        self.write(finish_reason)
         if finish_reason is not None:
-            has_calls = any(block.call for block in self._events.history)
-            is_broken = has_calls and not self.reader.has_calls_to_run(False)
-            _broken.set(self._request if is_broken else None)
+            has_calls = any(block.call for block in events.history)
+            _broken.set(request if has_calls and not self.has_calls_to_run(False) else None)
 
 
 @functools.cache
@@ -138,8 +136,8 @@ def _messages_patches() -> list[Any]:
                 call.function.arguments = "{}"  # as Anthropic's own server sends a cut call
                 continue
             calls.remove(call)
-            block = Block(TOOL_ARGUMENTS, (call.id, call.function.name), dumps(arguments))
-            message.content = "\n".join(filter(None, [message.content, block.as_text().text()]))
+            text = f"{call.function.name}({arguments})"
+            message.content = f"{message.content}\n{text}" if message.content else text
         return stock_body(self, response, *args, **kwargs)
 
     async def in_order(chunks: Any) -> Any:

@@ -61,6 +61,7 @@ def hooks() -> list[Hook]:
     ]
     if "vllm.v1.engine.async_llm" not in sys.modules:
         return found  # an offline `LLM` streams no events, and need not import the server
+    in_lane = "logprob strings", "the fast lane"
     return [
         *found,
         Hook("parser input", _pairing.patches, _trials.pairing),
@@ -69,7 +70,7 @@ def hooks() -> list[Hook]:
         Hook("Messages events", _routes.messages_patches, _trials.messages),
         Hook("Responses events", _routes.responses_patches, _trials.responses),
         Hook("the fast lane", _lane.patches, _trials.lane, needs=("chat events",)),
-        Hook("lane logprobs", _lane.logprob_patches, _trials.lane_logprobs, ("the fast lane",)),
+        Hook("lane logprobs", _lane.logprob_patches, _trials.lane_logprobs, needs=in_lane),
     ]
 
 

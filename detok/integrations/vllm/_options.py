@@ -1,6 +1,5 @@
 """What a request asks for, and whether detok may write its events."""
 
-import functools
 from typing import Any
 
 # The fields of a request, and of its stream_options, whose effect on an event in mid-stream is
@@ -24,7 +23,6 @@ _KNOWN = frozenset(
     service_tier store text truncation
     """.split()  # noqa: SIM905
 )
-_MOST_LOGPROBS = 64  # finding an id that comes twice in a row takes quadratic time
 
 
 def top_logprobs(request: Any) -> int | None:
@@ -34,29 +32,16 @@ def top_logprobs(request: Any) -> int | None:
     return (request.top_logprobs or 0) if request.logprobs else None
 
 
-def chat_is_known(given: dict[str, Any]) -> bool:
-    """`given` has the arguments of stock's generator."""
-    request = given["request"]
-    # To hide the reasoning, stock also hides ids and logprobs.
-    hides = given["self"].parser_cls is not None and not request.include_reasoning
-    return not (hides and (request.logprobs or request.return_token_ids)) and _is_known(given)
-
-
-def completion_is_known(given: dict[str, Any]) -> bool:
-    return given["num_prompts"] == 1 and not given["request"].echo and _is_known(given)
-
-
-def responses_is_known(given: dict[str, Any]) -> bool:
-    """Storing a response and running built-in tools take vLLM's own machinery."""
-    serving, request, context = given["self"], given["request"], given["context"]
+def is_known(serving: Any, request: Any) -> bool:
     if serving.enable_log_outputs or serving.enable_per_request_metrics:
         return False
-    if request.store or request.is_include_output_logprobs() or _sets_unknown(request):
-        return False
-    # With its own parsers, vLLM has its own rules for tools that are no functions.
-    is_ours = hasattr(context.response_parser, "new_reader")
-    has_known_tools = is_ours or all(tool.type == "function" for tool in request.tools)
-    return has_known_tools and type(context).__name__ == "SimpleContext"
+    return not (_sets_unknown(request) or _sets_unknown(getattr(request, "stream_options", None)))
+
+
+def logprobs_are_known(serving: Any, request: Any) -> bool:
+    as_ids = request.return_tokens_as_token_ids
+    as_ids = serving.return_tokens_as_token_ids if as_ids is None else as_ids
+    return (top := top_logprobs(request)) is None or (top >= 0 and not as_ids)
 
 
 def tools_of(request: Any) -> list[dict[str, Any]]:
@@ -69,29 +54,9 @@ def tools_of(request: Any) -> list[dict[str, Any]]:
     return [*map(plain, request.tools or ())]
 
 
-def _is_known(given: dict[str, Any]) -> bool:
-    serving, request = given["self"], given["request"]
-    if serving.enable_log_outputs or serving.enable_per_request_metrics:
-        return False
-    if (top := top_logprobs(request)) is not None:
-        as_ids = request.return_tokens_as_token_ids
-        if serving.return_tokens_as_token_ids if as_ids is None else as_ids:
-            return False
-        if not 0 <= top <= _MOST_LOGPROBS:
-            return False
-    return not _sets_unknown(request) and not _sets_unknown(request.stream_options)
-
-
 def _sets_unknown(options: Any) -> bool:
     if options is None:
         return False
-    defaults = _unknown_defaults(options.__class__)
-    return any(
-        name in options.model_fields_set and getattr(options, name) != default
-        for name, default in defaults.items()
-    )
-
-
-@functools.cache
-def _unknown_defaults(model: Any) -> dict[str, Any]:
-    return {name: each.default for name, each in model.model_fields.items() if name not in _KNOWN}
+    fields = type(options).model_fields
+    names = (options.model_fields_set - _KNOWN) & fields.keys()
+    return any(getattr(options, name) != fields[name].default for name in names)

@@ -46,7 +46,7 @@ class _HeldSteps:
         self._text = ""
         self._decoder: Detokenizer | None = None
         if (tables := tables_for(tokenizer)) is not None and tables.vocab is not None:
-            skips = tables.always_skips_special or request.skip_special_tokens is not False
+            skips = not tables.on_fast_path or request.skip_special_tokens is not False
             self._decoder = Detokenizer(tables.vocab, prompt_ids, skip_special_tokens=skips)
 
     def release(self, text: str, ids: list[int], ends: bool) -> Iterator[tuple[str, Any, bool]]:
@@ -70,13 +70,8 @@ def joined(first: Any, second: Any) -> Any:
             setattr(first, name, (getattr(first, name) or "") + more)
     for call in second.tool_calls:
         last = first.tool_calls[-1] if first.tool_calls else None
-        if (
-            last
-            and last.index == call.index
-            and last.function
-            and call.function
-            and not call.function.name
-        ):
+        goes_on = last and last.index == call.index and call.function and not call.function.name
+        if goes_on and last and last.function:
             pieces = last.function.arguments, call.function.arguments
             last.function.arguments = "".join(filter(None, pieces))
         else:

@@ -7,14 +7,12 @@ for the model's family, which is set up only when a request needs a grammar.
 
 import functools
 import inspect
-import json
 import os
 from collections.abc import Sequence
 from typing import Any
 
 from vllm.engine.arg_utils import EngineArgs
 from vllm.parser import ParserManager
-from vllm.parser.metrics import record_tool_parser_invocation
 from vllm.reasoning import ReasoningParserManager
 from vllm.tool_parsers import ToolParser, ToolParserManager
 from vllm.tool_parsers.structural_tag_registry import resolve_tool_strictness
@@ -22,14 +20,10 @@ from vllm.tool_parsers.utils import get_function_tools
 
 from detok import Detokenizer, Vocab
 from detok._formats._tools import Tools
-from detok._parts import CONTENT
-from detok._wire.writers import Events
-from detok.integrations._common._models import Model
-from detok.integrations._common._stops import IdsBeforeStop
-from detok.integrations.vllm._families import TEMPLATE_VARIABLE, Family, model_of
+from detok.integrations.vllm._format_reader import FormatReader
 from detok.integrations.vllm._handover import Handover, patch_endings
+from detok.integrations.vllm._models import TEMPLATE_VARIABLE, ServedModel, model_of
 from detok.integrations.vllm._options import tools_of
-from detok.integrations.vllm._readers import FormatReader, NamedCallReader
 from detok.integrations.vllm._reasoning import Reasoning
 from detok.integrations.vllm._tables import tables_for
 
@@ -59,22 +53,22 @@ def register() -> None:
         tools, reasoning = given.get("tool_parser_name"), given.get("reasoning_parser_name")
         if NAME not in (tools, reasoning):
             return stock(*args, **kwargs)
-        model, family = model_of(given.get("tokenizer"))
+        model = model_of(given.get("tokenizer"))
         # vLLM itself fills in the reasoning parser of a family whose grammar needs it.
-        for other in {tools, reasoning} - {NAME, None, "", family.reasoning_parser}:
+        for other in {tools, reasoning} - {NAME, None, "", model.reasoning_parser}:
             raise ValueError(
                 "the parser 'detok' reads both reasoning and tool calls, so it cannot go with "
                 f"{other!r}"
             )
-        given["tool_parser_name"] = tools and (family.tool_parser or NAME)
-        given["reasoning_parser_name"] = reasoning and (family.reasoning_parser or NAME)
+        given["tool_parser_name"] = tools and (model.tool_parser or NAME)
+        given["reasoning_parser_name"] = reasoning and (model.reasoning_parser or NAME)
         if (base := stock(**given)) is None:
             return None
         patch_endings()
         tables = tables_for(given["tokenizer"])  # with them, the text is that of vLLM's decoder
         vocab = tables.vocab if tables is not None and tables.on_fast_path else None
-        facts = {"_model": model, "_family": family, "_vocab": vocab or model.vocab}
-        return type("DetokParser", (DetokParser, base), {**facts, "_end_ids": set()})
+        facts = {"model": model, "text_vocab": vocab or model.vocab, "_end_ids": set()}
+        return type("DetokParser", (DetokParser, base), facts)
 
     ParserManager.get_parser = staticmethod(get_parser)
     EngineArgs.from_cli_args = classmethod(from_cli_args)
@@ -87,9 +81,8 @@ class DetokParser:
     tool_parser_cls: Any
     reasoning_parser_cls: Any
     tool_strict_level: Any
-    _model: Model
-    _family: Family
-    _vocab: Vocab
+    model: ServedModel
+    text_vocab: Vocab
     _end_ids: set[int]
     _prompt_ids: Sequence[int] | None = None
     _handover: Handover | None = None
@@ -114,7 +107,7 @@ class DetokParser:
 
     @property
     def reasoning_parser(self) -> Any:
-        if self._family.reasoning_parser is not None:
+        if self.model.reasoning_parser is not None:
             return self._base().reasoning_parser
         return self._reasoning if self.reasoning_parser_cls is not None else None
 
@@ -127,7 +120,7 @@ class DetokParser:
     def adjust_request(self, request: Any) -> Any:
         # What the reader would refuse must be refused before the reply begins.
         Tools(tools_of(request))
-        Detokenizer(self._vocab, stop=request.stop)
+        Detokenizer(self.text_vocab, stop=request.stop)
         if self._needs_grammar(request):
             skips = request.skip_special_tokens
             request = self._base().adjust_request(request)
@@ -136,7 +129,7 @@ class DetokParser:
 
     def _needs_grammar(self, request: Any) -> bool:
         parser = self.tool_parser_cls
-        if self._family.reasoning_parser or getattr(self.model_tokenizer, "supports_grammar", None):
+        if self.model.reasoning_parser or getattr(self.model_tokenizer, "supports_grammar", None):
             return True  # these also rewrite a request that has no tools
         if parser is None or not request.tools or request.tool_choice in (None, "none"):
             return False
@@ -147,72 +140,23 @@ class DetokParser:
         return resolve_tool_strictness(get_function_tools(request.tools), "auto", level) is not None
 
     def new_reader(self, request: Any) -> FormatReader:
-        choice, parser = request.tool_choice, self.tool_parser_cls
-        is_named = getattr(choice, "type", None) in ("function", "custom")
-        is_forced = parser is not None and (is_named or choice == "required")
-        grammar = request.extract_structured_outputs()
-        is_plain = is_forced and grammar is not None and grammar.json is not None
-        format = self._model.plain_json if is_plain else self._model.format
-        is_bare = is_plain and is_named and parser.supports_required_and_named
-        tools = tools_of(request) if parser is not None and not is_bare else []
-        most_calls = 1 if request.parallel_tool_calls is False else None
-        if choice in ("none", None) and tools:
-            # As in vLLM: an engine-based parser drops the call, and any other shows it as text.
-            most_calls, tools = 0, tools if parser.engine_based_streaming else []
-        end_ids = self._end_ids_of(request)
-        options = {
-            "skip_special_tokens": request.skip_special_tokens is not False,
-            "include_stop_str_in_output": request.include_stop_str_in_output,
-            "min_tokens": getattr(request, "min_tokens", None) or 0,
-        }
-        # A grammar that leaves no room for free text also leaves none for reasoning.
-        is_strict = not request._grammar_from_parser and (is_forced or _is_strict(grammar))
+        return FormatReader(self, request)
 
-        def start(events: Events, prompt_ids: Any) -> tuple[Detokenizer, IdsBeforeStop | None]:
-            events.hides_reasoning = not request.include_reasoning
-            if most_calls is not None:
-                events.most_calls = most_calls
-            reading = Detokenizer(
-                self._vocab,
-                prompt_ids,
-                format=format,
-                tools=tools or None,
-                stop_token_ids=end_ids,
-                start_in=CONTENT if is_strict and self._skips_reasoning(prompt_ids) else None,
-                **options,
-            )
-            reading._ignore_end_tokens()  # only the engine ends a request
-            if not (stop := self._stops_in_a_turn(request.stop, end_ids)):
-                return reading, None
-            return reading, IdsBeforeStop(self._vocab, prompt_ids, stop=stop, **options)
-
-        def count(has_calls: bool) -> None:
-            if tools or is_bare:
-                record_tool_parser_invocation(
-                    is_tool_called=has_calls, is_streaming=bool(request.stream), request=request
-                )
-
-        reader = (NamedCallReader if is_bare else FormatReader)(format, start, count)
-        if isinstance(reader, NamedCallReader):
-            reader.name = getattr(choice, "function", choice).name
-        return reader
-
-    def _end_ids_of(self, request: Any) -> list[int]:
+    def end_ids_of(self, request: Any) -> list[int]:
+        """The ids on which the engine ends the request."""
         own = () if request.ignore_eos else {*self._end_ids, self.model_tokenizer.eos_token_id}
         given = getattr(request, "stop_token_ids", None) or ()
         return [id for id in (*given, *own) if id is not None]
 
-    def _stops_in_a_turn(self, stop: str | list[str] | None, end_ids: list[int]) -> list[str]:
-        """A stop string that is an end token cuts nothing: the model has ended its turn."""
-        if not stop:
-            return []
-        ends = self._vocab._added_tokens().keys() & self._model.format.end
-        ends.update(self._vocab.token_texts(end_ids))
-        return [text for text in ([stop] if isinstance(stop, str) else stop) if text not in ends]
+    def turn_ends(self, request: Any) -> list[int]:
+        """The same, with the format's end tokens."""
+        tokens = self.model.vocab._added_tokens()
+        own = [id for text in self.model.format.end for id in tokens.get(text, ())]
+        return own + self.end_ids_of(request)
 
-    def _skips_reasoning(self, prompt_ids: Sequence[int] | None) -> bool:
+    def skips_reasoning(self, prompt_ids: Sequence[int] | None) -> bool:
         """Whether the engine applies a grammar with no room for reasoning from the first token."""
-        if self._family.reasoning_parser is not None:
+        if self.model.reasoning_parser is not None:
             return False
         return self.reasoning_parser_cls is None or self.is_reasoning_end(prompt_ids or ())
 
@@ -226,32 +170,21 @@ class DetokParser:
         finished: bool,
     ) -> Any:
         if self._handover is None:
-            prompt_ids = prompt_token_ids or self._prompt_ids
-            self._handover = Handover(self.new_reader(request), request, prompt_ids)
-        reason = finished and self._reason(request, delta_token_ids)
+            self._handover = Handover(self, request, prompt_token_ids or self._prompt_ids)
+        reason = self._reason(request, delta_token_ids) if finished else None
         return self._handover.delta(delta_token_ids, reason)
 
     def parse(self, model_output: str, request: Any, *args: Any, **kwargs: Any) -> Any:
         ids = args[1] if len(args) > 1 else kwargs.get("model_output_token_ids")
         ids = [*(ids or self.model_tokenizer.encode(model_output, add_special_tokens=False))]
-        self._handover = Handover(self.new_reader(request), request, self._prompt_ids)
+        self._handover = Handover(self, request, self._prompt_ids)
         return self._handover.whole(ids, self._reason(request, ids))
 
     def _reason(self, request: Any, ids: Sequence[int]) -> str:
         """vLLM does not tell a parser whether the model ended its turn, but the last id does."""
-        end_ids = self._end_ids_of(request)
-        probe = Detokenizer(self._vocab, format=self._model.format, stop_token_ids=end_ids)
-        probe.update(ids[-1:])
-        return "stop" if probe.finished else "length"
+        return "stop" if ids and ids[-1] in self.turn_ends(request) else "length"
 
     def count_reasoning_tokens(self, token_ids: Sequence[int]) -> int:
         if self._handover is not None:
-            return self._handover.reader.reasoning_tokens()
+            return self._handover.reasoning_tokens()
         return int(self._base().count_reasoning_tokens(token_ids))  # gpt-oss on Responses
-
-
-def _is_strict(grammar: Any) -> bool:
-    """Of the structural tags, only vLLM's "a call or this format" has no free text."""
-    if grammar is None or grammar.structural_tag is None:
-        return grammar is not None
-    return bool(json.loads(grammar.structural_tag).get("format", {}).get("type") == "or")

@@ -1,16 +1,16 @@
-"""From one choice's steps to its events: with no parser, with one of vLLM's, or with detok's."""
+"""From one choice's steps to its events: with no parser, or with one of vLLM's."""
 
 import json
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from detok import Detokenizer, Format
-from detok._parts import CONTENT, REASONING, TOOL_ARGUMENTS, TOOL_ID, TOOL_NAME, CallEnd
+from detok import Format
+from detok._parts import CONTENT, REASONING, TOOL_ARGUMENTS, TOOL_ID, TOOL_NAME
 from detok._wire.calls import call_ids
 from detok._wire.chat import ChatEvents
-from detok._wire.writers import Events, Logprobs
-from detok.integrations._common._stops import IdsBeforeStop
+from detok._wire.writers import Events
+from detok.integrations.vllm._decoders import Logprobs
 
 
 class Reader:
@@ -23,6 +23,8 @@ class Reader:
     format: Format | None = None
     prompt_ids: Sequence[int] | None = None
     logprobs: Logprobs | None = None
+    chunk: Any = None
+    """In chat and completions, the last event that stock wrote for this choice."""
     takes_lane = False
     """Its next event needs nothing from stock's generator."""
     writes_empty = False
@@ -38,6 +40,12 @@ class Reader:
 
     def open(self, events: Events, prompt_ids: Sequence[int] | None) -> None:
         self.events, self.prompt_ids = events, prompt_ids
+
+    def keep(self, completion: Any) -> None:
+        self.text += completion.text
+        self.ids += completion.token_ids
+        if self.logprobs is not None:
+            self.logprobs.add_objects(completion.logprobs or ())
 
     def write(self, finish_reason: str | None = None) -> None:
         text, ids, self.text, self.ids = self.text, self.ids, "", []
@@ -134,80 +142,6 @@ class ParserReader(Reader):
 
     def reasoning_tokens(self) -> int:
         return int(self._parser.count_reasoning_tokens(tuple(self.all_ids))) if self.all_ids else 0
-
-
-class FormatReader(Reader):
-    """Through detok's own formats. It reads the ids, and passes over the text.
-
-    `start(events, prompt_ids)` sets both up for the client's options. `on_end` is told whether the
-    reply had a call.
-    """
-
-    def __init__(
-        self,
-        format: Format,
-        start: Callable[[Events, Any], tuple[Detokenizer, IdsBeforeStop | None]],
-        on_end: Callable[[bool], None],
-    ) -> None:
-        super().__init__()
-        self.format, self._start, self._on_end = format, start, on_end
-
-    def open(self, events: Events, prompt_ids: Sequence[int] | None) -> None:
-        super().open(events, prompt_ids)
-        self._request, self._stops = self._start(events, prompt_ids)
-        del self._start  # it holds the parser, which may hold this reader
-
-    def _write(self, text: str, ids: list[int], finish_reason: str | None) -> None:
-        if self._stops is not None:
-            ids = self._stops.release(ids, finish_reason is not None)
-        if finish_reason is None:
-            return self._feed(ids, None)
-        is_ended = finish_reason == "stop"
-        if self._stops is not None and self._stops.has_stopped:
-            # The model did not end its turn, so a call that it was writing must stay open.
-            self._feed(ids, None)
-            ids, is_ended = [], self._request.section == CONTENT
-        self._feed(ids, "stop" if is_ended else "length")
-        self._on_end(self._has_calls())
-
-    def _feed(self, ids: list[int], finish_reason: str | None) -> None:
-        self.events.feed(self._request, ids, finish_reason)
-
-    def _has_calls(self) -> bool:
-        return bool(self._request._calls)
-
-    def has_calls_to_run(self, met_stop_string: bool) -> bool:
-        return bool(self.events.most_calls and self._has_calls() and self._request._calls_are_whole)
-
-    def reasoning_tokens(self) -> int:
-        return self._request.section_tokens.get(REASONING, 0) if self.all_ids else 0
-
-
-class NamedCallReader(FormatReader):
-    """With no grammar for the format, vLLM forces a named tool's arguments in content's place."""
-
-    name = ""
-    _arguments: list[str] | None = None
-
-    def _feed(self, ids: list[int], finish_reason: str | None) -> None:
-        for section, _, text in self._request.update_parts(ids, finish_reason):
-            if section != CONTENT:
-                self.events.part(section, 0, text)
-            elif self._arguments is not None or text.strip():
-                if self._arguments is None:
-                    self._arguments = []
-                    self.events.part(TOOL_NAME, 0, self.name)
-                self._arguments.append(text)
-                self.events.part(TOOL_ARGUMENTS, 0, text)
-        if finish_reason is not None:
-            self.events.write([CallEnd(0, None if self.has_calls_to_run(False) else "no object")])
-            self.events.end(finish_reason)
-
-    def _has_calls(self) -> bool:
-        return self._arguments is not None
-
-    def has_calls_to_run(self, met_stop_string: bool) -> bool:
-        return is_object("".join(self._arguments or ()))
 
 
 def is_object(text: str) -> bool:

@@ -6,24 +6,22 @@ import json
 import uuid
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from detok._formats._tools import Tools
 from detok._wire.blocks import Block
 from detok._wire.chat import ChatEvents
 from detok._wire.messages import MessagesEvents
 from detok._wire.responses import ResponsesEvents
-from detok._wire.writers import Events, LogprobEntries, Logprobs, dumps
+from detok._wire.writers import Events, dumps
+from detok.integrations._common._hooks import Arguments
 from detok.integrations._common._relay import MARK, Relay
+from detok.integrations.vllm._decoders import Logprobs
 from detok.integrations.vllm._log import log
-from detok.integrations.vllm._options import tools_of, top_logprobs
+from detok.integrations.vllm._options import is_known, logprobs_are_known, tools_of, top_logprobs
 from detok.integrations.vllm._readers import ParserReader, Reader
 
-Arguments = dict[str, Any]
-"""Those of stock's generator by name, with the serving object as "self"."""
-
 _CUT = b"\0"  # the writer takes bytes for JSON, and no JSON has this one
-_NO_ENTRIES = LogprobEntries(lambda id: None)  # each string is then asked for
 # It is weak because a connection's later requests inherit the context.
 _opened: contextvars.ContextVar[Callable[[], "Reply | None"]] = contextvars.ContextVar("reply")
 
@@ -38,31 +36,47 @@ class Reply(Relay):
     """It has a reader for each choice. In the fast lane, `queue` is vLLM's for the request."""
 
     is_starting = True
+    queue: Any = None
     _has_only_text = True  # in mid-stream: no logprobs, ids or usage
 
     def __init__(self, stock: Any, given: Arguments) -> None:
         super().__init__()
-        self.tokenizer = given["tokenizer"]
         self.readers: list[Reader] = []
-        self.queue: Any = None
-        self._given = given
-        serving = copy.copy(given["self"])
+        self._given, self._serving, self._request = given, given["self"], given["request"]
+        serving = copy.copy(self._serving)
         serving.parser_cls = None  # the readers have the parsers
         self.stock = stock(**{**given, "self": serving, "result_generator": self.inbox})
 
+    @classmethod
+    def choose(cls, stock: Any, given: Arguments) -> tuple[Self, Any] | None:
+        """The reply and the engine's steps, or None to leave the request to stock."""
+        serving, request = given["self"], given["request"]
+        can_abort = hasattr(given.get("result_generator"), "aclose")
+        if not (can_abort and is_known(serving, request) and cls._suits(serving, request, given)):
+            return None
+        steps = given.pop("result_generator")
+        return cls(stock, given), steps
+
+    @staticmethod
+    def _suits(serving: Any, request: Any, given: Arguments) -> bool:
+        # To hide the reasoning, stock also hides ids and logprobs.
+        hides = serving.parser_cls is not None and not request.include_reasoning
+        has_more = request.logprobs or request.return_token_ids
+        return not (hides and has_more) and logprobs_are_known(serving, request)
+
     async def write_opening(self) -> None:
-        count = getattr(self._given["request"], "n", None) or 1
+        count = getattr(self._request, "n", None) or 1
         self.readers = [self._new_reader() for _ in range(count)]
         _opened.set(weakref.ref(self))
 
     def _new_reader(self) -> Reader:
         from vllm.entrypoints.openai.chat_completion.stream_processor import ChatStreamProcessor
 
-        serving, request = self._given["self"], self._given["request"]
+        serving, request = self._serving, self._request
         if getattr(serving, "parser_cls", None) is None:
             return Reader()
         options = self._given.get("chat_template_kwargs")
-        parser = serving._make_parser(request, self.tokenizer, options)
+        parser = serving._make_parser(request, self._given["tokenizer"], options)
         if hasattr(parser, "new_reader"):
             return parser.new_reader(request)  # type: ignore[no-any-return]
         step = ChatStreamProcessor(
@@ -76,7 +90,7 @@ class Reply(Relay):
         for completion in output.outputs:
             index, finish_reason = completion.index, completion.finish_reason
             reader = self.readers[index]
-            self._keep(reader, completion)
+            reader.keep(completion)
             if finish_reason is not None or not reader.takes_lane:
                 output.outputs = [completion]
                 completion.text, completion.token_ids = MARK, []
@@ -95,16 +109,9 @@ class Reply(Relay):
         try:
             self._write_kept()
         except Exception as error:
-            self.fail(error)
+            self.error, self.is_waiting = error, False
             return b""
         return self.out.take()
-
-    def divert_logprobs(self, state: Any, reader: Reader) -> bool:
-        """False unless the hook for lane logprobs has replaced this method."""
-        return False
-
-    def fail(self, error: Exception) -> None:
-        self.error, self.is_waiting = error, False
 
     def _write_kept(self) -> None:
         for reader in self.readers:
@@ -112,10 +119,6 @@ class Reply(Relay):
                 reader.write()
             elif reader.ids:
                 self._write(reader, None)
-
-    def _keep(self, reader: Reader, completion: Any) -> None:
-        reader.text += completion.text
-        reader.ids += completion.token_ids
 
     def _use_form(self, reader: Reader, form: str, prompt_ids: list[int] | None) -> None:
         """A form is the event that stock would write in this place, with a mark for its text."""
@@ -132,116 +135,80 @@ class Reply(Relay):
             metadata.final_usage_info = type(usage)(**counted)
 
 
-class _Form:
-    """A chunk of stock's, whose `field` detok writes."""
-
-    def __init__(self, event: str, field: str, has_logprobs: bool) -> None:
-        self._chunk = json.loads(event.removeprefix("data: "))
-        [self.choice] = self._chunk["choices"]
-        self.choice[field] = _CUT
-        if has_logprobs:
-            del self.choice["logprobs"]
-        self.has_ids = self.choice.get("token_ids") is not None
-        self.usage = self._chunk.get("usage")
-
-    def start_and_ending(self, **fields: Any) -> list[bytes]:
-        self.choice.update(fields)
-        return (b"data: %b\n\n" % dumps(self._chunk)).split(_CUT)
-
-
 class ChatReply(Reply):
     _FIELD = "delta"
-
-    def __init__(self, stock: Any, given: Arguments) -> None:
-        super().__init__(stock, given)
-        self._forms: dict[Reader, _Form] = {}
-        self._rows: dict[Reader, dict[int, Any]] = {}  # vLLM's logprobs that wait, by their place
+    _take_logprobs = staticmethod(Logprobs.take_for_chat)
 
     def _new_reader(self) -> Reader:
         reader = super()._new_reader()
         reader.writes_empty = True
-        if (top := top_logprobs(self._given["request"])) is not None:
-            rows = self._rows[reader] = {}
-            reader.logprobs = Logprobs(_NO_ENTRIES, top, lambda id, at: rows[at][id].decoded_token)
+        if (top := top_logprobs(self._request)) is not None:
+            reader.logprobs = Logprobs(top)
         return reader
 
-    def _keep(self, reader: Reader, completion: Any) -> None:
-        if (rows := completion.logprobs) and reader.logprobs is not None:
-            self._rows[reader].clear()
-            self._rows[reader].update(enumerate(rows, len(reader.all_ids) + len(reader.ids)))
-            values = [[each.logprob for each in row.values()] for row in rows]
-            reader.logprobs.add([[*row] for row in rows], values)
-        super()._keep(reader, completion)
-
     def _use_form(self, reader: Reader, form: str, prompt_ids: list[int] | None) -> None:
-        is_first = reader not in self._forms
-        read = self._forms[reader] = _Form(form, self._FIELD, reader.logprobs is not None)
-        reader.takes_lane = read.choice.get("prompt_token_ids") is None  # only the first has them
-        self._has_only_text = not (read.has_ids or read.usage or reader.logprobs is not None)
-        if is_first or read.choice["finish_reason"] is None:
-            start, ending = read.start_and_ending(finish_reason=None)
+        is_first, reader.chunk = not reader.chunk, _data(form)
+        [choice] = reader.chunk["choices"]
+        choice[self._FIELD] = _CUT
+        if reader.logprobs is not None:
+            del choice["logprobs"]
+        reader.takes_lane = choice.get("prompt_token_ids") is None  # only the first has them
+        self._has_ids = choice.get("token_ids") is not None
+        self._has_only_text = not (self._has_ids or reader.chunk.get("usage") or reader.logprobs)
+        if is_first or choice["finish_reason"] is None:
+            start, ending = _halves(reader.chunk, finish_reason=None)
             if is_first:
                 reader.open(self._new_events(reader, start), prompt_ids)
             reader.events.ending = ending
 
-    def _write(self, reader: Reader, finish_reason: str | None) -> None:
-        """Logprobs, ids and the finish go in the step's last event."""
-        form, events, ids = self._forms[reader], reader.events, reader.ids
-        size = self.out.size
-        reader.write(finish_reason)
-        if self.out.size == size:
-            if finish_reason is None and not form.has_ids and reader.logprobs is None:
-                return
-            events.blank()
-        events.reopen()
-        if reader.logprobs is not None:
-            self._write_logprobs(reader.logprobs)
-        varies = finish_reason is not None or form.has_ids or form.usage
-        self.out.raw(self._ending(reader, ids, finish_reason) if varies else events.ending)
-
-    def _ending(self, reader: Reader, ids: list[int], finish_reason: str | None) -> bytes:
-        from vllm.entrypoints.serve.utils.tool_calls_utils import resolve_finish_reason
-
-        form = self._forms[reader]
-        if form.usage:
-            _counted(form.usage, [reader])
-        if finish_reason == "stop" and reader.has_calls_to_run(False):
-            finish_reason = resolve_finish_reason(finish_reason, self._given["request"], True)
-        fields = {"token_ids": ids} if form.has_ids else {}
-        ending = form.start_and_ending(finish_reason=finish_reason, **fields)[1]
-        if form.usage:  # so that the count never goes back in a step of several events
-            reader.events.ending = form.start_and_ending(token_ids=[])[1] if fields else ending
-        return ending
-
     def _new_events(self, reader: Reader, start: bytes) -> Events:
         return ChatEvents(self.out, start, call_id=reader.call_ids())
 
-    def _write_logprobs(self, logprobs: Logprobs) -> None:
-        logprobs.write(self.out)
+    def _write(self, reader: Reader, finish_reason: str | None) -> None:
+        """Logprobs, ids and the finish go in the step's last event."""
+        events, chunk, size = reader.events, reader.chunk, self.out.size
+        ids = {"token_ids": reader.ids} if self._has_ids else {}
+        reader.write(finish_reason)
+        if self.out.size == size:
+            if not (finish_reason or ids or reader.logprobs):
+                return
+            events.blank()
+        if usage := chunk.get("usage"):
+            _counted(usage, [reader])
+        ending = events.ending
+        if finish_reason or ids or usage:
+            ending = _halves(chunk, finish_reason=self._reason(reader, finish_reason), **ids)[1]
+        events.amend_last(reader.logprobs and self._take_logprobs(reader.logprobs), ending)
+        if usage:  # so that the count never goes back in a step of several events
+            events.ending = _halves(chunk, token_ids=[])[1] if ids else ending
+
+    def _reason(self, reader: Reader, finish_reason: str | None) -> Any:
+        from vllm.entrypoints.serve.utils.tool_calls_utils import resolve_finish_reason
+
+        has_calls = finish_reason == "stop" and reader.has_calls_to_run(False)
+        return resolve_finish_reason("stop", self._request, True) if has_calls else finish_reason
 
     def pass_on(self, event: str) -> None:
         if '"choices":[]' not in event or '"usage":{' not in event:
             return super().pass_on(event)
-        chunk = json.loads(event.removeprefix("data: "))
+        chunk = _data(event)
         _counted(chunk["usage"], self.readers)
         self.out.raw(b"data: %b\n\n" % dumps(chunk))
 
 
 class CompletionReply(ChatReply):
     _FIELD = "text"
+    _take_logprobs = staticmethod(Logprobs.take_for_completion)
 
-    def __init__(self, stock: Any, given: Arguments) -> None:
-        super().__init__(stock, given)
-        self._text_offsets: dict[Logprobs, int] = {}
+    @staticmethod
+    def _suits(serving: Any, request: Any, given: Arguments) -> bool:
+        is_plain = given["num_prompts"] == 1 and not request.echo
+        return is_plain and logprobs_are_known(serving, request)
 
     def _new_events(self, reader: Reader, start: bytes) -> Events:
         events = Events(self.out)
         events.head = start
         return events
-
-    def _write_logprobs(self, logprobs: Logprobs) -> None:
-        offsets = self._text_offsets
-        offsets[logprobs] = logprobs.write_for_completion(self.out, offsets.get(logprobs, 0))
 
 
 class MessagesReply(Reply):
@@ -277,17 +244,30 @@ class ResponsesReply(Reply):
     A step is the request's context, in which stock collects the outputs that pass the lane.
     """
 
+    @staticmethod
+    def _suits(serving: Any, request: Any, given: Arguments) -> bool:
+        """Storing a response and running built-in tools take vLLM's own machinery."""
+        if request.store or request.is_include_output_logprobs():
+            return False
+        # With its own parsers, vLLM has its own rules for tools that are no functions.
+        is_ours = hasattr(given["context"].response_parser, "new_reader")
+        has_known_tools = is_ours or all(tool.type == "function" for tool in request.tools)
+        return has_known_tools and type(given["context"]).__name__ == "SimpleContext"
+
     async def write_opening(self) -> None:
         self._opening = [await anext(self.stock), await anext(self.stock)]
         self.out.raw("".join(self._opening).encode())
-        self._events = ResponsesEvents(self.out, str, "")  # to fail with, if no reader can be made
-        self._events.sequence = len(self._opening)
         await super().write_opening()
+        [reader] = self.readers
+        kind = ResponsesEvents if reader.format else _ItemsAsParsed
+        tools = Tools(tools_of(self._request)) if reader.format else None
+        self._events = kind(self.out, reader.call_ids(), uuid.uuid4().hex, tools)
+        self._events.sequence = len(self._opening)
 
     def _new_reader(self) -> Reader:
         from vllm.entrypoints.serve.utils.tool_calls_utils import maybe_filter_parallel_tool_calls
 
-        context, request = self._given["context"], self._given["request"]
+        context, request = self._given["context"], self._request
         parser, context.response_parser = context.response_parser, None
         if parser is None or hasattr(parser, "new_reader"):
             return Reader() if parser is None else parser.new_reader(request)
@@ -299,17 +279,13 @@ class ResponsesReply(Reply):
         return ParserReader(parser, step)
 
     async def write_step(self, step: Any) -> bool:
-        [reader], request, output = self.readers, self._given["request"], step.last_output
+        [reader], request, output = self.readers, self._request, step.last_output
         if self.is_starting:
             self.is_starting, reader.takes_lane = False, True
-            kind = ResponsesEvents if reader.format else _ItemsAsParsed
-            tools = Tools(tools_of(request)) if reader.format else None
-            self._events = kind(self.out, reader.call_ids(), uuid.uuid4().hex, tools)
-            self._events.sequence = len(self._opening)
             reader.open(self._events, output.prompt_token_ids)
         for completion in output.outputs:
-            self._given["self"]._raise_if_error(completion.finish_reason, request.request_id)
-            self._keep(reader, completion)
+            self._serving._raise_if_error(completion.finish_reason, request.request_id)
+            reader.keep(completion)
             reader.write(completion.finish_reason)
             if completion.finish_reason is not None:
                 self._events.end("length" if completion.finish_reason == "length" else "stop")
@@ -319,7 +295,7 @@ class ResponsesReply(Reply):
         if self.inbox:  # an open call is not closed, since some clients run any item that is done
             error = self.inbox.pop()
             log.failure("a streamed response", error)
-            message = self._given["self"].create_error_response(error).error.message
+            message = self._serving.create_error_response(error).error.message
             response = _data(self._opening[0])["response"]
             response.update(status="failed", error={"code": "server_error", "message": message})
         else:
@@ -341,7 +317,13 @@ class _ItemsAsParsed(ResponsesEvents):
 
 
 def _data(event: str) -> Any:
-    return json.loads(event.partition("\ndata: ")[2])
+    return json.loads(event.partition("data: ")[2])
+
+
+def _halves(chunk: dict[str, Any], **fields: Any) -> list[bytes]:
+    """Sets fields of a chunk's choice, and gives its event before and after `_CUT`."""
+    chunk["choices"][0].update(fields)
+    return (b"data: %b\n\n" % dumps(chunk)).split(_CUT)
 
 
 def _counted(usage: dict[str, Any], readers: list[Reader]) -> dict[str, Any]:

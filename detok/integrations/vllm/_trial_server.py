@@ -10,36 +10,39 @@ from typing import Any
 from detok.integrations._common._trial_http import with_options_off
 
 
-def call(function: Any, **known: Any) -> Any:
-    """Passes those of `known` that the function takes, and None for what else it requires."""
-    names = [
-        name
+def _arguments(function: Any, **known: Any) -> dict[str, Any]:
+    """Those of `known` that the function takes, and None for what else it requires."""
+    return {
+        name: known.get(name)
         for name, each in inspect.signature(function).parameters.items()
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         and (name in known or each.default is each.empty)
-    ]
-    return function(**{name: known.get(name) for name in names})
+    }
 
 
 def new_processor(tokenizer: Any, stats: bool = True, **options: Any) -> Any:
     from vllm.v1.engine.output_processor import OutputProcessor
 
-    return call(
-        OutputProcessor, tokenizer=tokenizer, log_stats=stats, collect_stats=stats, **options
-    )
+    options.update(tokenizer=tokenizer, log_stats=stats, collect_stats=stats)
+    return OutputProcessor(**_arguments(OutputProcessor, **options))
 
 
-def new_request(name: str, prompt_ids: list[int] | None, params: Any, **fields: Any) -> Any:
+def add_request(
+    processor: Any, name: str, prompt_ids: Any, params: Any, queue: Any = None, **fields: Any
+) -> None:
+    """A lone choice has the request's name, and several are "0_name" and so on."""
     from vllm.v1.engine import EngineCoreRequest
+    from vllm.v1.engine.parallel_sampling import ParentRequest
 
-    return call(
-        EngineCoreRequest,
-        request_id=name,
-        prompt_token_ids=prompt_ids and [*prompt_ids],
-        sampling_params=params,
-        arrival_time=0.0,
-        **{"external_req_id": name, **fields},
-    )
+    def request(id: str, params: Any) -> Any:
+        known = {"request_id": id, "external_req_id": name, "sampling_params": params, **fields}
+        known.update(prompt_token_ids=prompt_ids and [*prompt_ids], arrival_time=0.0)
+        return EngineCoreRequest(**_arguments(EngineCoreRequest, **known))
+
+    parent = ParentRequest(request(name, params)) if params.n > 1 else None
+    for index in range(params.n):
+        choice = (name, params) if parent is None else parent.get_child_info(index)
+        processor.add_request(request(*choice), "The prompt", parent, index, queue)
 
 
 def step_of(outputs: Sequence[tuple[Any, Any]]) -> dict[str, Any]:
@@ -107,13 +110,8 @@ def stream_of(
         generator = owner.chat_completion_stream_generator
         request = chat_protocol.ChatCompletionRequest(messages=messages, stream=True, **options)
         results = outputs(request)
-
-    def named(**arguments: Any) -> Any:
-        return generator(arguments.pop("self"), **arguments)
-
-    named.__signature__ = inspect.signature(namer)  # type: ignore[attr-defined]
-    events = call(
-        named,
+    arguments = _arguments(
+        namer,
         self=with_options_off(owner, {"response_role": "assistant", **server}),
         request=request,
         result_generator=results,
@@ -127,6 +125,7 @@ def stream_of(
         created_time=0,
         **more,
     )
+    events = generator(arguments.pop("self"), **arguments)
     return api_router._convert_stream_to_sse_events(events) if more else events
 
 

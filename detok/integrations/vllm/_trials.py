@@ -6,9 +6,10 @@ and a stop string has one character, so stock holds nothing back for it.
 
 import asyncio
 import functools
+import itertools
 import json
 import tempfile
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import Any
 
 from detok.integrations._common._hooks import Unfit
@@ -17,14 +18,14 @@ from detok.integrations._common._trial_http import in_own_loop, read_events, ser
 from detok.integrations.vllm import _trial_server as server
 from detok.integrations.vllm._decoders import LogprobDecoder, RequestDetokenizer
 
-_OUTPUT = '<think>Hm, é.</think>A "b"\n<|end|>龘 c! d'
+_OUTPUT = '<think>Hm, é.</think>A "b"\n<|end|>龘 c! d<|end|>'
 _CALL = '<tool_call>\n{"name": "f", "arguments": {"a": "é b"}}\n</tool_call>'
-_CALLS = f"<think>Hm.</think>Let me see.{_CALL}\n{_CALL}"
+_CALLS = f"<think>Hm.</think>Let me see.{_CALL}\n{_CALL}<|end|>"
 _TOOLS = [{"type": "function", "function": {"name": "f"}}]
 _GROUP_SIZES = (1, 1, 1, 3, 1, 2)
+_LOGPROBS = {"logprobs": True, "top_logprobs": 2, "n": 2}
 _USAGE = {"include_usage": True, "continuous_usage_stats": True}
 _VARY_BY_CHANCE = ("id", "item_id", "call_id", "created", "created_at", "completed_at", "signature")
-_BYPASSED = "vLLM does not call it"
 
 
 def text(patched: bool) -> object:
@@ -35,66 +36,49 @@ def text(patched: bool) -> object:
         {"stop": [".", "!"], "min_tokens": 12, "include_stop_str_in_output": True},
     ]
     results = [_decode(kind, **case) for case in cases for kind in ("DELTA", "CUMULATIVE")]
-    if patched and any(type(state.detokenizer) is not RequestDetokenizer for state, _ in results):
-        raise Unfit(_BYPASSED)
+    _check_use(patched, all(type(state.detokenizer) is RequestDetokenizer for state, _ in results))
     return [outputs for _, outputs in results]
 
 
 def logprobs(patched: bool) -> object:
     state, outputs = _decode("DELTA", logprobs=2)
-    if patched and type(state.logprobs_processor.tokenizer) is not LogprobDecoder:
-        raise Unfit(_BYPASSED)
+    _check_use(patched, type(state.logprobs_processor.tokenizer) is LogprobDecoder)
     return outputs
 
 
 def pairing(patched: bool) -> object:
     """With the hook, text that comes late for a stop string parses as if there were none."""
-    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
-
-    request = ChatCompletionRequest(messages=[], stop=["m?"] * patched)
-    parser = server.parsers(_tokenizer(), "deepseek_r1", None)["parser_cls"](_tokenizer())
-    texts = ["<think>", "H", *(["", "m</think>"] if patched else ["m", "</think>"]), "A"]
-    deltas = [
-        parser.parse_delta(text, [id], request, prompt_token_ids=[0], finished=text == "A")
-        for text, id in zip(texts, _tokenizer().encode("".join(texts)), strict=True)
-    ]
-    fields = ("reasoning", "content")
-    return ["".join(getattr(delta, name, None) or "" for delta in deltas) for name in fields]
+    events, _ = _events(False, "chat", tools=_TOOLS, stop=["m?"] * patched)
+    deltas = [chunk["choices"][0]["delta"] for _, chunk in events[:-1]]
+    return ["".join(each.get(name) or "" for each in deltas) for name in ("reasoning", "content")]
 
 
-def chat(patched: bool) -> object:
-    detailed: dict[str, Any] = {"logprobs": True, "top_logprobs": 2, "return_token_ids": True}
-    return [
-        _events(patched, "chat", echo=True, stream_options={"include_usage": True}),
-        _events(patched, "chat", **detailed, stream_options=_USAGE, n=2),
-        _events(patched, "chat", _CALLS, tools=_TOOLS, stream_options=_USAGE),
-        _events(patched, "chat", _CALLS, tools=_TOOLS, include_reasoning=False),
-    ]
+def _replies(route: str, *cases: dict[str, Any]) -> Callable[[bool], object]:
+    return lambda patched: [_events(patched, route, **case) for case in cases]
 
 
-def completions(patched: bool) -> object:
-    return [
-        _events(patched, "completions", stream_options={"include_usage": True}),
-        _events(patched, "completions", logprobs=0, return_token_ids=True, n=2),
-        _events(patched, "completions", logprobs=2, stream_options=_USAGE),
-    ]
+chat = _replies(
+    "chat",
+    {"echo": True, "stream_options": {"include_usage": True}},
+    {**_LOGPROBS, "return_token_ids": True, "stream_options": _USAGE},
+    {"tools": _TOOLS, "stream_options": _USAGE},
+    {"tools": _TOOLS, "include_reasoning": False},
+)
+completions = _replies(
+    "completions",
+    {"stream_options": {"include_usage": True}},
+    {"logprobs": 0, "return_token_ids": True, "n": 2},
+    {"logprobs": 2, "stream_options": _USAGE},
+)
+messages = _replies("messages", {}, {"tools": _TOOLS})
+responses = _replies("responses", {}, {"tools": [{"type": "function", "name": "f"}]})
+lane = _replies("chat", {"over_http": True, "stop": ["!"], "n": 2})
+lane_logprobs = _replies("chat", {"over_http": True, **_LOGPROBS})
 
 
-def messages(patched: bool) -> object:
-    return [_events(patched, "messages"), _events(patched, "messages", _CALLS, tools=_TOOLS)]
-
-
-def responses(patched: bool) -> object:
-    tools = [{"type": "function", "name": "f", "parameters": {}}]
-    return [_events(patched, "responses"), _events(patched, "responses", _CALLS, tools=tools)]
-
-
-def lane(patched: bool) -> object:
-    return in_own_loop(_two_requests(patched, {"stop": ["!"]}))
-
-
-def lane_logprobs(patched: bool) -> object:
-    return in_own_loop(_two_requests(patched, {"logprobs": True, "top_logprobs": 2}))
+def _check_use(patched: bool, was_used: bool) -> None:
+    if patched and not was_used:
+        raise Unfit("vLLM does not call it")
 
 
 @functools.cache
@@ -113,29 +97,22 @@ def _tokenizer() -> Any:
         return TokenizersBackend.from_pretrained(folder)
 
 
-def _groups(output: str) -> Iterator[tuple[list[int], bool]]:
-    """Each step's ids, and whether it is the last."""
-    left, count = _tokenizer().encode(output), 0
-    while left:
-        size = _GROUP_SIZES[count % len(_GROUP_SIZES)]
-        ids, left, count = left[:size], left[size:], count + 1
-        yield ids, not left
-
-
-def _rivals(id: int) -> list[int]:
-    return [id, id - id % 2, (id + 1) % 256]
-
-
-def _engine_steps(name: str, output: str, with_logprobs: bool) -> Iterator[tuple[Any, Any]]:
+def _steps(processor: Any, output: str, params: Any) -> Iterator[list[tuple[Any, Any]]]:
+    """What the engine would send for the processor's requests. Each has logprobs of its own."""
     import numpy as np
     from vllm.v1.engine import EngineCoreOutput, FinishReason
     from vllm.v1.outputs import LogprobsLists
 
-    for ids, is_last in _groups(output):
-        rows = np.array([*map(_rivals, ids)], np.int32)
-        lists = LogprobsLists(rows, (rows / -7).astype(np.float32), np.ones(len(ids), np.int32))
-        step = EngineCoreOutput(name, ids, finish_reason=FinishReason.LENGTH if is_last else None)
-        yield step, lists if with_logprobs else None
+    left, sizes = _tokenizer().encode(output), itertools.cycle(_GROUP_SIZES)
+    while left:
+        size, step = next(sizes), []
+        ids, left = left[:size], left[size:]
+        rows = np.array([[id, id - id % 2, (id + 1) % 256] for id in ids], np.int32)
+        for scale, name in enumerate(processor.request_states, 7):
+            lists = LogprobsLists(rows, (rows / -scale).astype(np.float32), rows[:, 0])
+            sent = EngineCoreOutput(name, [*ids], finish_reason=None if left else FinishReason.STOP)
+            step.append((sent, None if params.logprobs is None else lists))
+        yield step
 
 
 def _decode(kind: str, **options: Any) -> tuple[Any, list[str]]:
@@ -143,10 +120,10 @@ def _decode(kind: str, **options: Any) -> tuple[Any, list[str]]:
 
     params = SamplingParams(output_kind=RequestOutputKind[kind], max_tokens=99, **options)
     processor = server.new_processor(_tokenizer(), stats=False)
-    processor.add_request(server.new_request("trial", [0], params), None)
+    server.add_request(processor, "trial", [0], params)
     state, results = processor.request_states["trial"], []
-    for step in _engine_steps("trial", _OUTPUT, "logprobs" in options):
-        processed = server.process(processor, [step])
+    for step in _steps(processor, _OUTPUT, params):
+        processed = server.process(processor, step)
         for each in processed.request_outputs:  # a `CompletionOutput`'s repr leaves fields out
             [output] = each.outputs
             results.append(repr([getattr(output, name) for name in output.__dataclass_fields__]))
@@ -154,83 +131,42 @@ def _decode(kind: str, **options: Any) -> tuple[Any, list[str]]:
     return state, results
 
 
-def _events(patched: bool, route: str, output: str = _OUTPUT, **options: Any) -> object:
-    """The first tier needs no output processor, so its trials make the outputs themselves."""
-    from vllm import CompletionOutput, RequestOutput
-    from vllm.logprobs import Logprob
-
-    def row(id: int) -> dict[int, Any]:
-        return {each: Logprob(each / -7, 1, f"<{each}>") for each in _rivals(id)}
-
-    async def outputs(request: Any) -> AsyncGenerator[Any, None]:
-        for ids, is_last in _groups(output):
-            for index in range(count := options.get("n", 1)):
-                rows = [*map(row, ids)] if "logprobs" in options else None
-                completion = CompletionOutput(index, _tokenizer().decode(ids), [*ids], None, rows)
-                completion.finish_reason = "stop" if is_last else None
-                finished = is_last and index == count - 1
-                yield RequestOutput("trial", "Hello", [0], None, [completion], finished)
-
-    async def read() -> object:
-        parsers = (
-            server.parsers(_tokenizer(), "deepseek_r1", "hermes") if "tools" in options else {}
-        )
-        events = server.stream_of(route, _tokenizer(), outputs, parsers, **options)
-        if patched and events not in lanes:
-            raise Unfit(_BYPASSED)
-        return _parsed([event async for event in events], route == "responses")
-
-    return in_own_loop(read())
-
-
-async def _two_requests(patched: bool, options: dict[str, Any]) -> object:
-    """One can take the lane. The other follows it in each step, and is left to stock."""
+def _events(patched: bool, route: str, over_http: bool = False, **options: Any) -> Any:
+    """A streamed reply, and what vLLM counted. Only one that goes `over_http` can take the lane."""
     from vllm.v1.engine.output_processor import RequestOutputCollector
     from vllm.v1.metrics.stats import IterationStats
 
-    processor, queued = server.new_processor(_tokenizer()), []
+    processor, counted, queued = server.new_processor(_tokenizer()), [], []
+    has_calls = "tools" in options
 
     async def outputs(request: Any) -> AsyncGenerator[Any, None]:
-        name, params = request.request_id, request.to_sampling_params(99, {})
-        queue = RequestOutputCollector(params.output_kind, name)
-        processor.add_request(server.new_request(name, [0], params), None, queue=queue)
-        while True:
-            output = await queue.get()
-            queued.append(name)
-            yield output
-            if output.finished:
-                return
-
-    def stream(name: str, **more: Any) -> Any:
-        return server.stream_of(
-            "chat", _tokenizer(), outputs, {}, request_id=name, **options, **more
-        )
-
-    unknown = {"return_tokens_as_token_ids": True, "routed_experts_prompt_start": 1}
-    async with (
-        served(stream("lane")) as first,
-        served(stream("stock", **unknown)) as second,
-    ):
-        readers = [asyncio.to_thread(read_events, each) for each in (first, second)]
-        reading = asyncio.gather(*readers)
-        while len(processor.request_states) < 2 and not reading.done():
-            await settle()
-        replies = {"lane": _OUTPUT, "stock": _OUTPUT.replace(" ", "_")}
-        scripts = [_engine_steps(*reply, "logprobs" in options) for reply in replies.items()]
-        counted = []
-        for time, step in enumerate(zip(*scripts, strict=True)):
+        params = request.to_sampling_params(99, {})
+        queue = RequestOutputCollector(params.output_kind, "trial")
+        server.add_request(processor, "trial", [0], params, queue)
+        for time, step in enumerate(_steps(processor, _CALLS if has_calls else _OUTPUT, params)):
             stats = IterationStats()
-            done = server.process(processor, step, time, stats)
-            counted += [stats.num_generation_tokens, stats.inter_token_latencies_iter]
-            counted += done.reqs_to_abort
+            aborted = server.process(processor, step, time, stats).reqs_to_abort
+            counted.append((stats.num_generation_tokens, stats.inter_token_latencies_iter, aborted))
             await settle()
-        events = [*map(_parsed, await reading)]
-    if patched and queued.count("lane") > 2:
-        raise Unfit(_BYPASSED)
-    return events, counted
+            if output := queue.get_nowait():
+                queued.append(output)
+                yield output
+
+    async def read() -> list[str]:
+        parsers = server.parsers(_tokenizer(), "deepseek_r1", "hermes") if has_calls else {}
+        events = server.stream_of(route, _tokenizer(), outputs, parsers, request_id="r", **options)
+        _check_use(patched, events in lanes)
+        if not over_http:
+            return [event async for event in events]
+        async with served(events) as connection:
+            return await asyncio.to_thread(read_events, connection)
+
+    events: Any = in_own_loop(read())
+    _check_use(patched, not over_http or len(queued) <= 2)  # the lane takes all but first and last
+    return _parsed(events, route == "responses"), counted
 
 
-def _parsed(events: list[str], is_lenient: bool = False) -> list[object]:
+def _parsed(events: list[str], is_lenient: bool) -> list[object]:
     """In Responses, detok leaves out the optional fields that stock gives as null or empty."""
 
     def steady(fields: dict[str, Any]) -> dict[str, Any]:

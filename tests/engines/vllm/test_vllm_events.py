@@ -241,6 +241,7 @@ BOTH, FIRST, NEITHER = (True, True), (True, False), (False, False)
     [
         ("chat", {"stop": ["x"], "echo": True, "return_token_ids": True, "not_vllms": 1}, BOTH),
         ("chat", {"logprobs": True, "top_logprobs": 2, "n": 2}, BOTH),
+        ("chat", {"logprobs": True, "top_logprobs": 100}, BOTH),
         ("parsed chat", {"tools": TOOLS, "logprobs": True, "top_logprobs": 2}, BOTH),
         ("parsed messages", {"tools": TOOLS}, BOTH),
         ("completions", {"logprobs": 2, "return_token_ids": True, "n": 2}, BOTH),

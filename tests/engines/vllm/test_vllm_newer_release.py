@@ -108,8 +108,6 @@ def test_logprobs_take_another_way_to_their_objects(hooks_off_after):
         update = logprobs.LogprobsProcessor._update_sample_logprobs
 
         def renamed(self, *args):
-            if self.logprobs is None or type(self) is logprobs.LogprobsProcessor:
-                return stock(self, *args)
             with applied([(type(self), "_update_sample_logprobs", update)]):
                 return stock(self, *args)
 

@@ -19,7 +19,7 @@ from vllm_streams import Connection, Frontend, marked_tokenizer, replayed, settl
 
 import detok
 from detok.integrations.openai import ChatStream
-from detok.integrations.vllm._families import model_of
+from detok.integrations.vllm._models import model_of
 
 DETOK = ("detok", "detok")
 TOOLS = [
@@ -175,7 +175,7 @@ def test_a_message_comes_back_on_every_way(name, data):
 )
 def test_the_familys_parser_supplies_the_grammar(name, options):
     tokenizer, _ = model(name)
-    _, family = model_of(tokenizer)
+    family = model_of(tokenizer)
     parser = parser_for(tokenizer)(tokenizer, TOOLS)
     ours = parser.adjust_request(chat_request(tools=TOOLS, **options))
     assert options.get("tool_choice") in (None, "none") or ours.structured_outputs is not None
@@ -210,7 +210,7 @@ def test_the_familys_parser_is_built_only_for_a_grammar(name, strict, is_built):
     ],
 )
 def test_each_spelling_of_dsml_has_its_own_grammar(name, tool_parser):
-    assert model_of(model(name)[0])[1].tool_parser == tool_parser
+    assert model_of(model(name)[0]).tool_parser == tool_parser
 
 
 @pytest.mark.parametrize(
@@ -303,7 +303,7 @@ def test_it_starts_with_the_reasoning_parser_that_vllm_fills_in_for_gpt_oss():
 )
 def test_options_work_as_with_the_familys_parser(name, options):
     tokenizer, prompt = model(name)
-    (_, family), ids = model_of(tokenizer), encode(tokenizer, SPELLINGS[name].write(TWO_CALLS))
+    family, ids = model_of(tokenizer), encode(tokenizer, SPELLINGS[name].write(TWO_CALLS))
     options = {"tools": TOOLS, "skip_special_tokens": False, "prompt": prompt, **options}
     theirs, ours = (
         chat_says(replayed(Frontend(parsers, tokenizer), "chat", ids, **options))
@@ -411,7 +411,7 @@ def test_a_model_with_no_template_goes_by_its_type(tmp_path):
     new_tokenizer(None, TOKENS["deepseek_dsml"]).save_pretrained(tmp_path)
     (tmp_path / "config.json").write_text('{"model_type": "deepseek_v32"}')
     tokenizer = TokenizersBackend.from_pretrained(tmp_path)
-    assert model_of(tokenizer)[1].tool_parser == "deepseek_v32"
+    assert model_of(tokenizer).tool_parser == "deepseek_v32"
 
 
 def test_a_model_with_no_known_format_is_refused_with_the_list_of_them():

@@ -29,6 +29,7 @@ from vllm_driver import (
     served_tokenizer,
 )
 
+import detok
 from detok.integrations.vllm import _install, _tables
 from detok.integrations.vllm._log import log
 
@@ -49,8 +50,8 @@ def fresh_gpt2():
 
 def test_tables_are_built_before_traffic_and_once_for_all_copies(monkeypatch):
     built = []
-    build = _tables._build
-    monkeypatch.setattr(_tables, "_build", lambda each: built.append(each) or build(each))
+    load = detok.load
+    monkeypatch.setattr(detok, "load", lambda each: built.append(each) or load(each))
     tokenizer = fresh_gpt2()
     tokenizer.add_tokens(["<only here>"])
     tokenizer = as_served(tokenizer)

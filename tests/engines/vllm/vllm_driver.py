@@ -19,12 +19,11 @@ from vllm.sampling_params import RequestOutputKind, SamplingParams
 from vllm.tokenizers.hf import get_cached_tokenizer, maybe_make_thread_pool
 from vllm.tokenizers.mistral import MistralTokenizer
 from vllm.v1.engine import EngineCoreOutput, FinishReason, async_llm  # noqa: F401 (as a server)
-from vllm.v1.engine.parallel_sampling import ParentRequest
 from vllm.v1.outputs import LogprobsLists, LogprobsTensors
 
 from detok.integrations._common._hooks import applied
-from detok.integrations.vllm import _install, _trial_server, register
-from detok.integrations.vllm._trial_server import new_processor, process
+from detok.integrations.vllm import _install, register
+from detok.integrations.vllm._trial_server import add_request, new_processor, process
 
 DELTA, CUMULATIVE = RequestOutputKind.DELTA, RequestOutputKind.CUMULATIVE
 FINAL_ONLY = RequestOutputKind.FINAL_ONLY
@@ -81,13 +80,6 @@ def one_by_one(ids, finish=FinishReason.LENGTH):
     return [*(Update([id]) for id in ids[:-1]), Update(ids[-1:], finish)]
 
 
-def new_request(prompt, params, request_id="request", **fields):
-    embeds = torch.zeros(3, 4) if prompt is None else None
-    return _trial_server.new_request(
-        request_id, prompt, params, external_req_id="request", prompt_embeds=embeds, **fields
-    )
-
-
 def _scores(rows):
     ids = np.array(rows, dtype=np.int64)
     return ids, (ids % 97 / -8).astype(np.float32), np.arange(1, len(rows) + 1)
@@ -127,14 +119,9 @@ def run(tokenizer, prompt, *samples, stream_interval=1, resumable=False, **optio
         **{"output_kind": DELTA, "max_tokens": 10**6, "n": len(samples), **options}
     )
     processor = new_processor(tokenizer, stats=False, stream_interval=stream_interval)
-    request = new_request(prompt, params, resumable=resumable)
-    if len(samples) == 1:
-        processor.add_request(request, None)
-    else:
-        parent = ParentRequest(request)
-        for index in range(len(samples)):
-            child_id, child_params = parent.get_child_info(index)
-            processor.add_request(new_request(prompt, child_params, child_id), None, parent, index)
+    embeds = torch.zeros(3, 4) if prompt is None else None
+    request = processor, "request", prompt, params
+    add_request(*request, resumable=resumable, prompt_embeds=embeds)
     states = dict(processor.request_states)
     result = Result([], [], [], type(next(iter(states.values())).detokenizer).__name__)
     for step in range(max(map(len, samples))):
@@ -150,7 +137,7 @@ def run(tokenizer, prompt, *samples, stream_interval=1, resumable=False, **optio
             result.outputs += copy.deepcopy(output.outputs)
             result.prompt_logprobs.append(copy.deepcopy(output.prompt_logprobs))
         if resumable and samples[0][step].finish is not None:
-            processor.add_request(new_request(prompt, params, resumable=True), None)
+            add_request(*request, resumable=True, prompt_embeds=embeds)
     return result
 
 

@@ -12,7 +12,6 @@ from vllm.v1.engine import EngineCoreOutput, FinishReason
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.detokenizer import IncrementalDetokenizer
 from vllm.v1.engine.output_processor import RequestOutputCollector
-from vllm.v1.engine.parallel_sampling import ParentRequest
 from vllm.v1.metrics.stats import IterationStats
 from vllm_driver import OUTCOME, as_served
 from vllm_replay.server import END, MARKERS, TEMPLATE
@@ -72,13 +71,7 @@ class Frontend:
 
     async def add_request(self, name, prompt, params, **_):
         queue = RequestOutputCollector(params.output_kind, name)
-        request = trial.new_request(name, prompt, params)
-        parent = ParentRequest(request) if params.n > 1 else None
-        for index in range(params.n):
-            if parent is not None:
-                child, child_params = parent.get_child_info(index)
-                request = trial.new_request(child, prompt, child_params, external_req_id=name)
-            self.processor.add_request(request, "The prompt", parent, index, queue)
+        trial.add_request(self.processor, name, prompt, params, queue)
         return queue
 
     async def abort(self, name, internal=False):
