@@ -17,7 +17,6 @@ from typing import Any, NoReturn
 from jinja2 import TemplateError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.lexer import Token, TokenStream
-from jinja2.parser import Parser
 from jinja2.runtime import Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import Namespace
@@ -47,7 +46,7 @@ class Sandbox(SandboxedEnvironment):
     intercepted_binops = frozenset(["+", "-", "*", "**", "%"])
 
     def __init__(self) -> None:
-        extensions = [_Generation, _FewTokens, loopcontrols]
+        extensions = [_Tokens, loopcontrols]
         super().__init__(
             trim_blocks=True, lstrip_blocks=True, extensions=extensions, optimized=False
         )
@@ -169,22 +168,18 @@ def _weighed(node: nodes.Node) -> nodes.Filter:
     return nodes.Filter(node, "weighed", [], [], None, None, lineno=node.lineno)
 
 
-class _FewTokens(Extension):
+class _Tokens(Extension):
+    """Limits the tokens, and reads transformers' `generation` tag as a plain scope."""
+
     def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
+        previous = ""
         for count, token in enumerate(stream):
             if count > MOST_TOKENS:
                 raise TooCostly("it is too long")
+            if previous == "block_begin" and token.value in ("generation", "endgeneration"):
+                token = token._replace(value=token.value.replace("generation", "with"))
+            previous = token.type
             yield token
-
-
-class _Generation(Extension):
-    """transformers' tag for the text that a model is trained on."""
-
-    tags = {"generation"}  # noqa: RUF012
-
-    def parse(self, parser: Parser) -> nodes.Node:
-        next(parser.stream)
-        return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
 
 
 class _Namespace(Namespace):

@@ -49,6 +49,8 @@ BROKEN = {
     "array": (b"[1, 2]", "not a tokenizer"),
     "bad JSON": (b'{"model": oops, "a": "a longer tail"}', "not valid at line 1, column 11"),
     "bad model": (b'{"model": {"type": "Nope"}}', "cannot read it"),
+    "id as text": (JSON.replace(b'"b": 1', b'"b": "1"'), "cannot read it"),
+    "no added id": (JSON.replace(b'"id":', b'"ID":'), 'needs a whole "id"'),
     "Latin-1": (JSON.replace("é".encode(), b"\xe9"), "is not UTF-8"),
     "GGUF": (b"GGUF\x03\0\0\0" + bytes(64), "GGUF file has no tokenizer"),
     "gzip": (gzip.compress(JSON), "compressed"),

@@ -1,6 +1,6 @@
 """sentencepiece: a `SentencePieceProcessor`, or the content of a `tokenizer.model`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -45,16 +45,17 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
                 f"pip install 'sentencepiece!={__version__}'"
             ) from error
         raise LoadError(f"{DAMAGED}: {summary(error)}") from error
-    return plan(processor, _added_by_config(processor, config) if config.is_present else {})
+    found = plan(processor, _added_by_config(processor, config) if config.is_present else {})
+    found.description = f"sentencepiece {__version__}, model file"
+    return found
 
 
-def plan(processor: Any, added: dict[int, Token] | None = None) -> Plan:
-    """`added` has the tokens of a model's config, if the processor was read from its file."""
+def plan(processor: Any, added: Mapping[int, Token] = {}) -> Plan:
+    """`added` has the tokens of a model's config."""
     from sentencepiece import SentencePieceProcessor, __version__
 
     if not (model := processor.serialized_model_proto()):
         raise LoadError("the processor has no model loaded")
-    kind, added = "model file" if added is not None else type(processor).__name__, added or {}
     tokens: list[str] = processor.id_to_piece(list(range(processor.get_piece_size())))
     controls, unknown = set(filter(processor.is_control, range(len(tokens)))), processor.unk_id()
     user_defined, has_denormalizer = _scan(model)
@@ -70,7 +71,7 @@ def plan(processor: Any, added: dict[int, Token] | None = None) -> Plan:
     table = _table(processor, tokens, controls, texts)
     decode = SentencePieceDecode(processor, _anchor(processor, tokens))
     found = Plan(
-        description=f"sentencepiece {__version__}, {kind}",
+        description=f"sentencepiece {__version__}, {type(processor).__name__}",
         table=table,
         tokens=table.pieces,
         decode=AddedTokensDecode(decode, texts, others) if added else decode,

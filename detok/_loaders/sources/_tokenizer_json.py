@@ -33,12 +33,13 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     if not isinstance(document, dict) or not isinstance(document.get("model"), dict):
         raise LoadError(_what_else(document))
     with reading_fields("tokenizer.json"):
-        vocab = document["model"].get("vocab", {})
+        vocab = document["model"].get("vocab") or {}
         if isinstance(vocab, list):  # Unigram's, of tokens with their scores
             vocab = {token: id for id, (token, _) in enumerate(vocab)}
-        added = document.setdefault("added_tokens", [])
+        added = document["added_tokens"] = document.get("added_tokens") or []
         _add_config(added, vocab, config)
-        check_id(max(vocab.values(), default=0), len(vocab) + len(added))
+        ids = [id for id in vocab.values() if type(id) is int]  # the library refuses any other
+        check_id(max(ids, default=0), len(vocab) + len(added))
     # The library reads many spellings of a step, so they are taken as it writes them back.
     parts = {key: document[key] for key in ("version", "normalizer", "decoder") if key in document}
     steps, _ = _parse(json.dumps(parts | {"model": ONE_WORD}), file)
@@ -56,10 +57,8 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     if len(file.text) < SMALL_FILE:
         check_normalizer(json.loads(steps.to_str())["normalizer"], added, len(file.text))
     elif isinstance(plan := attempt(abridge, document, vocab, read), Plan):
-        plan.library, plan.missing_library = (
-            lambda: with_table(read(document, merges)),
-            "tokenizers",
-        )
+        plan.library = lambda: with_table(read(document, merges))
+        plan.missing_library = "tokenizers"
         return with_table(plan)
     return with_table(read(document, merges))
 
@@ -76,28 +75,27 @@ def _apart_from_merges(file: TokenizerFile) -> tuple[Any, str]:
 
 def _add_config(entries: list[Document], vocab: dict[str, int], config: ModelConfig) -> None:
     """Edits the file's added tokens. As in transformers, a new text gets the next free id."""
+    if not all(isinstance(entry, dict) and type(entry.get("id")) is int for entry in entries):
+        raise ValueError('each of its "added_tokens" needs a whole "id" and a "content"')
     own = {entry["id"]: token_of(entry) for entry in entries}
     texts = {entry["content"] for entry in entries}
     additions = config.additions(own, lambda text: text in vocab or text in texts)
-    listed = {} if config.is_generic else dict(additions)
-    for entry in entries:  # a class that is not generic replaces the file's added tokens
-        if token := listed.get(entry["id"]):
-            is_new = token.content not in vocab and token.content not in texts
-            is_renamed = is_new and entry["content"] not in vocab
-            if is_renamed or (token.content == entry["content"] and entry["special"]):
-                entry.update(_fields(token, config))
+    if not config.is_generic:
+        # Such a class replaces the normalizer, which must not change a special token's text.
+        additions = [(id, Token(it.content, True) if it.special else it) for id, it in additions]
+        replacements = dict(additions)  # it also replaces the file's added tokens
+        for entry in entries:
+            if token := replacements.get(entry["id"]):
+                is_new = token.content not in vocab and token.content not in texts
+                is_renamed = is_new and entry["content"] not in vocab
+                if is_renamed or (token.content == entry["content"] and entry["special"]):
+                    entry.update(token._asdict())
     by_text = {entry["content"]: entry for entry in entries}
     for _, token in additions:
         if token.content not in by_text:
-            entries.append(by_text.setdefault(token.content, NEW_ENTRY | _fields(token, config)))
+            entries.append(by_text.setdefault(token.content, NEW_ENTRY | token._asdict()))
         elif token.special and not by_text[token.content]["special"]:
-            by_text[token.content].update(_fields(token, config))
-
-
-def _fields(token: Token, config: ModelConfig) -> Document:
-    # Any other class replaces the file's normalizer, which must not change a special token's text.
-    normalized = token.normalized and (config.is_generic or not token.special)
-    return token._replace(normalized=normalized)._asdict()
+            by_text[token.content].update(token._asdict())
 
 
 def _parse(text: str, file: TokenizerFile) -> tuple[Any, Any]:
