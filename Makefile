@@ -74,7 +74,6 @@ test-sanitize: .venv-sanitize/has-test .venv-sanitize/installed
 
 .venv-fuzz/installed: export DETOK_BUILD = fuzz
 .venv-fuzz/%: export CC = clang
-.venv-fuzz/%: export CXX = clang++
 fuzz: .venv-fuzz/has-fuzz .venv-fuzz/installed
 	mkdir -p build
 	runtime=$$(.venv-fuzz/bin/python -c 'import atheris; print(atheris.path())'); \

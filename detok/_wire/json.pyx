@@ -3,19 +3,6 @@
 # Text stays text. Beside what JSON must escape, so are the characters that some readers take for
 # the end of a line (U+0085, U+2028, U+2029) and lone surrogates, which UTF-8 cannot hold.
 
-cdef extern from *:
-    """
-    #if __cplusplus >= 201703L
-    #include <charconv>
-    #endif
-    #ifdef __cpp_lib_to_chars
-    #define write_float(out, limit, x) std::to_chars(out, limit, x, std::chars_format::general).ptr
-    #else
-    #define write_float(out, limit, x) NULL
-    #endif
-    """
-    char* write_float(char* out, char* limit, double value)  # its end, or NULL before C++17
-
 cdef enum:
     LARGEST_KEPT_BUFFER = 16384
     MOST_DIGITS = 32
@@ -71,7 +58,9 @@ cdef class JsonWriter:
             self.text.end = write_count(reserve(self, MOST_DIGITS), value) - self.text.data
             return 0
         if isinstance(value, float):
-            return put_float(self, value)
+            if not isfinite(value):
+                raise ValueError(f"JSON has no number for {value}")
+            return self.raw(repr(value).encode())
         return self.raw(b"%d" % value if isinstance(value, int) else value)
 
     cpdef bytes take(self):
@@ -120,20 +109,6 @@ cdef inline int put_literal(JsonWriter out, const char* json) except -1:
 
 cdef inline int put_string(JsonWriter out, str text) except -1:
     out.text.end = write_string(reserve(out, room_for(text)), text, False) - out.text.data
-    return 0
-
-
-cdef int put_float(JsonWriter out, double value) except -1:
-    """Writes the `repr`. For a usual logprob, C++ has the same digits in a fraction of the time."""
-    if not isfinite(value):
-        raise ValueError(f"JSON has no number for {value}")
-    cdef char* end = NULL
-    cdef char* start = <char*>reserve(out, MOST_DIGITS)
-    if fabs(value) < 1e6 and value != <long>value:
-        end = write_float(start, start + MOST_DIGITS, value)
-    if end == NULL:
-        return out.raw(b"%r" % value)
-    out.text.end = <uint8_t*>end - out.text.data
     return 0
 
 

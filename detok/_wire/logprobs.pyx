@@ -32,7 +32,10 @@ cdef class LogprobEntries:
         for tokens, logprobs in rows:
             for at in range(len(tokens)):
                 self._open(out, tokens[at], at)
-                out.value(logprobs[at])
+                if logprobs[at] is None:
+                    put_literal(out, b"null")
+                else:
+                    put_logprob(out, logprobs[at])
             close_entry(out, len(tokens))
         out._end_list(c"]")
         return out.take()
@@ -70,6 +73,16 @@ cdef LogprobEntries entries_of(vocab):
     return found
 
 
+cdef int put_logprob(JsonWriter out, double value) except -1:
+    """17 digits read back as the same double, and C prints them faster than `repr` finds fewer."""
+    cdef char* digits = <char*>reserve(out, MOST_DIGITS)
+    cdef int length = snprintf(digits, MOST_DIGITS, "%.17g", value)
+    if memchr(digits, c".", length) == NULL:  # a whole number, no number, or another locale's
+        return out.value(value if isfinite(value) else NO_PROBABILITY)
+    out.text.end += length
+    return 0
+
+
 cdef inline int close_entry(JsonWriter out, Py_ssize_t width) except -1:
     return out.raw(b"}]}," if width > 1 else b',"top_logprobs":[]},')
 
@@ -81,7 +94,6 @@ cdef list write_entries(LogprobEntries entries, JsonWriter out, logprobs, Py_ssi
     cdef list id_rows = items_of(logprobs[0]), value_rows = items_of(logprobs[1])[:]
     cdef list ids, values, offsets = [out.text.end]
     cdef Py_ssize_t row, column
-    cdef double value
     for row in range(min(len(id_rows), len(value_rows))):
         ids, values = items_of(id_rows[row]), items_of(value_rows[row])
         if not 0 < len(ids) == len(values):
@@ -91,8 +103,7 @@ cdef list write_entries(LogprobEntries entries, JsonWriter out, logprobs, Py_ssi
             )
         for column in range(len(ids)):
             entries._open(out, known_id(ids[column]), column)
-            value = values[column]
-            put_float(out, value if isfinite(value) else NO_PROBABILITY)
+            put_logprob(out, values[column])
         close_entry(out, column + 1)
         offsets.append(out.text.end)
     if not count == len(id_rows) == len(value_rows) == len(offsets) - 1:

@@ -1,4 +1,3 @@
-# distutils: language = c++
 """What is written for every token. Each file relies only on those above it."""
 
 from detok._describe import describe
@@ -10,9 +9,10 @@ from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t, PyNumber_Index
 from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND, PyUnicode_READ
-from libc.math cimport fabs, isfinite
+from libc.math cimport isfinite
 from libc.stdint cimport uint8_t, uint32_t
-from libc.string cimport memcpy, strlen
+from libc.stdio cimport snprintf
+from libc.string cimport memchr, memcpy, strlen
 
 from detok._core cimport Request, Text, checked_id, count_ids, small_int
 from detok._core cimport text_clear, text_grow, text_init

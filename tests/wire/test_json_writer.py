@@ -53,19 +53,17 @@ def test_integers(value):
     assert dumps(value).decode() == str(value)
 
 
-@given(
-    st.floats(allow_nan=False, allow_infinity=False)
-    | st.floats(-2e6, 0)
-    | st.floats(-1, 0, width=32)
-)
+@given(st.floats(allow_nan=False, allow_infinity=False))
 def test_any_float(value):
     assert dumps(value).decode() == repr(value)
+    assert repr(entry(LogprobEntries(describe), 1, value)["logprob"]) == repr(value)
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf])
 def test_what_is_not_finite(value):
     with pytest.raises(ValueError, match="no number"):
         dumps(value)
+    assert entry(LogprobEntries(describe), 1, value)["logprob"] == -9999.0
 
 
 @given(
