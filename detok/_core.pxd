@@ -1,6 +1,8 @@
 # What the other extensions can cimport from the core: `Request`, and all that it is made of.
 
 cimport cython
+from cpython.object cimport PyObject
+from libc.stdint cimport int32_t, uint32_t, uint64_t, uint8_t
 
 include "_core/buffers/text.pxd"
 include "_core/buffers/ring.pxd"

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self, SupportsIndex, final, overload, type_check_only
 
 from typing_extensions import disjoint_base
@@ -7,7 +7,7 @@ from detok._formats._format import Format
 from detok._formats._tools import Tools
 from detok._parts import CallEnd, Part
 from detok._spec import Clues, Finding, TableSpec, WindowSpec
-from detok._types import IdRows, Ids
+from detok._types import IdRows, Ids, Marker, Sections, ToolList
 
 __all__ = ["TEXT_VOCAB", "DecodeStream", "Deltas", "Request", "Vocab", "read_whole", "update_batch"]
 
@@ -67,12 +67,7 @@ class Deltas:
     def __new__(
         cls, detokenizer: Request, offsets: bool, update_class: type, delta_class: type
     ) -> Self: ...
-    @property
-    def last(self) -> Any: ...
-    def make(self, update: object) -> Any: ...
-    def until_last(self, source: Iterator[Any]) -> Iterator[Any]: ...
-    def __iter__(self) -> Self: ...
-    def __next__(self) -> Any: ...
+    def make(self, update: object, /) -> Any: ...
 
 @type_check_only
 class _Progress:
@@ -82,6 +77,29 @@ class _Progress:
 
 @disjoint_base
 class Request:
+    def __init__(
+        self,
+        vocab: Vocab,
+        prompt_ids: Ids | None = None,
+        *,
+        skip_special_tokens: bool = True,
+        stop: str | Iterable[str] | None = (),
+        stop_token_ids: Iterable[SupportsIndex] | None = (),
+        include_stop_str_in_output: bool = False,
+        min_tokens: int = 0,
+        stop_after: Marker | None = None,
+        max_tokens: int | None = None,
+        keep_special: Iterable[Marker] | None = None,
+        sections: Sections | None = None,
+        start_in: str | None = None,
+        stop_in: str | Iterable[str] = "content",
+        format: str | Format | None = None,
+        tools: ToolList | None = None,
+        resume: bytes | None = None,
+    ) -> None: ...
+    def state(self) -> bytes: ...
+    def __copy__(self) -> Self: ...
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self: ...
     @property
     def finished(self) -> bool: ...
     @property
@@ -118,11 +136,8 @@ class Request:
     # These exist only in C, for `Detokenizer`. `_core/request/request.pxd` declares them.
     _at: _Progress
     _max_tokens: int
-    def _open(self, *options: object) -> None: ...
     def _content_of(self, ids: Ids, finish_reason: str | None) -> str: ...
     def _parts_of(self, ids: Ids, finish_reason: str | None) -> list[Part]: ...
-    def _copy_into(self, twin: Self) -> Self: ...
-    def _stored(self) -> bytes: ...
     def _decode_unwatched(self, ids: Sequence[int], start: int, end: int) -> int: ...
     def _count_id(self) -> None: ...
     def _is_stop_token(self, id: int, engine_stopped: bool) -> bool: ...

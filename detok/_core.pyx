@@ -10,29 +10,17 @@ Cython 3.3 frees its last item twice.
 from detok._describe import describe
 
 cimport cython
-from cpython.buffer cimport (
-    PyBUF_RECORDS_RO,
-    PyBuffer_Release,
-    PyObject_CheckBuffer,
-    PyObject_GetBuffer,
-)
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.buffer cimport PyObject_CheckBuffer
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.list cimport PyList_GET_ITEM
-from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.mem cimport (
-    PyMem_Calloc,
-    PyMem_Free,
-    PyMem_Malloc,
-    PyMem_RawFree,
-    PyMem_RawMalloc,
-    PyMem_Realloc,
-)
+from cpython.list cimport PyList_GET_ITEM, PyList_SetItem
+from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_RawFree, PyMem_RawMalloc
+from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from cpython.number cimport PyIndex_Check, PyNumber_Check, PyNumber_Index
 from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, Py_XINCREF
-from cpython.sequence cimport PySequence_Check, PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
+from cpython.sequence cimport PySequence_Check, PySequence_Fast_ITEMS
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
 from cpython.unicode cimport (
     Py_UNICODE_ISSPACE,
@@ -43,19 +31,11 @@ from cpython.unicode cimport (
     PyUnicode_KIND,
     PyUnicode_New,
     PyUnicode_READ,
+    PyUnicode_READ_CHAR,
 )
 from libc.math cimport isfinite
-from libc.stdint cimport (
-    INT32_MAX,
-    INT32_MIN,
-    int32_t,
-    int64_t,
-    uint16_t,
-    uint32_t,
-    uint64_t,
-    uint8_t,
-)
-from libc.string cimport memchr, memcmp, memcpy, memmove, memset, strchr, strcmp, strlen, strncmp
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libc.string cimport memchr, memcmp, memcpy, memmove, memset, strchr, strcmp, strlen
 
 __all__ = ["TEXT_VOCAB", "DecodeStream", "Deltas", "Request", "Vocab", "read_whole", "update_batch"]
 
@@ -64,6 +44,7 @@ include "_core/buffers/characters.pyx"
 include "_core/buffers/utf8.pyx"
 include "_core/buffers/text.pyx"
 include "_core/buffers/ring.pyx"
+include "_core/buffers/arrays.pyx"
 include "_core/buffers/ids.pyx"
 include "_core/buffers/rows.pyx"
 include "_core/buffers/filters.pyx"
@@ -75,8 +56,7 @@ include "_core/kernels/str_cache.pyx"
 include "_core/kernels/cleanup.pyx"
 include "_core/kernels/table_prompt.pyx"
 include "_core/kernels/table.pyx"
-include "_core/kernels/table_run.pyx"
-include "_core/kernels/textless_ids.pyx"
+include "_core/kernels/window_note.pyx"
 include "_core/kernels/window.pyx"
 include "_core/kernels/window_prompt.pyx"
 include "_core/kernels/one_shot.pyx"

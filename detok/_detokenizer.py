@@ -1,71 +1,29 @@
 """`Detokenizer`: one request, from ids through markers and stops to one delta for each update.
 
 This is Python, compiled with the types in `_detokenizer.pxd`. Its base class, in `_core/request/`,
-holds the request and makes each call all or nothing. It also takes the usual update, of whole
-tokens that come near no stop or marker, by a shortcut. Every other update runs `_advance`.
+takes the options, holds the request and makes each call all or nothing. It also has a shortcut for
+the usual update, of whole tokens that come near no stop or marker. Every other runs `_advance`.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import cython
 
 from detok._core import Request
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-    from typing import SupportsIndex
+    from collections.abc import Sequence
 
-    from detok._core import Vocab
-    from detok._formats._format import Format
     from detok._parts import Part
-    from detok._types import Ids, Marker, Sections, ToolList
+    from detok._types import Ids
 
 
 @cython.final
 @cython.cclass
 class Detokenizer(Request):
     """Turns one request's engine updates into text deltas, and applies its format and stops."""
-
-    def __init__(
-        self,
-        vocab: Vocab,
-        prompt_ids: Ids | None = None,
-        *,
-        skip_special_tokens: bool = True,
-        stop: str | Iterable[str] | None = (),
-        stop_token_ids: Iterable[SupportsIndex] | None = (),
-        include_stop_str_in_output: bool = False,
-        min_tokens: int = 0,
-        stop_after: Marker | None = None,
-        max_tokens: int | None = None,
-        keep_special: Iterable[Marker] | None = None,
-        sections: Sections | None = None,
-        start_in: str | None = None,
-        stop_in: str | Iterable[str] = "content",
-        format: str | Format | None = None,
-        tools: ToolList | None = None,
-        resume: bytes | None = None,
-    ) -> None:
-        self._open(
-            vocab,
-            prompt_ids,
-            skip_special_tokens,
-            stop,
-            stop_token_ids,
-            include_stop_str_in_output,
-            min_tokens,
-            stop_after,
-            max_tokens,
-            keep_special,
-            sections,
-            start_in,
-            stop_in,
-            format,
-            tools,
-            resume,
-        )
 
     def update(self, ids: Ids, finish_reason: str | None = None) -> str:
         """Takes one engine update and returns its one delta of content, which may be empty."""
@@ -80,16 +38,6 @@ class Detokenizer(Request):
         if reason is None:
             raise TypeError('a finish reason is "stop", "length" or "abort", not None')
         return self._content_of((), reason)
-
-    def state(self) -> bytes:
-        """The request as bytes, for `Detokenizer(vocab, resume=..., **same_options)`."""
-        return self._copy_into(Detokenizer.__new__(Detokenizer))._stored()
-
-    def __copy__(self) -> Detokenizer:
-        return self._copy_into(Detokenizer.__new__(Detokenizer))
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Detokenizer:
-        return self.__copy__()
 
     def _advance(
         self, ids: Sequence[int], count: int, reason: str | None, offsets: list[int] | None

@@ -84,14 +84,19 @@ def _text_deltas(
             yield None
         finally:
             source = iter(updates)
-        deltas = Deltas(detokenizer, offsets, EngineUpdate, TextDelta)
-        yield from deltas.until_last(source)
-        last = deltas.last or deltas.make(EngineUpdate((), "length"))
+        make = Deltas(detokenizer, offsets, EngineUpdate, TextDelta).make
+        for update in source:
+            delta = make(update)
+            if delta.finish_reason is not None:
+                break
+            yield delta
+        else:
+            delta = make(EngineUpdate((), "length"))
     finally:
         # Before the last delta, so that the engine can abort without waiting for the reader.
         for close in _methods("close", source, updates):
             close()
-    yield last
+    yield delta
 
 
 async def _atext_deltas(
@@ -103,14 +108,14 @@ async def _atext_deltas(
             yield None
         finally:
             source = aiter(updates)
-        deltas = Deltas(detokenizer, offsets, EngineUpdate, TextDelta)
+        make = Deltas(detokenizer, offsets, EngineUpdate, TextDelta).make
         async for update in source:
-            delta = deltas.make(update)
+            delta = make(update)
             if delta.finish_reason is not None:
                 break
             yield delta
         else:
-            delta = deltas.make(EngineUpdate((), "length"))
+            delta = make(EngineUpdate((), "length"))
     finally:
         for aclose in _methods("aclose", source, updates):
             await aclose()

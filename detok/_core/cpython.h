@@ -31,32 +31,32 @@ static inline Py_ssize_t detok_small_int(PyObject *object) {
 #endif
 }
 
-/* Writes the items of an exact list or tuple, and returns their number. Returns -1 if there are
-   more than `most`, or one is no small int. */
-static inline int detok_small_ints(PyObject *items, int32_t *values, int most) {
-    Py_ssize_t count;
+/* Writes the last `most` items of an exact list or tuple, and returns the number of all its items.
+   Returns -1 if one of those written is no small int. */
+static inline Py_ssize_t detok_small_ints(PyObject *items, int32_t *values, Py_ssize_t most) {
+    Py_ssize_t total;
     int32_t signs = 0;
 #ifdef Py_GIL_DISABLED
     Py_BEGIN_CRITICAL_SECTION(items);
 #endif
     PyObject **each = PySequence_Fast_ITEMS(items);
-    count = Py_SIZE(items) <= most ? Py_SIZE(items) : -1;
-    for (Py_ssize_t index = 0; index < count; index++)
-        signs |= values[index] = (int32_t)detok_small_int(each[index]);
+    total = Py_SIZE(items);
+    for (Py_ssize_t index = total > most ? total - most : 0; index < total; index++)
+        signs |= *values++ = (int32_t)detok_small_int(each[index]);
 #ifdef Py_GIL_DISABLED
     Py_END_CRITICAL_SECTION();
 #endif
-    return signs < 0 ? -1 : (int)count;
+    return signs < 0 ? -1 : total;
 }
 
-/* The start of a numpy array. `buffers/ids.pyx` checks this layout before it relies on it. */
+/* The start of a numpy array. `buffers/arrays.pyx` checks this layout before it relies on it. */
 typedef struct {
     PyObject_HEAD
     char *data;
     int dimensions;
     Py_ssize_t *shape, *strides;
     PyObject *base, *dtype;
-} detok_array;
+} detok_numpy_array;
 
 /* Where an object keeps the value of one of its class's __slots__. */
 #define DETOK_SLOT_OFFSET(descriptor) (((PyMemberDescrObject *)(descriptor))->d_member->offset)

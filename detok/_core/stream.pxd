@@ -1,8 +1,5 @@
-from cpython.object cimport PyObject
-
 cdef struct Stream:
     # The inside of a `DecodeStream`. A request has one too, as a part of its own object.
-    PyObject* kernel  # borrowed
-    PyObject* table  # the kernel if it is a table with no clean-up of spaces, else NULL
+    PyObject* table  # the kernel if it is a table with no clean-up of spaces, else NULL; borrowed
     Text text
     State state

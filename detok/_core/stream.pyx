@@ -8,21 +8,13 @@
 cdef enum:
     KEEP, TAKE, FLUSH  # what a call does with the text
 
-cdef struct Checkpoint:
-    # Enough to undo any pushes and flushes, as long as no text has been dropped.
-    Py_ssize_t text_length
-    State state
-
-cdef object BLANK_STREAM = object()  # `__copy__` passes this as the vocab, and fills the stream in
-
 
 cdef inline void stream_open(Stream* stream, Kernel kernel, bint skip_special) noexcept:
     """`stream_close` must follow, and the caller keeps the kernel alive until then."""
     text_init(&stream.text)
     state_init(&stream.state, &stream.text, skip_special)
-    stream.kernel, stream.table = <PyObject*>kernel, NULL
-    if type(kernel) is Table and not (<Table>kernel).clean_up_spaces:
-        stream.table = stream.kernel
+    is_plain = type(kernel) is Table and not (<Table>kernel).clean_up_spaces
+    stream.table = <PyObject*>kernel if is_plain else NULL
 
 
 cdef inline void stream_close(Stream* stream) noexcept:
@@ -31,59 +23,19 @@ cdef inline void stream_close(Stream* stream) noexcept:
 
 
 cdef int stream_copy(Stream* target, const Stream* source) except -1:
-    """Opens `target`, even if it fails."""
-    stream_open(target, <Kernel>source.kernel, False)
+    """`target` must be open. If this fails, it has not changed."""
+    text_reserve(&target.text, text_length(&source.text))
+    text_cut(&target.text, 0)
+    text_append(&target.text, text_bytes(&source.text), text_length(&source.text))
+    state_release(&target.state)
     state_copy(&target.state, &source.state)
-    target.state.text = &target.text
-    return text_append(&target.text, text_bytes(&source.text), text_length(&source.text))
-
-
-cdef inline void stream_move(Stream* target, Stream* source) noexcept:
-    """Closes `target`, and gives it all that `source` had."""
-    stream_close(target)
-    target.kernel, target.table = source.kernel, source.table
-    text_move(&target.text, &source.text)
-    state_copy(&target.state, &source.state)
-    target.state.text = &target.text
-    text_init(&source.text)
+    target.state.text, target.table = &target.text, source.table
+    return 0
 
 
 cdef inline bint stream_is_plain(const Stream* stream) noexcept:
     """Whether the next whole token's text would be just its bytes."""
     return stream.table != NULL and ring_is_settled(&stream.state.ring)
-
-
-cdef inline bint stream_push(Stream* stream, int32_t id) except -1:
-    """True if the id may be a special token that was skipped."""
-    return (<Kernel>stream.kernel).push(&stream.state, id)
-
-
-cdef inline int stream_push_all(Stream* stream, const int32_t* ids, Py_ssize_t count) except -1:
-    if count == 1:
-        return stream_push(stream, ids[0])
-    return push_many(<Kernel>stream.kernel, &stream.state, ids, count)
-
-
-cdef inline int stream_flush(Stream* stream) except -1:
-    return (<Kernel>stream.kernel).flush(&stream.state)
-
-
-cdef inline void stream_save(const Stream* stream, Checkpoint* saved) noexcept:
-    """Either `stream_commit` or `stream_restore` must follow."""
-    state_copy(&saved.state, &stream.state)
-    saved.text_length = text_length(&stream.text)
-
-
-cdef inline void stream_commit(Stream* stream, Checkpoint* saved, Py_ssize_t taken) noexcept:
-    state_release(&saved.state)
-    text_drop(&stream.text, taken)
-
-
-cdef void stream_restore(Stream* stream, const Checkpoint* saved) noexcept:
-    state_release(&stream.state)
-    stream.state = saved.state
-    text_cut(&stream.text, saved.text_length)
-    text_drop(&stream.text, 0)  # drops nothing, but shrinks a buffer that the call grew
 
 
 @cython.final
@@ -97,13 +49,12 @@ cdef class DecodeStream:
 
     def __cinit__(self, vocab, ids=None, skip_special_tokens=False):
         self.busy = True
-        if vocab is not BLANK_STREAM:
-            self.vocab = checked_vocab(vocab)
-            skip = checked_flag(skip_special_tokens, "skip_special_tokens")
-            stream_open(&self.stream, self.vocab.impl, skip)
-            if ids is not None:
-                self.vocab.impl.start(&self.stream.state, ids_for(self.vocab, ids))
-            self.busy = False
+        self.vocab = checked_vocab(vocab)
+        skip = checked_flag(skip_special_tokens, "skip_special_tokens")
+        stream_open(&self.stream, self.vocab.impl, skip)
+        if ids is not None:
+            self.vocab.impl.start(&self.stream.state, ids_for(self.vocab, ids))
+        self.busy = False
 
     def __dealloc__(self):
         stream_close(&self.stream)
@@ -115,47 +66,41 @@ cdef class DecodeStream:
 
     cdef object _advance(self, const int32_t* ids, Py_ssize_t count, int action):
         cdef Text* text = &self.stream.text
-        cdef Checkpoint saved
+        cdef Py_ssize_t before = text_length(text)
+        cdef State saved
         cdef bint done = False
         self._check_idle()
-        stream_save(&self.stream, &saved)
+        state_copy(&saved, &self.stream.state)
         self.busy = True
         result = None
         try:
-            stream_push_all(&self.stream, ids, count)
+            if count == 1:
+                self.vocab.impl.push(&self.stream.state, ids[0])
+            else:
+                push_many(self.vocab.impl, &self.stream.state, ids, count)
             if action == FLUSH:
-                stream_flush(&self.stream)
+                self.vocab.impl.flush(&self.stream.state)
             if action == KEEP:
-                result = text_length(text) - saved.text_length
+                result = text_length(text) - before
             elif text_length(text):
                 result = text_slice(text, 0, text_length(text))
             if count > IDS_BETWEEN_SIGNALS:
                 PyErr_CheckSignals()
             done = True
         finally:
-            if done:
-                stream_commit(&self.stream, &saved, 0 if action == KEEP else text_length(text))
-            else:
-                stream_restore(&self.stream, &saved)
+            state_release(&saved if done else &self.stream.state)
+            if not done:
+                self.stream.state = saved
+                text_cut(text, before)
+            text_drop(text, text_length(text) if done and action != KEEP else 0)
             self.busy = False
         return result
 
-    cdef object _step(self, ids):
-        cdef FewIds few
-        cdef Run run
-        ids = ids_for(self.vocab, ids)
-        read_few(ids, &few)
-        if self._takes_plain() and run_gather(&run, self.stream.table, few.values, few.count):
-            text = run_text(&run)
-            ring_replace(&self.stream.state.ring, few.values[few.count - 1])
-            return text
-        if few.count >= 0:
-            return self._advance(few.values, few.count, TAKE)
-        cdef IdBatch batch = batch_of(ids)
-        return self._advance(batch.values, batch.count, TAKE)
-
-    cdef inline bint _takes_plain(self) noexcept:
-        return stream_is_plain(&self.stream) and not self.stream.text.end
+    cdef object _step(self, source):
+        cdef Ids ids
+        read_few(source, &ids)
+        _owner = read_many(ids_for(self.vocab, source), &ids) if ids.count < 0 else None
+        return self._advance(ids.values, ids.count, TAKE)
 
     @cython.critical_section
     def step(self, id):
@@ -163,7 +108,8 @@ cdef class DecodeStream:
         cdef int32_t value = <int32_t>small_int(<PyObject*>id)
         if value < 0:
             return self._step(id)
-        if self._takes_plain():  # the usual step: a whole token after whole text
+        # The usual step: a whole token after whole text.
+        if stream_is_plain(&self.stream) and not self.stream.text.end:
             text = plain_text(self.stream.table, value)
             if text is not None:
                 ring_replace(&self.stream.state.ring, value)
@@ -173,10 +119,7 @@ cdef class DecodeStream:
     @cython.critical_section
     def push_token(self, id):
         """Takes one id and keeps its text for `next_chunk`. Returns the UTF-8 bytes it added."""
-        cdef int32_t value = <int32_t>small_int(<PyObject*>id)
-        if value < 0:
-            id = one_id_for(self.vocab, id)
-            value = id if 0 <= id < 2 ** 31 else -1
+        cdef int32_t value = one_id_for(self.vocab, id)
         return self._advance(&value, 1, KEEP)
 
     @cython.critical_section
@@ -196,10 +139,9 @@ cdef class DecodeStream:
         return ring_list(&self.stream.state.ring)
 
     @property
-    @cython.critical_section
     def prefix_offset(self):
         """Where in `tokens()` the ids that the last text came from begin."""
-        return self.stream.state.ring.prefix_offset
+        return 0  # the ring drains what lies before them
 
     @property
     @cython.critical_section
@@ -215,16 +157,10 @@ cdef class DecodeStream:
 
     @cython.critical_section
     def __copy__(self):
-        cdef DecodeStream twin = DecodeStream.__new__(DecodeStream, BLANK_STREAM)
+        cdef DecodeStream twin = DecodeStream.__new__(DecodeStream, self.vocab)
         self._check_idle()
-        twin.vocab = self.vocab
         stream_copy(&twin.stream, &self.stream)
-        twin.busy = False
         return twin
 
     def __deepcopy__(self, memo):
         return self.__copy__()
-
-    def __sizeof__(self):
-        cdef Text* text = &self.stream.text
-        return object.__sizeof__(self) + (0 if text.data == text.inline_data else text.capacity)

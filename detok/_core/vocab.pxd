@@ -1,6 +1,3 @@
-from libc.stdint cimport int32_t
-
-
 @cython.final
 @cython.no_gc_clear
 cdef class Vocab:
@@ -18,7 +15,6 @@ cdef class Vocab:
     cdef object __weakref__
 
     cdef dict added_ids(self)
-    cdef bint is_added(self, int32_t id) except -1
     cdef bint knows_added_tokens(self) noexcept
     cdef frozenset kept_tokens(self, object keep_special)
     cdef bytes fingerprint(self)

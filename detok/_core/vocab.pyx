@@ -31,13 +31,6 @@ cdef object spec_of_pieces(object pieces, object special_ids):
     return TableSpec(pieces, special_texts)
 
 
-cdef dict by_text(dict texts):
-    ids = {}
-    for id in sorted(texts):
-        ids.setdefault(texts[id], []).append(id)
-    return ids
-
-
 cdef bytes digest_of(Kernel kernel):
     specials = pack(sorted((kernel.special_texts or {}).items()))
     return blake2b(specials + kernel.contents(), digest_size=8).digest()
@@ -112,16 +105,15 @@ cdef class Vocab:
 
     def token_bytes(self, id):
         """A token's raw bytes, as in the middle of a text. Empty for an unknown id."""
-        id = one_id_for(self, id)
-        return with_table(self).impl.token_bytes(id) if 0 <= id <= MAX_TOKEN_ID else b""
+        return with_table(self).impl.token_bytes(one_id_for(self, id))
 
     def token_texts(self, ids):
         """The text of each id alone, with its leading space. Empty for an unknown id."""
         cdef IdBatch batch = batch_of(ids_for(self, ids))
-        cdef Py_ssize_t index
+        cdef int32_t id
         texts = []
-        for index in range(batch.count):
-            texts.append(with_table(self).impl.token_text(batch.values[index]))
+        for id in batch.values[:batch.count]:
+            texts.append(with_table(self).impl.token_text(id))
         return texts
 
     def _text_of(self, id):
@@ -133,13 +125,11 @@ cdef class Vocab:
     cdef dict added_ids(self):
         """The ids of the added tokens, special or not, by their text."""
         if self.ids_by_text is None:
-            self.ids_by_text = by_text({**self.added_texts, **(self.impl.special_texts or {})})
+            ids, texts = {}, self.added_texts | (self.impl.special_texts or {})
+            for id in sorted(texts):
+                ids.setdefault(texts[id], []).append(id)
+            self.ids_by_text = ids
         return self.ids_by_text
-
-    cdef bint is_added(self, int32_t id) except -1:
-        if not watches(&self.added, id):
-            return False
-        return id in self.added_texts or id in (self.impl.special_texts or ())
 
     cdef bint knows_added_tokens(self) noexcept:
         """False if all that is known of the tokenizer is its `decode`."""
@@ -168,7 +158,7 @@ cdef class Vocab:
     cdef bytes fingerprint(self):
         """The same in any process and release for the same tokens. Stored states carry it."""
         if self.digest is None:
-            self.digest = b"any text" if self.is_text else digest_of(self.impl)
+            self.digest = digest_of(self.impl)
         return self.digest
 
     def __len__(self):
@@ -212,16 +202,17 @@ _unpickle.__module__ = "detok._vocab"  # where stored pickles look for it
 
 
 cdef inline object ids_for(Vocab vocab, object ids):
-    """Ids or a prompt as the buffers read them. Only `detok.TEXT` takes a str."""
-    if not isinstance(ids, str):
-        return ids
-    if not vocab.is_text:
+    """Passes ids or a prompt through, unless they are a str and `vocab` is not `detok.TEXT`."""
+    if isinstance(ids, str) and not vocab.is_text:
         raise wrong_form(ids)
-    return characters_of(ids)
+    return ids
 
 
-cdef object one_id_for(Vocab vocab, object id):
-    return ord(id) if vocab.is_text and isinstance(id, str) else checked_id(id)
+cdef inline int32_t one_id_for(Vocab vocab, object id) except -2:
+    """-1 for an id that no vocabulary has."""
+    if small_int(<PyObject*>id) < 0:
+        id = ord(id) if vocab.is_text and isinstance(id, str) else checked_id(id)
+    return <int32_t>small_int(<PyObject*>id)
 
 
 cdef Vocab checked_vocab(object vocab):
@@ -246,4 +237,5 @@ cdef inline Vocab with_table(Vocab vocab):
 
 TEXT_VOCAB = Vocab(())
 (<Vocab>TEXT_VOCAB).is_text = True
+(<Vocab>TEXT_VOCAB).digest = b"any text"
 cdef Kernel NO_CHARACTERS = (<Vocab>TEXT_VOCAB).impl

@@ -1,5 +1,3 @@
-from cpython.object cimport PyObject
-
 cdef extern from "cpython.h":
     Py_ssize_t small_int "detok_small_int"(PyObject* value) noexcept
 

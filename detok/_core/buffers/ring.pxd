@@ -1,5 +1,3 @@
-from libc.stdint cimport int32_t, uint8_t
-
 cdef enum:
     RING_CAPACITY = 64  # a power of two
     PROMPT_IDS = 5  # how many of the prompt's last ids with text a new ring holds
@@ -8,6 +6,5 @@ cdef enum:
 cdef struct Ring:
     uint8_t head
     uint8_t size
-    uint8_t prefix_offset
     uint8_t read_offset
     int32_t ids[RING_CAPACITY]

@@ -1,9 +1,10 @@
 # The window of ids that a stream retains, in a ring of fixed size.
 #
-#   [prefix_offset:read_offset]  the ids that the last text came from
-#   [read_offset:]               the ids whose text is not complete yet
+#   [:read_offset]  the prefix: the ids that the last text came from
+#   [read_offset:]  the ids whose text is not complete yet
 #
-# Offsets count from `head`. An empty ring means that the text has not begun.
+# Offsets count from `head`. Draining rebases them, so the prefix always starts at 0. An empty ring
+# means that the text has not begun.
 
 
 cdef inline int32_t ring_get(const Ring* ring, int offset) noexcept nogil:
@@ -20,13 +21,12 @@ cdef inline bint ring_is_settled(const Ring* ring) noexcept nogil:
 
 
 cdef inline void ring_clear(Ring* ring) noexcept nogil:
-    ring.head = ring.size = ring.prefix_offset = ring.read_offset = 0
+    ring.head = ring.size = ring.read_offset = 0
 
 
 cdef inline void ring_copy(Ring* target, const Ring* source) noexcept:
     cdef int offset
-    target.head, target.size = 0, source.size
-    target.prefix_offset, target.read_offset = source.prefix_offset, source.read_offset
+    target.head, target.size, target.read_offset = 0, source.size, source.read_offset
     for offset in range(source.size):
         target.ids[offset] = ring_get(source, offset)
 
@@ -35,7 +35,6 @@ cdef inline void ring_drain(Ring* ring, int new_prefix, int unread) noexcept nog
     """Drops the ids below `new_prefix` and rebases, leaving the last `unread` ids unread."""
     ring.head = (ring.head + new_prefix) & (RING_CAPACITY - 1)
     ring.size -= new_prefix
-    ring.prefix_offset = 0
     ring.read_offset = ring.size - min(unread, ring.size)
 
 
@@ -46,9 +45,15 @@ cdef inline void ring_append(Ring* ring, int32_t id) noexcept nogil:
     ring.size += 1
 
 
+cdef inline void ring_prepend(Ring* ring, int32_t id) noexcept:
+    ring.head = (ring.head - 1) & (RING_CAPACITY - 1)
+    ring.ids[ring.head] = id
+    ring.size += 1
+
+
 cdef inline void ring_replace(Ring* ring, int32_t id) noexcept nogil:
     """Makes `id` the ring's only id. For a step after which no text waits."""
-    ring.head = ring.prefix_offset = 0
+    ring.head = 0
     ring.size = ring.read_offset = 1
     ring.ids[0] = id
 

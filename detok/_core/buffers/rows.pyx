@@ -4,132 +4,102 @@
 
 from collections.abc import Mapping, Set
 
-cdef struct Row:
+cdef struct Span:
     Py_ssize_t start
     Py_ssize_t end
 
 
-cdef object on_the_cpu(object source, str name):
-    """`source`, or a tensor's numbers in a form that is quick to read."""
-    if type(source) is list or type(source) is int or PyObject_CheckBuffer(source):
-        return source
-    if not hasattr(source, "device"):
-        return source
-    if "cpu" not in str(source.device).lower():
+cdef inline int check_on_cpu(object source, str name) except -1:
+    if isinstance(source, (list, int)) or PyObject_CheckBuffer(source):
+        return 0
+    if "cpu" not in str(getattr(source, "device", "cpu")).lower():
         raise TypeError(
             f"{name} is on the device {source.device}: copy it to the CPU first, with .cpu()"
         )
-    array = array_of_tensor(source)
-    return source.tolist() if array is None else array
-
-
-cdef object wrong_shape(object source):
-    return TypeError(
-        "ids must be a list or array with one id or one row of ids in each place, "
-        f"not {describe(source)}"
-    )
-
-
-cdef bint only_small_ints(tuple items) noexcept:
-    for item in items:
-        if small_int(<PyObject*>item) < 0:
-            return False
-    return True
+    return 0
 
 
 @cython.final
 @cython.no_gc
 cdef class Rows:
     cdef IdBatch ids
-    cdef Row* rows  # where each row starts and ends in `ids`, without its padding
     cdef Py_ssize_t count
+    cdef Span* rows  # where each row is in `ids`, without its padding
+    cdef bytes block  # the memory of `rows`
     cdef dict texts  # the rows that came as a str, by index, which only `detok.TEXT` may take
 
     def __cinit__(self, source, offsets):
+        cdef Py_ssize_t index, width
         self.ids = IdBatch.__new__(IdBatch)
-        source = on_the_cpu(source, "ids")
+        check_on_cpu(source, "ids")
         if offsets is not None:
-            self.ids.add(characters_of(source) if isinstance(source, str) else source)
-            try:
-                self._split_at(batch_of(on_the_cpu(offsets, "offsets")))
-            except TypeError as error:
-                raise TypeError(f"offsets must be a 1-D list of integers: {error}") from None
-            if isinstance(source, str):
-                self.texts = dict.fromkeys(range(self.count), source)
-        elif getattr(source, "ndim", 1) not in (1, 2):
-            raise wrong_shape(source)
-        elif PyObject_CheckBuffer(source) and self.ids.add_buffer(source, PY_SSIZE_T_MAX, 2):
-            self._split_evenly(len(source))
+            self._read_flat(source, offsets)
+        elif getattr(source, "ndim", 1) in (1, 2) and (
+            self.ids.add_small_ints(source, PY_SSIZE_T_MAX)
+            or self.ids.add_array(source, PY_SSIZE_T_MAX, 2)
+        ):
+            self._allocate(len(source))
+            width = self.ids.count // max(self.count, 1)
+            for index in range(self.count):
+                self._set(index, index * width, (index + 1) * width)
         else:
             self._read_each(source)
-        self._drop_padding()
 
-    def __dealloc__(self):
-        PyMem_Free(self.rows)
-
-    cdef int _allocate(self, Py_ssize_t count) except -1:
-        if count <= PY_SSIZE_T_MAX >> 5:
-            self.rows = <Row*>PyMem_Malloc(count * sizeof(Row))
-        if self.rows == NULL:
-            raise MemoryError()
-        self.count = count
-        return 0
-
-    cdef int _split_evenly(self, Py_ssize_t count) except -1:
-        cdef Py_ssize_t index, width = self.ids.count // max(count, 1)
-        self._allocate(count)
-        for index in range(count):
-            self.rows[index] = Row(index * width, (index + 1) * width)
-        return 0
-
-    cdef int _split_at(self, IdBatch offsets) except -1:
-        cdef Py_ssize_t index, previous = 0
-        if offsets.count == 0:
+    cdef int _read_flat(self, object source, object offsets) except -1:
+        cdef Py_ssize_t index, start = 0
+        self.ids.add(source, PY_SSIZE_T_MAX)
+        check_on_cpu(offsets, "offsets")
+        try:
+            ends = batch_of(list(offsets) if isinstance(offsets, str) else offsets)
+        except TypeError as error:
+            raise TypeError(f"offsets must be a 1-D list of integers: {error}") from None
+        if ends.count == 0:
             raise ValueError("offsets must have one more item than there are rows, and is empty")
-        self._allocate(offsets.count - 1)
-        for index in range(offsets.count):
-            if not previous <= offsets.values[index] <= self.ids.count:
-                offset = as_int(offsets.values[index], offsets.oversize)
+        self._allocate(ends.count - 1)
+        for index in range(ends.count):
+            if not start <= ends.values[index] <= min(self.ids.count, OVERSIZE - 1):
+                offset = as_int(ends.values[index], ends.oversize)
                 raise ValueError(
                     f"offsets must not be negative, fall, or pass the {self.ids.count} ids, "
                     f"and offsets[{index}] is {describe(offset)}"
                 )
             if index:
-                self.rows[index - 1] = Row(previous, offsets.values[index])
-            previous = offsets.values[index]
+                self._set(index - 1, start, ends.values[index])
+            start = ends.values[index]
+        if isinstance(source, str):
+            self.texts = dict.fromkeys(range(self.count), source)
         return 0
 
     cdef int _read_each(self, object source) except -1:
         cdef Py_ssize_t index
         if type(source) is not list and (
-            isinstance(source, (str, Mapping, Set)) or not hasattr(source, "__len__")
+            isinstance(source, (str, Mapping, Set))
+            or not hasattr(source, "__len__")
+            or getattr(source, "ndim", 1) not in (1, 2)
         ):
-            raise wrong_shape(source)
-        items = tuple(source)  # a copy, since an item's `__index__` could change the list
-        if only_small_ints(items):
-            self.ids.add(items)
-            return self._split_evenly(len(items))
+            raise TypeError(
+                "ids must be a list or array with one id or one row of ids in each place, "
+                f"not {describe(source)}"
+            )
+        # A copy, since an item's `__index__` could change the list.
+        items = tuple(source.tolist() if hasattr(source, "tolist") else source)
         self._allocate(len(items))
-        self.texts = {}
-        for index in range(self.count):
-            self.rows[index].start = self.ids.count
-            row = items[index]
+        for index, row in enumerate(items):
             if isinstance(row, str):
+                self.texts = self.texts or {}
                 self.texts[index] = row
-                self.ids.add(characters_of(row))
-            else:
-                self.ids.add(on_the_cpu(row, "a row"))
-            self.rows[index].end = self.ids.count
+            check_on_cpu(row, "a row")
+            start = self.ids.count
+            self.ids.add(row, PY_SSIZE_T_MAX)
+            self._set(index, start, self.ids.count)
         return 0
 
-    cdef int _drop_padding(self) except -1:
-        cdef Py_ssize_t index
-        cdef Row* row
-        for index in range(self.count):
-            row = &self.rows[index]
-            while row.end > row.start and self.ids.values[row.end - 1] < 0:
-                last = self.ids.values[row.end - 1]
-                if is_oversize(last) and as_int(last, self.ids.oversize) > 0:
-                    break
-                row.end -= 1
+    cdef int _allocate(self, Py_ssize_t count) except -1:
+        self.block = new_block(count, sizeof(Span))
+        self.rows, self.count = <Span*><char*>self.block, count
         return 0
+
+    cdef inline void _set(self, Py_ssize_t index, Py_ssize_t start, Py_ssize_t end) noexcept:
+        while end > start and self.ids.values[end - 1] < 0:
+            end -= 1
+        self.rows[index] = Span(start, end)

@@ -1,5 +1,3 @@
-from libc.stdint cimport uint8_t
-
 cdef enum:
     INLINE_TEXT_BYTES = 80  # the most that keeps a `DecodeStream` within 512 bytes
 

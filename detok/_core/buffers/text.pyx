@@ -27,23 +27,28 @@ cdef struct Survey:
     uint64_t past_16_bits  # some character is above U+FFFF
 
 
+cdef inline bytes new_block(Py_ssize_t count, Py_ssize_t size):
+    """Uninitialised memory for `count` structs, which is freed with its last reference."""
+    if count > cython.cdiv(PY_SSIZE_T_MAX >> 1, size):
+        raise MemoryError()
+    return PyBytes_FromStringAndSize(NULL, count * size)
+
+
 cdef inline str str_from_ascii(const uint8_t* data, Py_ssize_t length):
     text = PyUnicode_New(length, 0x7F)
     memcpy(PyUnicode_DATA(text), data, length)
     return <str>text
 
 
+cdef inline str str_of(const uint8_t* data, Py_ssize_t length, bint is_ascii):
+    """For whole characters. `is_ascii` may be False if that is not known."""
+    return str_from_ascii(data, length) if is_ascii else str_from_whole(data, length)
+
+
 cdef inline void text_init(Text* text) noexcept:  # no-cython-lint: inlined in the core only
     text.data = text.inline_data
     text.start = text.end = 0
     text.capacity = INLINE_TEXT_BYTES
-
-
-cdef inline void text_move(Text* target, const Text* source) noexcept:
-    """`target` must hold no block, and `source` must not be used again."""
-    target[0] = source[0]
-    if source.data == source.inline_data:
-        target.data = target.inline_data
 
 
 cdef inline Py_ssize_t text_length(const Text* text) noexcept nogil:
@@ -76,8 +81,8 @@ cdef inline void text_drop(Text* text, Py_ssize_t length) noexcept:
     text.start += length
     if text.start == text.end:
         text.start = text.end = 0
-    if text.capacity > INLINE_TEXT_BYTES:
-        text_shrink(text)
+    if text.capacity > INLINE_TEXT_BYTES and text_length(text) < text.capacity >> 3:
+        move_to_block(text, 2 * text_length(text))  # optional, so a failure is ignored
 
 
 cdef inline void text_cut(Text* text, Py_ssize_t length) noexcept:
@@ -119,12 +124,6 @@ cdef int text_grow(Text* text, Py_ssize_t extra) except -1 nogil:
         with gil:
             raise MemoryError()
     return 0
-
-
-cdef void text_shrink(Text* text) noexcept:
-    # Shrinking is optional, so a failed allocation is ignored.
-    if text_length(text) < text.capacity >> 3:
-        move_to_block(text, 2 * text_length(text))
 
 
 cdef int text_append_str(Text* text, str string, Py_ssize_t start) except -1:
@@ -178,12 +177,8 @@ cdef inline void decode_into(CodeUnit* out, Py_ssize_t count, const uint8_t* dat
             out[0] = <CodeUnit>((first & 0x1F) << 6 | data[1] & 0x3F)
             data += 2
         else:
-            out[0] = <CodeUnit>(
-                (first & 0x07) << 18
-                | (data[1] & 0x3F) << 12
-                | (data[2] & 0x3F) << 6
-                | data[3] & 0x3F
-            )
+            first = (first & 0x07) << 6 | data[1] & 0x3F
+            out[0] = <CodeUnit>(first << 12 | (data[2] & 0x3F) << 6 | data[3] & 0x3F)
             data += 4
         out += 1
 

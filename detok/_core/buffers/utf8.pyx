@@ -1,18 +1,10 @@
 # UTF-8: where characters end, and what bad bytes become.
+#
+# Relies on characters.pyx.
 
 cdef enum:
-    REPLACEMENT_BYTES = 3  # U+FFFD, the most that one bad byte can grow to
-
-cdef struct Unfinished:
-    # The bytes so far of a character that may still become valid.
-    uint8_t bytes[4]
-    uint8_t length
-    uint8_t from_prompt  # how many of them are the prompt's
-
-
-cdef inline bint ends_with_mark(str text) except -1:
-    """A "mark" is U+FFFD, which may stand for a character that is not finished yet."""
-    return len(text) != 0 and text[len(text) - 1] == 0xFFFD
+    REPLACEMENT = 0xFFFD
+    REPLACEMENT_BYTES = 3  # the most that one bad byte can grow to
 
 
 cdef inline bint is_continuation(uint8_t byte) noexcept nogil:
@@ -30,35 +22,19 @@ cdef inline int sequence_length(uint8_t first) noexcept nogil:
 
 cdef inline bint continues(uint8_t first, int position, uint8_t byte) noexcept nogil:
     """Whether `byte` is valid at `position` of a character that starts with `first`."""
-    if not is_continuation(byte):
-        return False
     if position > 1:
-        return True
+        return is_continuation(byte)
     # The second byte rules out overlong forms, surrogates and anything past U+10FFFF.
-    if first == 0xE0:
-        return byte >= 0xA0
-    if first == 0xED:
-        return byte < 0xA0
-    if first == 0xF0:
-        return byte >= 0x90
-    return first != 0xF4 or byte < 0x90
-
-
-cdef inline uint8_t* write_replacement(uint8_t* out) noexcept nogil:
-    out[0] = 0xEF
-    out[1] = 0xBF
-    out[2] = 0xBD
-    return out + REPLACEMENT_BYTES
+    cdef uint8_t lowest = 0xA0 if first == 0xE0 else 0x90 if first == 0xF0 else 0x80
+    cdef uint8_t highest = 0x9F if first == 0xED else 0x8F if first == 0xF4 else 0xBF
+    return lowest <= byte <= highest
 
 
 cdef inline uint8_t* write_cut(uint8_t* out, Unfinished* character, bint each_byte) noexcept nogil:
     """Gives up on an unfinished character. What the prompt began gives no U+FFFD."""
-    cdef int _
-    if each_byte:
-        for _ in range(character.length - character.from_prompt):
-            out = write_replacement(out)
-    elif character.length and not character.from_prompt:
-        out = write_replacement(out)
+    cdef int _, marks = character.length if each_byte else character.length != 0
+    for _ in range(marks - character.from_prompt):
+        out = write_character(out, REPLACEMENT)
     character.length = character.from_prompt = 0
     return out
 
@@ -70,30 +46,25 @@ cdef inline uint8_t* write_repaired(
 
     `out` needs room for REPLACEMENT_BYTES * (length + 3). Returns its new end.
     """
+    cdef Unfinished begun = character[0]
+    cdef int needed
     cdef Py_ssize_t index
-    cdef int position
-    cdef uint8_t byte
     for index in range(length):
         byte = data[index]
-        if character.length:
-            if continues(character.bytes[0], character.length, byte):
-                character.bytes[character.length] = byte
-                character.length += 1
-                if character.length == sequence_length(character.bytes[0]):
-                    for position in range(4):  # copying all four is quicker than `length`
-                        out[position] = character.bytes[position]
-                    out += character.length
-                    character.length = character.from_prompt = 0
-                continue
-            out = write_cut(out, character, each_byte)
-        if byte < 0x80:
-            out[0] = byte
-            out += 1
-        elif sequence_length(byte):
-            character.bytes[0] = byte
-            character.length = 1
+        if begun.length and not continues(begun.bytes[0], begun.length, byte):
+            out = write_cut(out, &begun, each_byte)
+        needed = sequence_length(begun.bytes[0] if begun.length else byte)
+        if needed == 0:
+            out = write_character(out, REPLACEMENT)
+        elif begun.length + 1 < needed:
+            begun.bytes[begun.length] = byte
+            begun.length += 1
         else:
-            out = write_replacement(out)
+            memcpy(out, begun.bytes, 3)  # a fixed size copies fastest
+            out[begun.length] = byte
+            out += needed
+            begun.length = begun.from_prompt = 0
+    character[0] = begun
     return out
 
 
@@ -113,32 +84,11 @@ cdef inline Py_ssize_t count_characters(const uint8_t* data, Py_ssize_t length) 
     return count
 
 
-cdef inline int valid_start(const uint8_t* data, Py_ssize_t length) noexcept nogil:
-    """How many of the bytes are a valid start of the character at `data`."""
-    cdef int position, needed = <int>min(sequence_length(data[0]), length)
-    for position in range(1, needed):
-        if not continues(data[0], position, data[position]):
-            return position
-    return needed
-
-
 cdef inline bint is_whole(const uint8_t* data, Py_ssize_t length) noexcept nogil:
-    cdef Py_ssize_t index = 0
-    cdef int needed
-    while index < length:
-        needed = sequence_length(data[index])
-        if needed == 0 or valid_start(data + index, length - index) < needed:
+    cdef Py_ssize_t index, start = 0, end = 0  # of the character
+    for index in range(length):
+        if index == end:
+            start, end = index, index + sequence_length(data[index])
+        elif index > end or not continues(data[start], index - start, data[index]):
             return False
-        index += needed
-    return True
-
-
-cdef inline int unfinished_tail(const uint8_t* data, Py_ssize_t length) noexcept nogil:
-    """How many bytes at the end begin a character that they do not finish."""
-    cdef int tail
-    cdef const uint8_t* start
-    for tail in range(1, <int>min(length, 3) + 1):
-        start = data + length - tail
-        if sequence_length(start[0]) > tail and valid_start(start, tail) == tail:
-            return tail
-    return 0
+    return end == length

@@ -83,8 +83,3 @@ cdef inline int cleanup_flush(Cleanup* cleanup, Text* text) except -1 nogil:
         out = cleanup_release(cleanup, stage, False, out)
     text.end = out - text.data
     return 0
-
-
-cdef inline void cleanup_end_prompt(Cleanup* cleanup) noexcept nogil:
-    """Marks all that is held as the prompt's: it takes part in matches and never comes out."""
-    memcpy(cleanup.from_prompt, cleanup.matched, CLEANUP_STAGES)

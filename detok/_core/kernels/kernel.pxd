@@ -1,6 +1,3 @@
-from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, uint8_t
-
 cdef enum:
     # Once a kernel has found a character's start in a prompt, it looks at most this far back.
     PROMPT_SEARCH_IDS = 512
@@ -11,16 +8,22 @@ cdef struct Cleanup:
     uint8_t matched[CLEANUP_STAGES]  # how much of its pattern each stage holds
     uint8_t from_prompt[CLEANUP_STAGES]  # how many of those bytes are the prompt's
 
+cdef struct Unfinished:
+    # The bytes so far of a character that may still become valid.
+    uint8_t bytes[3]
+    uint8_t length
+    uint8_t from_prompt  # how many of them are the prompt's
+
 cdef struct State:
     # All that one stream knows. Kernels work on it, and keep nothing of a stream themselves.
-    Cleanup cleanup
-    uint8_t prompt_bytes  # how many bytes of the unfinished character are the prompt's
-    uint8_t skip_special
-    uint8_t leaves_spaces  # skip the clean-up of spaces, which `decode_with_spans` does itself
     Py_ssize_t unknown_ids
     Text* text  # where the text goes
     PyObject* kept  # a frozenset of the special tokens that show all the same, or NULL; borrowed
     PyObject* note  # the window kernel's Note, or NULL; owned
+    Unfinished character  # the table kernel's: the bytes of the ring's unread ids
+    Cleanup cleanup
+    uint8_t skip_special
+    uint8_t leaves_spaces  # skip the clean-up of spaces, which `decode_with_spans` does itself
     Ring ring  # last, because a copy of the state takes only the used part of it
 
 
@@ -30,7 +33,6 @@ cdef class Kernel:
 
     cdef int start(self, State* state, object prompt) except -1
     cdef bint push(self, State* state, int32_t id) except -1
-    cdef int push_all(self, State* state, const int32_t* ids, Py_ssize_t count) except -1
     cdef int flush(self, State* state) except -1
     cdef list write(self, State* state)
     cdef int read(self, State* state, object record) except -1

@@ -7,12 +7,9 @@
 
 
 cdef inline void state_init(State* state, Text* text, bint skip_special) noexcept nogil:
+    memset(state, 0, sizeof(State) - sizeof(Ring))
     ring_clear(&state.ring)
-    memset(&state.cleanup, 0, sizeof(Cleanup))
-    state.unknown_ids = state.prompt_bytes = state.leaves_spaces = 0
-    state.skip_special = skip_special
-    state.text = text
-    state.kept = state.note = NULL
+    state.text, state.skip_special = text, skip_special
 
 
 cdef inline void state_copy(State* target, const State* source) noexcept:
@@ -40,12 +37,6 @@ cdef class Kernel:
     cdef bint push(self, State* state, int32_t id) except -1:
         """Appends the id's whole text. True if the id may be a special token that was skipped."""
         raise NotImplementedError
-
-    cdef int push_all(self, State* state, const int32_t* ids, Py_ssize_t count) except -1:
-        cdef Py_ssize_t index
-        for index in range(count):
-            self.push(state, ids[index])
-        return 0
 
     cdef int flush(self, State* state) except -1:
         """Appends all that is held back, with U+FFFD for a cut character."""
@@ -79,54 +70,30 @@ cdef class Kernel:
 @cython.final
 @cython.no_gc
 @cython.freelist(4)
-cdef class Note:
-    """What the window kernel knows of one stream beside its ring. Copies of a state share it."""
+cdef class Scratch:
+    """A state and its text, for the length of one call."""
 
-    cdef str seen  # the text that `decode` gives for the ring
-    cdef str sent  # the start of `seen` that has been sent; None after a flush cut a character
-    cdef bint begun  # whether part of the first unread id's text has been sent
-    cdef Py_ssize_t prompt_marks  # how many of the unsent U+FFFD come from the prompt
-    cdef tuple textless  # recent ids that added no text: see textless_ids.pyx
+    cdef State state
+    cdef Text text
 
-
-cdef Note own_note(State* state):
-    """Gives the state a note that no copy shares, for the kernel to change."""
-    cdef Note note = Note.__new__(Note), shared
-    if state.note == NULL:
-        note.seen = note.sent = ""
-        note.textless = ()
-    else:
-        shared = <Note>state.note
-        note.seen, note.sent, note.textless = shared.seen, shared.sent, shared.textless
-        note.begun, note.prompt_marks = shared.begun, shared.prompt_marks
-    state_release(state)
-    Py_INCREF(note)
-    state.note = <PyObject*>note
-    return note
+    def __dealloc__(self):
+        state_release(&self.state)
+        text_clear(&self.text)
 
 
-cdef int push_many(Kernel kernel, State* state, const int32_t* ids, Py_ssize_t count) except -1:
-    """`push_all`, which Ctrl-C can interrupt."""
-    while count > IDS_BETWEEN_SIGNALS:
-        kernel.push_all(state, ids, IDS_BETWEEN_SIGNALS)
-        ids += IDS_BETWEEN_SIGNALS
-        count -= IDS_BETWEEN_SIGNALS
-        PyErr_CheckSignals()
-    return kernel.push_all(state, ids, count)
+cdef inline Scratch new_scratch(bint skip_special):
+    cdef Scratch scratch = Scratch.__new__(Scratch)
+    text_init(&scratch.text)
+    state_init(&scratch.state, &scratch.text, skip_special)
+    return scratch
 
 
 cdef str flushed_text(Kernel kernel, const State* state):
     """The text that a flush would add. The state stays as it is."""
-    cdef State trial
-    cdef Text text
     if not state_may_hold(state):
         return ""
-    text_init(&text)
-    state_copy(&trial, state)
-    trial.text = &text
-    try:
-        kernel.flush(&trial)
-        return text_take(&text)
-    finally:
-        state_release(&trial)
-        text_clear(&text)
+    cdef Scratch trial = new_scratch(False)
+    state_copy(&trial.state, state)
+    trial.state.text = &trial.text
+    kernel.flush(&trial.state)
+    return text_take(&trial.text)

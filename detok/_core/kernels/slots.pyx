@@ -16,16 +16,15 @@ cdef enum:
 
     # The fields and flags in Slot.meta:
     LENGTH_MASK = 0xF  # the token's length, unless it is LONG
-    TAIL_SHIFT = 4  # two bits: how many of its last bytes are an unfinished character
-    HOLE = 1 << 6
-    SPECIAL = 1 << 7
-    LONG = 1 << 8  # the bytes are in `overflow`, and the slot says where
-    ROUGH = 1 << 9  # empty, or not whole UTF-8 on its own
-    ENDS_CHARACTER = 1 << 10  # in `TableSpec.ends_character`
-    KEEPS_START = 1 << 11  # in `TableSpec.keeps_start`
-    FIRST_DROPS_SPACE = 1 << 12  # as a text's first token, it loses its leading space
-    FIRST_IS_STORED = 1 << 13  # as a text's first token, it is what `first_forms` has
-    NOT_ASCII = 1 << 14
+    HOLE = 1 << 4  # stored states depend on the order of these four flags: see `contents`
+    ENDS_CHARACTER = 1 << 5  # in `TableSpec.ends_character`
+    KEEPS_START = 1 << 6  # in `TableSpec.keeps_start`
+    FIRST_DROPS_SPACE = 1 << 7  # as a text's first token, it loses its leading space
+    SPECIAL = 1 << 8
+    LONG = 1 << 9  # the bytes are in `overflow`, and the slot says where
+    ROUGH = 1 << 10  # empty, or not whole UTF-8 on its own
+    FIRST_IS_STORED = 1 << 11  # as a text's first token, it is what `first_forms` has
+    NOT_ASCII = 1 << 12
     # A token with none of these flags is, in mid-text, simply copied.
     NEEDS_CARE = HOLE | SPECIAL | ROUGH | ENDS_CHARACTER
 
@@ -37,9 +36,11 @@ cdef struct Piece:
     const uint8_t* data
     Py_ssize_t length
 
-cdef struct Copied:
-    uint8_t* end
-    int flags  # the `meta` of the copied slots, OR-ed together
+cdef struct Run:
+    # Whole tokens that were joined.
+    Py_ssize_t count
+    Py_ssize_t length
+    bint is_ascii
 
 # The spec of `detok.TEXT`. Its slots are made from the code points, with no pieces.
 cdef object EVERY_CHARACTER = TableSpec(())
@@ -67,21 +68,17 @@ cdef inline bint is_skipped(const State* state, int32_t id, int meta) except -1 
         return id not in <frozenset>state.kept
 
 
-cdef inline Py_ssize_t copy_slots(
-    const Slot* slots,
-    Py_ssize_t size,
-    const int32_t* ids,
-    Py_ssize_t count,
-    Copied* copied,
-    const uint8_t* limit,
+cdef inline Run copy_slots(
+    PyObject* table, const int32_t* ids, Py_ssize_t count, uint8_t* start, Py_ssize_t room
 ) noexcept nogil:
-    """Joins whole tokens at `copied.end`, until one needs care or would pass `limit`.
+    """Joins whole tokens at `start`, until one needs care or would pass `room` bytes.
 
-    Returns how many it took. A short token's slot is copied as it is, so there must be room for
-    one more past the limit.
+    A short token's slot is copied as it is, so there must be space for one more past those.
     """
-    cdef uint8_t* out = copied.end
-    cdef Py_ssize_t index = 0
+    cdef const Slot* slots = (<Slots>table).slots
+    cdef const uint8_t* limit = start + room
+    cdef uint8_t* out = start
+    cdef Py_ssize_t index = 0, size = (<Slots>table).size
     cdef int meta, flags = 0
     cdef Piece piece
     while index < count and <uint32_t>ids[index] < size and out <= limit:
@@ -97,8 +94,7 @@ cdef inline Py_ssize_t copy_slots(
             out += piece.length
         flags |= meta
         index += 1
-    copied.end, copied.flags = out, flags
-    return index
+    return Run(index, out - start, not flags & NOT_ASCII)
 
 
 cdef inline Piece piece_in(object data) noexcept:
@@ -117,30 +113,42 @@ cdef int check_length(object id, Py_ssize_t length) except -1:
     return 0
 
 
-cdef Py_ssize_t checked_overflow(tuple pieces) except -1:
-    """Checks the pieces, and returns the total size of those that are too long for a slot."""
-    cdef Py_ssize_t id, length, total = 0
+cdef bytes checked_overflow(tuple pieces):
+    """Checks the pieces, and joins those that are too long for a slot."""
     if len(pieces) > MAX_TOKEN_ID + 1:
         raise ValueError(
             f"too many tokens: the limit for the highest token id is {MAX_TOKEN_ID} (2^24 - 1)"
         )
+    too_long = []
     for id, piece in enumerate(pieces):
         if piece is not None and not isinstance(piece, bytes):
             raise TypeError(f"token {id} must be bytes or None, not {describe(piece)}")
-        length = 0 if piece is None else PyBytes_GET_SIZE(piece)
-        if length > INLINE_BYTES:
-            check_length(id, length)
-            if length > PY_SSIZE_T_MAX - total:
-                raise MemoryError()
-            total += length
-    return total
+        if piece is not None and PyBytes_GET_SIZE(piece) > INLINE_BYTES:
+            check_length(id, PyBytes_GET_SIZE(piece))
+            too_long.append(bytes_of(piece_in(piece)))  # a subclass could lend `join` other bytes
+    return b"".join(too_long)
+
+
+cdef void fill_slot(Slot* slot, Piece piece, const uint8_t** overflow) noexcept:
+    """`overflow` is where the bytes of the next long token are."""
+    cdef uint32_t length = <uint32_t>piece.length
+    if length > INLINE_BYTES:
+        memcpy(slot.bytes, overflow, sizeof(overflow[0]))
+        memcpy(slot.bytes + 8, &length, sizeof(length))
+        overflow[0] += length
+    else:
+        memcpy(slot.bytes, piece.data, length)
+    slot.meta = LONG if length > INLINE_BYTES else length
+    slot.meta |= NOT_ASCII * (count_characters(piece.data, length) != length)
+    slot.meta |= ROUGH * (length == 0 or not is_whole(piece.data, length))
 
 
 cdef class Slots(Kernel):
     """The part of the table kernel that holds the vocabulary. `Table` adds the decoding."""
 
     cdef Slot* slots
-    cdef uint8_t* overflow  # the bytes of the tokens that are too long for a slot
+    cdef bytes block  # the memory of `slots`
+    cdef bytes overflow  # the bytes of the tokens that are too long for a slot
     cdef dict first_forms
     cdef bint treats_start_apart  # whether any token is different as the first of a text
     cdef bint replace_each_byte
@@ -148,12 +156,9 @@ cdef class Slots(Kernel):
 
     def __cinit__(self, spec):
         if spec is EVERY_CHARACTER:
-            self._allocate(CODE_POINTS, 0)
             self._fill_with_characters()
         else:
-            pieces = tuple(spec.pieces)
-            self._allocate(len(pieces), checked_overflow(pieces))
-            self._fill(pieces)
+            self._fill(tuple(spec.pieces))
         self.special_texts = {}
         self.first_forms = {}
         for id, text in spec.special_texts.items():
@@ -168,50 +173,29 @@ cdef class Slots(Kernel):
         self.treats_start_apart = bool(spec.first_forms or spec.keeps_start)
         self.replace_each_byte, self.clean_up_spaces = spec.replace_each_byte, spec.clean_up_spaces
 
-    def __dealloc__(self):
-        PyMem_Free(self.slots)
-        PyMem_Free(self.overflow)
+    cdef Slot* _allocate(self, Py_ssize_t count) except NULL:
+        self.block = new_block(count, sizeof(Slot))
+        self.slots, self.size = <Slot*><char*>self.block, count
+        return self.slots
 
-    cdef int _allocate(self, Py_ssize_t count, Py_ssize_t overflow_bytes) except -1:
-        self.slots = <Slot*>PyMem_Calloc(count, sizeof(Slot))
-        self.overflow = <uint8_t*>PyMem_Malloc(overflow_bytes)
-        if self.slots == NULL or self.overflow == NULL:
-            raise MemoryError()
-        self.size = count
+    cdef int _fill_with_characters(self) except -1:
+        cdef uint32_t code
+        slot = self._allocate(CODE_POINTS)
+        for code in range(CODE_POINTS):
+            slot.meta = write_character(slot.bytes, code) - slot.bytes | NOT_ASCII * (code >= 0x80)
+            slot += 1
         return 0
 
-    cdef void _fill_with_characters(self) noexcept:
-        cdef uint32_t code
-        cdef Slot* slot
-        for code in range(CODE_POINTS):
-            slot = &self.slots[code]
-            slot.meta = write_character(slot.bytes, code) - slot.bytes | NOT_ASCII * (code >= 0x80)
-
-    cdef void _fill(self, tuple pieces) noexcept:
-        cdef uint8_t* spare = self.overflow
-        cdef Slot* slot = self.slots
-        cdef Piece piece
-        cdef uint32_t length
+    cdef int _fill(self, tuple pieces) except -1:
+        self.overflow = checked_overflow(pieces)
+        cdef const uint8_t* overflow = self.overflow
+        slot = self._allocate(len(pieces))
         for data in pieces:
-            if data is None:
-                slot.meta = HOLE
-            else:
-                piece = piece_in(data)
-                length = <uint32_t>piece.length
-                if length > INLINE_BYTES:
-                    memcpy(slot.bytes, &spare, sizeof(spare))
-                    memcpy(slot.bytes + 8, &length, sizeof(length))
-                    memcpy(spare, piece.data, length)
-                    spare += length
-                    slot.meta = LONG
-                else:
-                    memcpy(slot.bytes, piece.data, length)
-                    slot.meta = length
-                if count_characters(piece.data, length) != length:
-                    slot.meta |= NOT_ASCII
-                if length == 0 or not is_whole(piece.data, length):
-                    slot.meta |= ROUGH | unfinished_tail(piece.data, length) << TAIL_SHIFT
+            slot.meta = HOLE
+            if data is not None:
+                fill_slot(slot, piece_in(data), &overflow)
             slot += 1
+        return 0
 
     cdef Slot* _named(self, object id, str role) except NULL:
         id = checked_id(id)
@@ -227,7 +211,7 @@ cdef class Slots(Kernel):
         if data == b" " + form:
             slot.meta |= FIRST_DROPS_SPACE
         elif data != form:
-            # The kernel rereads an unfinished character from the piece, never from a first form.
+            # ROUGH is worked out from the piece, and must hold for this form too.
             if not (is_whole(piece.data, piece.length) and is_whole(form, len(form))):
                 raise ValueError(f"token {id} has a first form, so both must be valid UTF-8")
             slot.meta |= FIRST_IS_STORED
@@ -244,25 +228,16 @@ cdef class Slots(Kernel):
         return 0
 
     cdef bytes contents(self):
-        """For each id its length and its traits, in four bytes, and then its piece."""
-        cdef Text text
-        cdef Piece piece
+        """For each id its length in three bytes, four of its flags in one, and then its piece."""
+        cdef Scratch tokens = new_scratch(False)
         cdef uint8_t head[4]
-        cdef int32_t id
-        cdef int meta
-        text_init(&text)
-        try:
-            for id in range(self.size):
-                piece, meta = piece_of(&self.slots[id]), self.slots[id].meta
-                head = [piece.length & 0xFF, piece.length >> 8 & 0xFF, piece.length >> 16, 0]
-                head[3] = (meta & HOLE != 0) | (meta & ENDS_CHARACTER != 0) << 1
-                head[3] |= (meta & KEEPS_START != 0) << 2 | (meta & FIRST_DROPS_SPACE != 0) << 3
-                text_append(&text, head, 4)
-                text_append(&text, piece.data, piece.length)
-            tokens = bytes_of(Piece(text.data, text.end)) + pack(sorted(self.first_forms.items()))
-            return pack(["table", self.replace_each_byte, self.clean_up_spaces, tokens])
-        finally:
-            text_clear(&text)
+        for id in range(self.size):
+            piece, flags = piece_of(&self.slots[id]), self.slots[id].meta >> 4 & 0xF
+            head = [piece.length & 0xFF, piece.length >> 8 & 0xFF, piece.length >> 16, flags]
+            text_append(&tokens.text, head, 4)
+            text_append(&tokens.text, piece.data, piece.length)
+        data = tokens.text.data[:tokens.text.end] + pack(sorted(self.first_forms.items()))
+        return pack(["table", self.replace_each_byte, self.clean_up_spaces, data])
 
     cdef object spec(self):
         """A TableSpec that builds these slots again."""

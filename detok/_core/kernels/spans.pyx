@@ -6,12 +6,10 @@
 #
 # Relies on buffers/, cleanup.pyx and table.pyx.
 
+from bisect import bisect_left
+
 cdef extern from "Python.h":
     void PyObject_GC_UnTrack(object container)
-
-cdef struct Span:
-    Py_ssize_t start
-    Py_ssize_t end
 
 
 cdef inline void share_character(Span* spans, Py_ssize_t count, Py_ssize_t at) noexcept:
@@ -59,25 +57,16 @@ cdef inline int find_spans(Kernel kernel, State* state, IdBatch ids, Span* spans
     return kernel.flush(state)
 
 
-cdef inline Py_ssize_t less_deleted(Py_ssize_t position, list deleted, Py_ssize_t* seen) except -1:
-    """The position once `deleted` are gone. `seen` is a cursor in that list, kept between calls."""
-    while seen[0] < len(deleted) and <Py_ssize_t>deleted[seen[0]] < position:
-        seen[0] += 1
-    while seen[0] and <Py_ssize_t>deleted[seen[0] - 1] >= position:
-        seen[0] -= 1
-    return position - seen[0]
-
-
 cdef inline str clean_up(str text, str spaced, Span* spans, Py_ssize_t count):
     """Deletes the spaces of each `spaced` in the text."""
-    cdef Py_ssize_t index, seen = 0, found = text.find(spaced)
+    cdef Py_ssize_t index, found = text.find(spaced)
     deleted = []
     while found >= 0:
         deleted += [found, found + len(spaced) - 1] if spaced.endswith(" ") else [found]
         found = text.find(spaced, found + len(spaced))
     for index in range(count if deleted else 0):
-        spans[index].start = less_deleted(spans[index].start, deleted, &seen)
-        spans[index].end = less_deleted(spans[index].end, deleted, &seen)
+        spans[index].start -= bisect_left(deleted, spans[index].start)
+        spans[index].end -= bisect_left(deleted, spans[index].end)
     return text.replace(spaced, spaced.strip())
 
 
@@ -96,22 +85,13 @@ cdef inline list span_list(const Span* spans, Py_ssize_t count, Py_ssize_t most)
 
 
 cdef inline tuple text_with_spans(Kernel kernel, IdBatch ids, bint skip):
-    cdef State state
-    cdef Text text
-    cdef Span* spans = <Span*>PyMem_Malloc(ids.count * sizeof(Span))
-    if spans == NULL:
-        raise MemoryError()
-    text_init(&text)
-    state_init(&state, &text, skip)
-    state.leaves_spaces = True
-    try:
-        find_spans(kernel, &state, ids, spans)
-        whole = text_slice(&text, 0, text.end)
-        if type(kernel) is Table and (<Table>kernel).clean_up_spaces:
-            for stage in range(CLEANUP_STAGES):
-                whole = clean_up(whole, cleanup_pattern(stage).decode("ascii"), spans, ids.count)
-        return whole, span_list(spans, ids.count, len(whole))
-    finally:
-        state_release(&state)
-        text_clear(&text)
-        PyMem_Free(spans)
+    cdef Scratch scratch = new_scratch(skip)
+    block = new_block(ids.count, sizeof(Span))
+    cdef Span* spans = <Span*><char*>block
+    scratch.state.leaves_spaces = True
+    find_spans(kernel, &scratch.state, ids, spans)
+    text = text_take(&scratch.text)
+    if type(kernel) is Table and (<Table>kernel).clean_up_spaces:
+        for stage in range(CLEANUP_STAGES):
+            text = clean_up(text, cleanup_pattern(stage).decode("ascii"), spans, ids.count)
+    return text, span_list(spans, ids.count, len(text))

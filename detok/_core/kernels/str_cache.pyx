@@ -15,35 +15,25 @@ cdef enum:
     LONGEST_CACHED_BYTES = 20  # this limit keeps a full cache under 1 MiB
 
 cdef struct CachedStr:
-    int32_t id  # -1 while empty
+    int32_t id
     uint8_t credit  # how many more misses on this place it survives
     uint8_t length  # in characters; here so that counting does not touch the str
-    uint8_t last_group  # `Signature.last_group` of the token
+    uint8_t last_group  # the group (see filters.pyx) of the token's last byte
     PyObject* text
 
 cdef struct StrCache:
     CachedStr entries[CACHED_STRS]
-    uint64_t groups[CACHED_STRS]  # `Signature.groups`; only stops and markers read it
-    uint8_t group_by_byte[256]  # `group_of` as a table, which has no branch to mispredict
+    uint64_t groups[CACHED_STRS]  # of each token's bytes; only stops and markers read them
 
 
-cdef inline StrCache* cache_new() except NULL:
-    cdef StrCache* cache = <StrCache*>PyMem_Malloc(sizeof(StrCache))
-    cdef int index
-    if cache == NULL:
-        raise MemoryError()
+cdef inline void cache_init(StrCache* cache) noexcept:
+    """For a cache of zeros. Each entry then claims id 0, which only the first could match."""
+    cache.entries[0].id = -1
+
+
+cdef inline void cache_release(StrCache* cache) noexcept:
     for index in range(CACHED_STRS):
-        cache.entries[index] = CachedStr(-1, 0, 0, 0, NULL)
-    for index in range(256):
-        cache.group_by_byte[index] = group_of(index)
-    return cache
-
-
-cdef inline void cache_free(StrCache* cache) noexcept:
-    cdef int index
-    for index in range(CACHED_STRS if cache != NULL else 0):
         Py_XDECREF(cache.entries[index].text)
-    PyMem_Free(cache)
 
 
 cdef inline CachedStr* cache_place(StrCache* cache, int32_t id) noexcept:
@@ -58,21 +48,20 @@ cdef inline str cache_get(StrCache* cache, int32_t id):
     return <str>cached.text
 
 
-cdef inline Signature cached_signature(StrCache* cache, int32_t id) noexcept:
-    return Signature(cache.groups[id & (CACHED_STRS - 1)], cache_place(cache, id).last_group)
-
-
 cdef inline int cache_offer(StrCache* cache, int32_t id, str text, Piece piece) except -1:
     """After a miss: stores `text`, unless the entry in its place still has credit."""
     cdef CachedStr* cached = cache_place(cache, id)
-    cdef Signature signature
+    cdef uint64_t groups = 0
+    cdef uint8_t last_group = 0
     if cached.credit:
         cached.credit -= 1
     # Without the GIL, threads would race on the entry and fight over the reference count.
     elif HAS_GIL and len(text) * PyUnicode_KIND(text) <= LONGEST_CACHED_BYTES:
-        signature = signature_of(piece.data, piece.length, cache.group_by_byte)
+        for index in range(piece.length):
+            last_group = group_of(piece.data[index])
+            groups |= 1ULL << last_group
         Py_INCREF(text)
         Py_XDECREF(cached.text)
-        cached[0] = CachedStr(id, FIRST_CREDIT, len(text), signature.last_group, <PyObject*>text)
-        cache.groups[id & (CACHED_STRS - 1)] = signature.groups
+        cached[0] = CachedStr(id, FIRST_CREDIT, len(text), last_group, <PyObject*>text)
+        cache.groups[id & (CACHED_STRS - 1)] = groups
     return 0

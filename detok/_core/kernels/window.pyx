@@ -8,10 +8,10 @@
 # - Byte-fallback decoders turn a whole run of bytes into marks if one of them is bad. A shorter
 #   window that decodes cleanly shows the valid character.
 # - An id with no text may still matter, as a separator or as a space that is shown later. One
-#   that does not stays out of the ring. textless_ids.pyx remembers a few, in case they matter.
+#   that does not stays out of the ring. window_note.pyx remembers a few, in case they matter.
 # - If `decode` rewrites what was sent, the unread ids are decoded on their own.
 #
-# Relies on buffers/, str_cache.pyx, textless_ids.pyx and window_prompt.pyx.
+# Relies on buffers/, str_cache.pyx, window_note.pyx and window_prompt.pyx.
 
 from detok._limits import MAX_TOKEN_ID
 from detok._spec import sample_contents
@@ -26,6 +26,10 @@ cdef str MARK = "\ufffd"
 cdef int32_t ID_LIMIT = MAX_TOKEN_ID + 1
 
 
+cdef inline bint ends_with_mark(str text) except -1:
+    return len(text) != 0 and text[len(text) - 1] == REPLACEMENT
+
+
 cdef inline Py_ssize_t trailing_marks(str text) except -1:
     return len(text) - len(text.rstrip(MARK))
 
@@ -36,17 +40,13 @@ cdef inline list ring_with(const Ring* ring, object newest):
     return ring_list(ring) + [newest]
 
 
-cdef inline bint ring_ends_twice(const Ring* ring) noexcept:
-    return ring_get(ring, ring.size - 1) == ring_get(ring, ring.size - 2)
-
-
 @cython.final
 @cython.no_gc_clear
 cdef class Window(Kernel):
     cdef object spec
     cdef object decode
     cdef frozenset holes
-    cdef StrCache* alone[2]  # each id's text when decoded alone; indexed by `skip_special`
+    cdef StrCache alone[2]  # each id's text when decoded alone; indexed by `skip_special`
 
     def __cinit__(self, spec):
         if not 0 <= spec.size <= ID_LIMIT:
@@ -58,14 +58,13 @@ cdef class Window(Kernel):
         self.size = spec.size
         self.decode = spec.decode
         self.holes = frozenset(spec.holes)
-        texts = spec.special_texts
-        self.special_texts = texts if texts is None or type(texts) is dict else dict(texts)
-        self.alone[0] = cache_new()
-        self.alone[1] = cache_new()
+        self.special_texts = None if spec.special_texts is None else dict(spec.special_texts)
+        cache_init(&self.alone[0])
+        cache_init(&self.alone[1])
 
     def __dealloc__(self):
-        cache_free(self.alone[0])
-        cache_free(self.alone[1])
+        cache_release(&self.alone[0])
+        cache_release(&self.alone[1])
 
     cdef bint push(self, State* state, int32_t id) except -1:
         if not self._may_know(id):
@@ -76,11 +75,11 @@ cdef class Window(Kernel):
         cdef Note note = own_note(state)
         newest = <object>id
         text = self._text(ring_with(&state.ring, newest), state)
-        if not note.textless and self._only_adds(state, text):
+        if not note.textless and self._only_adds(state, note, text):
             text_append_str(state.text, text, len(note.sent))
             ring_append(&state.ring, id)
             note.seen = text
-            self._settle(state, newest)
+            self._settle(state, note, newest)
             return False
         window = ring_with(&state.ring, newest)
         full = put_back(note.textless, window)
@@ -90,8 +89,8 @@ cdef class Window(Kernel):
                 window, text = full, full_text
         cdef Py_ssize_t growth = len(text) - len(note.seen)
         if growth == 0 and text == note.seen:
-            if self._changes_nothing(state, id):
-                return self._leave_out(state, id)
+            if self._changes_nothing(state, note, id):
+                return self._leave_out(state, note, id)
             if not ends_with_mark(text):
                 window = full
         note.seen = text
@@ -100,23 +99,23 @@ cdef class Window(Kernel):
         for kept in window:
             ring_append(&state.ring, kept)
         if ends_with_mark(text):
-            self._hold_back(state, window, growth)
+            self._hold_back(state, note, window, growth)
         elif text and text == note.sent:
-            self._defer(state, window)
+            self._defer(state, note, window)
         else:
-            self._send(state, self._unsent(state, window, text))
-            self._settle(state)
+            self._send(state, note, self._unsent(state, note, window, text))
+            self._settle(state, note)
         return False
 
     cdef int flush(self, State* state) except -1:
         cdef Note note = own_note(state)
         note.textless = ()
         if ring_unread(&state.ring) and ends_with_mark(note.seen):
-            self._send(state, self._unsent(state, ring_list(&state.ring), note.seen))
-            self._cut_window(state, ring_list(&state.ring), state.ring.read_offset, 0, 0)
+            window = ring_list(&state.ring)
+            self._send(state, note, self._unsent(state, note, window, note.seen))
+            self._cut_window(state, note, window, state.ring.read_offset, 0, 0)
+            note.all_sent(note.seen)
             note.sent = None  # later bytes must not finish the character after all
-            note.begun = False
-            note.prompt_marks = 0
         return 0
 
     cdef int start(self, State* state, object prompt) except -1:
@@ -127,15 +126,14 @@ cdef class Window(Kernel):
             for id in tail:
                 ring_append(&state.ring, id)
             state.ring.read_offset = state.ring.size
-            note.seen = note.sent = text
+            note.all_sent(text)
             tail = []
         for id in tail + blanks_after:
             self.push(state, id)
         if ring_unread(&state.ring):
             note = own_note(state)
-            note.prompt_marks = trailing_marks(
-                self._unsent(state, ring_list(&state.ring), note.seen)
-            )
+            unsent = self._unsent(state, note, ring_list(&state.ring), note.seen)
+            note.prompt_marks = trailing_marks(unsent)
         text_clear(state.text)
         state.unknown_ids = 0
         return 0
@@ -189,8 +187,6 @@ cdef class Window(Kernel):
     cdef inline str _decode(self, list ids, bint skip_special):
         """`decode` may keep or change `ids`, so the caller must not use that list again."""
         text = self.decode(ids, skip_special_tokens=skip_special)
-        if type(text) is str:
-            return <str>text
         if not isinstance(text, str):
             raise TypeError(f"the tokenizer's decode must return a str, not {describe(text)}")
         return PyUnicode_FromObject(text)
@@ -207,11 +203,11 @@ cdef class Window(Kernel):
         return self._decode(ids, state != NULL and state.skip_special)
 
     cdef inline str _alone(self, object id, const State* state):
-        text = cache_get(self.alone[state.skip_special], id) if state.kept == NULL else None
+        text = cache_get(&self.alone[state.skip_special], id) if state.kept == NULL else None
         if text is None:
             text = self._text([id], state)
             if state.kept == NULL:
-                cache_offer(self.alone[state.skip_special], id, text, Piece(NULL, 0))
+                cache_offer(&self.alone[state.skip_special], id, text, Piece(NULL, 0))
         return text
 
     cdef bint _is_kept(self, const State* state, object id) except -1:
@@ -238,9 +234,8 @@ cdef class Window(Kernel):
             return False
         return id in self.special_texts and not self._is_kept(state, id)
 
-    cdef bint _changes_nothing(self, const State* state, int32_t id) except -1:
+    cdef bint _changes_nothing(self, const State* state, Note note, int32_t id) except -1:
         """Whether an id that has left the text as it was leaves later text alone too."""
-        cdef Note note = <Note>state.note
         if not note.seen or state.ring.read_offset == 0 or ends_with_mark(note.seen):
             return self._is_blank(id, state)
         ids, later = ring_list(&state.ring), ring_get(&state.ring, state.ring.read_offset - 1)
@@ -250,9 +245,8 @@ cdef class Window(Kernel):
 
     # Sending text, and moving the window.
 
-    cdef bint _leave_out(self, State* state, int32_t id) except -1:
+    cdef bint _leave_out(self, State* state, Note note, int32_t id) except -1:
         """Keeps an id that changes nothing out of the ring. Returns what `push` does."""
-        cdef Note note = <Note>state.note
         cdef bint special = state.skip_special and not self._is_blank(id, NULL)
         if not special:
             state.unknown_ids += not self.knows(id)
@@ -260,9 +254,8 @@ cdef class Window(Kernel):
             note.textless = after_textless_id(note.textless, id)
         return state.skip_special
 
-    cdef inline bint _only_adds(self, const State* state, str text) except -1:
+    cdef inline bint _only_adds(self, const State* state, Note note, str text) except -1:
         """The plain step: all was sent, and `text` goes on from it to the end of a character."""
-        cdef Note note = <Note>state.note
         return (
             ring_is_settled(&state.ring)
             and note.sent is not None
@@ -272,17 +265,15 @@ cdef class Window(Kernel):
             and text.startswith(note.sent)
         )
 
-    cdef bint _extends(self, const State* state, str text) except -1:
-        cdef Note note = <Note>state.note
+    cdef bint _extends(self, const State* state, Note note, str text) except -1:
         if note.sent is None:
             return False
         if not note.sent and state.ring.read_offset:
             return not text.startswith(MARK)  # a U+FFFD here replaced a space that was stripped
         return text.startswith(note.sent)
 
-    cdef str _unsent(self, const State* state, list window, str text):
-        cdef Note note = <Note>state.note
-        if self._extends(state, text):
+    cdef str _unsent(self, const State* state, Note note, list window, str text):
+        if self._extends(state, note, text):
             return text[len(note.sent):]
         unread = window[state.ring.read_offset:]
         text = self._mid_text(unread, state)
@@ -290,8 +281,7 @@ cdef class Window(Kernel):
             return text[len(self._mid_text(unread[:1], state).rstrip(MARK)):]
         return text
 
-    cdef int _send(self, State* state, str text) except -1:
-        cdef Note note = <Note>state.note
+    cdef int _send(self, State* state, Note note, str text) except -1:
         cdef Py_ssize_t marks
         if note.prompt_marks:
             marks = min(note.prompt_marks, len(text) - len(text.lstrip(MARK)))
@@ -299,9 +289,8 @@ cdef class Window(Kernel):
             note.prompt_marks = 0 if text else note.prompt_marks - marks
         return text_append_str(state.text, text, 0)
 
-    cdef int _settle(self, State* state, object only_id=None) except -1:
+    cdef int _settle(self, State* state, Note note, object only_id=None) except -1:
         """All the window's text is out: its unread ids become the prefix."""
-        cdef Note note = <Note>state.note
         cdef Ring* ring = &state.ring
         cdef int new_prefix = max(<int>ring.read_offset, ring.size - PROMPT_IDS_AT_MOST)
         text = note.seen
@@ -312,60 +301,55 @@ cdef class Window(Kernel):
         if not text and ring.size <= LONGEST_PREFIX and note.sent is not None:
             # Keep the longer prefix: after one with no text, the next id would lose its space.
             new_prefix, text = 0, note.seen
-            if text and ring.read_offset == ring.size - 1 > 0 and ring_ends_twice(ring):
+            is_repeat = ring_get(ring, ring.size - 1) == ring_get(ring, ring.size - 2)
+            if text and ring.read_offset == ring.size - 1 > 0 and is_repeat:
                 ring.size -= 1  # a repeated id adds no context
                 text = note.sent
         ring_drain(ring, new_prefix, 0)
-        note.seen = note.sent = text
-        note.textless = ()
-        note.begun = False
-        note.prompt_marks = 0
+        note.all_sent(text)
         return 0
 
-    cdef int _defer(self, State* state, list window) except -1:
+    cdef int _defer(self, State* state, Note note, list window) except -1:
         """Leaves unread an id whose text shows only when more follows, such as a last space."""
-        cdef Note note = <Note>state.note
         if ring_unread(&state.ring) > MOST_DEFERRED:
             # The ring is full. Drop the id, and send the text that it would have if more followed.
             later = [window[max(state.ring.read_offset - 1, 0)]]
             with_it = self._text(window + later, state)[len(note.sent):]
             without = self._text(window[:-1] + later, state)[len(note.sent):]
-            self._send(state, with_it[:max(len(with_it) - len(without), 0)])
+            self._send(state, note, with_it[:max(len(with_it) - len(without), 0)])
             state.ring.size -= 1
         return 0
 
-    cdef int _hold_back(self, State* state, list window, Py_ssize_t growth) except -1:
+    cdef int _hold_back(self, State* state, Note note, list window, Py_ssize_t growth) except -1:
         """The text ends in marks, and `growth` is how much longer the last id made it."""
-        cdef Note note = <Note>state.note
         cdef Ring* ring = &state.ring
         cdef Py_ssize_t marks
-        if note.sent is None or self._extends(state, note.seen):
-            unsent = self._unsent(state, window, note.seen)
+        if note.sent is None or self._extends(state, note, note.seen):
+            unsent = self._unsent(state, note, window, note.seen)
             marks = trailing_marks(unsent)
             if marks < len(unsent):
-                self._send(state, unsent[:len(unsent) - marks])
+                self._send(state, note, unsent[:len(unsent) - marks])
                 if marks == 0:
-                    return self._settle(state)
+                    return self._settle(state, note)
                 note.begun = True
-                return self._cut_window(
-                    state, window, max(<int>ring.read_offset, ring.size - CHARACTER_IDS), 1, marks
-                )
+                new_prefix = max(<int>ring.read_offset, ring.size - CHARACTER_IDS)
+                return self._cut_window(state, note, window, new_prefix, 1, marks)
         if growth < 0:  # the bytes of a real U+FFFD, each shown as a mark, are complete
-            self._send(state, self._unsent(state, window, note.seen))
-            return self._settle(state)
-        if growth > 0 and self._rescue(state, window):
+            self._send(state, note, self._unsent(state, note, window, note.seen))
+            return self._settle(state, note)
+        if growth > 0 and self._rescue(state, note, window):
             return 0
         if ring_unread(ring) >= CHARACTER_IDS:
-            unsent = self._unsent(state, window, note.seen)
+            unsent = self._unsent(state, note, window, note.seen)
             marks = trailing_marks(unsent)
-            self._send(state, unsent[:len(unsent) - marks])
+            self._send(state, note, unsent[:len(unsent) - marks])
             note.begun = False
-            self._cut_window(state, window, ring.size - CHARACTER_IDS + 1, CHARACTER_IDS - 1, marks)
+            unread = CHARACTER_IDS - 1
+            self._cut_window(state, note, window, ring.size - unread, unread, marks)
         return 0
 
-    cdef bint _rescue(self, State* state, list window) except -1:
+    cdef bint _rescue(self, State* state, Note note, list window) except -1:
         """Sends a valid character at the end that an earlier bad byte has turned into marks."""
-        cdef Note note = <Note>state.note
         cdef int count
         for count in range(1, min(ring_unread(&state.ring), CHARACTER_IDS)):
             alone = self._text(window[-count:], state)
@@ -375,28 +359,25 @@ cdef class Window(Kernel):
             if alone or character.isspace():  # `decode` may strip a space at the start
                 before = window[:-count]
                 text = self._text(before[:], state)
-                self._send(state, self._unsent(state, before, text))
+                self._send(state, note, self._unsent(state, note, before, text))
                 note.prompt_marks = 0
-                self._send(state, character)
+                self._send(state, note, character)
                 ring_drain(&state.ring, state.ring.size - count, 0)
-                note.seen = note.sent = alone
-                note.textless = ()
-                note.begun = False
+                note.all_sent(alone)
                 return True
         return False
 
     cdef int _cut_window(
-        self, State* state, list window, int new_prefix, int unread, Py_ssize_t marks
+        self, State* state, Note note, list window, int new_prefix, int unread, Py_ssize_t marks
     ) except -1:
         """Drains, perhaps in mid-character, while the text's last `marks` are still to be sent.
 
         The cut spoils only the start of the text, so the two texts line up at their ends.
         """
-        cdef Note note = <Note>state.note
         if new_prefix:
             note.seen = self._text(window[new_prefix:], state)
         cdef Py_ssize_t held = min(marks, trailing_marks(note.seen))
-        self._send(state, MARK * (marks - held))
+        self._send(state, note, MARK * (marks - held))
         note.sent = note.seen[:len(note.seen) - held]
         ring_drain(&state.ring, new_prefix, unread)
         return 0

@@ -14,13 +14,6 @@ cdef enum:
     MOST_CELLS = 1 << 20
     ANY_SECOND = 0x80  # the bucket of patterns of one byte
     CACHE_BYTES = 512 * 1024
-    READ_AHEAD = 8  # a power of two
-
-cdef struct Cursor:
-    # One pattern while the trie is built.
-    int32_t next  # the patterns that pass through a node form a linked list
-    uint32_t length
-    uint8_t ahead[READ_AHEAD]  # its bytes at the depths that are being built
 
 
 cdef inline uint32_t follow(const Graph* graph, uint32_t node, uint8_t byte) noexcept:
@@ -43,9 +36,7 @@ cdef inline Scan scan(
     """Reads data[start:end], but no further than the end of the first match."""
     while start < end:
         if node == 0:  # pass over what no pattern's first two bytes fit
-            while start + 1 < end and not (
-                graph.pairs.first[data[start]] & graph.pairs.second[data[start + 1]]
-            ):
+            while start + 1 < end and not graph.first[data[start]] & graph.second[data[start + 1]]:
                 start += 1
         node = follow(graph, node, data[start])
         start += 1
@@ -60,8 +51,9 @@ cdef inline Py_ssize_t hold_at(const Graph* graph, uint32_t node) noexcept:
 
 
 cdef inline void add_starts(Starts* starts, const Graph* graph) noexcept:
-    starts.firsts |= graph.starts.firsts
-    starts.seconds |= graph.starts.seconds
+    if graph != NULL:
+        starts.firsts |= graph.starts.firsts
+        starts.seconds |= graph.starts.seconds
 
 
 cdef const uint8_t* bytes_in(object pattern, Py_ssize_t* length) except NULL:
@@ -71,39 +63,73 @@ cdef const uint8_t* bytes_in(object pattern, Py_ssize_t* length) except NULL:
     return <bytes>pattern
 
 
-cdef void note_start(Graph* graph, const uint8_t* text, Py_ssize_t length, uint8_t bucket) noexcept:
-    add_start(&graph.starts, text, length)
-    if length > 1:
-        graph.pairs.second[text[1]] |= bucket
-    graph.pairs.first[text[0]] |= bucket if length > 1 else ANY_SECOND
-
-
-cdef int32_t read_ahead(
-    Cursor* cursors, int32_t* going_on, int32_t count, const uint8_t** texts, Py_ssize_t depth
-) noexcept:
-    """Keeps in `going_on` the patterns that pass this depth, and returns how many they are.
-
-    They are read here in their own order. In the nodes' order, each would miss the cache.
-    """
-    cdef int32_t index, pattern, kept = 0
-    cdef Py_ssize_t at
-    for index in range(count):
-        pattern = going_on[kept] = going_on[index]
-        kept += depth < cursors[pattern].length
-        if depth + READ_AHEAD <= cursors[pattern].length:
-            memcpy(cursors[pattern].ahead, texts[pattern] + depth, READ_AHEAD)
-        else:
-            for at in range(depth, cursors[pattern].length):
-                cursors[pattern].ahead[at - depth] = texts[pattern][at]
-    return kept
-
-
 cdef uint32_t node_after(const Graph* graph, const uint8_t* data, Py_ssize_t length) noexcept:
     cdef uint32_t node = 0
-    cdef Py_ssize_t index
     for index in range(length):
         node = follow(graph, node, data[index])
     return node
+
+
+cdef Py_ssize_t survey_patterns(Graph* graph, tuple patterns) except -1:
+    """Fills in the classes of bytes and the filters. Returns the patterns' size in bytes."""
+    cdef Py_ssize_t index, length, total = 0
+    graph.width = 1
+    memset(graph.second, ANY_SECOND, sizeof(graph.second))
+    for index, pattern in enumerate(patterns):
+        text = bytes_in(pattern, &length)
+        total += length
+        for at in range(length):
+            if not graph.classes[text[at]]:
+                graph.classes[text[at]] = graph.width  # UTF-8 uses 243 values
+                graph.width += 1
+        graph.starts.firsts |= 1ULL << group_of(text[0])
+        graph.starts.seconds |= 1ULL << group_of(text[length > 1])
+        graph.first[text[0]] |= 1 << index % 7 if length > 1 else ANY_SECOND
+        graph.second[text[length > 1]] |= 1 << index % 7
+    return total
+
+
+cdef int build_graph(Graph* graph, tuple patterns) except -1:
+    """Splits each node's patterns by their next byte, one level of the trie after another.
+
+    The patterns that pass through a node are a linked list, whose head is its `hold` until then.
+    """
+    cdef int32_t pattern, following
+    cdef uint32_t child, first_child, number = 0, count = 1, level_end = 0
+    cdef Py_ssize_t length, depth = -1
+    block = new_block(len(patterns), sizeof(int32_t))
+    cdef int32_t* links = <int32_t*><char*>block
+    for pattern in range(len(patterns)):
+        links[pattern] = pattern - 1
+    graph.nodes[0] = Node(1, 0, len(patterns) - 1, -1)
+    memset(graph.rows, 0, graph.width * sizeof(uint32_t))
+    while number < count:
+        if number == level_end:
+            depth, level_end = depth + 1, count
+        node, first_child = &graph.nodes[number], count
+        pattern, node.match = node.hold, graph.nodes[node.fallback].match
+        while pattern >= 0:
+            text, following = bytes_in(patterns[pattern], &length), links[pattern]
+            if depth < length:
+                child, graph.labels[count] = first_child, text[depth]
+                while graph.labels[child] != text[depth]:
+                    child += 1
+                if child == count:
+                    graph.nodes[child] = Node(0, follow(graph, node.fallback, text[depth]), -1, -1)
+                    count += 1
+                links[pattern], graph.nodes[child].hold = graph.nodes[child].hold, pattern
+            elif node.match < 0 or pattern < node.match:
+                node.match = pattern
+            pattern = following
+        if number < graph.dense:  # its fallback's row, with its own children written over it
+            row = graph.rows + number * graph.width
+            memmove(row, graph.rows + node.fallback * graph.width, graph.width * sizeof(uint32_t))
+            for child in range(first_child, count):
+                row[graph.classes[graph.labels[child]]] = child
+        node[1].first_child = count
+        node.hold = depth if count > first_child or not number else graph.nodes[node.fallback].hold
+        number += 1
+    return 0
 
 
 @cython.final
@@ -112,120 +138,23 @@ cdef class Automaton:
     """Made from any number of patterns, none empty. Immutable: a request keeps its own node."""
 
     def __cinit__(self, tuple patterns not None):
-        cdef Py_ssize_t index, length, total = 0
-        cdef const uint8_t** texts = <const uint8_t**>PyMem_Calloc(len(patterns), sizeof(void*))
-        self.patterns = patterns
-        try:
-            self.lengths = <uint32_t*>PyMem_Calloc(len(patterns), sizeof(uint32_t))
-            if texts == NULL or self.lengths == NULL:
-                raise MemoryError()
-            for index in range(len(patterns)):
-                texts[index] = bytes_in(patterns[index], &length)
-                self.lengths[index] = <uint32_t>length
-                total += length
-            self._allocate(texts, total)
-            self._build(texts, total)
-        finally:
-            PyMem_Free(texts)
-
-    def __dealloc__(self):
-        PyMem_Free(self.graph.nodes)
-        PyMem_Free(self.lengths)
-
-    cdef int _allocate(self, const uint8_t** texts, Py_ssize_t total) except -1:
         cdef Graph* graph = &self.graph
-        cdef Py_ssize_t pattern, index, width = 1
-        cdef Py_ssize_t most_nodes = total + 2  # one more tells where the last one's children end
-        cdef const uint8_t* text
-        graph.is_ascii = True
-        for pattern in range(len(self.patterns)):
-            text = texts[pattern]
-            for index in range(self.lengths[pattern]):
-                if not graph.classes[text[index]]:
-                    graph.classes[text[index]] = width  # UTF-8 uses 243 values
-                    graph.is_ascii &= text[index] < 0x80
-                    width += 1
+        cdef Py_ssize_t index, length, total = survey_patterns(graph, patterns)
+        cdef Py_ssize_t nodes = total + 2  # one more tells where the last one's children end
         cdef Py_ssize_t cells = min(FREE_CELLS + CELLS_PER_BYTE * total, <Py_ssize_t>MOST_CELLS)
-        graph.width, graph.dense = width, min(most_nodes, cython.cdiv(cells, width))
-        cdef Py_ssize_t row_bytes = graph.dense * width * sizeof(uint32_t)
-        graph.nodes = <Node*>PyMem_Malloc(
-            most_nodes * (sizeof(Node) + 1) + row_bytes + sizeof(Pairs)
-        )
-        if graph.nodes == NULL:
-            raise MemoryError()
-        graph.rows = <uint32_t*>(graph.nodes + most_nodes)
-        graph.labels = <uint8_t*>graph.rows + row_bytes
-        graph.pairs = <Pairs*>(graph.labels + most_nodes)
-        memset(graph.pairs.first, 0, sizeof(graph.pairs.first))
-        memset(graph.pairs.second, ANY_SECOND, sizeof(graph.pairs.second))
-        for pattern in range(len(self.patterns)):
-            note_start(graph, texts[pattern], self.lengths[pattern], 1 << pattern % 7)
+        graph.dense = min(nodes, cells // graph.width)
+        cells = graph.dense * graph.width
+        self.block = new_block(nodes * (sizeof(Node) + 1) + (cells + len(patterns)) * 4, 1)
+        graph.nodes = <Node*><char*>self.block
+        graph.rows = <uint32_t*>(graph.nodes + nodes)
+        self.patterns, self.lengths = patterns, graph.rows + cells
+        graph.labels = <uint8_t*>(self.lengths + len(patterns))
+        for index in range(len(patterns)):
+            bytes_in(patterns[index], &length)
+            self.lengths[index] = <uint32_t>length
+        build_graph(graph, patterns)
         # Rounded up, for the strings that it keeps alive and for `as_set`.
-        self.bytes_used = 1536 + row_bytes + most_nodes * (sizeof(Node) + 8)
-        self.bytes_used += 256 * len(self.patterns)
-        return 0
-
-    cdef int _build(self, const uint8_t** texts, Py_ssize_t total) except -1:
-        """Splits each node's patterns by their next byte, one level of the trie after another."""
-        cdef Graph* graph = &self.graph
-        cdef int32_t pattern, following, live = <int32_t>len(self.patterns)
-        cdef Cursor* cursors = <Cursor*>PyMem_Malloc(live * (sizeof(Cursor) + sizeof(int32_t)))
-        if cursors == NULL:
-            raise MemoryError()
-        cdef int32_t* going_on = <int32_t*>(cursors + live)
-        cdef uint32_t spare_row[256]  # for a node with none; stale but for that node's children
-        cdef uint32_t* row
-        cdef uint32_t* cell
-        cdef uint32_t child, first_child, number = 0, count = 1, level_end = 0
-        cdef Py_ssize_t depth = -1
-        cdef uint8_t byte
-        cdef bint has_children
-        cdef Node* node
-        cdef Cursor* cursor
-        memset(spare_row, 0, graph.width * sizeof(uint32_t))
-        memset(graph.rows, 0, graph.width * sizeof(uint32_t))
-        for pattern in range(live):
-            cursors[pattern].next, cursors[pattern].length = pattern - 1, self.lengths[pattern]
-            going_on[pattern] = pattern
-        graph.nodes[0] = Node(1, 0, live - 1, -1)  # until built, `hold` is its first pattern
-
-        while number < count:
-            if number == level_end:
-                depth, level_end = depth + 1, count
-                if depth & (READ_AHEAD - 1) == 0:
-                    live = read_ahead(cursors, going_on, live, texts, depth)
-            node, first_child = &graph.nodes[number], count
-            pattern, node.match = node.hold, graph.nodes[node.fallback].match
-            row = spare_row
-            if number < graph.dense:  # its fallback's row, with its own children written over it
-                row = graph.rows + number * graph.width
-                memmove(row, graph.rows + node.fallback * graph.width, graph.width * sizeof(row[0]))
-            while pattern >= 0:
-                cursor = &cursors[pattern]
-                following = cursor.next
-                if cursor.length != depth:
-                    byte = cursor.ahead[depth & (READ_AHEAD - 1)]
-                    cell = &row[graph.classes[byte]]
-                    child = cell[0]
-                    if child < first_child:
-                        if row == spare_row:
-                            child = follow(graph, node.fallback, byte)
-                        graph.nodes[count].fallback = child
-                        child = cell[0] = count
-                        count += 1
-                        graph.labels[child], cursor.next = byte, -1
-                    else:
-                        cursor.next = graph.nodes[child].hold
-                    graph.nodes[child].hold = pattern
-                elif node.match < 0 or pattern < node.match:
-                    node.match = pattern
-                pattern = following
-            node[1].first_child = count
-            has_children = count > first_child
-            node.hold = depth if has_children or not number else graph.nodes[node.fallback].hold
-            number += 1
-        PyMem_Free(cursors)
-        return 0
+        self.bytes_used = 1536 + len(self.block) + 7 * nodes + 256 * len(patterns)
 
     @cython.critical_section
     cdef bint has(self, object pattern) except -1:

@@ -34,9 +34,8 @@ cdef int open_markers(Markers markers, MarkerTable table, Kernel kernel, object 
     """Puts a new request where its prompt's end leads."""
     cdef MarkerState reader = table.states[0]
     cdef PromptEnd found = PromptEnd(-1, False)
-    cdef FewIds last
-    read_last(prompt, &last)
-    if prompt is not None and (
+    cdef IdBatch last = IdBatch.__new__(IdBatch)
+    if prompt is not None and reach_back(last, prompt, 1) and (
         may_end_in_marker(kernel, last.values, last.count, &reader.watch, table.endings)
     ):
         found = find_prompt_end(kernel, prompt, reader.markers, reader.symbols)

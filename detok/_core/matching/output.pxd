@@ -1,6 +1,3 @@
-from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, uint8_t
-
 cdef enum:
     STOP = 1  # finish reasons; 0 is none
     LENGTH

@@ -19,9 +19,6 @@ cdef object PART = Part
 cdef int checked_finish(object reason) except -1:
     cdef int finish
     for finish in range(STOP, ABORT + 1):
-        if reason is FINISH_REASONS[finish]:
-            return finish
-    for finish in range(STOP, ABORT + 1):
         if isinstance(reason, str) and <str>reason == <str>FINISH_REASONS[finish]:
             return finish
     error = ValueError if isinstance(reason, str) else TypeError

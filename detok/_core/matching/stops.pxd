@@ -1,11 +1,8 @@
-from libc.stdint cimport int32_t, uint32_t
-
 cdef struct StopState:
-    uint32_t node
-    int32_t harmless_special  # the last skipped token that no stop names, or -1
     Py_ssize_t searched  # how far the text has been searched; after a stop, where it ends
-    bint counts  # whether stop strings count in this part of the output
-    bint armed  # whether the `stop_after` marker, if there is one, has passed
+    uint32_t node
+    uint8_t counts  # whether stop strings count in this part of the output
+    uint8_t armed  # whether the `stop_after` marker, if there is one, has passed
 
 
 @cython.final
@@ -21,8 +18,7 @@ cdef class Stops:
     cdef void begin(self, StopState* state, Py_ssize_t position, bint counts) noexcept
     cdef bint is_stop_token(self, object id) except -1
     cdef int search(self, StopState* state, const Text* text, bint may_fire) noexcept
-    cdef str meet_special(self, StopState* state, int32_t id, str text, bint may_fire)
-    cdef int meet_token(self, StopState* state, object id) except -1
+    cdef bint meet_special(self, StopState* state, str text) except -1
     cdef Py_ssize_t hold(self, const StopState* state, bytes waiting) noexcept
     cdef dict options(self)
     cdef list write(self, const StopState* state)

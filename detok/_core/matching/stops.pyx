@@ -12,7 +12,6 @@ from detok._limits import MAX_STOP_BYTES
 cdef enum:
     # Looking past a partial stop can cost its length, and is done anew after each update.
     LONGEST_LOOKED_PAST = 256
-    MOST_SHARED_TOKENS = 16
 
 cdef Py_ssize_t BYTE_LIMIT = MAX_STOP_BYTES
 cdef Cache STOPS_CACHE = Cache()
@@ -38,7 +37,7 @@ cdef inline bint holds_back(Stops stops, const StopState* state) noexcept:
 cdef class Stops:
     cdef void begin(self, StopState* state, Py_ssize_t position, bint counts) noexcept:
         """Starts a stretch of text, into which no match reaches from before."""
-        state[0] = StopState(0, -1, position, counts, self.after is None)
+        state[0] = StopState(position, 0, counts, self.after is None)
 
     cdef bint is_stop_token(self, object id) except -1:
         if self.tokens is None:
@@ -55,7 +54,7 @@ cdef class Stops:
             found = scan(graph, state.node, text_bytes(text), state.searched, end)
             state.node, state.searched = found.node, found.end
             if found.match >= 0 and not state.armed:
-                arm(state)
+                state.node, state.armed = 0, True
                 graph = &self.strings.graph
             elif found.match >= 0 and may_fire:
                 state.searched -= 0 if self.shows_stop else self.strings.lengths[found.match]
@@ -63,20 +62,16 @@ cdef class Stops:
         state.searched = end
         return -1
 
-    cdef str meet_special(self, StopState* state, int32_t id, str text, bint may_fire):
-        """A skipped special token has no text to search, but a stop or the marker may name it."""
-        if text is None or not self._sought(state).has(text):
-            state.harmless_special = id
-        elif not state.armed:
-            arm(state)
-        elif may_fire:
-            return text
-        return None
+    cdef bint meet_special(self, StopState* state, str text) except -1:
+        """A skipped special token has no text to search, but a stop or the marker may name it.
 
-    cdef int meet_token(self, StopState* state, object id) except -1:
-        if not state.armed and id == self.after:
-            arm(state)
-        return 0
+        True if a stop does.
+        """
+        is_named = text is not None and self._sought(state).has(text)
+        if is_named and not state.armed:
+            state.node, state.armed = 0, True
+            return False
+        return is_named
 
     cdef Py_ssize_t hold(self, const StopState* state, bytes waiting) noexcept:
         """How many of the bytes that were searched may yet be of a stop.
@@ -125,11 +120,6 @@ cdef class Stops:
         return self.strings if state.armed else self.after_text
 
 
-cdef inline void arm(StopState* state) noexcept:
-    """The marker has passed: stop strings count from here."""
-    state.node, state.armed, state.harmless_special = 0, True, -1
-
-
 cdef inline bint is_empty(object option) noexcept:
     return option is None or (type(option) is tuple and not <tuple>option)
 
@@ -139,70 +129,45 @@ cdef list sorted_ids(object ids):
         return None
     if isinstance(ids, str) or not hasattr(ids, "__iter__"):
         raise TypeError(f"stop_token_ids must be a list of ids, not {describe(ids)}")
-    checked = []
-    for id in ids:
-        checked.append(checked_id(id))
-    return sorted(checked) or None
+    return sorted(map(checked_id, ids)) or None
 
 
-cdef object past_the_limit():
-    return ValueError(f"the stop strings together pass the limit of {BYTE_LIMIT} bytes (1 MiB)")
-
-
-cdef tuple exact_strings(object stop, str name):
-    cdef Py_ssize_t total = 0
-    if type(stop) is tuple or (type(stop) is list and len(stop) <= BYTE_LIMIT):
-        stops = tuple(stop)
-        for text in stops:
-            if type(text) is not str:
-                break
-        else:
-            return stops
-    elif isinstance(stop, str):
+cdef tuple checked_strings(object stop, str name):
+    cdef Py_ssize_t length, room = BYTE_LIMIT
+    if isinstance(stop, str):
         stop = (stop,)
     elif isinstance(stop, (bytes, bytearray)) or not hasattr(stop, "__iter__"):
         raise TypeError(f"{name} must be a str or several, not {describe(stop)}")
-    exact = []
+    strings = []
     for text in stop:
         if not isinstance(text, str):
             raise TypeError(f"each of {name} must be a str, not {describe(text)}")
-        # A subclass could bring its own hash and equality into the cache.
-        exact.append(PyUnicode_FromObject(text))
-        total += max(len(exact[-1]), 1)
-        if total > BYTE_LIMIT:  # here, since an iterator may never end
-            raise past_the_limit()
-    # A set's order differs between processes, and a stored state counts on the order.
-    return tuple(sorted(exact) if isinstance(stop, (set, frozenset)) else exact)
-
-
-cdef int check_strings(tuple stops) except -1:
-    cdef Py_ssize_t length, room = BYTE_LIMIT
-    for stop in stops:
-        length = len(<str>stop)
+        text = PyUnicode_FromObject(text)  # a subclass could bring its own hash into the cache
+        length = len(<str>text)
         if length == 0:
             raise ValueError("a stop string must not be empty, and '' is")
-        if length <= room:
-            try:
-                PyUnicode_AsUTF8AndSize(stop, &length)
-            except UnicodeEncodeError:
-                raise ValueError(
-                    f"the stop string {describe(stop)} has a lone surrogate, "
-                    "so it is not valid text"
-                ) from None
+        try:
+            if length <= room:
+                PyUnicode_AsUTF8AndSize(text, &length)
+        except UnicodeEncodeError:
+            raise ValueError(
+                f"the stop string {describe(text)} has a lone surrogate, so it is not valid text"
+            ) from None
         room -= length
         if room < 0:
-            raise past_the_limit()
-    return 0
+            raise ValueError(
+                f"the stop strings together pass the limit of {BYTE_LIMIT} bytes (1 MiB)"
+            )
+        strings.append(text)
+    # A set's order differs between processes, and a stored state counts on the order.
+    return tuple(sorted(strings) if isinstance(stop, (set, frozenset)) else strings)
 
 
 cdef Stops stops_of_strings(object stop, str name):
     """The rules for None, one string or several, and nothing else."""
-    if is_empty(stop):
-        return NO_STOPS
-    strings = exact_strings(stop, name)
+    strings = () if is_empty(stop) else checked_strings(stop, name)
     cdef Stops stops = STOPS_CACHE.entries.get(strings) if strings else NO_STOPS
     if stops is None:
-        check_strings(strings)
         stops = Stops.__new__(Stops)
         stops.strings = Automaton(strings)
         STOPS_CACHE.add(strings, stops, stops.strings.bytes_used)
@@ -215,14 +180,7 @@ cdef Stops stops_for(stop, stop_token_ids, include_stop_str_in_output, stop_afte
     cdef bint shows_stop = checked_flag(include_stop_str_in_output, "include_stop_str_in_output")
     if tokens is None and not shows_stop and stop_after is None:
         return plain
-    # A server gives the same few end tokens to every request, so those share their rules too.
-    key = None
-    if stop_after is None and len(tokens or ()) <= MOST_SHARED_TOKENS:
-        key = (plain, shows_stop) + tuple(tokens or ())
-    cdef Stops stops = None if key is None else STOPS_CACHE.entries.get(key)
-    if stops is not None:
-        return stops
-    stops = Stops.__new__(Stops)
+    cdef Stops stops = Stops.__new__(Stops)
     stops.strings, stops.tokens, stops.shows_stop = plain.strings, tokens, shows_stop
     for id in tokens or ():
         watch_id(&stops.watch, id)
@@ -234,6 +192,4 @@ cdef Stops stops_for(stop, stop_token_ids, include_stop_str_in_output, stop_afte
             raise TypeError(f"stop_after must be a str or an id, not {describe(stop_after)}")
         stops.after = checked_id(stop_after)
         watch_id(&stops.watch, stops.after)
-    if key is not None and stops.watch.lowest >= 0:  # so no id is huge
-        STOPS_CACHE.add(key, stops, 2048 + (0 if plain is NO_STOPS else plain.strings.bytes_used))
     return stops

@@ -8,31 +8,41 @@ cdef enum:
     ROWS_AHEAD = 12  # a large batch is not in the processor's cache
 
 
-cdef PyTypeObject* checked_request(object request, Py_ssize_t index) except NULL:
-    if not isinstance(request, Request):
-        raise TypeError(f"requests[{index}] must be a Detokenizer, not {describe(request)}")
-    return Py_TYPE(request)
-
-
 cdef inline void look_ahead(PyObject** requests, Rows batch, Py_ssize_t index) noexcept:
+    """Prefetches for two later rows, which are likely to have this request's vocabulary."""
+    cdef const Gate* gate = &(<Request>requests[index])._gate
     cdef Py_ssize_t near = batch.rows[index + ROWS_AHEAD].start
     cdef Py_ssize_t far = batch.rows[index + 2 * ROWS_AHEAD].start
-    prefetch_request(<Request>requests[index + ROWS_AHEAD])
-    if far < batch.ids.count:
-        prefetch_tokens(<Request>requests[index], batch.ids.values[near], batch.ids.values[far])
+    prefetch(&(<Request>requests[index + ROWS_AHEAD])._call)
+    prefetch(&(<Request>requests[index + ROWS_AHEAD])._gate.is_guarded)
+    if HAS_GIL and gate.until and far < batch.ids.count:  # with no GIL, it is not yet ours to read
+        prefetch(cache_place(&(<Table>gate.table).cache, batch.ids.values[far]))
+        id = batch.ids.values[near]
+        cached = cache_place(&(<Table>gate.table).cache, id)
+        prefetch(cached.text)
+        prefetch_slot(gate.table, id if cached.id != id else 0)
+
+
+cdef inline Call* call_among(Request request, Call* calls, Py_ssize_t count) noexcept:
+    """The one of these calls that has claimed the request, or NULL."""
+    cdef size_t offset = <size_t>request._call - <size_t>calls
+    return <Call*>request._call if offset < count * sizeof(Call) else NULL
 
 
 cdef inline object feed_row(
     Request request, Call* call, Rows batch, Py_ssize_t index, bint as_parts, list ended
 ):
-    cdef Row row = batch.rows[index]
-    cdef Update update = update_of(batch.ids.values + row.start, row.end - row.start, None)
-    cdef bint was_open = request._gate.until != 0 or not request._at.finish
-    update.oversize = <PyObject*>batch.ids.oversize
-    chunk = feed(request, call, &update)
-    if call.saved != NULL and was_open and request._at.finish:
+    cdef Ids ids
+    cdef Span row = batch.rows[index]
+    cdef bint was_open = not request._at.finish
+    if batch.texts is not None:
+        ids_for(request._vocab, batch.texts.get(index))
+    ids.values, ids.count = batch.ids.values + row.start, row.end - row.start
+    ids.oversize = <PyObject*>batch.ids.oversize
+    chunk = feed(request, call, &ids, None, None)
+    if was_open and request._at.finish:
         ended.append(index)
-    return parts_in(request, chunk) if as_parts else content_in(request, call, chunk)
+    return parts_in(request, chunk) if as_parts else content_in(request, chunk)
 
 
 def update_batch(requests, ids, offsets=None, *, parts=False):
@@ -49,40 +59,35 @@ def update_batch(requests, ids, offsets=None, *, parts=False):
     cdef PyObject** each = PySequence_Fast_ITEMS(owned)
     cdef Rows batch = Rows.__new__(Rows, ids, offsets)
     cdef Py_ssize_t index, reached = 0, count = len(owned)
-    cdef Call* call
-    cdef PyTypeObject* known_type = NULL
+    cdef Request request
     if batch.count != count:
         raise ValueError(f"there are {count} requests but {batch.count} rows of ids")
-    if batch.texts:
-        for index, text in batch.texts.items():
-            checked_request(owned[index], index)
-            if not takes_text(<Request>owned[index]):
-                raise wrong_form(text)
     cdef list deltas = [None] * count, ended = []
     result = deltas, ended
-    cdef Call* calls = <Call*>PyMem_Malloc(count * sizeof(Call))
-    if calls == NULL:
-        raise MemoryError()
+    block = new_block(count, sizeof(Call))
+    cdef Call* calls = <Call*><char*>block
     try:
         for index in range(count):
-            if Py_TYPE(<object>each[index]) != known_type:
-                known_type = checked_request(<object>each[index], index)
+            request = <Request>each[index]
+            if Py_TYPE(request).tp_base != <PyTypeObject*>Request:
+                raise TypeError(f"requests[{index}] must be a Detokenizer, not {describe(request)}")
             if index + 2 * ROWS_AHEAD < count:
                 look_ahead(each, batch, index)
-            with cython.critical_section(<Request>each[index]):
-                call = call_among(<Request>each[index], calls, index)  # it may stand here twice
+            with cython.critical_section(request):
+                call = call_among(request, calls, index)  # it may stand here twice
                 if call == NULL:
                     call = &calls[index]
-                    begin(<Request>each[index], call)
+                    begin(request, call)
                 reached += 1
-                delta = feed_row(<Request>each[index], call, batch, index, as_parts, ended)
-            deltas[index] = delta
+                delta = feed_row(request, call, batch, index, as_parts, ended)
+            Py_INCREF(delta)
+            PyList_SetItem(deltas, index, delta)
         PyErr_CheckSignals()
         done = True
     finally:
         for index in range(reached):
-            with cython.critical_section(<Request>each[index]):
-                if call_among(<Request>each[index], &calls[index], 1) != NULL:
-                    end(<Request>each[index], &calls[index], done)
-        PyMem_Free(calls)
+            request = <Request>each[index]
+            with cython.critical_section(request):
+                if request._call == &calls[index]:
+                    end(request, &calls[index], done)
     return result

@@ -1,29 +1,22 @@
-from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, uint8_t
-
 cdef struct Gate:
-    # What the shortcut must know of every request. Worked out after each other update.
+    # What the shortcut must know. Worked out after each other update, and all borrowed.
     Py_ssize_t until  # the token count at which the shortcut stops; 0 if it is closed
     PyObject* table
     uint8_t is_content
-    uint8_t is_guarded  # whether `Guards` has anything to look for
-
-cdef struct Guards:
-    # What makes an update unusual. All borrowed.
+    uint8_t is_guarded  # whether the fields below have anything to look for
+    uint8_t holds_back
     Starts starts  # of the two automata together
     Watch watch  # ids that may stop, or be of a marker
     const Graph* stops  # or NULL
     const Graph* needs_care  # or NULL
-    bint holds_back
 
 
 @cython.no_gc_clear
 cdef class Request:
     # The usual update touches only the first three of these, which lie together.
     cdef void* _call  # the transaction that has claimed it, or NULL
-    cdef Gate _gate
     cdef Progress _at
-    cdef Guards _guards
+    cdef Gate _gate
     cdef Py_ssize_t _min_tokens
     cdef Py_ssize_t _max_tokens
     cdef Vocab _vocab  # None until `__init__` has run
@@ -41,15 +34,6 @@ cdef class Request:
     cdef object take(self, object ids, object finish_reason)
     cdef str open_part(self)
     cdef object open_number(self)
-
-    # Making and copying.
-    cdef int _open(
-        self, vocab, prompt_ids, skip_special_tokens, stop, stop_token_ids,
-        include_stop_str_in_output, min_tokens, stop_after, max_tokens, keep_special, sections,
-        start_in, stop_in, format, tools, resume,
-    ) except -1
-    cdef Request _copy_into(self, Request twin)
-    cdef bytes _stored(self)
 
     # The loop of `Detokenizer`, and the steps that it is made of.
     cdef object _advance(self, const int32_t* ids, Py_ssize_t count, str reason, list offsets)

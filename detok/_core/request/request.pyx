@@ -17,31 +17,33 @@ cdef Markers markers_for(Vocab vocab, prompt, sections, start_in, stop_in, forma
     return sections_for(vocab, prompt, sections, start_in, stop_in)
 
 
-cdef int start_stream(Stream* stream, object prompt) except -1:
-    """On the table kernel, the ring only has to show whether the text has begun."""
-    cdef FewIds last
-    cdef int32_t id
-    if stream.table == NULL:
-        return 0 if prompt is None else (<Kernel>stream.kernel).start(&stream.state, prompt)
-    cdef Table table = <Table>stream.table
-    read_last(prompt, &last)
-    id = last.values[last.count - 1] if last.count > 0 else -1
-    if 0 <= id < table.size and not table.slots[id].meta & (NEEDS_CARE | KEEPS_START):
-        ring_replace(&stream.state.ring, id)
+cdef int start_request(Request request, Vocab vocab, bint skip, prompt, resume) except -1:
+    """For a new request that has its options."""
+    cdef Stream* stream = &request._stream
+    stream_open(stream, vocab.impl, skip)
+    if skip and request._kept is not None:
+        stream.state.kept = <PyObject*>request._kept
+    request._stops.begin(&request._at.stops, 0, stops_count(request._markers))
+    if resume is not None:
+        read_request(request, vocab, resume)
     elif prompt is not None:
-        table.start(&stream.state, prompt)
-    elif not table.treats_start_apart:  # so even the first update can take the shortcut
-        ring_replace(&stream.state.ring, 0)
+        vocab.impl.start(&stream.state, prompt)
+    elif stream.table != NULL and not (<Table>stream.table).treats_start_apart:
+        ring_replace(&stream.state.ring, 0)  # so even the first update can take the shortcut
+    request._vocab = vocab
+    open_shortcut(request)
     return 0
 
 
-cdef int adopt(
-    Request request, Vocab vocab, frozenset kept, Stream* stream, Stops stops, Markers markers
-) except -1:
-    """The last step of making a request. It cannot fail half way."""
-    stream_move(&request._stream, stream)
-    request._vocab, request._kept, request._stops, request._markers = vocab, kept, stops, markers
-    open_shortcut(request)
+cdef int copy_request(Request target, Request source) except -1:
+    """If this fails, `target` has not changed."""
+    markers = None if source._markers is None else copy_markers(source._markers)
+    stream_copy(&target._stream, &source._stream)
+    target._at, target._stop_reason = source._at, source._stop_reason
+    target._min_tokens, target._max_tokens = source._min_tokens, source._max_tokens
+    target._stops, target._kept, target._markers = source._stops, source._kept, markers
+    open_shortcut(target)
+    target._vocab = source._vocab  # last, since the shortcut borrowed the old one's table
     return 0
 
 
@@ -66,7 +68,7 @@ cdef int pass_text(Request request, Py_ssize_t start) except -1:
 
 cdef inline int flush_text(Request request) except -1:
     cdef Py_ssize_t start = text_length(&request._stream.text)
-    stream_flush(&request._stream)
+    request._vocab.impl.flush(&request._stream.state)
     return pass_text(request, start)
 
 
@@ -86,7 +88,7 @@ cdef bint spell_out(Request request, str special) except -1:
 cdef bint decode_id(Request request, int32_t id, bint is_shown) except -1:
     """Passes one id through the stages. True if it may be a special token that was skipped."""
     cdef Stream* stream = &request._stream
-    cdef Kernel kernel = <Kernel>stream.kernel
+    cdef Kernel kernel = request._vocab.impl
     cdef Markers markers = request._markers
     cdef bytes symbol = None
     if markers is not None and markers.symbol_of(kernel, id):
@@ -95,7 +97,7 @@ cdef bint decode_id(Request request, int32_t id, bint is_shown) except -1:
             return False
         symbol = markers.symbol_of(kernel, id)
     cdef Py_ssize_t start = text_length(&stream.text)
-    cdef bint skipped = is_shown and stream_push(stream, id)
+    cdef bint skipped = is_shown and kernel.push(&stream.state, id)
     if not is_shown:
         stream.state.unknown_ids += not kernel.knows(id)
     if symbol is None:
@@ -103,7 +105,7 @@ cdef bint decode_id(Request request, int32_t id, bint is_shown) except -1:
         if skipped and markers is not None and not request._at.fired and markers.is_in_string():
             return not spell_out(request, kernel.special_text(id))
     else:
-        stream_flush(stream)
+        kernel.flush(&stream.state)
         request._at.characters += count_characters(
             text_bytes(&stream.text) + start, text_length(&stream.text) - start
         )
@@ -113,11 +115,65 @@ cdef bint decode_id(Request request, int32_t id, bint is_shown) except -1:
 
 @cython.no_gc_clear
 cdef class Request:
-    def __cinit__(self, *arguments, **options):
-        pass  # without this, Cython repacks the keywords of every call for nothing
+    def __cinit__(self, *arguments, **options):  # with fewer, Cython repacks the keywords
+        text_init(&self._stream.text)
+
+    def __init__(
+        self, vocab, prompt_ids=None, *, skip_special_tokens=True, stop=(), stop_token_ids=(),
+        include_stop_str_in_output=False, min_tokens=0, stop_after=None, max_tokens=None,
+        keep_special=None, sections=None, start_in=None, stop_in="content", format=None,
+        tools=None, resume=None,
+    ):
+        cdef Call call
+        cdef Vocab source = checked_vocab(vocab)
+        if resume is not None and prompt_ids is not None:
+            raise ValueError("a request that resumes takes no prompt: its state has the context")
+        prompt_ids = ids_for(source, prompt_ids)
+        cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
+        kept = None if keep_special is None else source.kept_tokens(keep_special)
+        stops = stops_for(stop, stop_token_ids, include_stop_str_in_output, stop_after)
+        fewest = checked_count(min_tokens, "min_tokens")
+        most = PY_SSIZE_T_MAX if max_tokens is None else checked_count(max_tokens, "max_tokens")
+        markers = markers_for(source, prompt_ids, sections, start_in, stop_in, format, tools)
+        if markers is not None and stop_after is not None:
+            raise ValueError(
+                "stop_after cannot go with sections or a format: say where stops count in stop_in"
+            )
+        if markers is None and not stop_in:
+            stops = stops_for(None, stops.tokens, stops.shows_stop, stops.after)
+        with cython.critical_section(self):
+            claim(self, &call)
+            try:
+                # A second `__init__` works on the side, so that one that fails changes nothing.
+                new = self if self._stops is None else <Request>Request.__new__(Request)
+                new._stops, new._kept, new._markers = stops, kept, markers
+                new._min_tokens, new._max_tokens = fewest, most
+                start_request(new, source, skip, prompt_ids, resume)
+                if new is not self:
+                    copy_request(self, new)
+            finally:
+                end(self, &call, True)
 
     def __dealloc__(self):
         stream_close(&self._stream)
+
+    def __copy__(self):
+        cdef Request twin = <Request?>type(self).__new__(type(self))
+        cdef Call call
+        with cython.critical_section(self):
+            begin(self, &call)
+            try:
+                copy_request(twin, self)
+            finally:
+                end(self, &call, True)
+        return twin
+
+    def __deepcopy__(self, memo):
+        return self.__copy__()
+
+    def state(self):
+        """The request as bytes, for `Detokenizer(vocab, resume=..., **same_options)`."""
+        return write_request(self.__copy__())  # no other call can change a copy meanwhile
 
     cdef object _content_of(self, object ids, object finish_reason):
         return transact(self, ids, finish_reason, AS_CONTENT)
@@ -134,75 +190,6 @@ cdef class Request:
 
     cdef object open_number(self):
         return 0 if self._markers is None else self._markers.part_number
-
-    cdef int _open(
-        self, vocab, prompt_ids, skip_special_tokens, stop, stop_token_ids,
-        include_stop_str_in_output, min_tokens, stop_after, max_tokens, keep_special, sections,
-        start_in, stop_in, format, tools, resume,
-    ) except -1:
-        """All is made on the side first, so a second `__init__` that fails changes nothing."""
-        cdef Vocab source = checked_vocab(vocab)
-        if resume is not None and prompt_ids is not None:
-            raise ValueError("a request that resumes takes no prompt: its state has the context")
-        prompt_ids = ids_for(source, prompt_ids)
-        cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
-        kept = None if keep_special is None else source.kept_tokens(keep_special)
-        stops = stops_for(stop, stop_token_ids, include_stop_str_in_output, stop_after)
-        cdef Py_ssize_t fewest = 0, most = PY_SSIZE_T_MAX
-        if small_int(<PyObject*>min_tokens) != 0:
-            fewest = checked_count(min_tokens, "min_tokens")
-        if max_tokens is not None:
-            most = checked_count(max_tokens, "max_tokens")
-        markers = markers_for(source, prompt_ids, sections, start_in, stop_in, format, tools)
-        if markers is not None and stop_after is not None:
-            raise ValueError(
-                "stop_after cannot go with sections or a format: say where stops count in stop_in"
-            )
-        if markers is None and not stop_in:
-            stops = stops_for(None, stops.tokens, stops.shows_stop, stops.after)
-        cdef Progress at = Progress(0, 0, StopState(0, 0, 0, 0, 0), 0, 0, 0, 0, 0)
-        stops.begin(&at.stops, 0, stops_count(markers))
-        cdef Stream stream
-        cdef Call call
-        stop_reason = None
-        stream_open(&stream, source.impl, skip)
-        if skip and kept is not None:
-            stream.state.kept = <PyObject*>kept
-        try:
-            if resume is None:
-                start_stream(&stream, prompt_ids)
-            else:
-                options = options_of(skip, kept, stops, fewest, markers)
-                stop_reason = read_request(resume, source, options, &stream, stops, markers, &at)
-            with cython.critical_section(self):
-                claim(self, &call)  # dropping the old fields can run code that calls this request
-                self._at, self._stop_reason = at, stop_reason
-                self._min_tokens, self._max_tokens = fewest, most
-                adopt(self, source, kept, &stream, stops, markers)
-                end(self, &call, True)
-        finally:
-            stream_close(&stream)
-        return 0
-
-    cdef Request _copy_into(self, Request twin):
-        cdef Stream stream
-        cdef Call call
-        with cython.critical_section(self):
-            begin(self, &call)
-            try:
-                stream_copy(&stream, &self._stream)
-                markers = None if self._markers is None else copy_markers(self._markers)
-                twin._at, twin._stop_reason = self._at, self._stop_reason
-                twin._min_tokens, twin._max_tokens = self._min_tokens, self._max_tokens
-                adopt(twin, self._vocab, self._kept, &stream, self._stops, markers)
-            finally:
-                stream_close(&stream)
-                end(self, &call, True)
-        return twin
-
-    cdef bytes _stored(self):
-        """For a copy, which no other call can change meanwhile."""
-        return write_request(self)
 
     cdef object _advance(self, const int32_t* ids, Py_ssize_t count, str reason, list offsets):
         raise NotImplementedError
@@ -231,7 +218,7 @@ cdef class Request:
                 break
         if end <= start:
             return start
-        stream_push_all(&self._stream, ids + start, end - start)
+        push_many(self._vocab.impl, &self._stream.state, ids + start, end - start)
         self._at.num_tokens += end - start
         pass_text(self, before)
         return end
@@ -243,16 +230,16 @@ cdef class Request:
 
     cdef bint _is_stop_token(self, int32_t id, bint engine_stopped) except -1:
         """`engine_stopped`: the engine said "stop" after this id, which may yet be plain text."""
-        cdef Kernel kernel = <Kernel>self._stream.kernel
         if not (self._at.may_fire or engine_stopped):
             return False
         if watches(&self._stops.watch, id):
             if self._stops.is_stop_token(as_int(id, self._oversize)):
                 return True
-        if self._markers is not None and self._markers.ends_turn(kernel, id):
+        if self._markers is not None and self._markers.ends_turn(self._vocab.impl, id):
             return True
         return engine_stopped and (
-            as_int(id, self._oversize) in self._vocab.eos_ids or kernel.special_text(id) is not None
+            as_int(id, self._oversize) in self._vocab.eos_ids
+            or self._vocab.impl.special_text(id) is not None
         )
 
     cdef int _stop_at_token(self, int32_t id) except -1:
@@ -267,13 +254,13 @@ cdef class Request:
 
     cdef int _decode_and_search(self, int32_t id) except -1:
         cdef StopState* state = &self._at.stops
-        cdef bint skipped = decode_id(self, id, True)
-        if skipped and id != state.harmless_special and searching(self._stops, state) != NULL:
-            text = (<Kernel>self._stream.kernel).special_text(id)
-            if self._stops.meet_special(state, id, text, self._at.may_fire):
+        if decode_id(self, id, True) and searching(self._stops, state) != NULL:
+            text = self._vocab.impl.special_text(id)
+            if self._stops.meet_special(state, text) and self._at.may_fire:
                 self._end("stop", text)
-        if watches(&self._stops.watch, id):  # last, since stops count only after their marker
-            self._stops.meet_token(state, as_int(id, self._oversize))
+        # Last, since stops count only after their marker.
+        if not state.armed and as_int(id, self._oversize) == self._stops.after:
+            state.node, state.armed = 0, True
         return 0
 
     cdef int _end(self, str reason, object stop_reason) except -1:
@@ -355,7 +342,7 @@ cdef class Request:
                 text_length(&self._stream.text)
                 or (type(self._markers) is Reply and holds_output(<Reply>self._markers))
                 or (self._markers is not None and self._markers.waiting())
-                or flushed_text(<Kernel>self._stream.kernel, &self._stream.state)
+                or flushed_text(self._vocab.impl, &self._stream.state)
             )
         finally:
             end(self, &call, True)

@@ -9,9 +9,11 @@ cdef enum:
     NO_REASON, A_STRING, AN_ID  # what a finished request's stop reason is
 
 
-cdef dict options_of(bint skip, frozenset kept, Stops stops, min_tokens, Markers markers):
-    options = {"skip_special_tokens": skip, "keep_special": kept, "min_tokens": min_tokens}
-    options |= stops.options()
+cdef dict options_of(Request request):
+    cdef Markers markers = request._markers
+    options = request._stops.options()
+    options["skip_special_tokens"] = <bint>request._stream.state.skip_special
+    options["keep_special"], options["min_tokens"] = request._kept, request._min_tokens
     if markers is not None:
         options |= markers.table.options
     if type(markers) is Reply:
@@ -38,16 +40,15 @@ cdef bytes write_request(Request request):
         fields += [A_STRING, request._stops.strings.patterns.index(reason)]
     else:
         fields += [NO_REASON] if reason is None else [AN_ID, hex(reason)]
-    skip = stream.state.skip_special
-    options = options_of(skip, request._kept, request._stops, request._min_tokens, markers)
-    return sealed(request._vocab.fingerprint(), options, fields)
+    return sealed(request._vocab.fingerprint(), options_of(request), fields)
 
 
-cdef object read_request(
-    data, Vocab vocab, dict options, Stream* stream, Stops stops, Markers markers, Progress* at
-):
-    """Fills in the stages of a new request. Returns its stop reason."""
-    with opened(data, vocab.fingerprint(), options) as record:
+cdef int read_request(Request request, Vocab vocab, object data) except -1:
+    """Fills in the stages of a new request."""
+    cdef Stream* stream = &request._stream
+    cdef Progress* at = &request._at
+    cdef Markers markers = request._markers
+    with opened(data, vocab.fingerprint(), options_of(request)) as record:
         vocab.impl.read(&stream.state, record)
         stream.state.unknown_ids, held = record.number(), record.text()
         text_append_str(&stream.text, held, 0)
@@ -57,19 +58,20 @@ cdef object read_request(
         if markers is not None:
             markers.read_record(record, at.num_tokens)
             markers.calls = record.number() if record.format > 1 else 0
-        stops.begin(&at.stops, 0, stops_count(markers))
+        request._stops.begin(&at.stops, 0, stops_count(markers))
         if at.finish:
             if type(markers) is Sections:
                 (<Sections>markers).give_up_waiting()
-            return read_stop_reason(record, stops, at.finish)
-        stops.read(&at.stops, &stream.text, record)
+            request._stop_reason = read_stop_reason(record, request._stops, at.finish)
+            return 0
+        request._stops.read(&at.stops, &stream.text, record)
         waiting = text_bytes(&stream.text)[at.stops.searched:text_length(&stream.text)]
         text_cut(&stream.text, at.stops.searched)
         if type(markers) is Sections:
             (<Sections>markers).take_back(waiting, record)
         else:
             record.expect(not waiting, "its held text begins no stop")
-        return None
+    return 0
 
 
 cdef object read_stop_reason(object record, Stops stops, int finish):

@@ -5,21 +5,6 @@
 from detok._parts import REASONING, TOOL_ID, TOOL_NAME
 
 
-cdef Py_ssize_t before_padding(Request request, IdBatch batch, bint* has_end) except -1:
-    """How many ids are output: none after an end token, and no negative ones at the end."""
-    cdef Py_ssize_t index, count = batch.count
-    cdef Watch ends = Watch(0, 0, 0)
-    while count and as_int(batch.values[count - 1], batch.oversize) < 0:
-        count -= 1
-    for id in request._vocab.eos_ids:
-        watch_id(&ends, id)
-    for index in range(request._min_tokens, count if ends.bits else 0):
-        if watches(&ends, batch.values[index]) and batch.values[index] in request._vocab.eos_ids:
-            has_end[0] = True
-            return index + 1
-    return count
-
-
 cdef list id_ranges(list starts, Py_ssize_t count):
     ranges = []
     starts.append((None, count))
@@ -35,24 +20,18 @@ cdef list id_ranges(list starts, Py_ssize_t count):
 def read_whole(Request request not None, ids, finish_reason):
     """The reasoning, the content, each call as (name, arguments, id, problem), and id ranges."""
     cdef IdBatch batch = batch_of(ids_for(request._vocab, ids))
-    cdef bint has_end = False, done = False
-    cdef Call call
-    batch.count = before_padding(request, batch, &has_end)
-    checked_finish(finish_reason)
-    finish_reason = "stop" if has_end else finish_reason
-    cdef Update update = update_of_batch(batch, finish_reason)
+    while batch.count and batch.values[batch.count - 1] < 0:  # padding
+        batch.count -= 1
+    cdef Stops stops = request._stops
+    strings = None if stops.strings is None else stops.strings.patterns
+    ends = (stops.tokens or []) + list(request._vocab.eos_ids)
+    request._stops = stops_for(strings, ends, stops.shows_stop, stops.after)
     starts = [(request.section, request._at.num_tokens)]
     if request._markers is not None:
         request._markers.section_starts = starts
-    begin(request, &call)
-    try:
-        chunk = feed_loop(request, &call, &update)
-        done = True
-    finally:
-        end(request, &call, done)
     calls = []
     texts = {CONTENT_NAME: [], REASONING: [], ARGUMENTS_NAME: [], TOOL_NAME: [], TOOL_ID: []}
-    for part in parts_in(request, chunk) if type(chunk) is str else <list>chunk:
+    for part in <list>request._update_marked(batch, finish_reason):
         if type(part) is PART:
             (<list>texts[(<tuple>part)[0]]).append((<tuple>part)[2])
         else:
