@@ -1,7 +1,7 @@
 """The fixed requests that each hook must answer as stock does.
 
 They stay clear of the documented differences: the prompt and the output end on whole characters,
-and a stop string has one character, so stock holds nothing back for it.
+a stop string has one character, so stock holds nothing back for it, and a row's logprobs rise.
 """
 
 import asyncio
@@ -109,7 +109,8 @@ def _steps(processor: Any, output: str, params: Any) -> Iterator[list[tuple[Any,
         ids, left = left[:size], left[size:]
         rows = np.array([[id, id - id % 2, (id + 1) % 256] for id in ids], np.int32)
         for scale, name in enumerate(processor.request_states, 7):
-            lists = LogprobsLists(rows, (rows / -scale).astype(np.float32), rows[:, 0])
+            scores = np.add.outer(ids, [3, 2, 1]) / -scale
+            lists = LogprobsLists(rows, scores.astype(np.float32), rows[:, 0])
             sent = EngineCoreOutput(name, [*ids], finish_reason=None if left else FinishReason.STOP)
             step.append((sent, None if params.logprobs is None else lists))
         yield step
