@@ -25,7 +25,7 @@ OPTIONS = """
     --disable-overlap-schedule --skip-server-warmup --sleep-on-idle
 """
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
-START_SECONDS = 600
+START_SECONDS = 1800  # on a busy machine, two servers have needed nine minutes
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

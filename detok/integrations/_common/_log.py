@@ -1,6 +1,8 @@
 """The lines that an adapter writes to its engine's log."""
 
+import contextlib
 import logging
+from collections.abc import Iterator
 
 from detok.integrations._common._hooks import Outcome, reason
 
@@ -26,6 +28,14 @@ class Log:
 
     def failure(self, what: str, error: Exception) -> None:
         self._logger.error("%s failed", what, exc_info=error)
+
+    @contextlib.contextmanager
+    def on_failure(self, what: str) -> Iterator[None]:
+        """Leaves `what` to stock if the block raises, as a release that nobody tested may."""
+        try:
+            yield
+        except Exception as error:
+            self.left_to_stock(what, error)
 
     def left_to_stock(self, what: str, why: str | Exception) -> None:
         """Warns once. Errors of one type count as one reason, so requests cannot fill the log."""

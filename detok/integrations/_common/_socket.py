@@ -32,7 +32,7 @@ def patches(log: Log, harmless: tuple[str, ...]) -> list[Patch]:
         name = f"{layer.cls.__module__}.{getattr(layer.cls, '__qualname__', layer.cls)}"
         if name.startswith(harmless) and not layer.kwargs.get("body_handlers"):
             return [layer]
-        return [Middleware(_note_send), layer, Middleware(_compare_send, name)]
+        return [Middleware(_watch_send), layer, Middleware(_watch_send, name)]
 
     def build(self: Any) -> Any:
         layers = self.user_middleware
@@ -77,18 +77,13 @@ def patches(log: Log, harmless: tuple[str, ...]) -> list[Patch]:
     ]
 
 
-def _note_send(app: Any) -> Any:
-    async def note(scope: dict[str, Any], receive: Any, send: Any) -> None:
+def _watch_send(app: Any, after: str | None = None) -> Any:
+    """Stands before a middleware to note its `send`, and `after` it to see if that changed."""
+
+    async def watch(scope: dict[str, Any], receive: Any, send: Any) -> None:
+        if after and scope.get(_SEND) != id(send):
+            scope[_WRAPPER] = after
         scope[_SEND] = id(send)
         await app(scope, receive, send)
 
-    return note
-
-
-def _compare_send(app: Any, name: str) -> Any:
-    async def compare(scope: dict[str, Any], receive: Any, send: Any) -> None:
-        if scope.get(_SEND) != id(send):
-            scope[_WRAPPER] = name
-        await app(scope, receive, send)
-
-    return compare
+    return watch

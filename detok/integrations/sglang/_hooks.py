@@ -1,12 +1,11 @@
 """Turns on each hook that agrees with stock, and registers the parsers.
 
 SGLang's `HookRegistry` is not used: it applies each patch alone and only logs a failure, which
-could leave half of a pair in place.
+could leave half of a hook in place.
 """
 
 import contextlib
 import functools
-import importlib
 import multiprocessing
 import sys
 from collections.abc import Callable
@@ -20,66 +19,58 @@ from detok.integrations.sglang import _logprobs, _stops, _text, _trials
 from detok.integrations.sglang._vocabs import log, vocab_for
 
 HOOKS = (
-    Hook("output text", _text.patches, _trials.output_text),
-    Hook("stop strings", _stops.string_patches, _trials.stop_strings),
-    Hook("stop regexes", _stops.regex_patches, _trials.stop_regexes),
-    Hook("stop tokens", _stops.token_patches, _trials.stop_tokens),
+    Hook("output text", _text.patches, _trials.requests),
+    Hook("stop strings", _stops.patches, _trials.requests),
     Hook("logprob strings", _logprobs.patches, _trials.logprob_strings),
 )
 
 
-def stream_hooks() -> list[Hook]:
+def stream_hooks(has_parsers: bool) -> list[Hook]:
     """Those of the HTTP process. Their modules import SGLang's handlers, which may fail."""
+    from detok.integrations.sglang import _lane, _routes, _trial_streams
 
-    def late(module: str, function: str, *args: Any) -> Callable[..., Any]:
-        name = f"{__package__}.{module}"
-        return lambda *more: getattr(importlib.import_module(name), function)(*args, *more)
+    def trial(route: str, in_lane: bool = False) -> Callable[[bool], object]:
+        return functools.partial(_trial_streams.replies, route, has_parsers, in_lane)
 
-    def events(name: str, route: str) -> Hook:
-        trial = late("_trial_streams", "events", route)
-        return Hook(f"{name} events", late("_routes", f"{route}_patches"), trial)
-
-    lane = late("_lane", "patches"), late("_trial_streams", "lane")
     return [
-        events("chat", "chat"),
-        events("Messages", "messages"),
-        events("Responses", "responses"),
-        Hook("the fast lane", *lane, needs=("chat events",)),
+        Hook("chat events", _routes.chat_patches, trial("chat")),
+        Hook("Messages events", _routes.messages_patches, trial("messages")),
+        Hook("Responses events", _routes.responses_patches, trial("responses")),
+        Hook("the fast lane", _lane.patches, trial("chat", in_lane=True), ("chat events",)),
     ]
 
 
 @functools.cache
 def install() -> Outcome:
     outcome = turn_on(HOOKS)
-    try:
+    with log.on_failure("reasoning and tool calls"):
         from detok.integrations.sglang import _parsers
 
-        outcome.stock += apply(_parsers.register())
-    except Exception as error:  # the hooks do not depend on the parsers
-        log.left_to_stock("reasoning and tool calls", error)
-
-    def load(owner: Any) -> None:
-        vocab_for(getattr(owner, "tokenizer", None))
+        _parsers.register()
 
     def start_serving(manager: Any) -> None:
-        if "detok" in map(manager.config_value, ("reasoning_parser", "tool_call_parser")):
+        _prepare(manager)
+        reasoning, tools = map(manager.config_value, ("reasoning_parser", "tool_call_parser"))
+        if has_parsers := "detok" in (reasoning, tools):
             from detok.integrations.sglang import _serving
 
-            outcome.stock[:0] = _serving.start(manager)
+            outcome.stock[:0] = apply(_serving.patches(manager.tokenizer, tools))
         streams = Outcome()
         if "sglang.srt.entrypoints.http_server" in sys.modules:  # an offline engine has no routes
-            streams = turn_on(stream_hooks())
-            outcome.stock[:0] = streams.stock
-        if outcome.on:
-            load(manager)
+            with log.on_failure("events"):
+                streams = turn_on(stream_hooks(has_parsers))
+        outcome.stock[:0] = streams.stock
         # Only by now has SGLang set up a log that shows INFO.
         log.report(sglang.__version__, Outcome(outcome.on + streams.on, streams.off))
 
-    if outcome.on:
-        _after("scheduler", "Scheduler", "init_tokenizer", load, outcome)
-        _after("detokenizer_manager", "DetokenizerManager", "init_tokenizer", load, outcome)
-    method = "init_tokenizer_and_processor"
-    _after("tokenizer_manager", "TokenizerManager", method, start_serving, outcome)
+    for module, owner, method, action in (
+        ("scheduler", "Scheduler", "init_tokenizer", _prepare),
+        ("detokenizer_manager", "DetokenizerManager", "init_tokenizer", _prepare),
+        ("tokenizer_manager", "TokenizerManager", "init_tokenizer_and_processor", start_serving),
+    ):
+        with contextlib.suppress(KeyError, AttributeError):  # this process lacks the class
+            kind = getattr(sys.modules[f"sglang.srt.managers.{module}"], owner)
+            outcome.stock += apply([(kind, method, _followed_by(getattr(kind, method), action))])
     if multiprocessing.parent_process() is None:  # the other processes would say the same
         if outcome.off:
             log.report(sglang.__version__, outcome)
@@ -88,18 +79,18 @@ def install() -> Outcome:
     return outcome
 
 
-def _after(
-    module: str, owner: str, method: str, action: Callable[[Any], None], outcome: Outcome
-) -> None:
-    """Runs `action` after a method, if this process has imported its class."""
-    with contextlib.suppress(KeyError, AttributeError):
-        kind = getattr(sys.modules[f"sglang.srt.managers.{module}"], owner)
-        stock = getattr(kind, method)
+def _followed_by(stock: Any, action: Callable[[Any], None]) -> Any:
+    @functools.wraps(stock)
+    def method(owner: Any, *args: Any, **kwargs: Any) -> None:
+        stock(owner, *args, **kwargs)
+        action(owner)
 
-        @functools.wraps(stock)
-        def extended(self: Any, *args: Any, **kwargs: Any) -> Any:
-            result = stock(self, *args, **kwargs)
-            action(self)
-            return result
+    return method
 
-        outcome.stock += apply([(kind, method, extended)])
+
+def _prepare(owner: Any) -> None:
+    """Loads the vocabulary before a request waits for it."""
+    tokenizer: Any = getattr(owner, "tokenizer", None)
+    if vocab_for(tokenizer) is not None:
+        # The scheduler asks for this at each token, and transformers would look it up each time.
+        vars(tokenizer)["eos_token_id"] = tokenizer.eos_token_id

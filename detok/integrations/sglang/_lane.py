@@ -5,7 +5,6 @@ rows, and those of a client that is behind, go the usual way to the first tier.
 """
 
 import copy
-import functools
 import sys
 from typing import Any
 
@@ -15,7 +14,7 @@ from sglang.srt.managers.io_struct import BatchStrOutput
 from sglang.srt.managers.tokenizer_manager import TokenizerManager
 
 from detok.integrations._common import _socket
-from detok.integrations._common._hooks import Patch
+from detok.integrations._common._hooks import Arguments, Patch, wrapped
 from detok.integrations.sglang._vocabs import log
 
 _HARMLESS = ("sglang.srt.", "starlette.middleware.cors")
@@ -23,39 +22,38 @@ _TAKEN = f"{HEALTH_CHECK_RID_PREFIX}_detok"  # stock passes over such a row in s
 
 
 def patches() -> list[Patch]:
-    stock_batch = TokenizerManager._handle_batch_output
-    stock_respond = OpenAIServingChat._handle_streaming_request
-
-    @functools.wraps(stock_batch)
-    async def handle_batch(manager: Any, batch: Any) -> None:
-        is_plain = type(batch) is BatchStrOutput and batch.customized_info is None
-        if is_plain and manager.canary_info_hook is None:
-            _take_rows(manager, batch)
-        await stock_batch(manager, batch)
-
-    @functools.wraps(stock_respond)
-    async def respond(chat: Any, *args: Any, **kwargs: Any) -> Any:
-        """Stock's response has a generator of its own around the reply's."""
-        made, twin = [], copy.copy(chat)
-
-        def stream(*args: Any, **kwargs: Any) -> Any:
-            made.append(chat._generate_chat_stream(*args, **kwargs))
-            return made[-1]
-
-        twin._generate_chat_stream = stream
-        response = await stock_respond(twin, *args, **kwargs)
-        if hasattr(response, "body_iterator") and (lane := _socket.lanes.get(made[-1])):
-            _socket.lanes[response.body_iterator] = lane
-        return response
-
     if server := sys.modules.get("sglang.srt.entrypoints.http_server"):
         # A tokenizer worker has built its middleware by now, with nothing to watch it.
         server.app.middleware_stack = None
     return [
-        (TokenizerManager, "_handle_batch_output", handle_batch),
-        (OpenAIServingChat, "_handle_streaming_request", respond),
+        wrapped(TokenizerManager, "_handle_batch_output", _handle_batch),
+        wrapped(OpenAIServingChat, "_handle_streaming_request", _respond),
         *_socket.patches(log, _HARMLESS),
     ]
+
+
+async def _respond(stock: Any, given: Arguments) -> Any:
+    """Stock's response has a generator of its own around the reply's, which gets the same lane."""
+    chat, made = given["self"], []
+
+    def stream(*args: Any, **kwargs: Any) -> Any:
+        made.append(chat._generate_chat_stream(*args, **kwargs))
+        return made[-1]
+
+    given["self"] = copy.copy(chat)
+    given["self"]._generate_chat_stream = stream
+    response = await stock(**given)
+    if hasattr(response, "body_iterator") and (lane := _socket.lanes.get(made[-1])):
+        _socket.lanes[response.body_iterator] = lane
+    return response
+
+
+async def _handle_batch(stock: Any, given: Arguments) -> None:
+    manager, batch = given.values()
+    is_plain = type(batch) is BatchStrOutput and batch.customized_info is None
+    if is_plain and manager.canary_info_hook is None:
+        _take_rows(manager, batch)
+    await stock(manager, batch)
 
 
 def _take_rows(manager: Any, batch: Any) -> None:

@@ -110,15 +110,8 @@ class Model(_models.Model):
         yield detect(self.template, self._tokenizer, toggle, always)
 
 
-models: dict[Any, Model] = {}
-"""By tokenizer. A process has one, and the one of the trials."""
-
-
-def model_for(tokenizer: Any) -> Model:
-    """Raises `ValueError` if the format is unknown."""
-    if tokenizer not in models:
-        models[tokenizer] = Model(tokenizer)
-    return models[tokenizer]
+model_for = functools.cache(Model)
+"""By tokenizer. Raises `ValueError` if the format is unknown."""
 
 
 def _setting(group: Any, name: str) -> Any:

@@ -1,13 +1,16 @@
-"""Reads one output by the model's format: from its ids, or from its text where SGLang has none."""
+"""Reads one output by the model's format, with its reasoning in the shape that was asked for."""
 
-import copy
-from collections.abc import Sequence
+import secrets
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from sglang.srt.runtime_context import get_serving
 
 import detok
+from detok._parts import CallEnd
+from detok._wire.calls import call_ids
+from detok._wire.writers import Events, JsonWriter
 from detok.integrations._common._stops import spelled
 from detok.integrations.sglang._models import Model
 
@@ -16,65 +19,157 @@ _UNKNOWN_TOOLS = [{"name": "?"}]  # with any tool at all, a call with its opener
 
 @dataclass(frozen=True)
 class Start:
-    """What a reader must know of its request. Both parsers read by the same one."""
+    """What a reader must know of its request."""
 
+    model: Model
+    tools: list[dict[str, Any]] | None
+    is_json: bool = False  # a grammar forces a plain JSON array of calls
+    reasoning: Literal["streamed", "whole", "inline"] = "inline"  # in the content, with its markers
+    needs_content: bool = False  # an output that has only reasoning gives it as content too
     prompt_ids: Sequence[int] = ()
-    in_reasoning: bool = False
-    """Whether the output starts in reasoning. A reader of ids tells by the prompt."""
-
-    reasoning: Literal["streamed", "whole", "inline"] = "inline"
-    """With no reasoning parser it stays in the content, between its markers."""
-
-    needs_content: bool = False
-    """The request wants its reasoning as content, if it would have none."""
-
-    is_json: bool | None = None
-    """Whether a grammar forces a plain JSON array of calls, if that is known."""
-
-    runs_any_call: bool = False
-    """SGLang's whole reply would make a call that is not whole look like one that is."""
-
     skips_special: bool = False
     keeps_stop: bool = False
-    own_stop_ids: frozenset[int] = frozenset()
-    """The client's stop tokens, less the model's end tokens."""
+    own_stop_ids: frozenset[int] = frozenset()  # the client's, less the model's end tokens
+    custom: Collection[str] = ()  # the names of Responses' custom tools
+    other_parser: Callable[[], Any] | None = None  # makes a reasoning parser that reads before us
 
 
-class ModelText(str):
-    """Model text, with what a parser needs to know and SGLang has no argument for."""
+class Call(NamedTuple):
+    """A call or a piece of one. It has the fields of SGLang's `ToolCallItem`."""
 
-    ids: list[int] | None = None
-    """All of the output's ids so far."""
-
-    ending: str | None = None
-    """On the last piece, if it is known: "stop" if the model ended its turn, else "length"."""
-
-    start: Start | None = None
-    raw: "ModelText | None" = None
-    """The output as it reached the reasoning parser, which handed this on."""
-
-    has_broken_call = False
-    """Set by the tool parser."""
-
-    is_step = False
-
-    def __bool__(self) -> bool:
-        """SGLang passes over a step with no text, though it may have ids or the ending."""
-        return self.is_step or len(self) > 0
-
-    def __getitem__(self, index: Any) -> "ModelText":
-        """SGLang slices off the text that it has had."""
-        return text_with(super().__getitem__(index), **vars(self))
+    tool_index: int
+    parameters: str
+    id: str | None = None
+    name: str | None = None
 
 
-def text_with(text: str, **notes: Any) -> ModelText:
-    output = ModelText(text)
-    vars(output).update(notes)
-    return output
+class Reader:
+    """Reads text, unless it is given a vocabulary. `options` are a `Detokenizer`'s."""
+
+    def __init__(self, start: Start, vocab: Any = detok.TEXT, **options: Any) -> None:
+        self.start = start
+        format = start.model.plain_json if start.is_json else start.model.format
+        self.request = detok.Detokenizer(vocab, format=format, tools=start.tools, **options)
+        self.request._ignore_end_tokens()  # SGLang says when the output ends
+        # It names the calls and keeps each one. Its events are not used.
+        self.calls: Any = Events(JsonWriter(), new_call_ids(start), keeps_history=True)
+        self._is_in_reasoning = self.request.section == "reasoning"
+        self._held: list[Any] = []
+        self._lone_reasoning: list[str] | None = [] if start.needs_content else None
+
+    @property
+    def has_calls_to_run(self) -> bool:
+        return bool(self.request._calls and self.request._calls_are_whole)
+
+    def parts(self, new: Any, ending: str | None = None) -> list[Any]:
+        """`ending` is "stop" if the model ended its turn, and "length" if it was cut."""
+        parts: list[Any] = self.request._update_marked(new, None if ending == "stop" else ending)
+        if ending == "stop":  # apart from the ids, whose last would be taken for an end token
+            parts += self.request._update_marked(new[:0], ending)
+        if self._lone_reasoning is not None:
+            self._lone_reasoning += [part.text for part in parts if part[0] == "reasoning"]
+            if any(part[0] != "reasoning" for part in parts):
+                self._lone_reasoning = None
+            elif ending and self._lone_reasoning:
+                parts.append(detok.Part("content", 0, "".join(self._lone_reasoning)))
+        if self.start.reasoning == "streamed":
+            return parts
+        return self._inlined(parts) if self.start.reasoning == "inline" else self._unheld(parts)
+
+    def segments(self, parts: list[Any]) -> Iterator[tuple[str, Any]]:
+        """The parts as SGLang streams them, and "call_end" with a call's number. With each one,
+        `calls` has the open call's id and name, and the history of those before it."""
+        for part in parts:
+            self.calls.write([part])
+            match part:
+                case "reasoning" | "content" as section, _, text:
+                    yield section, text
+                case "tool_name", number, _:
+                    yield "tool_call", Call(number, "", *self.calls.call)
+                case "tool_arguments", number, text:
+                    yield "tool_call", Call(number, text)
+                case CallEnd(number):
+                    yield "call_end", number
+
+    def message(self, parts: list[Any], runs_any_call: bool = False) -> tuple[str, str, list[Call]]:
+        """A whole output's reasoning, content and calls.
+
+        A call that is not whole becomes content if a client could run it: if it has valid JSON,
+        or if with `runs_any_call` SGLang would hide that it has not.
+        """
+        self.calls.write([part for part in parts if part[0] not in ("reasoning", "content")])
+        texts, calls = [text_of(parts, "content")], list[Call]()
+        for block in self.calls.history:
+            if not block.is_whole and (runs_any_call or block.arguments() is not None):
+                texts.append(block.as_text().text())
+            else:
+                calls.append(Call(len(calls), block.text(), *block.call))
+        reasoning = "" if self._lone_reasoning else text_of(parts, "reasoning")
+        return reasoning, "\n".join(filter(None, texts)), calls
+
+    def _unheld(self, parts: list[Any]) -> list[Any]:
+        """Holds reasoning until it ends, and then gives it in one part."""
+        self._held += parts
+        if self.request.section == "reasoning" and not self.request.finished:
+            return []
+        held, self._held = self._held, []
+        reasoning, others = text_of(held, "reasoning"), [p for p in held if p[0] != "reasoning"]
+        return [detok.Part("reasoning", 0, reasoning), *others] if reasoning else others
+
+    def _inlined(self, parts: list[Any]) -> list[Any]:
+        inlined = []
+        for part in parts:
+            if self._is_in_reasoning != (part[0] == "reasoning"):
+                marker = self.start.model.inline_markers[self._is_in_reasoning]
+                inlined.append(detok.Part("content", 0, marker))
+                self._is_in_reasoning = not self._is_in_reasoning
+            inlined.append(detok.Part("content", 0, part.text) if self._is_in_reasoning else part)
+        return inlined
 
 
-def as_model_text(text: str) -> ModelText:
-    return text if isinstance(text, ModelText) else ModelText(text)
+class IdReader(Reader):
+    """Reads a served output's ids. If `is_plain`, it adds nothing to its `request` in mid-reply."""
+
+    def __init__(self, start: Start) -> None:
+        options: Any = {"prompt_ids": start.prompt_ids, "skip_special_tokens": start.skips_special}
+        self.is_plain = start.reasoning == "streamed" and not start.needs_content
+        self._other, self._count = start.other_parser and start.other_parser(), 0
+        if self._other:
+            super().__init__(start)
+            self._decoder = detok.Detokenizer(start.model.vocab, **options)
+        else:
+            super().__init__(start, start.model.vocab, **options)
+
+    def read(self, ids: list[int], finish_reason: dict[str, Any] | None) -> list[Any]:
+        ids, ending = self._without_stop(ids, finish_reason) if finish_reason else (ids, None)
+        if not self._other:
+            return self.parts(ids, ending)
+        is_whole = ending and not self._decoder.num_tokens
+        parse = self._other.parse_non_stream if is_whole else self._other.parse_stream_chunk
+        pairs = [parse(self._decoder.update(ids, ending and "length"))]
+        if ending and not is_whole:
+            pairs.append(self._other.parse_stream_end())
+        reasoning = [detok.Part("reasoning", 0, text) for text, _ in pairs if text]
+        return reasoning + self.parts("".join(rest or "" for _, rest in pairs), ending)
+
+    def read_step(self, step: dict[str, Any]) -> list[Any]:
+        ids = new_ids(step, self._count)
+        self._count += len(ids)
+        return self.read(ids, step["meta_info"]["finish_reason"])
+
+    def _without_stop(self, ids: list[int], reason: dict[str, Any]) -> tuple[list[int], str]:
+        """The last ids, trimmed as SGLang trims its text, and the ending.
+
+        A stop of the client's own may come in the middle of a call, so it counts as a cut.
+        """
+        matched, vocab, keeps = reason.get("matched"), self.start.model.vocab, self.start.keeps_stop
+        if isinstance(matched, str):
+            text, stop, _ = b"".join(map(vocab.token_bytes, ids)).partition(matched.encode())
+            return spelled(vocab, text + stop if keeps else text, ids), "length"
+        is_own = matched in self.start.own_stop_ids
+        if ids and ids[-1] == matched and not (is_own and keeps):
+            ids = ids[:-1]
+        return ids, "stop" if reason["type"] == "stop" and not is_own else "length"
 
 
 def new_ids(step: dict[str, Any], count: int) -> list[int]:
@@ -85,104 +180,16 @@ def new_ids(step: dict[str, Any], count: int) -> list[int]:
     return ids[: total - count] if has_only_new_ids else ids[count:total]
 
 
-def without_stop(
-    model: Model, start: Start, ids: list[int], reason: dict[str, Any]
-) -> tuple[list[int], str]:
-    """An output's last ids, trimmed as SGLang trims its text, and its ending.
-
-    A stop of the client's own may come in the middle of a call, so it counts as a cut.
-    """
-    matched = reason.get("matched")
-    if isinstance(matched, str):
-        text, stop, _ = b"".join(map(model.vocab.token_bytes, ids)).partition(matched.encode())
-        return spelled(model.vocab, text + stop if start.keeps_stop else text, ids), "length"
-    is_own = matched in start.own_stop_ids
-    if ids and ids[-1] == matched and not (is_own and start.keeps_stop):
-        ids = ids[:-1]
-    return ids, "stop" if reason["type"] == "stop" and not is_own else "length"
+def new_call_ids(start: Start | None) -> Callable[[int], str]:
+    """Names the calls of one output. A template may take back only ids of a certain shape."""
+    return call_ids("call_", secrets.token_bytes(), start and start.model.format)
 
 
-def as_dicts(tools: list[Any] | None) -> list[dict[str, Any]]:
-    """From the tools of Chat Completions or Responses. `model_dump` would copy each schema."""
-    functions = [getattr(tool, "function", tool) for tool in tools or ()]
-    return [
-        {"name": each.name, "parameters": getattr(each, "parameters", None)}
-        for each in functions
-        if getattr(each, "name", None)
-    ] or _UNKNOWN_TOOLS
+def as_dicts(tools: list[Any]) -> list[dict[str, Any]]:
+    """From SGLang's chat tools. `model_dump` would copy each schema."""
+    functions = [tool.function for tool in tools if tool.function.name]
+    return [{"name": f.name, "parameters": f.parameters} for f in functions] or _UNKNOWN_TOOLS
 
 
-class Reader:
-    """The parts of one output, with its reasoning in the shape that the request asked for."""
-
-    def __init__(
-        self, model: Model, tools: list[Any] | None, start: Start, reads_ids: bool
-    ) -> None:
-        format = model.plain_json if start.is_json else model.format
-        self._options: dict[str, Any] = {"format": format, "tools": tools}
-        if reads_ids:
-            self.request = detok.Detokenizer(
-                model.vocab,
-                start.prompt_ids,
-                skip_special_tokens=start.skips_special,
-                **self._options,
-            )
-        else:
-            section = "reasoning" if start.in_reasoning else None
-            self.request = detok.Detokenizer(detok.TEXT, start_in=section, **self._options)
-        self.request._ignore_end_tokens()  # SGLang says when the output ends
-        self.changes_parts = start.needs_content or start.reasoning != "streamed"
-        self._start, self._model = start, model
-        self._is_in_reasoning = self.request.section == "reasoning"
-        self._held: list[Any] = []
-        self._spare_content: list[str] | None = [] if start.needs_content else None
-
-    def read(self, ids: Any, ending: str | None = None) -> list[Any]:
-        parts: list[Any] = self.request._update_marked(ids, None if ending == "stop" else ending)
-        if ending == "stop":  # apart from the ids, whose last would be taken for an end token
-            parts += self.request._update_marked(ids[:0], ending)
-        if self._spare_content is not None:
-            self._keep_spare_content(self._spare_content, parts)
-        if self._start.reasoning == "streamed":
-            return parts
-        return self._inlined(parts) if self._start.reasoning == "inline" else self._unheld(parts)
-
-    def read_output(self, output: ModelText) -> list[Any]:
-        new = output if output.ids is None else output.ids[self.request.num_tokens :]
-        return self.read(new, output.ending)
-
-    def finish(self) -> list[Any]:
-        """For an unknown ending. It counts as a cut, unless it comes right after a closed call."""
-        if self.request.finished:
-            return []
-        held = copy.copy(self.request).update_parts((), "length")
-        draft = detok.Detokenizer(detok.TEXT, **self._options)
-        draft.update("".join(part.text for part in held if part.section == "reasoning"), "length")
-        return self.read([], "stop" if draft._calls and draft._calls_are_whole else "length")
-
-    def _keep_spare_content(self, spare: list[str], parts: list[Any]) -> None:
-        spare += [part.text for part in parts if part[0] == "reasoning"]
-        if any(part[0] != "reasoning" for part in parts):
-            self._spare_content = None
-        elif self.request.finished and spare:
-            parts.append(detok.Part("content", 0, "".join(spare)))
-
-    def _unheld(self, parts: list[Any]) -> list[Any]:
-        """Holds reasoning until it ends, and then gives it in one part."""
-        self._held += parts
-        if self.request.section == "reasoning" and not self.request.finished:
-            return []
-        held, self._held = self._held, []
-        reasoning = "".join(part.text for part in held if part[0] == "reasoning")
-        others = [part for part in held if part[0] != "reasoning"]
-        return [detok.Part("reasoning", 0, reasoning), *others] if reasoning else others
-
-    def _inlined(self, parts: list[Any]) -> list[Any]:
-        inlined = []
-        for part in parts:
-            if self._is_in_reasoning != (part[0] == "reasoning"):
-                marker = self._model.inline_markers[self._is_in_reasoning]
-                inlined.append(detok.Part("content", 0, marker))
-                self._is_in_reasoning = not self._is_in_reasoning
-            inlined.append(detok.Part("content", 0, part.text) if self._is_in_reasoning else part)
-        return inlined
+def text_of(parts: list[Any], section: str) -> str:
+    return "".join([part.text for part in parts if part[0] == section])

@@ -6,6 +6,7 @@ SGLang's own generator writes the envelope, on a copy of its handler that has no
 import copy
 import json
 import secrets
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
@@ -15,30 +16,28 @@ from sglang.srt.entrypoints.openai.responses_adapters import encode_reasoning_st
 
 from detok._formats._tools import Tools
 from detok._wire.blocks import Block
-from detok._wire.calls import call_ids
 from detok._wire.chat import ChatEvents
 from detok._wire.messages import MessagesEvents
 from detok._wire.responses import ResponsesEvents
 from detok._wire.writers import Events, dumps
 from detok.integrations._common._relay import MARK, Relay
-from detok.integrations.sglang._models import model_for
-from detok.integrations.sglang._reader import Reader, Start, new_ids, without_stop
+from detok.integrations.sglang._reader import IdReader, Start, new_call_ids, new_ids
 
 _OUTPUT_FIELD = ResponsesResponse.model_fields["output"]
 _OUTPUT: Any = TypeAdapter(_OUTPUT_FIELD.annotation)
 
 
+@dataclass(slots=True)
 class Track:
     """One choice. With no reader it has only content, whose text SGLang has decoded."""
 
-    __slots__ = ("count", "events", "length", "reader", "usage")
+    events: Events
+    reader: IdReader | None
+    usage: dict[str, Any] | None = None  # which then ends each event
+    count: int = 0  # of the ids that it has had
+    length: int = 0  # of their text
 
-    def __init__(self, events: Events, usage: dict[str, Any] | None = None) -> None:
-        self.events, self.usage = events, usage  # which then ends each event
-        self.reader: Reader | None = None
-        self.count = self.length = 0  # the ids and the characters that it has had
-
-    def write(self, ids: Any, text: str, count: int, thought: int, ending: str | None) -> None:
+    def write(self, ids: Any, text: str, count: int, thought: int, reason: Any) -> None:
         """`count` and `thought` are the scheduler's counts of all ids, and of the reasoning's."""
         self.count = count
         self.length += len(text)
@@ -50,21 +49,20 @@ class Track:
         if (reader := self.reader) is None:
             if text:
                 self.events.text("content", 0, text)
-        elif reader.changes_parts or ending:
-            self.events.write(reader.read(ids, ending))
-        else:
+        elif reader.is_plain and not reason:
             self.events.feed(reader.request, ids)
+        else:
+            self.events.write(reader.read(ids, reason))
 
 
 class Reply(Relay):
-    """`start` is None if no parser reads the reply, and `tools` if it can have no calls."""
+    """`start` is None if no parser reads the reply."""
 
     _ends_at_errors = True  # stock sends nothing of an abort that has a status but the error
 
-    def __init__(self, handler: Any, request: Any, start: Start | None, tools: Any) -> None:
+    def __init__(self, handler: Any, start: Start | None) -> None:
         super().__init__()
-        self._manager, self._start, self._tools = handler.tokenizer_manager, start, tools
-        self._model = None if start is None else model_for(self._manager.tokenizer)
+        self._manager, self._start = handler.tokenizer_manager, start
         self._tracks: dict[int, Track] = {}
         inbox, self.bare_handler = self.inbox, copy.copy(handler)
         self.bare_handler.is_bare = True
@@ -80,23 +78,18 @@ class Reply(Relay):
             return False
         if (track := self._tracks.get(index)) is None:
             marked = {**step, "text": MARK, "meta_info": {**meta, "finish_reason": None}}
-            if (track := await self._open(marked)) is None:
+            if (track := await self._open(marked, self._start and IdReader(self._start))) is None:
                 return False
             self._tracks[index] = track
-            if self._model and self._start:
-                track.reader = Reader(self._model, self._tools, self._start, reads_ids=True)
             if (state := self._manager.rid_to_state.get(meta["id"])) is not None:
                 state.detok_lane = self, track
-        ids, text, ending = new_ids(step, track.count), step["text"], None
+        ids, text = new_ids(step, track.count), step["text"]
         if not self._manager.incremental_streaming_output:
             text = text[track.length :]
-        if reason and self._model and self._start:
-            ids, ending = without_stop(self._model, self._start, ids, reason)
-        track.write(ids, text, meta["completion_tokens"], meta.get("reasoning_tokens", 0), ending)
+        track.write(ids, text, meta["completion_tokens"], meta.get("reasoning_tokens", 0), reason)
         if reason:
             track.events.close()
-            request = track.reader and track.reader.request
-            if reason["type"] == "stop" and request and request._calls and request._calls_are_whole:
+            if reason["type"] == "stop" and track.reader and track.reader.has_calls_to_run:
                 meta = {**meta, "finish_reason": {**reason, "type": "tool_calls"}}
             self.inbox.append({**step, "text": "", "meta_info": meta})
         return True
@@ -104,32 +97,30 @@ class Reply(Relay):
     def due_events(self) -> bytes:
         return self.out.take() if self.error is None else b""
 
-    def _call_ids(self) -> Any:
-        return call_ids("call_", secrets.token_bytes(), self._model and self._model.format)
-
-    async def _open(self, marked: dict[str, Any]) -> Track | None:
+    async def _open(self, marked: dict[str, Any], reader: Any) -> Track | None:
         """Gives stock a choice's first step. Returns None if stock has ended."""
         raise NotImplementedError
 
 
 class ChatReply(Reply):
-    async def _open(self, marked: dict[str, Any]) -> Track | None:
+    async def _open(self, marked: dict[str, Any], reader: Any) -> Track | None:
         if (form := await self.ask_stock(marked)) is None:
             return None
         chunk = json.loads(form.removeprefix("data: "))
         chunk["choices"][0]["delta"] = b"\0"  # bytes go in as they are, and no JSON has this one
         start, ending = (b"data: %b\n\n" % dumps(chunk)).split(b"\0")
+        call_id = new_call_ids(self._start)
         field, beside = "reasoning_content", b',"reasoning_content":null'
-        events = ChatEvents(self.out, start, ending, self._call_ids(), False, field, beside)
-        return Track(events, chunk.get("usage"))
+        events = ChatEvents(self.out, start, ending, call_id, False, field, beside)
+        return Track(events, reader, chunk.get("usage"))
 
 
 class MessagesReply(Reply):
-    async def _open(self, marked: dict[str, Any]) -> Track | None:
+    async def _open(self, marked: dict[str, Any], reader: Any) -> Track | None:
         if await self.ask_stock(marked) is None:
             return None
         thinking = {"type": "thinking", "thinking": ""}
-        return Track(MessagesEvents(self.out, self._call_ids(), None, thinking))
+        return Track(MessagesEvents(self.out, new_call_ids(self._start), None, thinking), reader)
 
     async def write_ending(self) -> None:
         for track in self._tracks.values():
@@ -162,14 +153,13 @@ class ResponsesReply(Reply):
 
     _ends_at_errors = False
 
-    def __init__(self, handler: Any, request: Any, start: Start | None, tools: Any) -> None:
-        super().__init__(handler, request, start, tools)
+    def __init__(self, handler: Any, start: Start | None, request: Any) -> None:
+        super().__init__(handler, start)
         custom = Tools([{"type": "custom", "name": n} for n in handler._custom_tool_names(request)])
         summary = handler._wants_reasoning_summary(request)
-        items = self._items = _Items(
-            self.out, self._call_ids(), secrets.token_hex(12), custom, summary
-        )
+        items = _Items(self.out, new_call_ids(start), secrets.token_hex(12), custom, summary)
         items.encrypts = request.is_include_encrypted_reasoning()
+        self._items = items
 
         def build(*args: Any, **kwargs: Any) -> Any:
             kwargs["output"] = _OUTPUT.validate_json(dumps(items.output()))
@@ -184,9 +174,9 @@ class ResponsesReply(Reply):
     async def write_step(self, step: Any) -> bool:
         return await super().write_step(step.last_output)
 
-    async def _open(self, marked: dict[str, Any]) -> Track:
+    async def _open(self, marked: dict[str, Any], reader: Any) -> Track:
         self.inbox.append({**marked, "text": ""})  # an abort's last step lacks some of the usage
-        return Track(self._items)
+        return Track(self._items, reader)
 
     def pass_on(self, event: str) -> None:
         start, key, _ = event.rpartition('"sequence_number":')  # which is its last field

@@ -4,37 +4,37 @@ They go through SGLang's own classes, so they fail if a release changes what the
 """
 
 import functools
+import itertools
 from array import array
+from collections.abc import Iterator
 from typing import Any
 
 from detok.integrations._common._hooks import Unfit
 from detok.integrations.sglang._vocabs import vocab_for
 
-_END = "<end>"
-_OUTPUT = f"a{_END}é b;c{_END}"
+END = "<end>"
+_OUTPUT = f"a{END}é b;c{END}"
+_SHOWN = {"no_stop_trim": True, "skip_special_tokens": False}
+_STOPS: tuple[dict[str, Any], ...] = (
+    {},
+    {"stop": ["x", "b;"]},
+    {"stop": "b;", **_SHOWN},
+    {"stop": " b!", **_SHOWN},
+    {"stop": END},
+    {"stop_regex": r"\w+;$"},
+)
 
 
-def output_text(is_on: bool) -> object:
-    options: list[dict[str, Any]] = [{}, {"ignore_eos": True}, {"ignore_eos": True, "stop": "b;"}]
-    shown = {"no_stop_trim": True, "skip_special_tokens": False}
-    return [
-        _serve(each | more, size) for each in options for more in ({}, shown) for size in (1, 3)
-    ]
-
-
-def stop_strings(is_on: bool) -> object:
-    stops = (["x", "b;"], [" b!"], [_END])
-    return [_serve({"ignore_eos": True, "stop": each}, size) for each in stops for size in (1, 3)]
-
-
-def stop_regexes(is_on: bool) -> object:
-    regexes = (r"b\W", r"\w+;$", "x")
-    return [_serve({"ignore_eos": True, "stop_regex": r}, size) for r in regexes for size in (1, 3)]
-
-
-def stop_tokens(is_on: bool) -> object:
-    options: list[dict[str, Any]] = [{}, {"ignore_eos": True}, {"stop_token_ids": _ids("a")}]
-    return [_serve(each, size) for each in options for size in (1, 3)]
+def requests(is_on: bool) -> object:
+    """The text, the ids and the ending of each, with one id in a step and with three."""
+    ids, found = byte_tokenizer().encode(_OUTPUT), []
+    cases = [{}, _SHOWN, *({"ignore_eos": True} | s for s in _STOPS)]
+    for options, size in itertools.product(cases, (1, 3)):
+        rows = [*batches([ids[at : at + size] for at in range(0, len(ids), size)], **options)]
+        text = "".join(row.output_strs[0] for row in rows)
+        sent = [id for row in rows for id in row.output_ids_flat]
+        found.append((text, sent, rows[-1].finished_reasons))
+    return found
 
 
 def logprob_strings(is_on: bool) -> object:
@@ -42,7 +42,7 @@ def logprob_strings(is_on: bool) -> object:
 
     manager = object.__new__(TokenizerManager)
     manager.tokenizer = byte_tokenizer()
-    ids = _ids(_OUTPUT)
+    ids = byte_tokenizer().encode(_OUTPUT)
     return [manager.detokenize_logprob_tokens([-0.5] * len(ids), ids, on) for on in (False, True)]
 
 
@@ -56,7 +56,7 @@ def byte_tokenizer() -> Any:
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
     tokenizer = PreTrainedTokenizerFast(
-        tokenizer_object=backend, eos_token=_END, clean_up_tokenization_spaces=False
+        tokenizer_object=backend, eos_token=END, clean_up_tokenization_spaces=False
     )
     tokenizer.additional_stop_token_ids = None
     if vocab_for(tokenizer) is None:  # the hooks would only call stock, and so agree with it
@@ -64,31 +64,27 @@ def byte_tokenizer() -> Any:
     return tokenizer
 
 
-def _ids(text: str) -> list[int]:
-    return list(byte_tokenizer().encode(text))
-
-
-def _serve(options: dict[str, Any], size: int) -> object:
-    """One streamed request, `size` ids in a step: its text, its ids and why it ended."""
+def batches(steps: list[list[int]], **options: Any) -> Iterator[Any]:
+    """What the scheduler and the detokenizer send on for one streamed request."""
+    from sglang.srt.managers.io_struct import BatchStrOutput
     from sglang.srt.managers.req import Req
     from sglang.srt.sampling.sampling_params import SamplingParams
 
-    ids, manager = _ids(_OUTPUT), detokenizer_manager(byte_tokenizer())
-    params = SamplingParams(max_new_tokens=len(ids), **options)
-    params.normalize(byte_tokenizer())
-    req = Req("trial", "", array("q", _ids("Q:")), params, stream=True)
-    req.tokenizer = byte_tokenizer()
-    text = ""
-    for start in range(0, len(ids), size):
-        step = ids[start : start + size]
-        req.output_ids.extend(step)
-        req.update_finish_state(len(step))
+    tokenizer = byte_tokenizer()
+    params = SamplingParams(max_new_tokens=sum(map(len, steps)), **options)
+    params.normalize(tokenizer)
+    req = Req("trial", "", array("q", tokenizer.encode("Q:")), params, stream=True)
+    req.tokenizer, req.reasoning_tokens, manager = tokenizer, 2, detokenizer_manager(tokenizer)
+    for ids in steps:
+        req.output_ids.extend(ids)
+        req.update_finish_state(len(ids))
         if (batch := _batch(req)) is not None:
             states = manager._update_detokenize_states(batch)
-            text += manager._decode_batch_token_id_output(batch, states)[0]
+            texts = manager._decode_batch_token_id_output(batch, states)
+            fields = {name: getattr(batch, name, None) for name in BatchStrOutput.__struct_fields__}
+            yield BatchStrOutput(**fields | {"output_strs": texts})
         if req.finished():
-            break
-    return text, list(req.output_ids_through_stop), req.finished_reason.to_json()
+            return
 
 
 def detokenizer_manager(tokenizer: Any, capacity: int = 1) -> Any:
@@ -106,9 +102,11 @@ def detokenizer_manager(tokenizer: Any, capacity: int = 1) -> Any:
 
 def _batch(req: Any) -> Any:
     from sglang.srt.disaggregation.mode import DisaggregationMode
+    from sglang.srt.managers.io_struct import RequestOutputStats
     from sglang.srt.managers.scheduler_components import output_streamer
     from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
+    stats = dict.fromkeys(RequestOutputStats.__struct_fields__, 0) | {"prompt_tokens": 3}
     rows = output_streamer._GenerationStreamAccumulator(
         return_logprob=False,
         return_hidden_states=False,
@@ -118,7 +116,7 @@ def _batch(req: Any) -> Any:
         disaggregation_mode=DisaggregationMode.NULL,
         default_stream_interval=1,
         default_force_stream_interval=50,
-        build_request_stats=lambda req: None,
+        build_request_stats=lambda req: RequestOutputStats(**stats),
         is_request_level_customized_info_key=lambda key: False,
         current_weight_version="trial",
         output_sink=output_streamer.OutputSink.DETOKENIZER,

@@ -1,6 +1,8 @@
 """The `Vocab` of a tokenizer, if it gives the text that SGLang would."""
 
+import itertools
 import weakref
+from types import SimpleNamespace
 from typing import Any
 
 import detok
@@ -28,6 +30,8 @@ def vocab_for(tokenizer: Any) -> detok.Vocab | None:
 
 
 def _load(tokenizer: Any) -> detok.Vocab:
+    from sglang.srt.managers.detokenizer_manager import DetokenizerManager
+
     # Load the live tokenizer and not its files, because SGLang repairs it. But unwrap Mistral's:
     # the wrapper's own `decode` would force the window kernel.
     is_wrapped = getattr(tokenizer, "_mistral_common_patched", False)
@@ -41,20 +45,11 @@ def _load(tokenizer: Any) -> detok.Vocab:
         raise Unfit("it cleans up spaces")
     added = {*tokenizer.all_special_ids, *tokenizer.get_added_vocab().values()}
     ids = words + [each for id in sorted(added) for each in (id, id, words[0])]
-    for skip in (False, True):
-        if _stock_texts(tokenizer, ids, skip) != {vocab.decode(ids, skip)}:
+    for skip, spaces in itertools.product((False, True), repeat=2):
+        manager = SimpleNamespace(tokenizer=tokenizer)
+        texts = DetokenizerManager._grouped_batch_decode(manager, [ids], [skip], [spaces])
+        if not skip:  # as stops and logprobs ask for it
+            texts = [*texts, tokenizer.decode(ids), *tokenizer.batch_decode([ids])]
+        if set(texts) != {vocab.decode(ids, skip)}:
             raise Unfit("SGLang decodes it in a way of its own")
     return vocab
-
-
-def _stock_texts(tokenizer: Any, ids: list[int], skip: bool) -> set[str]:
-    """The text by each of the ways in which SGLang may ask for it."""
-    from sglang.srt.utils.patch_tokenizer import decode_without_hf_kwargs
-
-    texts = set() if skip else {tokenizer.decode(ids), *tokenizer.batch_decode([ids])}
-    if not getattr(tokenizer, "is_fast", False):
-        return texts | {decode_without_hf_kwargs(tokenizer, ids, skip)}
-    for spaces in (False, True):
-        options = {"skip_special_tokens": skip, "spaces_between_special_tokens": spaces}
-        texts.update(tokenizer.batch_decode([ids], **options))
-    return texts

@@ -202,10 +202,12 @@ def serving(spelling, reasoning="detok", tools="detok", template=None, stream_ho
     )
     publish(arguments, role="tokenizer", ranks=SpawnRanks(world_rank=0, dp_rank=None, gpu_id=0))
     endpoints, before = Endpoints(), len(OUTCOME.stock)
-    hooks = [dataclasses.replace(hook, trial=lambda is_on: None) for hook in _hooks.stream_hooks()]
+    hooks = [
+        dataclasses.replace(hook, trial=lambda is_on: None) for hook in _hooks.stream_hooks(True)
+    ]
     with side(plugin=True):
         try:
-            with applied([(_hooks, "stream_hooks", lambda: hooks[:stream_hooks])]):
+            with applied([(_hooks, "stream_hooks", lambda _: hooks[:stream_hooks])]):
                 endpoints.start(arguments)
             yield endpoints
         finally:

@@ -22,7 +22,6 @@ class Scheduler:
         self._manager, self._sent = manager, []
         self._streamer = new_streamer(self._sent.append)
         self._detokenizer = detokenizer_manager(manager.tokenizer, capacity=1024)
-        self._detokenizer.soft_watchdog = manager.soft_watchdog
         manager.send_to_scheduler, manager._dispatch_to_scheduler = None, self._receive
         manager.event_loop = "there is no socket to read"
         manager.max_req_len = manager.max_req_input_len = manager.model_config.context_len

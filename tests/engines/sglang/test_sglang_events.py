@@ -83,6 +83,7 @@ def replies(server, route, size):
         (("detok", "detok"), 2, {"incremental_streaming_output": True}),
         ((None, "detok"), 7, {}),
         (("detok", None), 7, {}),
+        (("qwen3", "detok"), 3, {}),
     ],
 )
 def test_each_tier_gives_the_events_of_sglangs_own_stream(route, parsers, size, options):
@@ -112,6 +113,23 @@ def test_a_request_that_needs_sglangs_own_events(server):
     fields = {"tools": TOOLS, "return_output_ids_in_sglext": True}
     assert server.chat(TURN, 1, **fields) == server.chat(TURN, tools=TOOLS)
     assert server.connection.direct_writes == 0
+
+
+def test_a_parsed_stream_keeps_every_logprob(server):
+    async def with_logprobs(*args):
+        async for step in generate(*args):
+            rows = [(-1.0, id, "x") for id in step["output_ids"]]
+            step["meta_info"].update(output_token_logprobs=rows)
+            step["meta_info"].update(output_token_logprobs_length=len(rows))
+            yield step
+
+    generate, server.manager.generate_request = server.manager.generate_request, with_logprobs
+    server.manager.convert_logprob_style = lambda *args, **kwargs: None  # the replay has none
+    events = server.events("chat", TURN, 3, tools=TOOLS, logprobs=True)
+    found = [event["choices"][0].get("logprobs") for event in events]
+    assert sum(len(each["content"]) for each in found if each) == len(server.ids(TURN))
+    assert events[1]["choices"][0]["delta"]["reasoning_content"] and found[1]
+    assert server.chat(TURN, 3, tools=TOOLS, logprobs=True) == server.chat(TURN, tools=TOOLS)
 
 
 def test_sglangs_own_parsers_keep_its_own_events():
@@ -191,7 +209,10 @@ def test_responses_as_codex_asks_for_them():
         with serving("hermes-thinking", stream_hooks=hooks) as server:
             found.append(server.events("responses", f"Hm.</think>{patch}{END}", 3, **fields))
     stock, ours = (events[-1]["response"]["output"] for events in found)
-    assert [each["type"] for each in found[0]] == [each["type"] for each in found[1]]
+    held, streamed = ([each["type"] for each in events] for events in found)
+    piece = "response.custom_tool_call_input.delta"  # SGLang's own stream has the input in one
+    first, count = streamed.index(piece), streamed.count(piece)
+    assert count > 1 and held == streamed[: first + 1] + streamed[first + count :]
     assert comparable(ours[0]) == comparable(stock[0])
     assert decode_reasoning_state(ours[0]["encrypted_content"]) == "Hm."
     assert (ours[1]["type"], ours[1]["input"]) == ("custom_tool_call", "Brest HALT é")
@@ -214,7 +235,7 @@ def off_after(*changes, parser="detok"):
     """The hooks that fail their trials in a release with these changes."""
     with serving("hermes", parser, parser, stream_hooks=0):
         undo = apply(changes)
-        outcome = turn_on(_hooks.stream_hooks())
+        outcome = turn_on(_hooks.stream_hooks(parser is not None))
         apply(outcome.stock + undo)
     return outcome.off
 
@@ -225,14 +246,15 @@ def test_every_trial_passes(parser):
 
 
 def test_a_release_whose_events_differ():
-    stock = OpenAIServingChat._process_tool_call_stream
+    stock = OpenAIServingChat._generate_stream_content
 
     async def twice(*args, **kwargs):
         async for event in stock(*args, **kwargs):
             yield event
-            yield event
+            if "tool_calls" in event:
+                yield event
 
-    assert off_after((OpenAIServingChat, "_process_tool_call_stream", twice)) == {
+    assert off_after((OpenAIServingChat, "_generate_stream_content", twice)) == {
         "chat events": "its results differ from stock's",
         "Messages events": "its results differ from stock's",
         "the fast lane": "it needs the hook for chat events",

@@ -122,19 +122,33 @@ OPEN = '</think><tool_call>\n{"name": "tide", '
     ],
     ids=["malformed", "the turn ends", "a member is dropped", "a stop string"],
 )
-def test_a_call_that_is_not_whole_never_goes_out_as_one(output, fields):
+@pytest.mark.parametrize("reasoning", ["detok", "qwen3"])
+@pytest.mark.parametrize("stream_hooks", [0, 4])
+def test_a_call_that_is_not_whole_never_goes_out_as_one(output, fields, reasoning, stream_hooks):
     stops = {"stop_sequences": [*fields.values()]}
-    with serving("hermes-thinking") as server:
+    with serving("hermes-thinking", reasoning, stream_hooks=stream_hooks) as server:
         for size in SIZES:
             assert server.chat(output, size, tools=TOOLS, **fields).finish == "stop"
             assert server.messages(output, size, tools=TOOLS, **stops).finish == "end_turn"
             for tools in (TOOLS, [{"type": "custom", "name": "tide"}]):
-                last = server.events("responses", output, size, tools=tools, **fields)[-1]
-                for item in last.get("response", last)["output"]:
+                *events, last = server.events("responses", output, size, tools=tools, **fields)
+                done = [e["item"] for e in events if e["type"] == "response.output_item.done"]
+                for item in done + last.get("response", last)["output"]:
                     assert item["type"] == "message" or item["status"] == "incomplete"
                     assert "HALT" not in str(item) and not item.get("input")
+                    with pytest.raises(json.JSONDecodeError):
+                        json.loads(item.get("arguments", ""))
         whole = server.messages(output, tools=TOOLS, **stops)
         assert whole.calls == [] and whole.content.startswith("tide(")
+
+
+@pytest.mark.parametrize("stream_hooks", [0, 4])
+def test_responses_has_a_forced_call_with_no_tool_parser(stream_hooks):
+    forced = f"Hm.</think>{json.dumps([{'name': 'tide', 'parameters': TIDE[1]}])}{END}"
+    with serving("hermes-thinking", tools=None, stream_hooks=stream_hooks) as server:
+        for size in SIZES:
+            reply = server.responses(forced, size, tools=TOOLS, tool_choice="required")
+            assert reply.message() == Message("Hm.", "", [TIDE])
 
 
 def test_a_stop_in_the_middle_of_a_token():

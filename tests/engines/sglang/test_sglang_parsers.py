@@ -12,6 +12,7 @@ from formats.model_output import ENDS, SPELLINGS, Message, messages, tool
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sglang.srt.entrypoints.openai.protocol import Tool
+from sglang.srt.entrypoints.openai.serving_chat import OpenAIServingChat
 from sglang.srt.function_call.function_call_parser import FunctionCallParser
 from sglang.srt.hf_transformers import get_tokenizer
 from sglang.srt.managers.req_types import FINISH_ABORT
@@ -250,6 +251,12 @@ def test_the_format_follows_a_template_that_is_given(tmp_path):
 )
 def test_what_cannot_work_fails_at_start_up(options, error):
     with pytest.raises(ValueError, match=error), serving("hermes", **options):
+        pass
+
+
+def test_a_release_that_gives_no_ids_fails_at_start_up(monkeypatch):
+    monkeypatch.delattr(OpenAIServingChat, "_encoding_output")
+    with pytest.raises(ValueError, match="cannot give ids to the parser"), serving("hermes"):
         pass
 
 

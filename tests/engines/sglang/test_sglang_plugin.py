@@ -19,7 +19,7 @@ from transformers import AutoTokenizer
 from detok.integrations._common._hooks import apply
 from detok.integrations.sglang import _hooks, _vocabs, register
 
-ALL = ["output text", "stop strings", "stop regexes", "stop tokens", "logprob strings"]
+ALL = ["output text", "stop strings", "logprob strings"]
 
 
 @pytest.fixture
@@ -75,8 +75,8 @@ def test_a_release_that_lacks_a_method(owner, name, hook, monkeypatch, install, 
     [
         (DetokenizerManager, "_decode_batch_token_id_output", lambda t: [t[0] + "!"], ALL[0]),
         (Req, "_check_str_based_finish", lambda found: False, ALL[1]),
-        (Req, "tail_str", str.upper, ALL[2]),
-        (TokenizerManager, "detokenize_logprob_tokens", lambda entries: entries[1:], ALL[4]),
+        (Req, "tail_str", str.upper, ALL[1]),
+        (TokenizerManager, "detokenize_logprob_tokens", lambda entries: entries[1:], ALL[2]),
     ],
 )
 def test_a_release_that_answers_differently(owner, name, change, hook, monkeypatch, install):
@@ -93,19 +93,21 @@ def test_a_release_that_answers_differently(owner, name, change, hook, monkeypat
     assert getattr(owner, name) is changed
 
 
-def test_a_release_with_another_kind_of_stop_token(monkeypatch, install):
+def test_a_release_with_another_kind_of_stop_token(monkeypatch):
     def check(req, ids):
         req.finished_reason = FINISH_MATCHED_TOKEN(matched=ids[-1])
         return True
 
     monkeypatch.setattr(Req, "_check_token_based_finish", check)
-    assert install().off["stop tokens"] == "its results differ from stock's"
+    stock, ours = both(folder(GPT2), in_steps(encode(GPT2, "one two")))
+    assert ours == stock and ours.completion_tokens == 1
 
 
-def test_half_of_the_text_pair_hooked_by_another_plugin(monkeypatch, warnings):
-    stock_texts = DetokenizerManager._decode_batch_token_id_output
+@pytest.mark.parametrize("name", ["_update_detokenize_states", "_decode_batch_token_id_output"])
+def test_output_text_that_another_plugin_hooks_too(name, monkeypatch, warnings):
     with side(plugin=True), monkeypatch.context() as patch:
-        patch.setattr(DetokenizerManager, "_decode_batch_token_id_output", stock_texts)
+        inner = getattr(DetokenizerManager, name)
+        patch.setattr(DetokenizerManager, name, lambda *args: inner(*args))
         (answer,) = Engine(folder(GPT2)).run([(in_steps(encode(GPT2, "one two")), {})])
     assert answer.text == "one two"
     assert warnings() == [
