@@ -5,6 +5,17 @@
 from detok._parts import REASONING, TOOL_ID, TOOL_NAME
 
 
+cdef Py_ssize_t first_end(Request request, IdBatch batch) except -2:
+    """The index of the first of the vocabulary's end tokens that counts, or -1."""
+    cdef Watch ends = Watch(0, 0, 0)
+    for id in request._vocab.eos_ids:
+        watch_id(&ends, id)
+    for index in range(request._min_tokens, batch.count if ends.bits else 0):
+        if watches(&ends, batch.values[index]) and batch.values[index] in request._vocab.eos_ids:
+            return index
+    return -1
+
+
 cdef list id_ranges(list starts, Py_ssize_t count):
     ranges = []
     starts.append((None, count))
@@ -22,16 +33,16 @@ def read_whole(Request request not None, ids, finish_reason):
     cdef IdBatch batch = batch_of(ids_for(request._vocab, ids))
     while batch.count and batch.values[batch.count - 1] < 0:  # padding
         batch.count -= 1
-    cdef Stops stops = request._stops
-    strings = None if stops.strings is None else stops.strings.patterns
-    ends = (stops.tokens or []) + list(request._vocab.eos_ids)
-    request._stops = stops_for(strings, ends, stops.shows_stop, stops.after)
+    checked_finish(finish_reason)
+    if (last := first_end(request, batch)) >= 0:
+        batch.count, finish_reason = last + 1, "stop"
     starts = [(request.section, request._at.num_tokens)]
     if request._markers is not None:
         request._markers.section_starts = starts
     calls = []
     texts = {CONTENT_NAME: [], REASONING: [], ARGUMENTS_NAME: [], TOOL_NAME: [], TOOL_ID: []}
-    for part in <list>request._update_marked(batch, finish_reason):
+    chunk = request.take(batch, finish_reason)
+    for part in parts_in(request, chunk) if type(chunk) is str else <list>chunk:
         if type(part) is PART:
             (<list>texts[(<tuple>part)[0]]).append((<tuple>part)[2])
         else:
