@@ -21,9 +21,8 @@ from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, Py_XINCREF
 from cpython.sequence cimport PySequence_Check, PySequence_Fast_ITEMS
-from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
 from cpython.unicode cimport (
-    Py_UNICODE_ISSPACE,
     PyUnicode_AsUTF8AndSize,
     PyUnicode_DATA,
     PyUnicode_FromObject,
@@ -70,8 +69,8 @@ include "_core/stream.pyx"
 include "_core/matching/automaton.pyx"
 include "_core/matching/stops.pyx"
 include "_core/matching/output.pyx"
-include "_core/matching/prompt_end.pyx"
 include "_core/matching/marker_table.pyx"
+include "_core/matching/prompt_end.pyx"
 include "_core/matching/markers.pyx"
 include "_core/matching/sections.pyx"
 

@@ -6,12 +6,15 @@ A token's symbol is 0xFF and its id in four continuation bytes. Stored states co
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
 from detok._describe import describe
 from detok._limits import MAX_MARKER_BYTES, MAX_SECTIONS
-from detok._marker_plan import TOKEN, StatePlan, TablePlan, pattern_of
 from detok._parts import CONTENT, REASONING, TOOL_CALL
+from detok._symbols import TOKEN, pattern_of
+
+# What counts in a section: the symbols of tokens, the markers, and the section that each leads to.
+State: TypeAlias = tuple[dict[int, bytes], list[bytes], list[int]]
 
 
 def section_options(sections: Any, start_in: object, stop_in: Any) -> tuple[object, ...]:
@@ -58,41 +61,32 @@ def check_fit_in_message(sections: Iterable[str], reader: str) -> None:
         )
 
 
-def plan_sections(
-    options: tuple[Any, ...],
-    added: Mapping[str, Sequence[int]],
-    text_of: Callable[[int], str | None],
-) -> TablePlan:
+def section_states(
+    flat: tuple[Any, ...], added: Mapping[str, Sequence[int]], text_of: Callable[[int], str | None]
+) -> dict[str, State]:
     """`added` has the ids of the added tokens, and `text_of` gives None for an unknown id."""
-    start_in, stop_in, *flat = options
-    names, states = [CONTENT], [StatePlan(0)]
+    states: dict[str, State] = {}
 
-    def add(state: StatePlan, marker: str | int, target: int) -> None:
+    def add(section: str, marker: str | int, target: int) -> None:
         def symbol_of(token: str) -> bytes:
-            state.symbols.update(dict.fromkeys(added[token], _symbol(added[token][0])))
+            symbols.update(dict.fromkeys(added[token], _symbol(added[token][0])))
             return _symbol(added[token][0])
 
+        symbols, patterns, targets = states.setdefault(section, ({}, [], []))
         if isinstance(marker, str):
-            state.add(pattern_of(marker, added, symbol_of), target)
+            patterns.append(pattern_of(marker, added, symbol_of))
         elif text_of(marker) is not None:
-            state.add(state.symbols.setdefault(marker, _symbol(marker)) or b"", target)
+            patterns.append(symbols.setdefault(marker, _symbol(marker)))
         else:
             raise ValueError(f"the marker {describe(marker)} is no id of this vocabulary")
+        targets.append(target)
 
     for name, opener, closer in zip(flat[::3], flat[1::3], flat[2::3], strict=True):
-        number = 0 if name == CONTENT else len(states)
-        add(states[0], opener, number)
+        number = 0 if name == CONTENT else max(len(states), 1)
+        add(CONTENT, opener, number)
         if number:
-            names.append(name)
-            states.append(StatePlan(number))
-            add(states[number], *((opener, number) if closer is None else (closer, 0)))
-    described = [
-        (name, [pattern.hex() for pattern in state.patterns], state.targets)
-        for name, state in zip(names, states, strict=True)
-    ]
-    stored = {"sections": described, "start_in": start_in, "stop_in": stop_in}
-    start = None if start_in is None else names.index(start_in)
-    return TablePlan(states, names, stop_in, start, stored)
+            add(name, *((opener, number) if closer is None else (closer, 0)))
+    return states
 
 
 def _name(name: object, role: str) -> str:

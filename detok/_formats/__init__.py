@@ -1,44 +1,16 @@
 """How models write reasoning and tool calls: `Format`, the built-in ones, and their compiler."""
 
-import functools
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 from detok._describe import describe
-from detok._formats._built_in import FIELDS
+from detok._formats._built_in import FORMATS as FORMATS
 from detok._formats._format import Format
 from detok._limits import MAX_FORMAT_FILE_BYTES
 
 
-class _BuiltIn(Mapping[str, Format]):
-    """Makes each format when it is first asked for, which keeps `import detok` quick."""
-
-    def __getitem__(self, name: str) -> Format:
-        return _built_in(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(FIELDS)
-
-    def __len__(self) -> int:
-        return len(FIELDS)
-
-    def __repr__(self) -> str:
-        return f"<detok.FORMATS: {', '.join(self)}>"
-
-
-FORMATS: Mapping[str, Format] = _BuiltIn()
-
-
-@functools.cache
-def _built_in(name: str) -> Format:
-    return Format(**FIELDS[name])
-
-
 def name_of(format: Format) -> str | None:
     """The name of a format that equals a built-in one."""
-    # Only those with the same last end token are made, since making all would take milliseconds.
-    names = [name for name in FIELDS if format.end and format.end[-1] in FIELDS[name]["end"]]
-    return next((name for name in names if FORMATS[name] == format), None)
+    return next((name for name in FORMATS if FORMATS[name] == format), None)
 
 
 def chosen(format: object, vocab: Any) -> str | Format:
@@ -48,7 +20,7 @@ def chosen(format: object, vocab: Any) -> str | Format:
     found = vocab.format if format == "auto" else format
     if isinstance(found, Format):
         return found
-    if found not in FIELDS:
+    if found not in FORMATS:
         cause = "this vocabulary's format is not known"
         if format != "auto":
             cause = f"there is no format {describe(format)}"
@@ -63,7 +35,7 @@ def resolved(format: object, vocab: Any) -> Format:
 
 def format_from(text: str) -> str | Format:
     """What `format=` takes, for a setting that is "auto", a name or the path of a JSON file."""
-    if text == "auto" or text in FIELDS:
+    if text == "auto" or text in FORMATS:
         return text
     try:
         with open(text, "rb") as file:

@@ -1,6 +1,9 @@
-"""The formats of the model families, as the fields of each one's `Format`."""
+"""The formats of the model families."""
 
 from collections.abc import Sequence
+from types import MappingProxyType
+
+from detok._formats._format import Format
 
 THINK = "<think>\n$text\n</think>"
 HERMES_CALL = '<tool_call>\n{"name": "$name", "arguments": $json}\n</tool_call>'
@@ -17,7 +20,7 @@ HUNYUAN = {
     "end": "<｜hy_eos@｜>",
 }
 
-FIELDS: dict[str, dict[str, Sequence[str]]] = {
+_FIELDS: dict[str, dict[str, Sequence[str]]] = {
     "cohere": {
         "reasoning": "<|START_THINKING|>$text<|END_THINKING|>",
         "content": ["<|START_TEXT|>$text<|END_TEXT|>", "<|START_RESPONSE|>$text<|END_RESPONSE|>"],
@@ -207,3 +210,4 @@ FIELDS: dict[str, dict[str, Sequence[str]]] = {
     },
     "think": {"reasoning": THINK, "end": "<|im_end|>"},
 }
+FORMATS = MappingProxyType({name: Format(**fields) for name, fields in _FIELDS.items()})

@@ -9,7 +9,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from detok._formats import name_of
 from detok._formats._edges import (
     MARK,
     OPTIONAL,
@@ -22,7 +21,6 @@ from detok._formats._edges import (
     Speller,
     Step,
     Steps,
-    TriggersPlan,
     edge,
     encoded,
     first_bytes,
@@ -35,8 +33,7 @@ from detok._formats._format import Format, spellings
 from detok._formats._headers import header_reader
 from detok._formats._schema import Kind
 from detok._formats._spelling import ID, KEY, NAME, Role, Spelling
-from detok._marker_plan import StatePlan, TablePlan
-from detok._parts import CONTENT, REASONING, TOOL_CALL
+from detok._stored.reply import PLACES
 
 Added: TypeAlias = Mapping[str, Sequence[int]]
 # What cannot pass unread in a JSON string: its end, a control character, and the rare escapes.
@@ -44,7 +41,6 @@ IN_JSON_STRING = (
     *(bytes([byte]) for byte in [*b'"', *range(0x20)]),
     *(b"\\%c" % byte for byte in range(0x20, 0xFF) if byte not in b"\\/bfnrt"),
 )
-_REASONING = 2  # among the places of prose
 _READERS = {
     "envelope": "at member",
     "json": "at json",
@@ -67,11 +63,11 @@ class GrammarPlan:
     def __init__(
         self, format: Format, has_tools: bool, added: Added, special: frozenset[int]
     ) -> None:
-        self.format, self._spell = format, Speller(added, special)
+        self.format, self.spell = format, Speller(added, special)
         reasoning, content, header, wrappers, calls, arguments = map(
             self._read, ("reasoning", "content", "header", "calls", "call", "argument")
         )
-        self.quotes = [encoded(self._spell(quote.strip())) for quote in format.quote]
+        self.quotes = [encoded(self.spell(quote.strip())) for quote in format.quote]
         self.id_length = next((len(id) for id in format.id if "$" not in id), 0)
         self._add_arguments(arguments, self._read("item"))
         self._add_turns(header, added, special)
@@ -84,24 +80,14 @@ class GrammarPlan:
         openers = [each.before for each in content + wrappers + calls[:1]]
         self._add_triggers(openers + [each.after for each in reasoning + content])
 
-    def table(self, start_in: str | None, stop_in: tuple[str, ...], is_text: bool) -> TablePlan:
-        """The machine keeps its own place, so the marker stage has one state."""
-        # On `detok.TEXT`, an id is a character that may begin an end token.
-        ends = [ord(token[0]) for token in self.format.end] if is_text else self.end_ids
-        state = StatePlan(0, self._spell.symbols | dict.fromkeys(ends), self._spell.patterns)
-        # A state knows a built-in format by its name, since that may gain a spelling.
-        options = {"format": name_of(self.format) or self.format.to_json()}
-        others = {"start_in": start_in, "stop_in": stop_in}
-        return TablePlan([state], [CONTENT, REASONING, TOOL_CALL], stop_in, 0, options | others)
-
     def _read(self, field: str) -> list[Spelling]:
         return [
-            each._replace(before=self._spell(each.before), after=self._spell(each.after))
+            each._replace(before=self.spell(each.before), after=self.spell(each.after))
             for each in spellings(self.format, field)
         ]
 
     def _add_turns(self, header: list[Spelling], added: Added, special: frozenset[int]) -> None:
-        symbols = self._spell.symbols
+        symbols = self.spell.symbols
         start = encoded(header[0].before.strip()) if header else b""
         starts = {id for id, symbol in symbols.items() if start.startswith(symbol or b"\0")}
         self.end_ids = frozenset(id for token in self.format.end for id in added.get(token, ()))
@@ -239,22 +225,22 @@ class GrammarPlan:
         spaces = {byte for text in beside_text if text.strip() for byte in _leading(text).encode()}
         openers = [each for each in self.openers if each.program[:1] != SIGN.encode()]
         calls = first_bytes([*openers, *self.tag_heads]) + (b"`~" if self.heads else b"")
-        in_prose = []
-        for place, marks in enumerate(self.marks):
+        self.triggers = {"header": first_bytes(self.early)}
+        for place, marks in zip(PLACES, self.marks, strict=False):
             triggers = first_bytes(marks) + calls
-            if place != _REASONING:
+            if place != "reasoning":
                 triggers += self._brackets.encode() + self.after_content
-            in_prose.append(TriggersPlan(triggers and triggers + bytes({*b"\n", *spaces})))
-        self.in_prose, self.in_header = tuple(in_prose), TriggersPlan(first_bytes(self.early))
+            self.triggers[place] = triggers and triggers + bytes({*b"\n", *spaces})
         is_led_by_name = any(each.program[1] == 0 for each in self.heads)
         leading = first_bytes(self.heads + self.openers) + (b"[" if self.has_envelopes else b"")
-        self.in_line = TriggersPlan(bytes(range(0x21, 0xFF)) if is_led_by_name else leading)
+        self.triggers["line"] = bytes(range(0x21, 0xFF)) if is_led_by_name else leading
         values = self.arguments + self.items
         tags = [*self.breaks, *self.strays, *self.pairs, *values]
         tags += [closer for each in values for closer in each.closers]
-        escaped = bytes(range(0x20)) + b'"\\' + b"".join(each.pads[2] for each in values)
-        self.in_call = TriggersPlan(first_bytes(tags), escaped)
-        self.in_raw_string = TriggersPlan(bytes(it[0] for it in self.quotes) + b",:})'<>", escaped)
+        self.triggers["in value"] = first_bytes(tags)
+        self.triggers["in json"] = first_bytes(tags) + b"]}"
+        self.triggers["in keywords"] = bytes(it[0] for it in self.quotes) + b",:})'<>"
+        self.escaped = bytes(range(0x20)) + b'"\\' + b"".join(each.pads[2] for each in values)
 
 
 def _value_openers(argument: Spelling) -> list[EdgePlan]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from detok._formats._spelling import FIELDS, NAME
-from detok._marker_plan import TOKEN, pattern_of
+from detok._symbols import TOKEN, pattern_of
 
 # The operations. The four short placeholders are operations too.
 WORD = "\5"  # text that must be there
@@ -52,12 +52,6 @@ class EdgePlan(NamedTuple):
     @property
     def is_misspelling(self) -> bool:
         return any(f"\0{step}".encode() in self.program for step in (REST, LEAD))
-
-
-class TriggersPlan(NamedTuple):
-    triggers: bytes
-    others: bytes = b""
-    """More bytes that the shortcut must not pass, though a reader need not stop at them."""
 
 
 class Speller:

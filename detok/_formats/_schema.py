@@ -40,10 +40,6 @@ _NARROWING = _BRANCHING | {"enum", "const", "nullable"}
 _MAPPING = (dict, Mapping)  # a dict is much quicker to check for
 
 
-def kind_of(value: object) -> int:
-    return _TYPES[type(value).__name__.lower()]
-
-
 class Schema:
     """All that is declared about one value. `nodes` are its schemas, which lie within `root`."""
 
@@ -184,7 +180,7 @@ class _Walk(Steps):
             self._named |= _union(named)
             return _union(named) if all(named) else self._unread()
         if word in ("enum", "const"):
-            return _union(map(kind_of, branches))
+            return _union(_TYPES[type(each).__name__.lower()] for each in branches)
         if word == "allOf":
             return Kind.ANY ^ _union(Kind.ANY ^ self._kinds(each, depth + 1) for each in branches)
         return _union(self._kinds(each, depth + 1) for each in branches)

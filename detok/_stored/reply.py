@@ -11,7 +11,7 @@ from detok._record import MOST, Field, Reader
 PLACES = (
     *("outside", "content", "reasoning", "among calls", "beside calls", "at member", "in member"),
     *("at json", "in json", "in held json", "in keywords", "at argument", "at value", "in value"),
-    *("done", "header"),
+    *("done", "header", "line"),
 )
 # Places on the tape, which has the held text.
 _POSITIONS = (
@@ -59,15 +59,19 @@ _FLAGS = (
     *("has_broken_call", "ignores_end_tokens", "ends_after_call"),
 )
 _TEXTS = (
-    *("name", "id", "problem", "key", "given", "others", "words", "opener"),  # of the call
+    *("call_name", "call_id", "problem", "key", "given", "others", "words", "opener"),
     *("thought", "blank", "withheld"),
 )
+_SCALARS = (*_POSITIONS, *_NUMBERS, *_FLAGS)
+_OF_JSON = ("depth", "expects", "in_string", "is_malformed")
+# The fields that the machine keeps as they are stored.
+ATTRIBUTES = {*_SCALARS, "call_name", "call_id", "key", "others", "words"} - {*_OF_JSON}
 _QUOTES = (0, 1, 2, *b"'\"", *(256 + quote for quote in b"'\""))  # see `quoted.pyx`
 _BRACKET_WORDS = 32  # each has two bits for each of 16 open brackets
 
 
 def packed(fields: dict[str, Any]) -> list[Field]:
-    names = (*_POSITIONS, *_NUMBERS, *_FLAGS, *_TEXTS, "tape", "path", "stamps")
+    names = (*_SCALARS, *_TEXTS, "tape", "path", "stamps")
     return [*(fields[name] for name in names), fields["brackets"][: (fields["depth"] + 15) // 16]]
 
 
@@ -123,7 +127,7 @@ def _of_format_2(record: Reader, format: Any) -> dict[str, Any]:
     """The tape is read again from its start, where that reader too had dealt with all before."""
     states = _MESSAGE_STATES_2 if len(format.header) > 1 else _STATES_2
     place, has_text, has_content = states[record.number(len(states) - 1)]
-    fields: dict[str, Any] = dict.fromkeys([*_POSITIONS, *_NUMBERS, *_FLAGS], 0)
+    fields: dict[str, Any] = dict.fromkeys(_SCALARS, 0)
     fields |= dict.fromkeys(_TEXTS, "") | {"path": []}
     fields |= {"section": record.number(2), "tape": record.data()}
     old = {name: record.number(most) for name, most in _FIELDS_2.items()}
@@ -132,7 +136,7 @@ def _of_format_2(record: Reader, format: Any) -> dict[str, Any]:
         sum((objects >> (first + level) & 1) << (2 * level) for level in range(16))
         for first in range(0, objects.bit_length(), 16)
     ]
-    fields |= {name: record.text() for name in ("name", "id", "given", "words")}
+    fields |= {name: record.text() for name in ("call_name", "call_id", "given", "words")}
     for name in "is_open", "has_broken_call", "ignores_end_tokens", "drops_newlines":
         fields[name] = record.number(1)
     fields |= {"part_section": record.number(2), "part_number": record.number()}
@@ -162,7 +166,7 @@ def _call_of_format_2(old: dict[str, int], place: str, has_quotes: bool) -> dict
         call |= {"form": old["in_raw_string"], "open_tags": old["spells_key"]}
         call |= {"value": old["value"], "read": old["value"]}
     elif place == "in json":
-        call |= {name: old[name] for name in ("depth", "expects", "in_string", "is_malformed")}
+        call |= {name: old[name] for name in _OF_JSON}
         if has_quotes:
             quote = ord('"') if old["in_string"] else old["in_raw_string"]
             call |= {"quote": quote, "in_string": 0, "previous": ord("a")}

@@ -42,3 +42,10 @@ cdef class Kernel:
     cdef bytes token_bytes(self, int32_t id)
     cdef str token_text(self, int32_t id)
     cdef bytes contents(self)
+
+
+@cython.final
+@cython.no_gc
+cdef class Scratch:
+    cdef State state
+    cdef Text text

@@ -71,10 +71,7 @@ cdef class Kernel:
 @cython.no_gc
 @cython.freelist(4)
 cdef class Scratch:
-    """A state and its text, for the length of one call."""
-
-    cdef State state
-    cdef Text text
+    """A state and its text, apart from any stream."""
 
     def __dealloc__(self):
         state_release(&self.state)

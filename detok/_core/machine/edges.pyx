@@ -271,6 +271,12 @@ cdef Py_ssize_t next_visible(Reply reply, Py_ssize_t at) noexcept:
     return at if at < end else WAIT if end == reply.end else NO
 
 
+cdef inline Py_ssize_t match_next(Reply reply, tuple edges, Py_ssize_t at) noexcept:
+    """An exact match after the white space at `at`. It passes a NO or WAIT on."""
+    at = next_visible(reply, at)
+    return at if at < 0 else match_any(reply, edges, at, EXACT)
+
+
 cdef inline bint starts_with(Reply reply, Py_ssize_t at, bytes text) noexcept:
     """As far as the tape shows."""
     return memcmp(tape_bytes(reply) + at, <char*>text, min(len(text), reply.end - at)) == 0
@@ -284,11 +290,10 @@ cdef Py_ssize_t before_space(Reply reply, Py_ssize_t at, bytes space) noexcept:
     return at - max(length, 0)
 
 
-cdef inline Py_ssize_t next_trigger(
-    Reply reply, const uint8_t* table, Py_ssize_t at, Py_ssize_t end
-) noexcept:
-    """The first byte from `at` on that is marked in the table, or `end`."""
+cdef inline Py_ssize_t next_trigger(Reply reply, int place, Py_ssize_t at, Py_ssize_t end) noexcept:
+    """The first of that place's triggers from `at` on, or `end`."""
     cdef const uint8_t* data = tape_bytes(reply)
+    cdef const uint8_t* table = reply.grammar.triggers[place]
     while at + 4 <= end and not (
         table[data[at]] | table[data[at + 1]] | table[data[at + 2]] | table[data[at + 3]]
     ):

@@ -43,15 +43,14 @@ cdef str string_between(Reply reply, Py_ssize_t start, Py_ssize_t end):
 
 
 cdef bint read_member(Reply reply) except -1:
-    cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Py_ssize_t start = after_sign(reply, reply.read, c",")
-    cdef bint is_object = start == NO and not now.envelope  # one that follows the arguments
+    cdef bint is_object = start == NO and not reply.envelope  # one that follows the arguments
     if start == NO:
         at = reply.read
         start = after_sign(reply, at, c"{") if is_object else next_visible(reply, at)
-    if start >= 0 and data[start] == b"}" and now.envelope:
-        now.envelope -= 1
+    if start >= 0 and data[start] == b"}" and reply.envelope:
+        reply.envelope -= 1
         return go_to(reply, AT_MEMBER, start + 1)
     cdef Py_ssize_t key_end = string_end(reply, start)
     cdef Py_ssize_t value = after_sign(reply, key_end, c":")
@@ -59,84 +58,82 @@ cdef bint read_member(Reply reply) except -1:
         return False
     key = string_between(reply, start, key_end) if key_end >= 0 else None
     cdef int role = reply.grammar.members.get(key, 0)
-    if not now.envelope and key is not None and value >= 0:  # a brace may have come too early
-        is_argument = key in reply.call.schema.keys and not (is_object and role)
+    if not reply.envelope and key is not None and value >= 0:  # a brace may have come too early
+        is_argument = key in reply.schema.keys and not (is_object and role)
         if is_argument or (role == ARGUMENTS_ROLE and not is_object):
             note_problem(reply, MISPLACED)
-    if not now.envelope:
+    if not reply.envelope:
         return end_members(reply)
-    if role == ARGUMENTS_ROLE and now.is_open and not now.has_arguments and value != NO:
+    if role == ARGUMENTS_ROLE and reply.is_open and not reply.has_arguments and value != NO:
         return go_to(reply, AT_JSON, reply.end if value == WAIT else value)
     if value < 0:
         if value == WAIT and reply.ending > STOP:
             reply.read = reply.end
         return end_members(reply)
-    if role == ENVELOPE_ROLE and data[value] == b"{" and now.envelope < DEEPEST:
-        now.envelope += 1
+    if role == ENVELOPE_ROLE and data[value] == b"{" and reply.envelope < DEEPEST:
+        reply.envelope += 1
         return go_to(reply, AT_MEMBER, value + 1)
     cdef Py_ssize_t after = string_end(reply, value)
     if must_wait(reply, after):
         return False
     text = ((string_between(reply, value, after) or "") if after >= 0 else "").strip()
     text = text if text.isprintable() else ""
-    now.is_stray = not take_member(reply, key, role, text, data[value])
-    if now.is_stray and (key in reply.call.schema.keys or role == ARGUMENTS_ROLE):
+    reply.is_stray = not take_member(reply, key, role, text, data[value])
+    if reply.is_stray and (key in reply.schema.keys or role == ARGUMENTS_ROLE):
         note_problem(reply, MISPLACED)
     json_start(&reply.json)
-    now.value, now.place, reply.read = start, IN_MEMBER, value
+    reply.value, reply.place, reply.read = start, IN_MEMBER, value
     return True
 
 
 cdef bint take_member(Reply reply, key, int role, str text, uint8_t first) except -1:
     """Whether the member is the call's own. `text` is its value, if that is a short string."""
-    cdef OpenCall call = reply.call
     if role == NAME_ROLE:
-        if text and not call.name:
-            reply.call = new_call(reply.tools, text, call.id)
-            reply.call.words = call.words
-        elif text != call.name and text in reply.tools:
+        if text and not reply.call_name:
+            words = reply.words
+            new_call(reply, text, reply.call_id)
+            reply.words = words
+        elif text != reply.call_name and text in reply.tools:
             note_problem(reply, REPEATED)
-        return text != "" and text == reply.call.name
+        return text != "" and text == reply.call_name
     if role == ID_ROLE or (not role and key == "id"):
-        if text and reply.voice == SCOUTING and not (call.id or reply.now.has_arguments):
-            changed_call(reply).id = text
+        if text and reply.voice == SCOUTING and not (reply.call_id or reply.has_arguments):
+            reply.call_id = text
     if role:
         return role == ID_ROLE or role == MARKUP_ROLE
     # Models add these two to any envelope. With no arguments beside them, they may be arguments.
-    reply.now.has_extra |= text != "function"
+    reply.has_extra |= text != "function"
     return (key == "id" or key == "type") and first in b'"0123456789n'
 
 
 cdef bint skip_member(Reply reply) except -1:
-    cdef Reading* now = &reply.now
     cdef int outcome = follow_json(reply, False)
-    cdef bint fits = reply.read - now.value + len(reply.call.words) <= MOST_WORDS
+    cdef bint fits = reply.read - reply.value + len(reply.words) <= MOST_WORDS
     if outcome == NEEDS_MORE and fits and not reply.ending:
         return False
     if outcome != VALUE_ENDED or not fits:
-        if reply.ending <= STOP or (now.has_arguments and now.is_stray):
-            reply.read = max(now.value, reply.start)
+        if reply.ending <= STOP or (reply.has_arguments and reply.is_stray):
+            reply.read = max(reply.value, reply.start)
         return end_members(reply)
-    if now.is_stray:
-        add_words(reply, text_between(reply, now.value, reply.read), ", ")
+    if reply.is_stray:
+        add_words(reply, text_between(reply, reply.value, reply.read), ", ")
     return go_to(reply, AT_MEMBER, reply.read)
 
 
 cdef int add_words(Reply reply, str words, str separator) except -1:
-    changed_call(reply).words = reply.call.words + separator + words if reply.call.words else words
+    reply.words = reply.words + separator + words if reply.words else words
     return 0
 
 
 cdef bint end_members(Reply reply) except -1:
-    cdef Reading* now = &reply.now
     cdef Py_ssize_t closer = NO, brace = NO, at = next_visible(reply, reply.read)
-    if not now.has_arguments:
-        if now.envelope:
+    if not reply.has_arguments:
+        if reply.envelope:
             return close_call(reply, CUT if reply.ending else MALFORMED)
-        return close_call(reply, MISPLACED if reply.call.words or now.has_extra else None)
+        return close_call(reply, MISPLACED if reply.words or reply.has_extra else None)
     if at >= 0:  # if a value's closer follows, the JSON was only that value
         closer = match_any(reply, reply.grammar.value_closers, at, EXACT)
-    if at >= 0 and now.envelope and break_at(reply, at) < 0:
+    if at >= 0 and reply.envelope and break_at(reply, at) < 0:
         # If a quote and a brace follow, a string had a quote in it, and the JSON ended too early.
         brace = next_visible(reply, closing_quote(reply, at))
     if must_wait(reply, min(closer, brace)):

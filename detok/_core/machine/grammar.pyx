@@ -3,9 +3,10 @@
 #
 # Relies on edges.pyx and matching/.
 
-from detok._formats import resolved
+from detok._formats import name_of
 from detok._formats._compile import GrammarPlan
-from detok._formats._edges import EdgePlan, TriggersPlan
+from detok._formats._edges import EdgePlan
+from detok._parts import REASONING, TOOL_CALL
 
 cdef enum:
     # Where the machine is: the field that it reads. `_stored/reply.py` names them in this order.
@@ -17,41 +18,26 @@ cdef enum:
     IN_VALUE  # raw_value.pyx
     DONE  # nothing more is read
     IN_HEADER  # only an edge's target: the header reader tells where it leads
+    AT_LINE  # only has triggers: what a call with no opener may begin with
     STAY = -1  # the target of markup that is only dropped
 
 
 @cython.final
 @cython.no_gc
-cdef class Triggers:
-    """The bytes at which a reader must look closer. Any other text it sends on as it is."""
-
-    cdef uint8_t table[256]
-    cdef Automaton automaton  # finds them, and the plan's `others`, for the shortcut
-
-    def __cinit__(self, plan):
-        patterns = set()
-        for byte in plan.triggers:
-            self.table[<uint8_t>byte] = True
-        for byte in (plan.triggers + plan.others).replace(b"\xff", b""):
-            patterns.add(bytes([byte]))
-        self.automaton = Automaton(tuple(patterns))
-
-
-@cython.final
-@cython.no_gc
-cdef class Grammar:
+cdef class Grammar(MarkerTable):
     """Each public field is compiled from the field of that name in a `GrammarPlan`."""
 
     cdef public object format
     cdef dict edges  # the Edge of each plan
     cdef Automaton spelled_ends  # the end tokens, on `detok.TEXT`; else None
+    # In each place, the bytes at which a reader must look closer. It sends any other text on.
+    cdef uint8_t triggers[AT_LINE + 1][256]
+    cdef tuple filters  # for the shortcut: each finds a place's triggers, and what needs an escape
 
-    # Prose. The first four have an entry for each of its places.
+    # Prose. The first three have an entry for each of its places.
     cdef public tuple marks  # the edges that count anywhere
     cdef public tuple leads  # those that count while the place has had only white space
     cdef public tuple firsts  # the same, with `early`
-    cdef public tuple in_prose  # the Triggers
-    cdef public Triggers in_line  # what a call with no opener may begin with
     cdef public tuple early  # reasoning's markers, which count only before any content
     cdef public tuple thought_closers
     cdef public object read_header  # a HeaderReader, or None
@@ -75,20 +61,34 @@ cdef class Grammar:
     cdef public tuple pairs  # other tags that a value's closer pairs with
     cdef public tuple echoes  # the last tag of an opener, which may come twice
     cdef public list quotes
-    cdef public Triggers in_call, in_raw_string
 
     # The prompt's turns.
     cdef public frozenset end_ids, turn_ends, role_ids
-    cdef public Triggers in_header
     cdef public object earlier_turns  # matches them, if no tokens of the vocabulary tell them apart
 
-    def __cinit__(self, plan, bint is_text):
-        self.edges = {}
+    def __init__(self, Vocab vocab not None, format, bint has_tools, start_in, stop_in):
+        special = frozenset(vocab.impl.special_texts or ())
+        plan = GrammarPlan(format, has_tools, vocab.added_ids(), special)
+        self.edges, self.filters = {}, ()
         for name, value in vars(plan).items():
-            if not name.startswith("_"):
+            if hasattr(Grammar, name):
                 setattr(self, name, self.compiled(value))
-        if is_text and plan.format.end:
-            self.spelled_ends = Automaton(plan.format.end)
+        for place, name in enumerate(PLACES):
+            triggers = plan.triggers.get(name, b"")
+            for byte in triggers:
+                self.triggers[place][byte] = True
+            unsafe = set(triggers + plan.escaped if place >= AT_MEMBER else triggers) - {TOKEN}
+            self.filters += (Automaton(tuple(map(b"%c".__mod__, unsafe))),)
+        symbols = plan.spell.symbols | dict.fromkeys(plan.end_ids)
+        if vocab.is_text and format.end:
+            self.spelled_ends = Automaton(format.end)
+            for token in format.end:  # an id is a character, which may begin an end token
+                symbols[ord(token[0])] = None
+        state = MarkerState(vocab, symbols, plan.spell.patterns, ())
+        # A stored state knows a built-in format by its name, since that may gain a spelling.
+        options = {"format": name_of(format) or format.to_json()}
+        options["start_in"], options["stop_in"] = start_in, stop_in
+        MarkerTable.__init__(self, (CONTENT_NAME, REASONING, TOOL_CALL), (state,), options)
 
     cdef object compiled(self, plan):
         if type(plan) is EdgePlan:
@@ -100,17 +100,4 @@ cdef class Grammar:
             for item in plan:
                 items.append(self.compiled(item))
             return tuple(items)
-        return Triggers(plan) if type(plan) is TriggersPlan else plan
-
-
-cdef MarkerTable table_for(Vocab vocab, format, bint has_tools, start_in, tuple stop_in):
-    """`format` is a name or a `Format`. Requests with the same options share the table."""
-    key = (vocab.serial, None, format, has_tools, start_in, stop_in)
-    cdef MarkerTable table = TABLE_CACHE.entries.get(key)
-    if table is None:
-        special = frozenset(vocab.impl.special_texts or ())
-        plan = GrammarPlan(resolved(format, vocab), has_tools, vocab.added_ids(), special)
-        table = MarkerTable(vocab, plan.table(start_in, stop_in, vocab.is_text))
-        table.grammar = Grammar(plan, vocab.is_text)
-        TABLE_CACHE.add(key, table, table.bytes_used + 32768)
-    return table
+        return plan

@@ -69,7 +69,7 @@ cdef Py_ssize_t match_call(
         if after == NO and leads and data[at] == b"[" and grammar.has_envelopes:
             after = at + 1
         elif after == NO and leads and data[at] in b",;":
-            after = at + 1 if at > first or (reply.calls and not reply.now.has_text) else NO
+            after = at + 1 if at > first or (reply.calls and not reply.has_text) else NO
         at, leads = next_visible(reply, after), True
         head.match.name = Span(0, 0)
         if at < 0:
@@ -139,77 +139,73 @@ cdef Py_ssize_t checked_head(Reply reply, Head* head, Py_ssize_t after, bint is_
 cdef Py_ssize_t try_call(Reply reply, Py_ssize_t at, bint leads, int repairs) except? -1:
     """Begins the call that starts at `at`, if one does. TAKEN, NO or WAIT."""
     cdef Grammar grammar = reply.grammar
-    cdef Reading* now = &reply.now
     cdef Head head
-    if at < now.quiet or not grammar.heads:
+    if at < reply.quiet or not grammar.heads:
         return NO
-    cdef bint follows_call = now.place == AMONG_CALLS and not now.has_text
-    cdef bint is_wrapped = follows_call and now.is_wrapped and repairs == LOOSE
-    leads = leads and not now.in_fence
+    cdef bint follows_call = reply.place == AMONG_CALLS and not reply.has_text
+    cdef bint is_wrapped = follows_call and reply.is_wrapped and repairs == LOOSE
+    leads = leads and not reply.in_fence
     cdef Py_ssize_t after = match_call(reply, at, leads, repairs, is_wrapped, &head)
     if after == NO:
         return drop_empty_wrapper(reply, at)
     stamp(reply, at)
     if must_wait(reply, after):
         return WAIT
-    if not head.has_opener and (now.ticks or now.in_fence):
+    if not head.has_opener and (reply.ticks or reply.in_fence):
         return NO  # it is quoted as code
-    if now.place == IN_THOUGHT:
+    if reply.place == IN_THOUGHT:
         return try_draft(reply, at)
     if after == WAIT:  # the output is cut in the head, perhaps after the name
         name = text_between(reply, head.match.name.start, head.match.name.end)
         if not head.has_opener or name not in reply.tools:
             return NO
-        if end_prose(reply, at) == TAKEN:
-            begin_call(reply, new_call(reply.tools, name, ""), at, head.opened, AT_JSON, reply.end)
-        return TAKEN
+        new_call(reply, name, "")
+        return begin_call(reply, at, head.opened, AT_JSON, reply.end)
     cdef int target = (<Edge>head.match.edge).target
     cdef bint is_marked = head.has_opener or <Edge>head.match.edge in grammar.tag_heads
     # A format that writes no opener streams a call that has none, if no text came before it.
-    cdef bint is_expected = grammar.needs_no_opener and not now.has_text
+    cdef bint is_expected = grammar.needs_no_opener and not reply.has_text
     is_expected = is_expected and (target == AT_MEMBER or head.start > at or reply.calls > 0)
     if reply.voice != SCOUTING and (target == AT_MEMBER or not (is_marked or is_expected)):
         outcome = scout_call(reply, &head.match, after, is_marked, is_expected)
         if outcome != TAKEN:
             return outcome
-        call = new_call(reply.tools, reply.scout.call.name, reply.scout.call.id)
+        new_call(reply, reply.scout.call_name, reply.scout.call_id)
         reply.scout = None
     else:
-        call = call_in(reply, &head.match)
-    if end_prose(reply, at) == TAKEN:
-        now.is_wrapped = head.is_wrapped
-        begin_call(reply, call, at, head.opened, target, after)
-    return TAKEN
+        read_head(reply, &head.match)
+    reply.is_wrapped = head.is_wrapped
+    return begin_call(reply, at, head.opened, target, after)
 
 
-cdef OpenCall call_in(Reply reply, const Match* head):
-    """The call that a head begins. An envelope's name comes later."""
+cdef int read_head(Reply reply, const Match* head) except -1:
+    """`new_call` for a head. An envelope's name comes later."""
+    cdef bint is_envelope = (<Edge>head.edge).target == AT_MEMBER
     id = text_between(reply, head.id.start, head.id.end).strip()
-    if (<Edge>head.edge).target == AT_MEMBER:
-        return new_call(reply.tools, "", id)
-    cdef OpenCall call = new_call(reply.tools, name_in(reply, head), id)
-    if not call.name:
-        call.name, call.problem = id, NO_NAME
-    return call
+    new_call(reply, "" if is_envelope else name_in(reply, head), id)
+    if not (is_envelope or reply.call_name):
+        reply.call_name, reply.problem = id, NO_NAME
+    return 0
 
 
 cdef int begin_call(
-    Reply reply, OpenCall call, Py_ssize_t at, Py_ssize_t opened, int place, Py_ssize_t position
+    Reply reply, Py_ssize_t at, Py_ssize_t opened, int place, Py_ssize_t position
 ) except -1:
+    if not end_prose(reply, at):
+        return TAKEN
     enter_section_at(reply, IN_CALL, opened, 0)
-    reply.call, reply.call_start, reply.call_place = call, at, reply.now.place
+    reply.call_start, reply.call_place = at, reply.place
     return open_call(reply, place, position)
 
 
 cdef Py_ssize_t drop_empty_wrapper(Reply reply, Py_ssize_t at) except? -1:
     cdef Match opener
-    if reply.now.place == IN_THOUGHT or reply.now.ticks or reply.now.in_fence:
+    if reply.place == IN_THOUGHT or reply.ticks or reply.in_fence:
         return NO
     cdef Py_ssize_t after = match_edges(reply, reply.grammar.openers, at, None, EXACT, &opener)
     if after < 0 or not opener.has_words:
         return NO
-    after = next_visible(reply, after)
-    after = after if after < 0 else match_any(reply, (<Edge>opener.edge).closers, after, EXACT)
+    after = match_next(reply, (<Edge>opener.edge).closers, after)
     if after < 0:
         return WAIT if must_wait(reply, after) else NO
     return follow_edge(reply, at, after, STAY)
@@ -223,22 +219,23 @@ cdef Py_ssize_t scout_call(
     cdef bint is_new = reply.scout is None
     cdef Reply scout = scout_from(reply, place, position)
     if is_new:
-        scout.call, scout.now.has_content = call_in(reply, head), False
+        scout.has_content = False
+        read_head(scout, head)
         open_call(scout, place, position)
     cdef bint has_name, has_arguments
     while True:
-        has_name = len(scout.call.name) != 0
-        has_arguments = scout.now.has_arguments or AT_JSON <= scout.now.place <= IN_HELD_JSON
+        has_name = len(scout.call_name) != 0
+        has_arguments = scout.has_arguments or AT_JSON <= scout.place <= IN_HELD_JSON
         if not is_marked and is_inexact(scout):
             break
         if has_name and has_arguments and (is_marked or is_expected):
             return TAKEN
         if has_name and is_marked:  # only an id before the arguments is still worth waiting for
-            if scout.call.id or not reply.grammar.has_ids or not scout.now.is_open:
+            if scout.call_id or not reply.grammar.has_ids or not scout.is_open:
                 return TAKEN
         if has_waited_too_long(reply):
             break
-        if not scout.now.is_open:
+        if not scout.is_open:
             is_exact = has_name and (has_arguments or place != AT_MEMBER)
             outcome = ends_like_a_call(reply, scout.read) if is_exact else NO
             if outcome == TAKEN or must_wait(reply, outcome):
@@ -253,16 +250,16 @@ cdef Py_ssize_t scout_call(
 
 cdef bint is_inexact(Reply scout) except -1:
     """Whether the scout has met anything but a declared name and its arguments."""
-    if scout.call.name and scout.call.name not in scout.tools:
+    if scout.call_name and scout.call_name not in scout.tools:
         return True
-    in_stray_member = scout.now.place == IN_MEMBER and scout.now.is_stray
-    return in_stray_member or scout.now.has_content or bool(scout.call.problem or scout.call.words)
+    in_stray_member = scout.place == IN_MEMBER and scout.is_stray
+    return in_stray_member or scout.has_content or bool(scout.problem or scout.words)
 
 
 cdef Py_ssize_t ends_like_a_call(Reply reply, Py_ssize_t at) except? -1:
     """Text after a call with no opener makes it an example: on its line, or anywhere in prose."""
     cdef const uint8_t* data = tape_bytes(reply)
-    cdef bint is_first = not reply.now.has_text
+    cdef bint is_first = not reply.has_text
     cdef Py_ssize_t visible
     cdef Match closer
     cdef Head head
@@ -284,33 +281,32 @@ cdef Py_ssize_t ends_like_a_call(Reply reply, Py_ssize_t at) except? -1:
 
 cdef Py_ssize_t try_draft(Reply reply, Py_ssize_t at) except? -1:
     """A call inside reasoning is a call if the turn ends on it, with or without the closer."""
-    cdef Reading* now = &reply.now
     cdef Py_ssize_t closed = NO
     if reply.scout is None:
-        scout_from(reply, OUTSIDE, at).now.has_content = reply.scout.now.has_text = False
-        now.searched = max(now.searched, at)
+        scout_from(reply, OUTSIDE, at).has_content = reply.scout.has_text = False
+        reply.searched = max(reply.searched, at)
     cdef Reply scout = scout_from(reply, OUTSIDE, at)
-    while closed == NO and now.searched < reply.end:
-        now.searched = next_trigger(reply, prose_triggers(reply).table, now.searched, reply.end)
-        if now.searched < reply.end:
-            closed = match_any(reply, thought_closers(reply), now.searched, EXACT)
+    while closed == NO and reply.searched < reply.end:
+        reply.searched = next_trigger(reply, reply.place, reply.searched, reply.end)
+        if reply.searched < reply.end:
+            closed = match_any(reply, thought_closers(reply), reply.searched, EXACT)
             if closed == NO:
-                now.searched += 1
+                reply.searched += 1
     follows = next_visible(reply, closed)
     cdef bint is_last = reply.ending == STOP and (closed < 0 or follows == WAIT)
-    scout.end, scout.ending = max(now.searched, scout.read), STOP if is_last else 0
-    while not scout.now.has_content and scout.now.place != IN_THOUGHT and read_on(scout):
-        if not (scout.now.is_open or scout.call.name):  # what it passed was no call
-            scout.now.has_content = True
-    if scout.now.has_content or scout.now.place == IN_THOUGHT:
+    scout.end, scout.ending = max(reply.searched, scout.read), STOP if is_last else 0
+    while not scout.has_content and scout.place != IN_THOUGHT and read_on(scout):
+        if not (scout.is_open or scout.call_name):  # what it passed was no call
+            scout.has_content = True
+    if scout.has_content or scout.place == IN_THOUGHT:
         return give_up_scout(reply, max(scout.read, at + 1))
-    if closed >= 0 and (follows != WAIT or (is_last and scout.call.problem is not None)):
+    if closed >= 0 and (follows != WAIT or (is_last and scout.problem is not None)):
         return give_up_scout(reply, closed)
     if reply.ending > STOP or has_waited_too_long(reply):
         return give_up_scout(reply, max(scout.read, at + 1))
     if not is_last:
         return WAIT
-    if end_prose(reply, at) == TAKEN:
-        reply.scout, now.has_text = None, False
+    if end_prose(reply, at):
+        reply.scout, reply.has_text = None, False
         go_to(reply, OUTSIDE, at)
     return TAKEN

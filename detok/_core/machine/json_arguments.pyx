@@ -10,9 +10,8 @@ cdef enum:
 
 cdef inline Py_ssize_t break_at(Reply reply, Py_ssize_t at) noexcept:
     """Where markup that ends the arguments does, if it comes at `at`, white space aside."""
-    cdef const uint8_t* triggers = reply.grammar.in_call.table
     at = next_visible(reply, at)
-    if at >= 0 and not triggers[tape_bytes(reply)[at]]:
+    if at >= 0 and not reply.grammar.triggers[IN_VALUE][tape_bytes(reply)[at]]:
         return NO
     at = at if at < 0 else match_any(reply, reply.grammar.breaks, at, EXACT)
     return NO if at == WAIT and reply.ending else at
@@ -38,8 +37,7 @@ cdef int follow_json(Reply reply, bint sends) except -1:
 
 
 cdef bint wraps_arguments(Reply reply, str key) except -1:
-    cdef OpenCall call = reply.call
-    return key in WRAPPING_KEYS and call.name in reply.tools and key not in call.schema.keys
+    return key in WRAPPING_KEYS and reply.call_name in reply.tools and key not in reply.schema.keys
 
 
 cdef Py_ssize_t match_wrapping_key(Reply reply, Py_ssize_t at) except -3:
@@ -56,40 +54,38 @@ cdef list WRAPPING_NAMES = spelled_out(WRAPPING_KEYS)
 
 cdef bint start_json_arguments(Reply reply) except -1:
     """Their first bytes tell whether the arguments are missing, must be held, or can stream."""
-    cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
     go_to(reply, AT_JSON, skip_space(data, reply.read, reply.end))
     cdef Py_ssize_t at = reply.read
     if at == reply.end:
         return reply.ending and close_call(reply, None if may_end_here(reply) else CUT)
     cdef Py_ssize_t marker = break_at(reply, at), null = match_text(data, at, reply.end, b"null")
-    if marker >= 0 or null >= 0 or (now.envelope and data[at] in b",}"):
-        now.has_arguments = True
+    if marker >= 0 or null >= 0 or (reply.envelope and data[at] in b",}"):
+        reply.has_arguments = True
         send(reply, b"{}")
         return go_to(reply, AT_MEMBER, max(at, null))
     cdef Py_ssize_t stray, wrapped = match_wrapping_key(reply, at)
-    stray = NO if now.envelope else match_any(reply, reply.grammar.strays, at, EXACT)
+    stray = NO if reply.envelope else match_any(reply, reply.grammar.strays, at, EXACT)
     if must_wait(reply, min(marker, null, stray, wrapped)):
         return False
     if stray >= 0:
         return go_to(reply, AT_JSON, stray)
     json_start(&reply.json)
     reply.json.is_malformed = data[at] not in b'{"'
-    if not now.envelope and data[at] not in b'{["':  # words, which go on to the call's end
+    if not reply.envelope and data[at] not in b'{["':  # words, which go on to the call's end
         json_punctuation(&reply.json, c"[")
-    now.has_arguments = True
-    now.place = IN_HELD_JSON if data[at] == b'"' or wrapped >= 0 else IN_JSON
+    reply.has_arguments = True
+    reply.place = IN_HELD_JSON if data[at] == b'"' or wrapped >= 0 else IN_JSON
     return True
 
 
 cdef bint read_json_arguments(Reply reply) except -1:
-    cdef Reading* now = &reply.now
-    cdef int outcome = follow_json(reply, now.place == IN_JSON)
-    if now.place == IN_HELD_JSON:
+    cdef int outcome = follow_json(reply, reply.place == IN_JSON)
+    if reply.place == IN_HELD_JSON:
         if outcome == NEEDS_MORE and not reply.ending and not has_waited_too_long(reply):
             return False
         held = text_between(reply, reply.start, reply.read) if outcome == VALUE_ENDED else ""
-        held = held and object_in(held, reply.call.schema.keys)
+        held = held and object_in(held, reply.schema.keys)
         if not held:  # they are read again, and sent as they are
             json_start(&reply.json)
             reply.json.is_malformed = tape_bytes(reply)[reply.start] == b'"'

@@ -14,9 +14,9 @@ cdef bint read_keywords(Reply reply) except -1:
     cdef Match found
     while reply.read < reply.end:
         at = reply.read
-        if not reply.now.quote and not is_space(tape_bytes(reply)[at]):
-            if json.depth == 1 and reply.now.envelope and tape_bytes(reply)[at] == b"}":
-                reply.now.envelope, reply.now.was_unwrapped = 0, True
+        if not reply.quote and not is_space(tape_bytes(reply)[at]):
+            if json.depth == 1 and reply.envelope and tape_bytes(reply)[at] == b"}":
+                reply.envelope, reply.was_unwrapped = 0, True
                 go_to(reply, IN_KEYWORDS, at + 1)
                 continue
             if json.depth == 1:
@@ -36,7 +36,7 @@ cdef bint read_keywords(Reply reply) except -1:
     json_punctuation(json, c"}")
     if json.depth or json.is_malformed:
         note_problem(reply, MALFORMED)
-    if reply.call.problem is None:
+    if reply.problem is None:
         send(reply, b"}")
     if not found.has_words and (<Edge>found.edge).target == AMONG_CALLS:
         reply.read = after
@@ -49,12 +49,12 @@ cdef Py_ssize_t translate(Reply reply, Py_ssize_t at, Py_ssize_t end, bint is_la
     cdef const uint8_t* data = tape_bytes(reply)
     cdef uint8_t byte = data[at]
     cdef Py_ssize_t after
-    if reply.now.quote:
+    if reply.quote:
         return translate_string(reply, at, end, is_last)
     if is_space(byte):
         after = skip_space(data, at, end)
         send_tape(reply, at, after if json.depth else at, AS_IT_IS)
-        reply.now.has_space = True
+        reply.has_space = True
         return after
     after = open_string(reply, at, end, is_last)
     if after != NO:
@@ -80,7 +80,7 @@ cdef Py_ssize_t translate(Reply reply, Py_ssize_t at, Py_ssize_t end, bint is_la
 cdef Py_ssize_t translate_key(Reply reply, Py_ssize_t at, Py_ssize_t end, bint is_last) except -1:
     cdef Json* json = &reply.json
     cdef const uint8_t* data = tape_bytes(reply)
-    cdef bint is_argument = reply.now.place == IN_KEYWORDS and json.depth == 1
+    cdef bint is_argument = reply.place == IN_KEYWORDS and json.depth == 1
     cdef Py_ssize_t sign = match_declared_key(reply, at) if is_argument else NO
     if sign == NO:
         sign = bare_key_end(reply, at, min(end, at + LOOKAHEAD))
@@ -94,17 +94,17 @@ cdef Py_ssize_t translate_key(Reply reply, Py_ssize_t at, Py_ssize_t end, bint i
         value = next_visible(reply, sign + 1)
         if must_wait(reply, value):
             return WAIT
-        if value >= 0 and data[value] == b"{" and not reply.now.envelope:
-            reply.now.envelope = 1  # the members of that object are the arguments
+        if value >= 0 and data[value] == b"{" and not reply.envelope:
+            reply.envelope = 1  # the members of that object are the arguments
             return value + 1
     if json_lacks_comma(json):
         json_punctuation(json, c",")
         send(reply, b",")
     if is_argument:
-        if reply.now.was_unwrapped:  # a key that held all the arguments was not alone
+        if reply.was_unwrapped:  # a key that held all the arguments was not alone
             note_problem(reply, MISPLACED)
         give_key(reply, key)
-        reply.now.has_space = False
+        reply.has_space = False
     json_string(json)
     json_punctuation(json, c":")
     send_string(reply, key)
@@ -145,7 +145,7 @@ cdef Py_ssize_t translate_word(Reply reply, Py_ssize_t at, Py_ssize_t end, bint 
     cdef Json* json = &reply.json
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Py_ssize_t after = at + 1, limit = min(end, at + LOOKAHEAD)
-    cdef bint is_keyword = reply.now.place == IN_KEYWORDS
+    cdef bint is_keyword = reply.place == IN_KEYWORDS
     cdef bint is_plain = is_in_name(data[at]) and not is_digit(data[at]) and data[at] not in b"+-.="
     while after < limit and data[after] not in b",)]}\n<" and data[after] != TOKEN:
         if is_keyword and is_space(data[after]) and is_constant(data + at, after - at):
@@ -166,7 +166,7 @@ cdef Py_ssize_t translate_word(Reply reply, Py_ssize_t at, Py_ssize_t end, bint 
     if is_string and is_value and is_keyword and json.depth == 1 and reply.grammar.quotes:
         begin_string(reply, RAW_WITH_NO_OPENER)
         return translate_raw_string(reply, at)
-    takes_bare_words = is_keyword or (json.depth and not reply.now.kinds & STRING_KIND)
+    takes_bare_words = is_keyword or (json.depth and not reply.kinds & STRING_KIND)
     json_value(json)
     if not is_string:
         send(reply, PYTHON_WORDS.get(word, word))

@@ -9,56 +9,51 @@ cdef enum:
     UNMARKED_IDS = 64  # what the window kernel decodes before the turn's first marker
     LONGEST_ROLE = 64  # in bytes
 
-cdef struct Turn:
-    bint is_padded
-    bint is_marked_off  # by a token or an end token; else the prompt may be the user's text alone
-
 
 cdef int start_reply(Reply reply, Vocab vocab, object prompt, str start_in) except -1:
-    cdef Reading* now = &reply.now
     cdef int section = IN_CONTENT
-    reply.voice, now.place = IN_PLAIN_PROMPT, OUTSIDE
-    cdef Turn turn = Turn(False, False)
-    if prompt is not None:
-        write_last_turn(reply, vocab, prompt, &turn)
+    reply.voice, reply.place = IN_PLAIN_PROMPT, OUTSIDE
+    is_padded, is_marked_off = write_last_turn(reply, vocab, prompt)
     if reply.end:
-        follow_turn(reply, &turn)
-    if now.has_content and now.place == OUTSIDE and not turn.is_marked_off:
-        reply.voice = IN_PLAIN_PROMPT
+        is_marked_off |= follow_turn(reply)
+    if reply.has_content and reply.place == OUTSIDE and not is_marked_off:
+        reply.voice = IN_PLAIN_PROMPT  # it may be the user's text alone
     if reply.voice == IN_PLAIN_PROMPT:  # the turn's header, or no turn at all
-        now.has_text, now.has_content, now.in_fence, now.ticks = False, False, False, 0
+        reply.has_text, reply.has_content, reply.in_fence, reply.ticks = False, False, False, 0
         go_to(reply, IN_THOUGHT if reply.grammar.starts_in_reasoning else OUTSIDE, reply.read)
-    reply.drops_newlines = reply.voice == IN_PROMPT and not (now.has_text or now.has_content)
-    if now.place >= AT_MEMBER:
-        now.has_text, now.is_open, now.closer = False, False, 0
+    reply.drops_newlines = reply.voice == IN_PROMPT and not (reply.has_text or reply.has_content)
+    if reply.place >= AT_MEMBER:
+        reply.has_text, reply.is_open, reply.closer = False, False, 0
         go_to(reply, reply.call_place, reply.call_start)
         section = IN_CALL
     elif reply.read < reply.end and match_so_far(reply, reply.grammar.openers, reply.read) >= 0:
         section = IN_CALL
     is_overruled = start_in is not None and (section != IN_CALL or start_in != "tool_call")
-    if is_overruled or (turn.is_padded and reply.read < reply.end):
+    if is_overruled or (is_padded and reply.read < reply.end):
         section = reply.table.sections.index(start_in or CONTENT_NAME)
-        now.has_text = now.has_content = False
-        now.is_wrapped = section == IN_CALL
+        reply.has_text = reply.has_content = False
+        reply.is_wrapped = section == IN_CALL
         go_to(reply, (OUTSIDE, IN_THOUGHT, AMONG_CALLS)[section], reply.end)
-    reply.section = IN_REASONING if now.place == IN_THOUGHT else section
-    if now.place == IN_THOUGHT:
+    reply.section = IN_REASONING if reply.place == IN_THOUGHT else section
+    if reply.place == IN_THOUGHT:
         reply.part_name, reply.part_section = reply.table.sections[IN_REASONING], IN_REASONING
-    reply.voice, reply.scout, reply.calls, now.muted = ALOUD, None, 0, reply.end
-    reply.call, reply.blank = NO_CALL, b""
+    reply.voice, reply.scout, reply.calls, reply.muted = ALOUD, None, 0, reply.end
+    reply.blank = b""
+    new_call(reply, "", "")
     reply.drop_used()
     return 0
 
 
-cdef int write_last_turn(Reply reply, Vocab vocab, object prompt, Turn* turn) except -1:
-    """Puts the turn on the tape, less the padding after it."""
+cdef tuple write_last_turn(Reply reply, Vocab vocab, object prompt):
+    """Puts it on the tape. Returns whether padding follows it, and whether a token marks it off."""
     cdef Grammar grammar = reply.grammar
     cdef IdBatch batch = IdBatch.__new__(IdBatch)
     cdef Py_ssize_t padding = 0, length, marked = 0, reach
     cdef const int32_t* last
     cdef int32_t id
-    if not reach_back(batch, prompt, 1):
-        return 0
+    cdef bint is_marked_off = False
+    if prompt is None or not reach_back(batch, prompt, 1):
+        return False, False
     id = batch.values[batch.count - 1]
     if not vocab.impl.knows(id) or (
         vocab.impl.special_text(id) is not None
@@ -80,55 +75,50 @@ cdef int write_last_turn(Reply reply, Vocab vocab, object prompt, Turn* turn) ex
             if id in grammar.turn_ends:  # a marker that begins the turn is part of it
                 reach = length + 1 if is_marker else length
             marked = length if is_marker else marked
-            turn.is_marked_off = True
+            is_marked_off = True
             length = min(length + 1, reach)
     if type(vocab.impl) is not Table:
         length = min(length, max(marked, padding) + UNMARKED_IDS)
     reply.append(b"", 0)
-    turn.is_padded = padding > 0
-    return write_symbols(reply, vocab.impl, batch.values + batch.count - length, length - padding)
+    write_symbols(reply, vocab.impl, batch.values + batch.count - length, length - padding)
+    return padding > 0, is_marked_off
 
 
 cdef int write_symbols(Reply reply, Kernel kernel, const int32_t* ids, Py_ssize_t count) except -1:
     """Decodes onto the tape. A character that the ids leave unfinished is the output's."""
-    cdef Text* text = &reply.tape.text
+    cdef State* state = &reply.tape.state
     cdef Watch watch = reply.state.watch
     cdef Py_ssize_t index, start = 0
-    cdef State state
-    state_init(&state, text, False)
-    try:
-        for index in range(count):
-            if watches(&watch, ids[index]) and (symbol := reply.symbol_of(kernel, ids[index])):
-                push_many(kernel, &state, ids + start, index - start)
-                push_symbol(kernel, &state, text, ids[index], symbol)
-                start = index + 1
-        push_many(kernel, &state, ids + start, count - start)
-    finally:
-        state_release(&state)
-    reply.end = text_length(text)
+    for index in range(count):
+        if watches(&watch, ids[index]) and (symbol := reply.symbol_of(kernel, ids[index])):
+            push_many(kernel, state, ids + start, index - start)
+            push_symbol(kernel, state, ids[index], symbol)
+            start = index + 1
+    push_many(kernel, state, ids + start, count - start)
+    state_release(state)
+    reply.end = text_length(state.text)
     return 0
 
 
-cdef int follow_turn(Reply reply, Turn* turn) except -1:
-    cdef Reading* now = &reply.now
+cdef bint follow_turn(Reply reply) except -1:
+    """Returns whether the tape has earlier turns, which it skips."""
     cdef Py_ssize_t start = 0
     pattern = reply.grammar.earlier_turns
     if pattern and (found := pattern.match(tape_bytes(reply)[:reply.end])):
         start = found.end()
-    turn.is_marked_off |= start > 0
     go_to(reply, OUTSIDE, after_header(reply, start))
     while read_on(reply):
         pass
     # A call that has ended, and only waits to see what follows, stays in the prompt.
-    is_closed = now.place == IN_VALUE and now.closer and now.seen
-    if is_closed or (now.place == AT_MEMBER and not now.envelope):
+    is_closed = reply.place == IN_VALUE and reply.closer and reply.seen
+    if is_closed or (reply.place == AT_MEMBER and not reply.envelope):
         reply.ending = STOP
-        while now.place >= AT_MEMBER and read_on(reply):
+        while reply.place >= AT_MEMBER and read_on(reply):
             pass
         reply.ending = 0
         while read_on(reply):
             pass
-    return 0
+    return start > 0
 
 
 cdef Py_ssize_t after_header(Reply reply, Py_ssize_t start) noexcept:
@@ -137,7 +127,6 @@ cdef Py_ssize_t after_header(Reply reply, Py_ssize_t start) noexcept:
     That is at a marker of reasoning that follows the role or a tag, or that ends the prompt.
     """
     cdef const uint8_t* data = tape_bytes(reply)
-    cdef const uint8_t* triggers = reply.grammar.in_header.table
     cdef Py_ssize_t after, at = skip_space(data, start, reply.end), role_end = at
     start = at
     while role_end < min(reply.end, start + LONGEST_ROLE) and c" " < data[role_end] < TOKEN:
@@ -146,7 +135,7 @@ cdef Py_ssize_t after_header(Reply reply, Py_ssize_t start) noexcept:
     markup = reply.grammar.breaks + reply.grammar.marks[OUTSIDE] if is_role else ()
     if is_role and match_so_far(reply, markup, start) < 0:
         start = skip_space(data, role_end, reply.end)
-    while (at := next_trigger(reply, triggers, at, reply.end)) < reply.end:
+    while (at := next_trigger(reply, IN_HEADER, at, reply.end)) < reply.end:
         after = match_so_far(reply, reply.grammar.early, at)
         is_last = next_visible(reply, after) == WAIT
         if after >= 0 and (at <= start or data[at - 1] in b">]" or is_last):

@@ -8,7 +8,7 @@
 from json.encoder import encode_basestring_ascii
 
 cdef enum:
-    # In `now.quote`, beside the character of a Python string.
+    # In `reply.quote`, beside the character of a Python string.
     RAW = 1
     RAW_WITH_NO_OPENER = 2
     TRIPLE = 256
@@ -17,7 +17,7 @@ cdef dict ESCAPE_DIGITS = {b"x": 2, b"u": 4, b"U": 8}, CONTROLS = {b"a": 7, b"v"
 
 
 cdef inline Py_ssize_t match_format_quote(Reply reply, Py_ssize_t at) noexcept:
-    if reply.now.place != IN_KEYWORDS:
+    if reply.place != IN_KEYWORDS:
         return NO
     return match_known(tape_bytes(reply), at, reply.end, reply.grammar.quotes, reply.ending)
 
@@ -40,9 +40,9 @@ cdef Py_ssize_t open_string(Reply reply, Py_ssize_t at, Py_ssize_t end, bint is_
 
 cdef int begin_string(Reply reply, int quote) except -1:
     json_string(&reply.json)
-    reply.now.quote, reply.now.previous = quote, 0
+    reply.quote, reply.previous = quote, 0
     if quote <= RAW_WITH_NO_OPENER:
-        reply.now.has_markup = False
+        reply.has_markup = False
     return send(reply, b'"')
 
 
@@ -51,7 +51,7 @@ cdef Py_ssize_t close_string(
 ) except -1:
     send_tape(reply, start, end, ALL_ESCAPED)
     send(reply, b'"')
-    reply.now.quote = reply.now.closer = 0
+    reply.quote = reply.closer = 0
     return after
 
 
@@ -59,11 +59,11 @@ cdef Py_ssize_t translate_string(
     Reply reply, Py_ssize_t start, Py_ssize_t end, bint is_last
 ) except -1:
     cdef const uint8_t* data = tape_bytes(reply)
-    cdef uint8_t quote = reply.now.quote & 0xFF
-    cdef Py_ssize_t at = start, width = 3 if reply.now.quote & TRIPLE else 1
+    cdef uint8_t quote = reply.quote & 0xFF
+    cdef Py_ssize_t at = start, width = 3 if reply.quote & TRIPLE else 1
     if quote <= RAW_WITH_NO_OPENER:
         return translate_raw_string(reply, start)
-    reply.now.previous = quote
+    reply.previous = quote
     if data[at] == b"\\":
         return translate_escape(reply, at, end, is_last)
     if data[at] == quote:
@@ -89,7 +89,7 @@ cdef Py_ssize_t translate_escape(
         after += 1
     if after == end < full and not is_last:
         return WAIT
-    is_json = reply.now.quote == b'"' and reply.now.place != IN_KEYWORDS  # Python has no `\/`
+    is_json = reply.quote == b'"' and reply.place != IN_KEYWORDS  # Python has no `\/`
     if after == full and (letter in b'"\\bfnrtu' or (is_json and letter == b"/")):
         send_tape(reply, at, after, AS_IT_IS)
     elif after == full and letter in b"'\n":
@@ -111,65 +111,61 @@ cdef Py_ssize_t translate_escape(
 
 
 cdef Py_ssize_t translate_raw_string(Reply reply, Py_ssize_t start) except -1:
-    cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
-    cdef const uint8_t* triggers = reply.grammar.in_raw_string.table
-    cdef Py_ssize_t after = NO, at = max(start, now.searched)
-    while (at := next_trigger(reply, triggers, at, reply.end)) < reply.end:
+    cdef Py_ssize_t after = NO, at = max(start, reply.searched)
+    while (at := next_trigger(reply, IN_KEYWORDS, at, reply.end)) < reply.end:
         after = match_format_quote(reply, at)
-        if after >= 0 and now.closer and at > start and data[at - 1] in b":=[,":
+        if after >= 0 and reply.closer and at > start and data[at - 1] in b":=[,":
             return end_at_doubt(reply, start, at)  # this quote opens a later string
         if after >= 0:
             after = meet_quote(reply, start, at, after)
             if after >= 0:
                 return after
-        elif after == NO and not now.closer and reply.json.depth == 1:
-            now.has_markup |= data[at] in b"<>"  # perhaps of a misspelled quote
+        elif after == NO and not reply.closer and reply.json.depth == 1:
+            reply.has_markup |= data[at] in b"<>"  # perhaps of a misspelled quote
             after = could_end_at(reply, at)
             if after >= 0:
-                now.closer, now.doubt = NO_CLOSER, at
-                if at < now.settled:
-                    return end_at_doubt(reply, start, now.settled)
+                reply.closer, reply.doubt = NO_CLOSER, at
+                if at < reply.settled:
+                    return end_at_doubt(reply, start, reply.settled)
         if must_wait(reply, after):
             break
         at += 1
-    if now.closer and reply.ending == STOP:
+    if reply.closer and reply.ending == STOP:
         return end_at_doubt(reply, start, reply.end)
     if reply.ending or has_waited_too_long(reply):
-        now.closer = 0
-    after = now.doubt if now.closer else at
+        reply.closer = 0
+    after = reply.doubt if reply.closer else at
     send_raw(reply, start, after)
     reply.start = reply.read = after
-    now.searched = at
+    reply.searched = at
     return WAIT
 
 
 cdef int send_raw(Reply reply, Py_ssize_t start, Py_ssize_t end) except -1:
     if start < end:  # all that matters of the last byte is whether it is a comma or a colon
         last = tape_bytes(reply)[end - 1]
-        reply.now.previous = last if last in b",:" else c"a"
+        reply.previous = last if last in b",:" else c"a"
     return send_tape(reply, start, end, ALL_ESCAPED)
 
 
 cdef Py_ssize_t end_at_doubt(Reply reply, Py_ssize_t start, Py_ssize_t settled) except -1:
     """No quote closes a string before `settled`, so later strings need not look that far again."""
-    reply.now.settled = settled
-    if reply.now.has_markup or (reply.now.has_space and reply.now.quote == RAW):
+    reply.settled = settled
+    if reply.has_markup or (reply.has_space and reply.quote == RAW):
         note_problem(reply, STRAY_MARKUP)
-    return close_string(reply, start, reply.now.doubt, max(reply.now.doubt, start))
+    return close_string(reply, start, reply.doubt, max(reply.doubt, start))
 
 
 cdef Py_ssize_t could_end_at(Reply reply, Py_ssize_t at) except -3:
     """Whether the next argument or the call's end follows, as if a closing quote stood at `at`."""
     cdef uint8_t byte = tape_bytes(reply)[at]
-    cdef bint is_bare = reply.now.quote == RAW_WITH_NO_OPENER
-    if byte not in b",})":
-        return NO
-    at = at if is_bare and byte != b"," else next_visible(reply, at + 1)
-    if at < 0 or (is_bare and byte != b","):
+    cdef bint is_bare = reply.quote == RAW_WITH_NO_OPENER
+    if byte in b"})":
+        return at if is_bare else match_next(reply, reply.grammar.tag_closers, at + 1)
+    at = next_visible(reply, at + 1) if byte == b"," else NO
+    if at < 0:
         return at
-    if byte != b",":
-        return match_any(reply, reply.grammar.tag_closers, at, EXACT)
     if not is_bare:
         return match_declared_key(reply, at)
     after = bare_key_end(reply, at, min(reply.end, at + LOOKAHEAD))
@@ -180,7 +176,6 @@ cdef Py_ssize_t meet_quote(
     Reply reply, Py_ssize_t start, Py_ssize_t at, Py_ssize_t after
 ) except -3:
     """A quote closes the string if the literal goes on from it. Any other is doubled or stray."""
-    cdef Reading* now = &reply.now
     cdef Py_ssize_t closes = next_visible(reply, after), again = NO
     if closes >= 0 and tape_bytes(reply)[closes] not in b",:}])":
         again = match_format_quote(reply, after)
@@ -189,13 +184,13 @@ cdef Py_ssize_t meet_quote(
             closes = match_declared_key(reply, visible)
     if must_wait(reply, min(closes, again)):
         return WAIT
-    now.closer = 0
+    reply.closer = 0
     send_raw(reply, start, at)
     if closes != NO and again < 0:
-        if (now.has_markup or now.has_space) and now.quote == RAW_WITH_NO_OPENER:
+        if (reply.has_markup or reply.has_space) and reply.quote == RAW_WITH_NO_OPENER:
             note_problem(reply, STRAY_MARKUP)
         return close_string(reply, at, at, after)
-    if now.previous and (again < 0 or now.previous in b",:"):
+    if reply.previous and (again < 0 or reply.previous in b",:"):
         note_problem(reply, STRAY_MARKUP)
         send_raw(reply, at, after)
     return after

@@ -10,7 +10,7 @@
 # Relies on tagged.pyx, values.pyx and words.pyx.
 
 cdef enum:
-    # In `now.closer`: what put the value in doubt, or 0. The first two are text if text follows.
+    # In `reply.closer`: what put the value in doubt, or 0. The first two are text if text follows.
     MISSPELLED_CLOSER = 1
     PAIRED_CLOSER  # it pairs with a tag in the value, unless that tag was only mentioned
     A_CLOSER
@@ -19,7 +19,7 @@ cdef enum:
     NO_CLOSER  # the next argument or the call's closer came without it
 
 cdef enum:
-    SAW_TEXT = 1  # in `now.seen`: what has followed the doubt
+    SAW_TEXT = 1  # in `reply.seen`: what has followed the doubt
     SAW_CALL_CLOSER = 2
 
 cdef enum:
@@ -27,29 +27,27 @@ cdef enum:
 
 
 cdef bint read_value(Reply reply) except -1:
-    cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
-    cdef const uint8_t* triggers = reply.grammar.in_call.table
     cdef Py_ssize_t after = NO, at = reply.read
     while after != WAIT and after != ENDS:
-        if now.closer and not now.seen & SAW_TEXT:
+        if reply.closer and not reply.seen & SAW_TEXT:
             while at < reply.end and (is_space(data[at]) or data[at] == b","):
                 at += 1
             after = WAIT if at == reply.end else follow_doubt(reply, at)
         else:
-            at = next_trigger(reply, triggers, at, reply.end)
+            at = next_trigger(reply, IN_VALUE, at, reply.end)
             after = WAIT if at == reply.end else meet_tag(reply, at)
             if after == NO or (after == WAIT and reply.ending and at < reply.end):
                 after = at + 1
         at = max(at, after)
     reply.read = at
-    if now.closer and after != ENDS:
+    if reply.closer and after != ENDS:
         after = settle_doubt(reply)
     if after == ENDS:
         return end_value(reply)
-    cdef Edge opener = reply.call.opener
-    if now.closer:
-        pass_value(reply, now.doubt, GOES_ON)
+    cdef Edge opener = reply.opener
+    if reply.closer:
+        pass_value(reply, reply.doubt, GOES_ON)
     elif reply.ending:
         reply.read = reply.end
         pass_value(reply, reply.end, IS_CUT)
@@ -61,16 +59,15 @@ cdef bint read_value(Reply reply) except -1:
 
 cdef Py_ssize_t settle_doubt(Reply reply) noexcept:
     """The tape has no more. ENDS, or WAIT with the doubt kept or given up."""
-    cdef Reading* now = &reply.now
-    cdef bint is_closed = A_CLOSER <= now.closer < NO_CLOSER and now.seen != SAW_TEXT
-    if now.seen == SAW_TEXT | SAW_CALL_CLOSER and is_closed and waits_on_a_stop(reply):
+    cdef bint is_closed = A_CLOSER <= reply.closer < NO_CLOSER and reply.seen != SAW_TEXT
+    if reply.seen == SAW_TEXT | SAW_CALL_CLOSER and is_closed and waits_on_a_stop(reply):
         return ENDS
-    if not (reply.ending or reply.end - now.doubt > MOST_WAITING):
+    if not (reply.ending or reply.end - reply.doubt > MOST_WAITING):
         return WAIT
-    if reply.ending == STOP or (is_closed and (reply.ending or now.seen)):
-        now.settled = reply.end
+    if reply.ending == STOP or (is_closed and (reply.ending or reply.seen)):
+        reply.settled = reply.end
         return ENDS
-    now.closer = 0
+    reply.closer = 0
     return WAIT
 
 
@@ -79,24 +76,23 @@ cdef bint waits_on_a_stop(Reply reply) noexcept:
     cdef Stops stops = <Stops>reply.out.stops if reply.voice == ALOUD else NO_STOPS
     if stops.strings is None or not (<char*>reply.table.has_stops)[IN_CONTENT]:
         return False
-    cdef Py_ssize_t start = max(reply.now.searched, reply.end - LOOKAHEAD)
+    cdef Py_ssize_t start = max(reply.searched, reply.end - LOOKAHEAD)
     return scan(&stops.strings.graph, 0, tape_bytes(reply), start, reply.end).match >= 0
 
 
 cdef bint end_value(Reply reply) except -1:
-    cdef Reading* now = &reply.now
-    cdef Py_ssize_t after = max(now.closed, now.value)
-    unsent = tape_bytes(reply)[now.value:max(now.doubt, now.value)]
-    if now.has_two_ends or is_end_unsure(reply):
+    cdef Py_ssize_t after = max(reply.closed, reply.value)
+    unsent = tape_bytes(reply)[reply.value:max(reply.doubt, reply.value)]
+    if reply.has_two_ends or is_end_unsure(reply):
         note_problem(reply, STRAY_MARKUP)
-    now.has_extra |= now.has_markup or now.open_tags > 0 or now.closer == PAIRED_CLOSER
-    now.closer = 0
-    is_alone = now.form == AS_ARGUMENTS and now.seen != SAW_TEXT and not is_followed(reply, after)
-    if is_alone and send_typed(reply, now.value, now.doubt, OBJECT_KIND):
-        now.has_arguments, reply.read = True, after
+    reply.has_extra |= reply.has_markup or reply.open_tags > 0 or reply.closer == PAIRED_CLOSER
+    reply.closer = 0
+    is_alone = reply.form == AS_ARGUMENTS and is_last_value(reply, after)
+    if is_alone and send_typed(reply, reply.value, reply.doubt, OBJECT_KIND):
+        reply.has_arguments, reply.read = True, after
         return close_call(reply, None)
-    pass_value(reply, now.doubt, COMPLETE)
-    is_misfit = now.form == AS_STRING and not now.kinds & STRING_KIND
+    pass_value(reply, reply.doubt, COMPLETE)
+    is_misfit = reply.form == AS_STRING and not reply.kinds & STRING_KIND
     if is_misfit and (b">" in unsent or b"</" in unsent):
         note_problem(reply, STRAY_MARKUP)
     return go_to(reply, AT_ARGUMENT, after)
@@ -104,45 +100,41 @@ cdef bint end_value(Reply reply) except -1:
 
 cdef bint is_end_unsure(Reply reply) except -1:
     """Whether a value that ends with no true closer may have markup in it."""
-    cdef Reading* now = &reply.now
-    cdef OpenCall call = reply.call
-    if A_CLOSER <= now.closer < NO_CLOSER:
+    if A_CLOSER <= reply.closer < NO_CLOSER:
         return False
-    if now.closer == PAIRED_CLOSER:  # only declared keys can show that its own is not missing
-        return call.path or not call.schema.keys
-    if now.has_markup or now.open_tags:
+    if reply.closer == PAIRED_CLOSER:  # only declared keys can show that its own is not missing
+        return reply.path or not reply.schema.keys
+    if reply.has_markup or reply.open_tags:
         return True
-    if now.closer == MISSPELLED_CLOSER:
+    if reply.closer == MISSPELLED_CLOSER:
         return False
     # It may end in a misspelled closer. If it is blank, its opener may be some other tag.
-    last_of_closer = (<Edge>call.opener.closers[0]).program[-2]
-    is_blank = now.previous <= c" " and now.form != AS_LITERAL
-    is_undeclared = call.key and not call.path and call.key not in call.schema.keys
-    return now.previous == last_of_closer or (is_blank and is_undeclared)
+    last_of_closer = (<Edge>reply.opener.closers[0]).program[-2]
+    is_blank = reply.previous <= c" " and reply.form != AS_LITERAL
+    is_undeclared = reply.key and not reply.path and reply.key not in reply.schema.keys
+    return reply.previous == last_of_closer or (is_blank and is_undeclared)
 
 
-cdef bint is_followed(Reply reply, Py_ssize_t at) noexcept:
-    at = next_visible(reply, at)
-    return at >= 0 and match_any(reply, reply.grammar.arguments, at, EXACT) >= 0
+cdef bint is_last_value(Reply reply, Py_ssize_t after) noexcept:
+    return reply.seen != SAW_TEXT and match_next(reply, reply.grammar.arguments, after) < 0
 
 
 cdef Py_ssize_t doubt_at(Reply reply, int closer, Py_ssize_t at, Py_ssize_t after) noexcept:
-    cdef Reading* now = &reply.now
-    cdef Edge opener = reply.call.opener
-    now.doubt = before_space(reply, at, opener.gap if closer == NO_CLOSER else opener.pad_after)
-    now.closer, now.closed = closer, after
-    now.seen, now.own_call, now.has_two_ends = 0, 0, False
-    now.previous = tape_bytes(reply)[now.doubt - 1] if now.doubt > reply.start else now.previous
+    cdef Edge opener = reply.opener
+    reply.doubt = before_space(reply, at, opener.gap if closer == NO_CLOSER else opener.pad_after)
+    reply.closer, reply.closed = closer, after
+    reply.seen, reply.own_call, reply.has_two_ends = 0, 0, False
+    if reply.doubt > reply.start:
+        reply.previous = tape_bytes(reply)[reply.doubt - 1]
     return after
 
 
 cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
     """Only markup has followed the doubt, and something more starts at `at`."""
     cdef Grammar grammar = reply.grammar
-    cdef Reading* now = &reply.now
     cdef Match found
     cdef Py_ssize_t after
-    if now.seen:  # a call is tried first, since its opener may begin as a closer does
+    if reply.seen:  # a call is tried first, since its opener may begin as a closer does
         after = match_next_call(reply, at, False, False)
     else:
         after = match_in_container(reply, at, &found)
@@ -151,26 +143,26 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
     if after == NO and (after := match_edges(reply, grammar.closers, at, None, LOOSE, &found)) >= 0:
         return meet_call_closer(reply, <Edge>found.edge, after)
     if after == NO:
-        after = match_next_call(reply, at, now.seen != 0, now.is_wrapped and now.seen != 0)
+        after = match_next_call(reply, at, reply.seen != 0, reply.is_wrapped and reply.seen != 0)
         if after >= 0:
             return ENDS
-    if after == NO and not now.seen:
+    if after == NO and not reply.seen:
         after = match_argument(reply, at, keys_of(reply), &found)
-        if after >= 0 and (now.closer != PAIRED_CLOSER or has_new_key(reply, &found)):
+        if after >= 0 and (reply.closer != PAIRED_CLOSER or has_new_key(reply, &found)):
             return ENDS
     elif after == NO and (after := match_any(reply, grammar.marks[BESIDE_CALLS], at, EXACT)) >= 0:
         return ENDS
     if after == WAIT:
         stamp(reply, at)
         return WAIT
-    after = meet_tag(reply, at) if now.closer >= A_CLOSER else meet_closer(reply, at)
+    after = meet_tag(reply, at) if reply.closer >= A_CLOSER else meet_closer(reply, at)
     if after != NO:
         return after
-    if now.seen and reply.voice != ALOUD:  # a scout or a prompt need not wait for the turn
+    if reply.seen and reply.voice != ALOUD:  # a scout or a prompt need not wait for the turn
         return ENDS
-    now.seen |= SAW_TEXT
-    now.has_markup |= now.closer == MISSPELLED_CLOSER
-    now.closer = now.closer if now.closer >= A_CLOSER or now.seen & SAW_CALL_CLOSER else 0
+    reply.seen |= SAW_TEXT
+    reply.has_markup |= reply.closer == MISSPELLED_CLOSER
+    reply.closer = reply.closer if reply.closer >= A_CLOSER or reply.seen & SAW_CALL_CLOSER else 0
     stamp(reply, at)
     return at
 
@@ -193,27 +185,26 @@ cdef inline bint has_new_key(Reply reply, const Match* found) except -1:
 cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
     """Notes the tag that starts at `at`, if one does, and returns its end."""
     cdef Grammar grammar = reply.grammar
-    cdef Reading* now = &reply.now
-    cdef bint is_settled = now.closer and at < now.settled  # its closer does not come again
+    cdef bint is_settled = reply.closer and at < reply.settled  # its closer does not come again
     cdef Match found
     cdef Head head
-    if now.form != AS_STRING and not now.closer:
-        pass_value(reply, before_space(reply, at, reply.call.opener.gap), GOES_ON)
-        if now.quote:  # inside a literal's string, a tag is text
+    if reply.form != AS_STRING and not reply.closer:
+        pass_value(reply, before_space(reply, at, reply.opener.gap), GOES_ON)
+        if reply.quote:  # inside a literal's string, a tag is text
             return NO
     cdef Py_ssize_t after = match_edges(reply, grammar.tag_closers, at, None, EXACT, &found)
     if after >= 0 and match_own_closer(reply, at, EXACT, &head.match) == NO:
-        if not (now.closer or now.own_call):
+        if not (reply.closer or reply.own_call):
             doubt_at(reply, NO_CLOSER, at, at)
         return meet_call_closer(reply, <Edge>found.edge, after)
     if after == WAIT or (after := meet_closer(reply, at)) != NO:
         return after
     if (after := match_call(reply, at, False, EXACT, False, &head)) >= 0:
-        now.own_call = max(now.own_call, 2 if head.opened > at and head.is_wrapped else 1)
+        reply.own_call = max(reply.own_call, 2 if head.opened > at and head.is_wrapped else 1)
         return ENDS if is_settled else after
-    if after == NO and not now.seen & SAW_CALL_CLOSER and not now.own_call:
+    if after == NO and not reply.seen & SAW_CALL_CLOSER and not reply.own_call:
         if (after := match_next_argument(reply, at)) >= 0:
-            if not now.closer:
+            if not reply.closer:
                 doubt_at(reply, NO_CLOSER, at, at)
             return ENDS
     if after == NO and (after := meet_inner_opener(reply, at)) >= 0 and is_settled:
@@ -227,7 +218,7 @@ cdef Py_ssize_t match_next_argument(Reply reply, Py_ssize_t at) except -3:
     cdef Py_ssize_t after = match_in_container(reply, at, &found)
     if after != NO:
         return after
-    keys = None if reply.call.path else keys_of(reply)
+    keys = None if reply.path else keys_of(reply)
     after = match_edges(reply, reply.grammar.arguments, at, keys, EXACT, &found)
     return NO if after >= 0 and keys is not None and not has_new_key(reply, &found) else after
 
@@ -236,88 +227,85 @@ cdef Py_ssize_t meet_inner_opener(Reply reply, Py_ssize_t at) except -3:
     """Counts a tag in the value that the next closer would pair with."""
     cdef Py_ssize_t after = match_any(reply, reply.grammar.arguments, at, EXACT)
     # A closer such as `]]></param>` pairs with no plain `<param>`.
-    if after == NO and (<Edge>reply.call.opener.closers[0]).program[1] == tape_bytes(reply)[at]:
+    if after == NO and (<Edge>reply.opener.closers[0]).program[1] == tape_bytes(reply)[at]:
         after = match_any(reply, reply.grammar.pairs, at, LOOSE)
-    if after >= 0 and reply.now.open_tags < MOST_WAITING:
-        reply.now.open_tags += 1
+    if after >= 0 and reply.open_tags < MOST_WAITING:
+        reply.open_tags += 1
     return after
 
 
 cdef Py_ssize_t meet_stray_tag(Reply reply, Py_ssize_t at) except -3:
-    cdef Reading* now = &reply.now
     cdef Match found
     cdef Py_ssize_t after = match_edges(reply, reply.grammar.strays, at, None, EXACT, &found)
     if after < 0:
         return after
-    if found.name.end and now.open_tags:  # the closer of another key
-        now.open_tags -= 1
-    elif found.name.end and reply.grammar.items and not now.closer:
+    if found.name.end and reply.open_tags:  # the closer of another key
+        reply.open_tags -= 1
+    elif found.name.end and reply.grammar.items and not reply.closer:
         note_problem(reply, STRAY_MARKUP)
     else:
-        now.has_markup |= not (now.closer or now.own_call)
+        reply.has_markup |= not (reply.closer or reply.own_call)
     return after
 
 
 cdef Py_ssize_t meet_call_closer(Reply reply, Edge closer, Py_ssize_t after) except -3:
-    cdef Reading* now = &reply.now
-    if now.own_call:
-        now.own_call = 0 if closer.target == BESIDE_CALLS or now.own_call == 1 else 2
+    if reply.own_call:
+        reply.own_call = 0 if closer.target == BESIDE_CALLS or reply.own_call == 1 else 2
     else:
-        now.seen, now.searched = now.seen | SAW_CALL_CLOSER, after
-        now.is_wrapped &= closer.target != BESIDE_CALLS
+        reply.seen, reply.searched = reply.seen | SAW_CALL_CLOSER, after
+        reply.is_wrapped &= closer.target != BESIDE_CALLS
         stamp(reply, after)
     return after
 
 
 cdef Py_ssize_t match_own_closer(Reply reply, Py_ssize_t at, int repairs, Match* found) except -3:
-    cdef Edge opener = reply.call.opener
-    keys = spelled_out((reply.call.key,)) if opener.closes_by_key else None
+    cdef Edge opener = reply.opener
+    keys = spelled_out((reply.key,)) if opener.closes_by_key else None
     return match_edges(reply, opener.closers, at, keys, repairs, found)
 
 
 cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
-    cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Match found
     cdef Py_ssize_t after = match_own_closer(reply, at, LOOSE, &found)
     # A firm doubt stays even if text follows it.
-    cdef bint is_firm = now.closer >= A_CLOSER or (now.closer and now.seen & SAW_CALL_CLOSER)
+    cdef bint is_firm = reply.closer >= A_CLOSER or (reply.closer and reply.seen & SAW_CALL_CLOSER)
     if after < 0:
         return after
-    cdef bint is_next = at <= now.closed or (at == now.closed + 1 and data[at - 1] == b"\n")
-    is_next = is_next and is_firm and now.closer != NO_CLOSER
-    if is_next and (now.closer == A_CLOSER or found.repairs) and not is_padded_better(reply, at):
-        now.closer, now.closed = DOUBLED_CLOSER, after
+    cdef bint is_next = at <= reply.closed or (at == reply.closed + 1 and data[at - 1] == b"\n")
+    is_next = is_next and is_firm and reply.closer != NO_CLOSER
+    if is_next and (reply.closer == A_CLOSER or found.repairs) and not is_padded_better(reply, at):
+        reply.closer, reply.closed = DOUBLED_CLOSER, after
     elif found.repairs:
-        return after if is_firm or now.own_call else doubt_at(reply, MISSPELLED_CLOSER, at, after)
-    elif now.open_tags:
-        now.open_tags -= 1
-        if not now.own_call and (not is_firm or now.closer == NO_CLOSER):
+        return after if is_firm or reply.own_call else doubt_at(reply, MISSPELLED_CLOSER, at, after)
+    elif reply.open_tags:
+        reply.open_tags -= 1
+        if not reply.own_call and (not is_firm or reply.closer == NO_CLOSER):
             return doubt_at(reply, PAIRED_CLOSER, at, after)
-        now.has_two_ends |= not now.own_call  # the value could end here as well as at the doubt
-    elif is_firm and now.own_call:
-        now.has_markup = True
-    elif is_firm and (reply.call.path or not now.kinds & STRING_KIND):
+        reply.has_two_ends |= not reply.own_call  # the value could end here as well as at the doubt
+    elif is_firm and reply.own_call:
+        reply.has_markup = True
+    elif is_firm and (reply.path or not reply.kinds & STRING_KIND):
         return ENDS  # only an argument that is a string can hold a closer
     elif is_firm and (outcome := check_for_orphan(reply, at, after)) != NO:
         return outcome
     else:
-        doubt_at(reply, LATER_CLOSER if is_firm and not now.seen else A_CLOSER, at, after)
+        doubt_at(reply, LATER_CLOSER if is_firm and not reply.seen else A_CLOSER, at, after)
     return after
 
 
 cdef bint is_padded_better(Reply reply, Py_ssize_t at) noexcept:
     """Whether the closer at `at` has the format's white space before it, and the last had none."""
-    cdef bytes pad = reply.call.opener.pad_after
-    cdef bint had_pad = reply.now.doubt < reply.end and is_space(tape_bytes(reply)[reply.now.doubt])
-    return len(pad) and not had_pad and at - reply.now.closed == len(pad)
+    cdef bytes pad = reply.opener.pad_after
+    cdef bint had_pad = reply.doubt < reply.end and is_space(tape_bytes(reply)[reply.doubt])
+    return len(pad) and not had_pad and at - reply.closed == len(pad)
 
 
 cdef Py_ssize_t check_for_orphan(Reply reply, Py_ssize_t at, Py_ssize_t after) except -3:
     """If a key is missing, what lies between two closers may be a value that lost its opener."""
-    if reply.now.seen & SAW_CALL_CLOSER or at < reply.now.quiet:
+    if reply.seen & SAW_CALL_CLOSER or at < reply.quiet:
         return NO
-    if reply.scout is None and not keys_that_fit(reply, at, keys_left(reply.call)):
+    if reply.scout is None and not keys_that_fit(reply, at, keys_left(reply)):
         return NO
     keys = keys_for_orphan(reply, after)
     if keys is None:
@@ -332,16 +320,16 @@ cdef Py_ssize_t check_for_orphan(Reply reply, Py_ssize_t at, Py_ssize_t after) e
 
 cdef list keys_that_fit(Reply reply, Py_ssize_t at, list keys):
     """For each key that the text since the closer could be a value of, whether that is likely."""
-    cdef Reading* now = &reply.now
-    cdef Edge opener = reply.call.opener
+    cdef Edge opener = reply.opener
     if not keys:
         return keys
-    schema, text = reply.call.schema, tape_bytes(reply)[now.closed:max(at, now.closed)].strip()
+    schema, text = reply.schema, tape_bytes(reply)[reply.closed:max(at, reply.closed)].strip()
     cdef int kinds = kinds_begun(text, len(text), True)
     # Unlike a file that quotes the closer, a lost tag leaves the white space as the format has it.
     space = opener.gap[len(opener.pad_after):] + opener.pad_before
-    is_listed = text.startswith(b"<") or (not opener.pad_after and now.previous == b"\n")
-    is_spaced = now.closer == A_CLOSER and starts_with(reply, now.closed, space) and not is_listed
+    is_listed = text.startswith(b"<") or (not opener.pad_after and reply.previous == b"\n")
+    has_space = starts_with(reply, reply.closed, space)
+    is_spaced = reply.closer == A_CLOSER and has_space and not is_listed
     fitting, required = [], schema.required
     for key in keys:
         allowed = schema.member(key).kinds

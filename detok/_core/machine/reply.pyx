@@ -14,7 +14,7 @@
 #
 # Relies on matching/markers.pyx, grammar.pyx and the readers.
 
-from detok._formats import chosen
+from detok._formats import chosen, resolved
 from detok._formats._compile import IN_JSON_STRING
 from detok._formats._schema import UNDECLARED
 from detok._formats._tools import Tools
@@ -34,14 +34,7 @@ cdef enum:
 
 cdef enum:
     MOST_STAMPS = 32
-
-cdef struct Reading:
-    # Where in the message the machine is. `_stored/reply.py` says what each field is.
-    Py_ssize_t clear, value, doubt, closed, searched, settled, quiet, muted
-    int place, envelope, kinds, form, quote, previous, closer, seen, open_tags, own_call, ticks
-    bint has_text, has_content, ends_in_space, in_fence, is_wrapped, is_open, has_arguments
-    bint has_markup, has_extra, is_stray, has_two_ends, has_space, was_unwrapped
-    bint has_broken_call, ignores_end_tokens, ends_after_call
+    GRAMMAR_BYTES = 40_000  # about what one keeps alive
 
 cdef Py_ssize_t MOST_WAITING = MAX_WAITING_BYTES
 cdef str ARGUMENTS_NAME = TOOL_ARGUMENTS
@@ -60,86 +53,60 @@ cdef str STRAY_MARKUP = "a value has stray markup in it"
 
 
 @cython.final
-@cython.freelist(4)
-cdef class OpenCall:
-    """What is known of the call that is being read. Forks share it, so see `changed_call`."""
-
-    cdef str name, id, problem
-    cdef object schema
-    cdef list keys  # the schema's, spelled out
-    cdef object given  # a bit for each declared key that has come
-    cdef str others  # the latest undeclared keys, each between newlines
-    cdef str key  # of the latest value
-    cdef Edge opener  # of the value
-    cdef tuple path  # (key, edge, is a list) for each nested value that is open
-    cdef str words  # that stood in the call; they become content after it
-
-
-cdef OpenCall NO_CALL = new_call(NO_TOOLS, "", "")
-
-
-cdef OpenCall new_call(tools, str name, str id):
-    cdef OpenCall call = OpenCall.__new__(OpenCall)
-    call.name, call.id, call.schema = name, id, tools.parameters(name) if name else UNDECLARED
-    call.given, call.others, call.key, call.path, call.words = 0, "", "", (), ""
-    return call
-
-
-cdef OpenCall changed_call(Reply reply):
-    """Gives the machine a copy of its call that it may change."""
-    cdef OpenCall twin = OpenCall.__new__(OpenCall), call = reply.call
-    twin.name, twin.id, twin.problem, twin.schema = call.name, call.id, call.problem, call.schema
-    twin.keys, twin.given, twin.key, twin.opener = call.keys, call.given, call.key, call.opener
-    twin.others, twin.path, twin.words = call.others, call.path, call.words
-    reply.call = twin
-    return twin
-
-
-cdef list keys_of(Reply reply):
-    if reply.call.keys is None:
-        changed_call(reply).keys = spelled_out(reply.call.schema.keys)
-    return reply.call.keys
-
-
-cdef int note_problem(Reply reply, str problem) except -1:
-    if reply.call.problem is None:
-        changed_call(reply).problem = problem
-    return 0
-
-
-@cython.final
 cdef class Reply(Markers):
+    # `fork` copies the fields from `clear` up to `ending` as one block, so none may be an object.
+    # `_stored/reply.py` says what each public one is.
+    cdef public Py_ssize_t clear, value, doubt, closed, searched, settled, quiet, muted
+    cdef public int place, envelope, kinds, form, quote, previous, closer, seen, open_tags, own_call
+    cdef public int ticks
+    cdef public bint has_text, has_content, ends_in_space, in_fence, is_wrapped, is_open
+    cdef public bint has_arguments, has_markup, has_extra, is_stray, has_two_ends, has_space
+    cdef public bint was_unwrapped, has_broken_call, ignores_end_tokens, ends_after_call
+    cdef Json json
+    cdef int voice  # ALOUD, or why nothing is sent
+    cdef Py_ssize_t last_stamp  # the latest position in `stamps`, or -1
+    cdef int ending  # the finish reason, once no more will come
+
     cdef Grammar grammar
     cdef object tools
     cdef list names  # the tools', spelled out when first needed
-    cdef Reading now
-    cdef Json json
-    cdef OpenCall call
     cdef Edge thought  # what opened the reasoning, or None
     cdef bytes blank  # wrapped content that is all white space: the answer, if nothing else comes
     cdef Reply scout  # or None
-    cdef int voice  # ALOUD, or why nothing is sent
-    cdef int ending  # the finish reason, once no more will come
     cdef tuple stamps  # positions, `dropped` included, and the id at which each was reached
-    cdef Py_ssize_t last_stamp  # the latest of those positions, or -1
     cdef Py_ssize_t hidden  # how many of the tape's last bytes are a stop token, which never shows
     cdef bytes withheld  # on `detok.TEXT`: what may be the start of an end token
     cdef Py_ssize_t call_start  # in a prompt: where the last call began,
     cdef int call_place  # and in which place
 
+    # The call that is being read, or the last one.
+    cdef public str call_name, call_id
+    cdef str problem  # why it is not whole, or None
+    cdef object schema
+    cdef list keys  # the schema's, spelled out when first needed
+    cdef object given  # a bit for each declared key that has come
+    cdef public str others  # the latest undeclared keys, each between newlines
+    cdef public str key  # of the latest value
+    cdef Edge opener  # of the value
+    cdef tuple path  # (key, edge, is a list) for each nested value that is open
+    cdef public str words  # that stood in the call; they become content after it
+
     cdef Markers fork(self):
         cdef Reply twin = Reply.__new__(Reply)
+        memcpy(&twin.clear, &self.clear, <char*>&self.ending - <char*>&self.clear)
         twin.grammar, twin.tools, twin.names = self.grammar, self.tools, self.names
-        twin.now, twin.json, twin.call, twin.voice = self.now, self.json, self.call, self.voice
-        twin.stamps, twin.last_stamp, twin.withheld = self.stamps, self.last_stamp, self.withheld
-        twin.thought, twin.blank = self.thought, self.blank
+        twin.thought, twin.blank, twin.stamps = self.thought, self.blank, self.stamps
+        twin.withheld, twin.call_name, twin.call_id = self.withheld, self.call_name, self.call_id
+        twin.problem, twin.schema, twin.keys = self.problem, self.schema, self.keys
+        twin.given, twin.others, twin.key = self.given, self.others, self.key
+        twin.opener, twin.path, twin.words = self.opener, self.path, self.words
         if self.scout is not None:
             twin.scout = <Reply>self.scout.fork()
         return self.copy_into(twin)
 
     cdef bint step(self, int finish) except -1:
         if self.out.at.fired:
-            return self.now.is_open and close_call(self, STOPPED)
+            return self.is_open and close_call(self, STOPPED)
         self.ending = finish
         cdef bint goes_on = read_on(self)
         self.let_out()
@@ -167,52 +134,24 @@ cdef class Reply(Markers):
         return True
 
     cdef void note_passed(self, uint8_t last) noexcept:
-        if self.now.place < AT_MEMBER and self.now.place != IN_THOUGHT:
-            self.now.ends_in_space = is_space(last)
-        elif self.now.place == IN_VALUE:
-            self.now.previous = last
-
-    cdef bint ends_turn(self, Kernel kernel, int32_t id) except -1:
-        if self.now.ignores_end_tokens or not watches(&self.state.watch, id):
-            return False
-        if id in self.grammar.end_ids:
-            return True
-        return kernel.special_texts is None and (
-            kernel.token_text(id).strip() in self.grammar.format.end
-        )
-
-    cdef bint is_in_string(self) except -1:
-        cdef Reading* now = &self.now
-        if self.voice == ALOUD and self.start < self.end:  # brings the scout up to date
-            Markers.take_text(self, text_length(self.out.text))
-        cdef bint has_pending = self.read < self.end  # markup that waits for its next byte
-        if now.place == AT_ARGUMENT:
-            return has_pending and match_so_far(self, self.grammar.arguments, self.read) >= 0
-        if now.place == IN_VALUE:
-            return not now.closer or now.seen == SAW_TEXT
-        if now.place == IN_KEYWORDS and now.quote:
-            return not has_pending or match_format_quote(self, self.read) < 0
-        if now.place == IN_KEYWORDS:
-            return has_pending and tape_bytes(self)[self.read] in b"\"'"
-        if self.scout is not None:
-            return self.scout.is_in_string()
-        return now.place == AT_VALUE or (now.place > AT_MEMBER and self.json.in_string)
+        """The shortcut has sent text that ended in this byte."""
+        if self.place < AT_MEMBER and self.place != IN_THOUGHT:
+            self.ends_in_space = is_space(last)
+        elif self.place == IN_VALUE:
+            self.previous = last
 
     cdef bint lets_text_pass(self, const Graph** needs_care) noexcept:
-        cdef Reading* now = &self.now
         if self.start < self.end or self.drops_newlines or PyBytes_GET_SIZE(self.withheld):
             return False
-        if now.place < AT_MEMBER:
-            needs_care[0] = &prose_triggers(self).automaton.graph
-            return now.has_text and not now.ticks
-        if now.place == IN_JSON:
+        needs_care[0] = &(<Automaton>self.grammar.filters[self.place]).graph
+        if self.place < AT_MEMBER:
+            return self.has_text and not self.ticks
+        if self.place == IN_JSON:
             needs_care[0] = &JSON_STRING_FILTER.graph
             return self.json.in_string
-        if now.place == IN_VALUE:
-            needs_care[0] = &self.grammar.in_call.automaton.graph
-            return now.form == AS_STRING and not now.closer
-        needs_care[0] = &self.grammar.in_raw_string.automaton.graph
-        return now.place == IN_KEYWORDS and now.quote and now.previous not in b"\0,:"
+        if self.place == IN_VALUE:
+            return self.form == AS_STRING and not self.closer
+        return self.place == IN_KEYWORDS and self.quote and self.previous not in b"\0,:"
 
     cdef void drop_used(self) noexcept:
         self.read = max(self.read, self.start)  # only a forged state has it otherwise
@@ -224,30 +163,45 @@ cdef class Reply(Markers):
                 self.scout.read -= self.start
         Markers.drop_used(self)
 
-    cdef list write(self):
-        return write_reply(self)
-
-    cdef int read_record(self, object record, Py_ssize_t num_tokens) except -1:
-        return read_reply(self, record, num_tokens)
-
 
 cdef Reply reply_for(Vocab vocab, prompt, format, tools, start_in, stop_in):
     cdef Reply reply = Reply.__new__(Reply)
     format = chosen(format, vocab)
     reply.tools = NO_TOOLS if tools is None else Tools(tools)
     start_in, stop_in = checked_places(start_in, stop_in)
-    reply.table = table_for(vocab, format, bool(reply.tools), start_in, stop_in)
-    reply.grammar, reply.tallies = reply.table.grammar, reply.table.no_tallies
-    reply.call, reply.withheld, reply.blank = NO_CALL, b"", b""
-    reply.stamps, reply.last_stamp = (), -1
-    start_in_state(reply, reply.table.states[0])
+    key = (vocab.serial, format, bool(reply.tools), start_in, stop_in)
+    reply.grammar = TABLE_CACHE.entries.get(key)
+    if reply.grammar is None:
+        reply.grammar = Grammar(vocab, resolved(format, vocab), *key[2:])
+        TABLE_CACHE.add(key, reply.grammar, GRAMMAR_BYTES)
+    reply.withheld, reply.blank, reply.stamps, reply.last_stamp = b"", b"", (), -1
+    new_call(reply, "", "")
+    open_stage(reply, reply.grammar, IN_CONTENT)
     start_reply(reply, vocab, prompt, start_in)
     return reply
 
 
+cdef int new_call(Reply reply, str name, str id) except -1:
+    reply.call_name, reply.call_id, reply.problem = name, id, None
+    reply.schema, reply.keys = reply.tools.parameters(name) if name else UNDECLARED, None
+    reply.given, reply.others, reply.key, reply.path, reply.words = 0, "", "", (), ""
+    return 0
+
+
+cdef list keys_of(Reply reply):
+    if reply.keys is None:
+        reply.keys = spelled_out(reply.schema.keys)
+    return reply.keys
+
+
+cdef inline void note_problem(Reply reply, str problem) noexcept:
+    """The first one counts."""
+    reply.problem = problem if reply.problem is None else reply.problem
+
+
 cdef bint read_on(Reply reply) except -1:
     """Reads some of the tape. False once it needs more."""
-    cdef int place = reply.now.place
+    cdef int place = reply.place
     if place < AT_MEMBER:
         return read_prose(reply)
     if place == IN_VALUE:
@@ -267,22 +221,52 @@ cdef bint read_on(Reply reply) except -1:
     return place == IN_MEMBER and skip_member(reply)
 
 
+cdef inline bint ends_turn(Markers markers, Kernel kernel, int32_t id) except -1:
+    if type(markers) is not Reply or (<Reply>markers).ignores_end_tokens:
+        return False
+    cdef Grammar grammar = (<Reply>markers).grammar
+    return watches(&markers.state.watch, id) and (
+        id in grammar.end_ids
+        or (kernel.special_texts is None and kernel.token_text(id).strip() in grammar.format.end)
+    )
+
+
+cdef bint is_in_string(Markers markers) except -1:
+    """Whether the next text would be inside a string of a call's arguments."""
+    if type(markers) is not Reply:
+        return False
+    cdef Reply reply = <Reply>markers
+    if reply.voice == ALOUD and reply.start < reply.end:  # brings the scout up to date
+        Markers.take_text(reply, text_length(reply.out.text))
+    cdef bint has_pending = reply.read < reply.end  # markup that waits for its next byte
+    if reply.place == AT_ARGUMENT:
+        return has_pending and match_so_far(reply, reply.grammar.arguments, reply.read) >= 0
+    if reply.place == IN_VALUE:
+        return not reply.closer or reply.seen == SAW_TEXT
+    if reply.place == IN_KEYWORDS and reply.quote:
+        return not has_pending or match_format_quote(reply, reply.read) < 0
+    if reply.place == IN_KEYWORDS:
+        return has_pending and tape_bytes(reply)[reply.read] in b"\"'"
+    if reply.scout is not None:
+        return is_in_string(reply.scout)
+    return reply.place == AT_VALUE or (reply.place > AT_MEMBER and reply.json.in_string)
+
+
 cdef inline bint holds_output(Reply reply) except -1:
-    return max(reply.start, reply.now.muted) < reply.end or len(reply.withheld) != 0
+    return max(reply.start, reply.muted) < reply.end or len(reply.withheld) != 0
 
 
 cdef inline void rebase(Reply reply, Py_ssize_t dropped) noexcept:
-    cdef Reading* now = &reply.now
-    now.clear, now.value = max(now.clear - dropped, 0), max(now.value - dropped, 0)
-    now.doubt, now.closed = max(now.doubt - dropped, 0), max(now.closed - dropped, 0)
-    now.searched, now.settled = max(now.searched - dropped, 0), max(now.settled - dropped, 0)
-    now.quiet, now.muted = max(now.quiet - dropped, 0), max(now.muted - dropped, 0)
+    """Moves the positions from `clear` to `muted`, which are declared in a row."""
+    cdef Py_ssize_t* positions = &reply.clear
+    for index in range(&reply.muted - positions + 1):
+        positions[index] = max(positions[index] - dropped, 0)
 
 
 cdef inline bint go_to(Reply reply, int place, Py_ssize_t position) noexcept:
-    """All before `position` is dealt with. Returns True, as a reader does that has moved on."""
-    reply.start = reply.read = reply.now.clear = reply.now.searched = position
-    reply.now.place = place
+    """All before `position` is dealt with. Returns TAKEN, which is True."""
+    reply.start = reply.read = reply.clear = reply.searched = position
+    reply.place = place
     return True
 
 
@@ -305,7 +289,7 @@ cdef Reply scout_from(Reply reply, int place, Py_ssize_t position):
     """The machine's scout. If there is none yet, one starts there."""
     if reply.scout is None:
         reply.scout = <Reply>reply.fork()
-        reply.scout.voice, reply.scout.now.closer = SCOUTING, 0
+        reply.scout.voice, reply.scout.closer = SCOUTING, 0
         go_to(reply.scout, place, position)
     reply.scout.tape, reply.scout.end, reply.scout.ending = reply.tape, reply.end, reply.ending
     return reply.scout
@@ -313,7 +297,7 @@ cdef Reply scout_from(Reply reply, int place, Py_ssize_t position):
 
 cdef Py_ssize_t give_up_scout(Reply reply, Py_ssize_t position) noexcept:
     """None starts again before `position`, which keeps the time linear. Returns NO."""
-    reply.scout, reply.now.quiet = None, position
+    reply.scout, reply.quiet = None, position
     return NO
 
 

@@ -6,28 +6,22 @@ cdef enum:
     RUN_IDS = 256
     SLOTS_AHEAD = 24  # a large table is not in the processor's cache
 
-cdef bytes JSON_ENDS = bytes(byte in b"]}" for byte in range(256))
-
 
 cdef Py_ssize_t calm_until(Reply reply, Py_ssize_t end) noexcept:
     """How far the tape can be read with no section beginning, so that no id need be told apart."""
-    cdef Reading* now = &reply.now
     cdef Py_ssize_t at = reply.end
-    if reply.read < at or reply.scout is not None or now.closer:
+    if reply.read < at or reply.scout is not None or reply.closer:
         return at
-    if now.place < AT_MEMBER:
-        while now.has_text and not now.ticks and at < end and not starts_line(reply, at):
-            at = next_trigger(reply, prose_triggers(reply).table, at, end)
+    if reply.place < AT_MEMBER:
+        while reply.has_text and not reply.ticks and at < end and not starts_line(reply, at):
+            at = next_trigger(reply, reply.place, at, end)
             if at == end or tape_bytes(reply)[at] != b"\n":
                 break
             at += 1
         return at
-    if now.place == IN_VALUE:
-        return next_trigger(reply, reply.grammar.in_call.table, at, end)
-    if now.place == IN_JSON and reply.json.depth:
-        end = next_trigger(reply, JSON_ENDS, at, end)
-        return next_trigger(reply, reply.grammar.in_call.table, at, end)
-    return next_trigger(reply, reply.grammar.in_raw_string.table, at, end) if now.quote else at
+    if reply.place == IN_VALUE or (reply.place == IN_JSON and reply.json.depth):
+        return next_trigger(reply, reply.place, at, end)
+    return next_trigger(reply, IN_KEYWORDS, at, end) if reply.quote else at
 
 
 cdef Py_ssize_t gather_run(
@@ -85,7 +79,7 @@ cdef int take_spelled(Reply reply, Py_ssize_t start) except -1:
     cdef Automaton ends = reply.grammar.spelled_ends
     cdef Text* text = reply.out.text
     cdef bytes data = reply.withheld + text_bytes(text)[start:text_length(text)]
-    cdef Py_ssize_t searched = 0 if reply.now.ignores_end_tokens else len(data)
+    cdef Py_ssize_t searched = 0 if reply.ignores_end_tokens else len(data)
     cdef Scan found = scan(&ends.graph, 0, data, 0, searched)
     cdef bint has_ended = found.match >= 0 and reply.out.at.may_fire
     held = ends.lengths[found.match] if has_ended else hold_at(&ends.graph, found.node)

@@ -44,59 +44,54 @@ cdef int send_string(Reply reply, str text) except -1:
 
 
 cdef bint open_call(Reply reply, int place, Py_ssize_t position) except -1:
-    """`reply.call` is new. Its arguments, or its envelope, are read from `position`."""
-    cdef Reading* now = &reply.now
-    now.is_open, now.envelope = True, 1 if place == AT_MEMBER else 0
-    now.has_arguments = now.has_extra = now.has_markup = now.has_space = now.was_unwrapped = False
-    now.quote = now.closer = 0
+    """After `new_call`. Its arguments, or its envelope, are read from `position`."""
+    reply.is_open, reply.envelope = True, 1 if place == AT_MEMBER else 0
+    reply.has_arguments = reply.has_extra = reply.has_markup = reply.has_space = False
+    reply.was_unwrapped, reply.quote, reply.closer = False, 0, 0
     json_start(&reply.json)
     if reply.voice == ALOUD:
         reply.begin_part(ARGUMENTS_NAME, reply.calls, IN_CALL)
-        if reply.call.id:
-            reply.add_part(TOOL_ID, reply.calls, reply.call.id)
-        reply.add_part(TOOL_NAME, reply.calls, reply.call.name)
+        if reply.call_id:
+            reply.add_part(TOOL_ID, reply.calls, reply.call_id)
+        reply.add_part(TOOL_NAME, reply.calls, reply.call_name)
     reply.calls += 1
     reply.drops_newlines = False
     if place == IN_KEYWORDS:
         json_punctuation(&reply.json, c"{")
-        now.has_arguments = True
+        reply.has_arguments = True
         send(reply, b"{")
     return go_to(reply, place, position)
 
 
 cdef bint may_end_here(Reply reply) except -1:
     """Whether the end of the turn makes up for the call's closer."""
-    if reply.ending != STOP or reply.now.envelope:
+    if reply.ending != STOP or reply.envelope:
         return False
-    is_declared = reply.call.name in reply.tools
-    return reply.now.has_arguments or (is_declared and not reply.call.schema.required)
+    is_declared = reply.call_name in reply.tools
+    return reply.has_arguments or (is_declared and not reply.schema.required)
 
 
 cdef bint close_call(Reply reply, str problem) except -1:
     """The call ends at `read`. No arguments at all are `{}`, or `{` if the call is not whole."""
-    cdef Reading* now = &reply.now
-    problem = reply.call.problem or problem
-    if now.is_open and not now.has_arguments:
+    problem = reply.problem or problem
+    if reply.is_open and not reply.has_arguments:
         send(reply, b"{}" if problem is None else b"{")
-    if now.is_open and reply.voice == ALOUD:
+    if reply.is_open and reply.voice == ALOUD:
         reply.let_out()
         problem = STOPPED if reply.out.at.fired else problem
         reply.begin_part(CONTENT_NAME, 0, IN_CONTENT)
         reply.parts.append(CallEnd(reply.calls - 1, problem))
-        now.has_broken_call |= problem is not None
-    if problem is not None:
-        note_problem(reply, problem)  # for the machine whose scout this may be
-    now.is_open = now.has_text = now.in_fence = False
-    now.closer = now.ticks = 0
-    if now.ends_after_call and reply.voice == ALOUD:
+        reply.has_broken_call |= problem is not None
+    note_problem(reply, problem)  # for the machine whose scout this may be
+    reply.is_open = reply.has_text = reply.in_fence = False
+    reply.closer = reply.ticks = 0
+    if reply.ends_after_call and reply.voice == ALOUD:
         reply.out.at.finish = STOP
         return go_to(reply, DONE, reply.end)
-    if reply.call.words and not (problem is CUT and reply.ending > STOP):
-        if now.has_content and not now.ends_in_space:
+    if reply.words and not (problem is CUT and reply.ending > STOP):
+        if reply.has_content and not reply.ends_in_space:
             send(reply, b"\n")
-        send(reply, reply.call.words.encode("utf-8", "surrogatepass"))
-        now.has_content, now.ends_in_space = True, False
-    if reply.call.words:
-        changed_call(reply).words = ""
-    reply.drops_newlines = not now.has_content
+        send(reply, reply.words.encode("utf-8", "surrogatepass"))
+        reply.has_content, reply.ends_in_space = True, False
+    reply.words, reply.drops_newlines = "", not reply.has_content
     return go_to(reply, AMONG_CALLS, reply.read)

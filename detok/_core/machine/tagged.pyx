@@ -14,47 +14,46 @@ cdef Py_ssize_t match_argument(Reply reply, Py_ssize_t at, list keys, Match* fou
     if after != NO:
         return after
     after = match_edges(reply, reply.grammar.arguments, at, None, LOOSE, found)
-    is_tag = reply.grammar.in_call.table[tape_bytes(reply)[at]]
+    is_tag = reply.grammar.triggers[IN_VALUE][tape_bytes(reply)[at]]
     return after if after == NO or is_tag or not found.repairs else NO
 
 
 cdef bint is_new_key(Reply reply, str key) except -1:
     """Whether the tool declares it, and the call has not had it yet."""
-    index = None if reply.call.path else reply.call.schema.keys.get(key)
-    return index is not None and not reply.call.given >> index & 1
+    index = None if reply.path else reply.schema.keys.get(key)
+    return index is not None and not reply.given >> index & 1
 
 
 cdef int give_key(Reply reply, str key) except -1:
-    cdef OpenCall call = changed_call(reply)
-    index = None if call.path else call.schema.keys.get(key)
+    index = None if reply.path else reply.schema.keys.get(key)
     if index is not None:
-        is_repeated = call.given >> index & 1
-        call.given |= 1 << index
-    elif call.path:
-        is_repeated = key and key == call.key and reply.now.has_arguments
+        is_repeated = reply.given >> index & 1
+        reply.given |= 1 << index
+    elif reply.path:
+        is_repeated = key and key == reply.key and reply.has_arguments
     else:
-        is_repeated = f"\n{key}\n" in call.others
-        call.others = f"\n{key}\n{call.others}"[:MOST_OTHER_KEYS]
-    call.key, call.problem = key, call.problem or (REPEATED if is_repeated else None)
+        is_repeated = f"\n{key}\n" in reply.others
+        reply.others = f"\n{key}\n{reply.others}"[:MOST_OTHER_KEYS]
+    reply.key, reply.problem = key, reply.problem or (REPEATED if is_repeated else None)
     return 0
 
 
-cdef object schema_of_value(OpenCall call):
-    schema, in_list = call.schema, False
-    for key, _, is_list in call.path:
+cdef object schema_of_value(Reply reply):
+    schema, in_list = reply.schema, False
+    for key, _, is_list in reply.path:
         schema, in_list = schema.item() if in_list else schema.member(key), is_list
-    return schema.item() if in_list else schema.member(call.key)
+    return schema.item() if in_list else schema.member(reply.key)
 
 
-cdef inline bint is_in_list(OpenCall call) except -1:
-    return len(call.path) != 0 and call.path[-1][2]
+cdef inline bint is_in_list(Reply reply) except -1:
+    return len(reply.path) != 0 and reply.path[-1][2]
 
 
 cdef Py_ssize_t match_in_container(Reply reply, Py_ssize_t at, Match* found) except -3:
     """In a nested value: the next item of a list, or the value's closer."""
-    if not reply.call.path:
+    if not reply.path:
         return NO
-    key, opener, is_list = reply.call.path[-1]
+    key, opener, is_list = reply.path[-1]
     after = match_edges(reply, (<Edge>opener).closers[:1], at, spelled_out((key,)), LOOSE, found)
     if after == NO and is_list:
         return match_edges(reply, reply.grammar.items, at, None, LOOSE, found)
@@ -70,7 +69,6 @@ cdef Py_ssize_t match_past_list(Reply reply, Py_ssize_t at) noexcept:
 cdef bint read_argument(Reply reply) except -1:
     """Reads what comes between values: the next key, or the call's end."""
     cdef Grammar grammar = reply.grammar
-    cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Py_ssize_t at = reply.read, after
     cdef Match found
@@ -86,34 +84,27 @@ cdef bint read_argument(Reply reply) except -1:
         return open_value(reply, <Edge>found.edge, "", after)
     if after >= 0:
         return close_container(reply, after)
-    if after == NO and is_in_list(reply.call) and (after := match_past_list(reply, at)) >= 0:
+    if after == NO and is_in_list(reply) and (after := match_past_list(reply, at)) >= 0:
         return close_container(reply, at)
     if after == NO and (after := match_any(reply, grammar.closers, at, LOOSE)) >= 0:
         return close_arguments(reply, None)
     if after == NO and (after := match_call(reply, at, False, EXACT, False, &head)) >= 0:
-        is_first = head.start == at and not now.has_arguments
-        if is_first and name_in(reply, &head.match) == reply.call.name:
+        is_first = head.start == at and not reply.has_arguments
+        if is_first and name_in(reply, &head.match) == reply.call_name:
             return go_to(reply, AT_ARGUMENT, after)  # the head is doubled
         return close_arguments(reply, None)
     if after == NO and (after := match_argument(reply, at, keys_of(reply), &found)) >= 0:
-        key = name_between(reply, found.name, reply.call.schema.keys)
-        now.has_markup = found.repairs > 0
-        if (found.repairs or ">" in key) and key not in reply.call.schema.keys:
+        key = name_between(reply, found.name, reply.schema.keys)
+        reply.has_markup = found.repairs > 0
+        if (found.repairs or ">" in key) and key not in reply.schema.keys:
             note_problem(reply, NO_KEY)  # a misspelled tag may be in the key
         return open_value(reply, <Edge>found.edge, key, after)
-    if after == NO and data[at] == b"{" and not now.has_arguments:
+    if after == NO and data[at] == b"{" and not reply.has_arguments:
         return go_to(reply, AT_JSON, at)  # the model has slipped into JSON
     if after == NO:
         return read_words(reply, at)
     reply.read = reply.end if reply.ending else at
     return reply.ending and close_arguments(reply, CUT)
-
-
-cdef Edge edge_spelled(tuple edges, str spelled):
-    for edge in edges:
-        if spelled and (<Edge>edge).spelled == spelled:
-            return edge
-    return None
 
 
 cdef Edge plain_argument(Grammar grammar):
@@ -125,93 +116,88 @@ cdef Edge plain_argument(Grammar grammar):
 
 
 cdef bint close_arguments(Reply reply, str problem) except -1:
-    cdef OpenCall call = reply.call
-    problem = call.problem or problem or (STRAY_MARKUP if call.path else None)
-    if call.words and keys_left(call):  # they may be an argument that has lost all its tags
+    problem = reply.problem or problem or (STRAY_MARKUP if reply.path else None)
+    if reply.words and keys_left(reply):  # they may be an argument that has lost all its tags
         problem = problem or MISPLACED
-    if reply.now.has_extra and not call.schema.required.isdisjoint(keys_left(call)):
+    if reply.has_extra and not reply.schema.required.isdisjoint(keys_left(reply)):
         problem = problem or STRAY_MARKUP
-    if problem is None and reply.now.has_arguments:
+    if problem is None and reply.has_arguments:
         send(reply, b"}")
     return close_call(reply, problem)
 
 
 cdef int send_key(Reply reply) except -1:
-    is_list = is_in_list(reply.call)
-    send(reply, b", " if reply.now.has_arguments else b"[" if is_list else b"{")
+    is_list = is_in_list(reply)
+    send(reply, b", " if reply.has_arguments else b"[" if is_list else b"{")
     if not is_list:
-        send_string(reply, reply.call.key)
+        send_string(reply, reply.key)
         send(reply, b": ")
-    reply.now.has_arguments = True
+    reply.has_arguments = True
     return 0
 
 
 cdef bint open_value(Reply reply, Edge opener, str key, Py_ssize_t position) except -1:
-    cdef Reading* now = &reply.now
     give_key(reply, key)
-    reply.call.opener = opener
-    now.kinds, now.form = opener.kinds or schema_of_value(reply.call).kinds, UNDECIDED
-    if not (now.has_arguments or reply.grammar.items) and wraps_arguments(reply, key):
-        now.form = AS_ARGUMENTS
+    reply.opener = opener
+    reply.kinds, reply.form = opener.kinds or schema_of_value(reply).kinds, UNDECIDED
+    if not (reply.has_arguments or reply.grammar.items) and wraps_arguments(reply, key):
+        reply.form = AS_ARGUMENTS
     else:
         send_key(reply)
     return go_to(reply, AT_VALUE, position)
 
 
 cdef bint open_container(Reply reply, bint begins_with_item) except -1:
-    cdef OpenCall call = changed_call(reply)
-    is_list = begins_with_item and reply.now.kinds & CONTAINER_KINDS != OBJECT_KIND
-    call.path += ((call.key, call.opener, is_list),)
-    reply.now.has_arguments = False
+    is_list = begins_with_item and reply.kinds & CONTAINER_KINDS != OBJECT_KIND
+    reply.path += ((reply.key, reply.opener, is_list),)
+    reply.has_arguments = False
     return go_to(reply, AT_ARGUMENT, reply.read)
 
 
 cdef bint close_container(Reply reply, Py_ssize_t after) except -1:
-    cdef OpenCall call = changed_call(reply)
-    send(reply, b"]" if is_in_list(call) else b"}")
-    call.key, call.path = call.path[-1][0], call.path[:-1]
+    send(reply, b"]" if is_in_list(reply) else b"}")
+    reply.key, reply.path = reply.path[-1][0], reply.path[:-1]
     return go_to(reply, AT_ARGUMENT, after)
 
 
 cdef bint start_value(Reply reply) except -1:
     """Tells from its first bytes whether its opener is doubled, or the value is nested tags."""
     cdef Grammar grammar = reply.grammar
-    cdef Reading* now = &reply.now
-    cdef bytes pad = reply.call.opener.pad_before
+    cdef bytes pad = reply.opener.pad_before
     cdef Py_ssize_t at = reply.read, item = NO, member = NO
     cdef Py_ssize_t first = at + 1 if at < reply.end and tape_bytes(reply)[at] == b"\n" else at
     if len(pad) and starts_with(reply, at, pad):
         first = max(first, min(at + len(pad), reply.end))
     if first == reply.end and not reply.ending:
         return False
-    if grammar.items and (visible := next_visible(reply, at)) != NO:
-        item = visible if visible < 0 else match_any(reply, grammar.items, visible, EXACT)
-        member = visible if visible < 0 else match_any(reply, grammar.arguments, visible, EXACT)
-    cdef Py_ssize_t doubled = item if is_in_list(reply.call) else match_doubled(reply, first)
-    cdef Py_ssize_t bracket = early_bracket(reply, at) if now.has_markup else NO
+    if grammar.items:
+        item = match_next(reply, grammar.items, at)
+        member = match_next(reply, grammar.arguments, at)
+    cdef Py_ssize_t doubled = item if is_in_list(reply) else match_doubled(reply, first)
+    cdef Py_ssize_t bracket = early_bracket(reply, at) if reply.has_markup else NO
     if must_wait(reply, min(item, member, doubled, bracket)):
         return False
-    if max(item, member) >= 0 and may_nest(reply.call, now.kinds, doubled >= 0):
+    if max(item, member) >= 0 and may_nest(reply, reply.kinds, doubled >= 0):
         return open_container(reply, item >= 0)
     if doubled >= 0:
         return go_to(reply, AT_VALUE, doubled)
     if bracket >= 0:
         note_problem(reply, STRAY_MARKUP)
     is_padded = at + len(pad) <= reply.end and starts_with(reply, at, pad)
-    now.value = at + len(pad) if is_padded else at
-    now.closer = now.seen = now.open_tags = now.own_call = now.quote = now.previous = 0
-    return go_to(reply, IN_VALUE, now.value)
+    reply.value = at + len(pad) if is_padded else at
+    reply.closer = reply.seen = reply.open_tags = reply.own_call = reply.quote = reply.previous = 0
+    return go_to(reply, IN_VALUE, reply.value)
 
 
 cdef Py_ssize_t match_doubled(Reply reply, Py_ssize_t at) except -3:
     """The value's opener again, or its last tag. If the second one gives a type, that counts."""
     cdef Match found
-    if at == reply.end or not reply.grammar.in_call.table[tape_bytes(reply)[at]]:
+    if at == reply.end or not reply.grammar.triggers[IN_VALUE][tape_bytes(reply)[at]]:
         return NO
-    keys = spelled_out((reply.call.key,))
+    keys = spelled_out((reply.key,))
     cdef Py_ssize_t after = match_edges(reply, reply.grammar.arguments, at, keys, LOOSE, &found)
     if after >= 0 and (<Edge>found.edge).kinds:
-        changed_call(reply).opener, reply.now.kinds = <Edge>found.edge, (<Edge>found.edge).kinds
+        reply.opener, reply.kinds = <Edge>found.edge, (<Edge>found.edge).kinds
     return match_any(reply, reply.grammar.echoes, at, EXACT) if after == NO else after
 
 
@@ -227,16 +213,16 @@ cdef Py_ssize_t early_bracket(Reply reply, Py_ssize_t start) except -3:
     return WAIT if reply.end < start + NEAR_START else NO
 
 
-cdef bint may_nest(OpenCall call, int kinds, bint is_own_tag) except -1:
+cdef bint may_nest(Reply reply, int kinds, bint is_own_tag) except -1:
     """Whether a value that begins with a tag is a list or an object.
 
     The value's own tag is doubled, unless the schema leaves room for it inside the value.
     """
-    schema = schema_of_value(call)
-    if len(call.path) >= DEEPEST_TAGS:
+    schema = schema_of_value(reply)
+    if len(reply.path) >= DEEPEST_TAGS:
         return False
     if schema is UNDECLARED or not is_own_tag:
-        return call.path or kinds & CONTAINER_KINDS or call.key not in call.schema.keys
-    if is_in_list(call):
+        return reply.path or kinds & CONTAINER_KINDS or reply.key not in reply.schema.keys
+    if is_in_list(reply):
         return kinds & CONTAINER_KINDS
-    return kinds & OBJECT_KIND and (not schema.keys or schema.member(call.key) is not UNDECLARED)
+    return kinds & OBJECT_KIND and (not schema.keys or schema.member(reply.key) is not UNDECLARED)

@@ -50,14 +50,14 @@ cdef bint send_typed(Reply reply, Py_ssize_t start, Py_ssize_t end, int kinds) e
     if start == end or is_space(data[end - 1]) or not (kind & kinds or kinds & ANY_JSON):
         return False
     json_start(&reply.json)
-    reply.now.quote = 0
+    reply.quote = 0
     cdef Py_ssize_t at = start
     while at < end and not reply.json.is_malformed:
         at = translate(reply, at, end, True)
-    fits = json_has_ended(&reply.json) and not (reply.json.is_malformed or reply.now.quote)
+    fits = json_has_ended(&reply.json) and not (reply.json.is_malformed or reply.quote)
     if fits and kind & INTEGER_KIND and not kinds & (NUMBER_KIND | ANY_JSON):
         fits = skip_digits(data, start + 1, end) == end or float(data[start:end]).is_integer()
-    reply.now.quote = 0
+    reply.quote = 0
     if not fits and reply.voice == ALOUD:
         text_cut(reply.out.text, sent)
     return fits
@@ -65,44 +65,43 @@ cdef bint send_typed(Reply reply, Py_ssize_t start, Py_ssize_t end, int kinds) e
 
 cdef int pass_value(Reply reply, Py_ssize_t until, int extent) except -1:
     """Sends what can be sent of the value, which reaches `until`."""
-    cdef Reading* now = &reply.now
     cdef const uint8_t* data = tape_bytes(reply)
     cdef bint is_last = extent != GOES_ON, is_complete = extent == COMPLETE
-    cdef bint may_wait = not is_last and until - now.value <= MOST_WAITING
+    cdef bint may_wait = not is_last and until - reply.value <= MOST_WAITING
     cdef Py_ssize_t first, after
     cdef int kinds, streaming
-    until = max(until, now.value)
-    if now.form == UNDECIDED or now.form == AS_ARGUMENTS:
-        first = now.value
-        if not now.kinds & STRING_KIND:
+    until = max(until, reply.value)
+    if reply.form == UNDECIDED or reply.form == AS_ARGUMENTS:
+        first = reply.value
+        if not reply.kinds & STRING_KIND:
             first = skip_space(data, first, min(until, first + LOOKAHEAD))
         kinds = kinds_begun(data + first, until - first, False)
-        if now.form == AS_ARGUMENTS:
+        if reply.form == AS_ARGUMENTS:
             if may_wait and kinds & OBJECT_KIND:
                 return 0
             send_key(reply)
-        now.form = UNDECIDED
-        streaming = CONTAINER_KINDS if now.kinds & ANY_JSON else CONTAINER_KINDS & now.kinds
-        if first < until and not now.kinds & STRING_KIND and kinds & streaming:
-            now.form = AS_LITERAL
+        reply.form = UNDECIDED
+        streaming = CONTAINER_KINDS if reply.kinds & ANY_JSON else CONTAINER_KINDS & reply.kinds
+        if first < until and not reply.kinds & STRING_KIND and kinds & streaming:
+            reply.form = AS_LITERAL
             json_start(&reply.json)
-        elif is_complete and send_typed(reply, now.value, until, now.kinds):
+        elif is_complete and send_typed(reply, reply.value, until, reply.kinds):
             return 0
-        elif may_wait and (kinds & now.kinds or not now.kinds & STRING_KIND):
+        elif may_wait and (kinds & reply.kinds or not reply.kinds & STRING_KIND):
             return 0
         else:
-            now.form = AS_STRING
+            reply.form = AS_STRING
             send(reply, b'"')
-    if now.form == AS_STRING:
-        send_tape(reply, now.value, until, ALL_ESCAPED)
-        now.previous = data[until - 1] if until > now.value else now.previous
-        now.value = until
+    if reply.form == AS_STRING:
+        send_tape(reply, reply.value, until, ALL_ESCAPED)
+        reply.previous = data[until - 1] if until > reply.value else reply.previous
+        reply.value = until
         if is_complete:
             send(reply, b'"')
-    while now.value < until and (after := translate(reply, now.value, until, is_last)) != WAIT:
-        now.value = after
-    if now.form == AS_LITERAL and is_complete:
-        if reply.json.is_malformed or now.quote or not json_has_ended(&reply.json):
+    while reply.value < until and (after := translate(reply, reply.value, until, is_last)) != WAIT:
+        reply.value = after
+    if reply.form == AS_LITERAL and is_complete:
+        if reply.json.is_malformed or reply.quote or not json_has_ended(&reply.json):
             note_problem(reply, MALFORMED)
-    reply.start = now.value
+    reply.start = reply.value
     return 0

@@ -6,11 +6,10 @@
 
 cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
     cdef Grammar grammar = reply.grammar
-    cdef Reading* now = &reply.now
-    cdef Py_ssize_t closer = NO, other = NO, at = max(now.searched, start)
-    cdef Py_ssize_t end = min(reply.end, start + MOST_WORDS - len(reply.call.words))
+    cdef Py_ssize_t closer = NO, other = NO, at = max(reply.searched, start)
+    cdef Py_ssize_t end = min(reply.end, start + MOST_WORDS - len(reply.words))
     cdef Match found
-    while (at := next_trigger(reply, grammar.in_call.table, at, end)) < end:
+    while (at := next_trigger(reply, IN_VALUE, at, end)) < end:
         closer = match_edges(reply, grammar.value_closers, at, None, EXACT, &found)
         if closer == NO or found.name.end:
             other = match_any(reply, grammar.breaks, at, EXACT)
@@ -21,13 +20,13 @@ cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
         if must_wait(reply, min(closer, other)) or max(closer, other) >= 0:
             break
         at += 1
-    now.searched = at
+    reply.searched = at
     if max(closer, other) < 0:
         if not reply.ending and (at < end or end == reply.end):
             return False
         return close_arguments(reply, CUT if reply.ending else NO_KEY)
     key = text_between(reply, found.name.start, found.name.end) if closer >= 0 else ""
-    if closer >= 0 and (at > start or not now.has_arguments or (key and key != reply.call.key)):
+    if closer >= 0 and (at > start or not reply.has_arguments or (key and key != reply.key)):
         if key:  # its closer names it
             keys = [key] if at > start else []
         else:
@@ -45,24 +44,23 @@ cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
     return go_to(reply, AT_ARGUMENT, max(closer, other) if closer >= 0 or at == start else at)
 
 
-cdef list keys_left(OpenCall call):
+cdef list keys_left(Reply reply):
     left = []
-    for key, index in call.schema.keys.items():
-        if not call.given >> index & 1:
+    for key, index in reply.schema.keys.items():
+        if not reply.given >> index & 1:
             left.append(key)
     return left
 
 
 cdef list keys_for_orphan(Reply reply, Py_ssize_t after):
     """The keys that an orphan which ends at `after` could have. None until the call has ended."""
-    cdef OpenCall call = reply.call
-    if reply.voice == SCOUTING or call.problem or call.path or not keys_left(call):
+    if reply.voice == SCOUTING or reply.problem or reply.path or not keys_left(reply):
         return []
     cdef Reply scout = scout_from(reply, AT_ARGUMENT, after)
-    while scout.now.is_open and read_on(scout):
+    while scout.is_open and read_on(scout):
         pass
-    if scout.now.is_open and not has_waited_too_long(reply):
+    if scout.is_open and not has_waited_too_long(reply):
         return None
     give_up_scout(reply, scout.read)
-    left = keys_left(scout.call)
-    return list(filter(call.schema.required.__contains__, left)) or left
+    left = keys_left(scout)
+    return list(filter(reply.schema.required.__contains__, left)) or left

@@ -9,44 +9,21 @@
 # A call works on a `fork`, which shares the tape and only appends to it. So the object that it
 # was forked from is all that a rollback needs.
 #
-# Relies on marker_table.pyx, output.pyx and prompt_end.pyx.
+# Relies on marker_table.pyx and output.pyx.
 
 from detok._parts import CONTENT
 
 cdef str CONTENT_NAME = CONTENT
 
 
-@cython.final
-@cython.no_gc
-cdef class Tape:
-    def __cinit__(self):
-        text_init(&self.text)
-
-    def __dealloc__(self):
-        text_clear(&self.text)
-
-
 cdef inline const uint8_t* tape_bytes(Markers markers) noexcept:
     return text_bytes(&markers.tape.text)
 
 
-cdef int open_markers(Markers markers, MarkerTable table, Kernel kernel, object prompt) except -1:
-    """Puts a new request where its prompt's end leads."""
-    cdef MarkerState reader = table.states[0]
-    cdef PromptEnd found = PromptEnd(-1, False)
-    cdef IdBatch last = IdBatch.__new__(IdBatch)
-    if prompt is not None and reach_back(last, prompt, 1) and (
-        may_end_in_marker(kernel, last.values, last.count, &reader.watch, table.endings)
-    ):
-        found = find_prompt_end(kernel, prompt, reader.markers, reader.symbols)
-    markers.table, markers.tallies, markers.drops_newlines = table, table.no_tallies, found.is_last
-    state = table.states[0 if found.match < 0 else reader.targets[found.match]]
-    return start_in_state(markers, state if table.start is None else table.start)
-
-
-cdef inline int start_in_state(Markers markers, MarkerState state) except -1:
-    markers.state, markers.section, markers.part_section = state, state.section, state.section
-    markers.part_name, markers.part_number = markers.table.sections[state.section], 0
+cdef inline int open_stage(Markers markers, MarkerTable table, Py_ssize_t section) except -1:
+    markers.table, markers.state, markers.tallies = table, table.states[section], table.no_tallies
+    markers.section = markers.part_section = section
+    markers.part_name, markers.part_number = table.sections[section], 0
     return 0
 
 
@@ -87,7 +64,7 @@ cdef class Markers:
 
     cdef int append(self, const void* data, Py_ssize_t length) except -1:
         if self.tape is None:
-            self.tape = Tape.__new__(Tape)
+            self.tape = new_scratch(False)
         text_cut(&self.tape.text, self.end)  # a call that failed may have left more
         text_append(&self.tape.text, <const uint8_t*>data, length)
         self.end += length
@@ -151,6 +128,7 @@ cdef class Markers:
             self.tallies += ((ended, tokens),)
             self.entered_at += tokens
         record.expect(self.tallies[0][0] == 0, "its counts do not add up")
+        self.calls = record.number() if record.format > 1 else 0
         return 0
 
     cdef Markers fork(self):
@@ -164,20 +142,9 @@ cdef class Markers:
         """`take_text` for a token that has a symbol. True if it is, or may be, of a marker."""
         raise NotImplementedError
 
-    cdef void note_passed(self, uint8_t last) noexcept:
-        """The shortcut has sent text that ended in this byte."""
-        pass
-
-    cdef bint ends_turn(self, Kernel kernel, int32_t id) except -1:
-        return False
-
-    cdef bint is_in_string(self) except -1:
-        """Whether the next text would be inside a string of a call's arguments."""
-        return False
-
     cdef bint lets_text_pass(self, const Graph** needs_care) noexcept:
         """Whether text goes out as it is, if `needs_care` finds nothing in it or is set to NULL."""
-        needs_care[0] = NULL if self.state.needs_care is None else &self.state.needs_care.graph
+        needs_care[0] = NULL if self.state.is_led_by_tokens else &self.state.markers.graph
         return self.start == self.end and not self.drops_newlines
 
     cdef bytes waiting(self):
@@ -193,13 +160,6 @@ cdef class Markers:
         self.read -= self.start
         self.end -= self.start
         self.start, self.parts = 0, None
-
-    cdef list write(self):
-        """The fields from which `read_record` makes a stage that goes on as this one does."""
-        raise NotImplementedError
-
-    cdef int read_record(self, object record, Py_ssize_t num_tokens) except -1:
-        raise NotImplementedError
 
 
 cdef Markers copy_markers(Markers markers):

@@ -1,8 +1,9 @@
 # The marker stage for `sections=`: each state is a section, and all but the markers is its text.
 #
-# Relies on markers.pyx.
+# Relies on markers.pyx and prompt_end.pyx.
 
-from detok._sections import plan_sections, section_options
+from detok._limits import MAX_SECTIONS
+from detok._sections import section_options, section_states
 
 
 @cython.final
@@ -34,8 +35,8 @@ cdef class Sections(Markers):
             self.let_out()
         if found.match < 0 or self.out.at.fired:
             return False
-        self.state = self.table.states[self.state.targets[found.match]]
-        self.enter_section(self.state.section, self.out.at.num_tokens)
+        self.enter_section(self.state.targets[found.match], self.out.at.num_tokens)
+        self.state = self.table.states[self.section]
         name = self.table.sections[self.section]
         self.begin_part(name, self.tallies[self.section][0], self.section)
         self._pass(self.read)
@@ -61,38 +62,32 @@ cdef class Sections(Markers):
         return 0
 
     cdef bint take_token(self, bytes symbol, Py_ssize_t start, bint is_hidden) except -1:
-        cdef MarkerState before = self.state
         cdef tuple tallies = self.tallies
         shown = text_bytes(self.out.text)[start:text_length(self.out.text)]
         text_cut(self.out.text, start)
         self.append(<char*>symbol, len(symbol))
         self.tokens += ((self.dropped + self.end, len(symbol), shown),)
         self.take_text(start)
-        return self.node != 0 or self.state is not before or self.tallies is not tallies
+        return self.node != 0 or self.tallies is not tallies
 
     cdef bytes waiting(self):
-        cdef Text text
         if self.start == self.end:
             return b""
-        text_init(&text)
-        try:
-            self._spell(&text, self.end)
-            return text.data[:text.end]
-        finally:
-            text_clear(&text)
+        spelled = new_scratch(False)
+        self._spell(&spelled.text, self.end)
+        return spelled.text.data[:spelled.text.end]
 
     cdef list write(self):
         """The tape is not stored. It is the start of a marker, and its text is in the stream's."""
         held = []
         for after, size, shown in self.tokens:
             held += [self.dropped + self.end - after, size, len(shown)]
-        fields = [self.state.index, self.drops_newlines] + self.state.markers.write(self.node)
-        return fields + [held] + list(sum(self.tallies, ()))
+        return [self.section, self.drops_newlines] + self.state.markers.write(self.node) + [held]
 
     cdef int read_record(self, object record, Py_ssize_t num_tokens) except -1:
         """`take_back` must follow, or `give_up_waiting` if the request has finished."""
-        self.state = self.table.states[record.number(len(self.table.states) - 1)]
-        self.section, self.drops_newlines = self.state.section, record.number(1)
+        open_stage(self, self.table, record.number(len(self.table.states) - 1))
+        self.drops_newlines = record.number(1)
         begun = self.state.markers.read(record, &self.node)
         self.append(<char*>begun, len(begun))
         self.read = self.end
@@ -101,7 +96,6 @@ cdef class Sections(Markers):
         for at in range(0, len(numbers), 3):
             self.tokens += ((self.end - numbers[at], numbers[at + 1], numbers[at + 2]),)
         self.read_tallies(record, num_tokens)
-        self.part_name, self.part_section = self.table.sections[self.section], self.section
         self.part_number = self.tallies[self.section][0]
         return 0
 
@@ -128,54 +122,53 @@ cdef class Sections(Markers):
         return 0
 
 
-cdef inline bint is_plain_option(object value) noexcept:
-    return type(value) is str or type(value) is int or value is None
-
-
-cdef tuple plain_key(Vocab vocab, sections, start_in, stop_in):
-    """The options as a key for the cache, unchecked. None unless they have the usual types."""
-    cdef Py_ssize_t at = 3
-    if type(sections) is not dict or not is_plain_option(start_in):
+cdef tuple plain_options(sections, start_in, stop_in):
+    """`section_options`, unchecked, to look in the cache. None unless they have the usual types."""
+    if type(sections) is not dict or type(stop_in) not in (str, tuple, list):
         return None
-    if type(stop_in) is tuple or type(stop_in) is list:
-        stop_in = tuple(stop_in)
-        for name in <tuple>stop_in:
-            if type(name) is not str:
-                return None
-    elif type(stop_in) is not str:
-        return None
-    cdef Py_ssize_t size = 3 + 3 * len(<dict>sections)
-    key = PyTuple_New(size)
-    put_item(key, 0, vocab.serial)
-    put_item(key, 1, start_in)
-    put_item(key, 2, stop_in)
+    options = (start_in, (stop_in,) if type(stop_in) is str else tuple(stop_in))
     for name, pair in (<dict>sections).items():
-        if at == size or not (type(pair) is tuple or type(pair) is list) or len(pair) != 2:
+        if type(pair) not in (tuple, list) or len(pair) != 2 or len(options) > 3 * MAX_SECTIONS:
             return None
-        opener, closer = pair
-        if not (type(name) is str and is_plain_option(opener) and is_plain_option(closer)):
+        options += (name, pair[0], pair[1])
+    for value in options[:1] + options[1] + options[2:]:
+        if type(value) is not str and type(value) is not int and value is not None:
             return None
-        put_item(key, at, name)
-        put_item(key, at + 1, opener)
-        put_item(key, at + 2, closer)
-        at += 3
-    return key if at == size else None
+    return options
+
+
+cdef MarkerTable sections_table(Vocab vocab, tuple options, tuple key):
+    cdef Py_ssize_t size = 8 * len(key[1][1])
+    named = section_states(options[2:], vocab.added_ids(), vocab._text_of)
+    states, described = [], []
+    for name, (symbols, patterns, targets) in named.items():
+        state = MarkerState(vocab, symbols, patterns, targets)
+        states.append(state)
+        described.append((name, list(map(bytes.hex, patterns)), targets))
+        size += 1024 + 2 * state.markers.bytes_used + 4 * len(name)
+    stored = {"sections": described, "start_in": options[0], "stop_in": options[1]}
+    table = MarkerTable(tuple(named), tuple(states), stored)
+    TABLE_CACHE.add(key, table, size)
+    return table
 
 
 cdef Sections sections_for(Vocab vocab, object prompt, sections, start_in, stop_in):
-    """The stage for a new request, or None if it has no sections."""
-    key = plain_key(vocab, sections, start_in, stop_in)
-    cdef MarkerTable table = None if key is None else TABLE_CACHE.entries.get(key)
+    """The stage for a new request, where its prompt's end leads. None if it has no sections."""
+    key = (vocab.serial, plain_options(sections, start_in, stop_in))
+    cdef MarkerTable table = TABLE_CACHE.entries.get(key)
     if table is None:
         options = section_options(sections, start_in, stop_in)
         if len(options) == 2:
             return None
-        key = key or (vocab.serial,) + options
-        table = TABLE_CACHE.entries.get(key)
-    if table is None:
-        table = MarkerTable(vocab, plan_sections(options, vocab.added_ids(), vocab._text_of))
-        TABLE_CACHE.add(key, table, table.bytes_used + 8 * len(key[2] or ()))
+        key = (vocab.serial, key[1] or options)
+        table = TABLE_CACHE.entries.get(key) or sections_table(vocab, options, key)
+    cdef MarkerState outside = table.states[0]
+    cdef PromptEnd found = PromptEnd(-1, False)
+    if prompt is not None:
+        found = find_prompt_end(vocab.impl, prompt, outside)
     cdef Sections stage = Sections.__new__(Sections)
-    stage.tokens = ()
-    open_markers(stage, table, vocab.impl, prompt)
+    stage.tokens, stage.drops_newlines = (), found.is_last
+    section = 0 if found.match < 0 else outside.targets[found.match]
+    start_in = table.options["start_in"]
+    open_stage(stage, table, section if start_in is None else table.sections.index(start_in))
     return stage

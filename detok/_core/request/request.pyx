@@ -102,7 +102,7 @@ cdef bint decode_id(Request request, int32_t id, bint is_shown) except -1:
         stream.state.unknown_ids += not kernel.knows(id)
     if symbol is None:
         pass_text(request, start)
-        if skipped and markers is not None and not request._at.fired and markers.is_in_string():
+        if skipped and not request._at.fired and is_in_string(markers):
             return not spell_out(request, kernel.special_text(id))
     else:
         kernel.flush(&stream.state)
@@ -235,7 +235,7 @@ cdef class Request:
         if watches(&self._stops.watch, id):
             if self._stops.is_stop_token(as_int(id, self._oversize)):
                 return True
-        if self._markers is not None and self._markers.ends_turn(self._vocab.impl, id):
+        if ends_turn(self._markers, self._vocab.impl, id):
             return True
         return engine_stopped and (
             as_int(id, self._oversize) in self._vocab.eos_ids
@@ -246,7 +246,7 @@ cdef class Request:
         self._at.finish = STOP
         if self._stops.shows_stop:  # the token wins over a stop string in its own text
             self._at.stops.counts = False
-            if self._markers is not None and self._markers.ends_turn(self._vocab.impl, id):
+            if ends_turn(self._markers, self._vocab.impl, id):
                 flush_text(self)
                 self._markers.finish(STOP)  # the turn ends before that text, which is of no call
         decode_id(self, id, self._stops.shows_stop)
@@ -376,7 +376,7 @@ cdef class Request:
         if type(self._markers) is not Reply:
             return True
         cdef Reply reply = <Reply>self._markers
-        return not (reply.now.has_broken_call or reply.now.is_open)
+        return not (reply.has_broken_call or reply.is_open)
 
     @cython.critical_section
     def _lift_min_tokens(self):
@@ -387,10 +387,10 @@ cdef class Request:
     def _ignore_end_tokens(self):
         """Lets the request go on past its format's end tokens."""
         if type(self._markers) is Reply:
-            (<Reply>self._markers).now.ignores_end_tokens = True
+            (<Reply>self._markers).ignores_end_tokens = True
 
     @cython.critical_section
     def _end_after_call(self):
         """Makes the request finish, with "stop", when the next call ends."""
         if type(self._markers) is Reply:
-            (<Reply>self._markers).now.ends_after_call = True
+            (<Reply>self._markers).ends_after_call = True

@@ -32,7 +32,8 @@ cdef bytes write_request(Request request):
     fields += [stream.state.unknown_ids, held, at.num_tokens, at.characters - len(held), at.finish]
     if markers is not None:
         catch_up(request)
-        fields += markers.write() + [markers.calls]
+        fields += write_reply(markers) if type(markers) is Reply else (<Sections>markers).write()
+        fields += sum(markers.tallies, ()) + (markers.calls,)
     reason = stop_reason_of(request)
     if not at.finish:
         fields += request._stops.write(&at.stops)
@@ -55,9 +56,10 @@ cdef int read_request(Request request, Vocab vocab, object data) except -1:
         at.num_tokens, at.characters = record.number(), record.number() + len(held)
         record.expect(stream.state.unknown_ids <= at.num_tokens, "its counts do not add up")
         at.finish = record.number(ABORT)
-        if markers is not None:
-            markers.read_record(record, at.num_tokens)
-            markers.calls = record.number() if record.format > 1 else 0
+        if type(markers) is Reply:
+            read_reply(markers, record, at.num_tokens)
+        elif markers is not None:
+            (<Sections>markers).read_record(record, at.num_tokens)
         request._stops.begin(&at.stops, 0, stops_count(markers))
         if at.finish:
             if type(markers) is Sections:

@@ -82,12 +82,12 @@ cdef int save_stages(Request request, Call* call) except -1:
 
 
 cdef inline void catch_up(Request request) noexcept:
-    """Tells the marker stage how the text ended that the shortcut sent past it."""
+    """Tells a format's machine how the text ended that the shortcut sent past it."""
     cdef Piece piece
     if request._at.passed:
         piece = piece_of(&(<Table>request._stream.table).slots[request._at.passed - 1])
-        if piece.length:
-            request._markers.note_passed(piece.data[piece.length - 1])
+        if piece.length and type(request._markers) is Reply:
+            (<Reply>request._markers).note_passed(piece.data[piece.length - 1])
         request._at.passed = 0
 
 
