@@ -94,10 +94,8 @@ class Handover(FormatReader):
 
 @functools.cache
 def patch_endings() -> None:
-    try:
+    with log.on_failure("the ending of a reply whose call is not whole"):
         apply([*_chat_patches(), *_messages_patches(), *_responses_patches()])
-    except (ImportError, AttributeError) as error:
-        log.left_to_stock("the ending of a reply whose call is not whole", error)
 
 
 def _chat_patches() -> list[Any]:

@@ -30,10 +30,8 @@ def install() -> None:
     if getattr(envs, "VLLM_USE_RUST_FRONTEND", False) and multiprocessing.parent_process() is None:
         why = "VLLM_USE_RUST_FRONTEND is set, so the plugin is idle in `vllm serve`"
         log.left_to_stock("serving", why)
-    try:
+    with log.on_failure("parsing"):
         importlib.import_module("detok.integrations.vllm._parser").register()
-    except Exception as error:  # a release that nobody tested may fail in any way
-        log.left_to_stock("parsing", error)
     stock_init = OutputProcessor.__init__
 
     @functools.wraps(stock_init)
