@@ -104,17 +104,15 @@ cdef object wrong_form(object ids):
 cdef tuple last_items(object ids, Py_ssize_t most):
     """A copy, since an item's `__index__` could change the sequence. The items are unchecked."""
     dimensions = getattr(ids, "ndim", None)
-    if PyIndex_Check(ids) and not dimensions:
-        return (ids,)
+    if dimensions == 1 and hasattr(ids, "tolist"):  # a tensor, which is slow to index
+        items = tuple((ids[-most:] if len(ids) > most else ids).tolist())
+        if items and type(items[0]) is bool:
+            raise wrong_form(ids)
+        return items
     if dimensions not in (None, 1) or not PySequence_Check(ids) or isinstance(ids, Mapping):
         raise wrong_form(ids)
-    if not hasattr(ids, "tolist"):
-        # A deque is slow to index, but quick to walk from its end.
-        return tuple(islice(reversed(ids), most))[::-1] if len(ids) > most else tuple(ids)
-    items = tuple((ids[-most:] if len(ids) > most else ids).tolist())
-    if items and type(items[0]) is bool:
-        raise wrong_form(ids)
-    return items
+    # A deque is slow to index, but quick to walk from its end.
+    return tuple(islice(reversed(ids), most))[::-1] if len(ids) > most else tuple(ids)
 
 
 @cython.final
@@ -136,7 +134,7 @@ cdef class IdBatch:
 
     cdef int add(self, object ids, Py_ssize_t most) except -1:
         """Adds the last `most` of the ids."""
-        if PyIndex_Check(ids) and not PySequence_Check(ids):
+        if type(ids) is int or (PyIndex_Check(ids) and not getattr(ids, "ndim", 0)):
             self._add_one(ids)
         elif isinstance(ids, str):
             self._add_code_points(<str>ids, most)
