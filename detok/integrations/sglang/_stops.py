@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import detok
-from detok.integrations._common._hooks import Patch
+from detok.integrations._common._hooks import Patch, Unfit
 from detok.integrations.sglang._vocabs import log, vocab_for
 
 _PROMPT_TAIL = 5  # as much of the prompt as the detokenizer process is given
@@ -30,11 +30,9 @@ def _detokenizer(req: Any, new: int) -> detok.Detokenizer | None:
     if (vocab := vocab_for(req.tokenizer)) is None:
         return None
     params = req.sampling_params
-    if sum(map(len, params.stop_strs)) > _MOST_STOP_CHARACTERS:
-        why = f"together they have over {_MOST_STOP_CHARACTERS} characters"
-        log.left_to_stock("some requests' stop strings", why)
-        return None
-    try:
+    with log.on_failure("some requests' stop strings"):
+        if sum(map(len, params.stop_strs)) > _MOST_STOP_CHARACTERS:
+            raise Unfit(f"together they have over {_MOST_STOP_CHARACTERS} characters")
         prompt = req.origin_input_ids_unpadded[-_PROMPT_TAIL:]
         return detok.Detokenizer(
             vocab,
@@ -45,9 +43,7 @@ def _detokenizer(req: Any, new: int) -> detok.Detokenizer | None:
             # If the request has output already, search only as far back in it as stock does.
             min_tokens=len(req.output_ids) - req._stop_match_tail_len(new),
         )
-    except (TypeError, ValueError, MemoryError) as error:
-        log.left_to_stock("some requests' stop strings", error)
-        return None
+    return None
 
 
 def patches() -> list[Patch]:
