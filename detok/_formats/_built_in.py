@@ -8,9 +8,10 @@ from detok._formats._format import Format
 THINK = "<think>\n$text\n</think>"
 HERMES_CALL = '<tool_call>\n{"name": "$name", "arguments": $json}\n</tool_call>'
 XML_CALL = "<tool_call>\n<function=$name>\n$arguments</function>\n</tool_call>"
-DEEPSEEK_CALLS = "<｜tool▁calls▁begin｜>$calls<｜tool▁calls▁end｜>"
 DEEPSEEK_CALL = "<｜tool▁call▁begin｜>$name<｜tool▁sep｜>$json<｜tool▁call▁end｜>"
-DEEPSEEK_END = "<｜end▁of▁sentence｜>"
+DEEPSEEK = {"reasoning": THINK, "end": "<｜end▁of▁sentence｜>"}
+DEEPSEEK_CALLS = "<｜tool▁calls▁begin｜>$calls<｜tool▁calls▁end｜>"
+CHATML = {"reasoning": THINK, "end": "<|im_end|>"}
 M3 = "]<]minimax[>["
 HUNYUAN = {
     "reasoning": "<think@>$text</think@>",
@@ -29,7 +30,7 @@ _FIELDS: dict[str, dict[str, Sequence[str]]] = {
         "end": "<|END_OF_TURN_TOKEN|>",
     },
     "deepseek_dsml": {  # V4.1 has the spaces, which V3.2 and V4 lack
-        "reasoning": THINK,
+        **DEEPSEEK,
         "calls": [
             f"<｜DSML｜{name}>\n$calls\n</｜DSML｜{name}>"
             for name in (" calls", " tool_calls", " function_calls")
@@ -39,10 +40,9 @@ _FIELDS: dict[str, dict[str, Sequence[str]]] = {
             f'<｜DSML｜ parameter name="$key"{value}</｜DSML｜ parameter>\n'
             for value in (' string="true">$string', ' string="false">$json', ">$value")
         ],
-        "end": DEEPSEEK_END,
     },
     "deepseek_v3": {
-        "reasoning": THINK,
+        **DEEPSEEK,
         "calls": DEEPSEEK_CALLS,
         "call": [
             *(
@@ -51,14 +51,8 @@ _FIELDS: dict[str, dict[str, Sequence[str]]] = {
             ),
             DEEPSEEK_CALL,  # V3.1 has the same model type, so with no template it is taken for V3
         ],
-        "end": DEEPSEEK_END,
     },
-    "deepseek_v31": {
-        "reasoning": THINK,
-        "calls": DEEPSEEK_CALLS,
-        "call": DEEPSEEK_CALL,
-        "end": DEEPSEEK_END,
-    },
+    "deepseek_v31": {**DEEPSEEK, "calls": DEEPSEEK_CALLS, "call": DEEPSEEK_CALL},
     "gemma4": {
         "reasoning": ["<|channel>thought\n$text\n<channel|>", "<|channel>$text<channel|>"],
         "call": [
@@ -101,11 +95,10 @@ _FIELDS: dict[str, dict[str, Sequence[str]]] = {
         "end": "<|content_model_end_sampling|>",
     },
     "kimi_k2": {
-        "reasoning": THINK,
+        **CHATML,
         "calls": "<|tool_calls_section_begin|>$calls<|tool_calls_section_end|>",
         "call": "<|tool_call_begin|>$id<|tool_call_argument_begin|>$json<|tool_call_end|>",
         "id": "functions.$name:$skip",
-        "end": "<|im_end|>",
     },
     "kimi_k3": {
         "reasoning": "<|open|>think<|sep|>$text<|close|>think<|sep|>",
@@ -125,10 +118,9 @@ _FIELDS: dict[str, dict[str, Sequence[str]]] = {
         "end": "<|end_of_msg|>",
     },
     "lfm2": {
-        "reasoning": THINK,
+        **CHATML,
         "calls": "<|tool_call_start|>[$calls]<|tool_call_end|>",
         "call": "$name($keywords)",
-        "end": "<|im_end|>",
     },
     "llama3": {
         "calls": ["$calls", "<|python_tag|>$calls"],
@@ -140,20 +132,14 @@ _FIELDS: dict[str, dict[str, Sequence[str]]] = {
         "call": ["$name($keywords)", '{"name": "$name", "parameters": $json}'],
         "end": ["<|eot|>", "<|eom|>"],
     },
-    "mimo": {
-        "reasoning": THINK,
-        "call": XML_CALL,
-        "argument": "<parameter=$key>$value</parameter>\n",
-        "end": "<|im_end|>",
-    },
+    "mimo": {**CHATML, "call": XML_CALL, "argument": "<parameter=$key>$value</parameter>\n"},
     "minicpm5": {
-        "reasoning": THINK,
+        **CHATML,
         "call": '<function name="$name">$arguments</function>',
         "argument": [
             '<param name="$key">$value</param>',
             '<param name="$key"><![CDATA[$string]]></param>',
         ],
-        "end": "<|im_end|>",
     },
     "minimax_m2": {
         "reasoning": THINK,
@@ -197,10 +183,9 @@ _FIELDS: dict[str, dict[str, Sequence[str]]] = {
         "end": ["<|im_end|>", "<|endoftext|>"],
     },
     "qwen3_xml": {
-        "reasoning": THINK,
+        **CHATML,
         "call": [XML_CALL, HERMES_CALL],  # these models sometimes write as their forerunners did
         "argument": "<parameter=$key>\n$value\n</parameter>\n",
-        "end": "<|im_end|>",
     },
     "seed_oss": {
         "reasoning": "<seed:think>$text</seed:think>",
@@ -208,6 +193,6 @@ _FIELDS: dict[str, dict[str, Sequence[str]]] = {
         "argument": "<parameter=$key>$value</parameter>\n",
         "end": "<seed:eos>",
     },
-    "think": {"reasoning": THINK, "end": "<|im_end|>"},
+    "think": {**CHATML},
 }
 FORMATS = MappingProxyType({name: Format(**fields) for name, fields in _FIELDS.items()})

@@ -32,7 +32,7 @@ from detok._formats._edges import (
 from detok._formats._format import Format, spellings
 from detok._formats._headers import header_reader
 from detok._formats._schema import Kind
-from detok._formats._spelling import ID, KEY, NAME, Role, Spelling
+from detok._formats._spelling import ID, KEY, NAME, Spelling
 from detok._stored.reply import PLACES
 
 Added: TypeAlias = Mapping[str, Sequence[int]]
@@ -50,7 +50,7 @@ _READERS = {
 _KINDS = {"value": 0, "string": Kind.STRING, "json": Kind.ANY_JSON}
 _SPACE = " \t\r\n"
 # What models write in any envelope, whatever their own keys are.
-_MEMBERS = {"arguments": Role.ARGUMENTS, "parameters": Role.ARGUMENTS, "function": Role.ENVELOPE}
+_MEMBERS = {"arguments": "arguments", "parameters": "arguments", "function": "envelope"}
 # A turn ends at a token that names a role, or at a special one that is not about tools.
 _IN_A_TURN = re.compile(r"</?\w*(tool|function|think)\w*>")
 _A_ROLE = re.compile("assistant|user|system|INST", re.IGNORECASE)
@@ -103,6 +103,8 @@ class GrammarPlan:
 
     def _add_arguments(self, arguments: list[Spelling], items: list[Spelling]) -> None:
         self.arguments = in_order(plan for each in arguments for plan in _value_openers(each))
+        untyped = [each for each in self.arguments if not each.kinds]
+        self.plain_argument = next(iter([*untyped, *self.arguments]), None)
         self.items = in_order(plan for each in items for plan in _value_openers(each))
         self.value_closers = in_order(each.closers[0] for each in self.arguments + self.items)
         elements = [re.search(f"({MARK}?<)/([^<>]+)>\\s*$", each.after) for each in arguments]
@@ -132,7 +134,7 @@ class GrammarPlan:
         self.needs_no_opener = not _has_words([(WORD, first)])
         self.members = _MEMBERS | {key: role for it in calls for key, role in it.members.items()}
         self.has_envelopes = any(call.members for call in calls)
-        self.has_ids = Role.ID in self.members.values()
+        self.has_ids = "id" in self.members.values()
         self._add_heads(heads, any(_has_words(opener) for opener, _ in pairs))
         markup = [*(steps for pair in pairs for steps in pair), *tails, *(it for it, _ in heads)]
         self._add_wrappers(pairs, tails, {*map(tuple, markup + rest)})

@@ -12,12 +12,8 @@ NAME, ID, KEY, SKIP = "\1", "\2", "\3", "\4"
 FIELDS = NAME + ID + KEY + SKIP
 _SHORT = {"name": NAME, "id": ID, "key": KEY, "skip": SKIP, "$": "$"}
 _BODY = "\0"
-
-
-class Role:
-    """What a member of an envelope holds."""
-
-    NAME, ID, ARGUMENTS, ENVELOPE, MARKUP = range(1, 6)
+# What a member of an envelope holds. Any other holds an inner "envelope", or is "markup".
+_ROLES = {NAME: "name", ID: "id", _BODY: "arguments"}
 
 
 class Spelling(NamedTuple):
@@ -25,7 +21,7 @@ class Spelling(NamedTuple):
     body: str
     """The long placeholder, such as "text" or "json". "" if there is none."""
     after: str
-    members: dict[str, int]
+    members: dict[str, str]
     """The role of each key, if the body is a JSON object with the name in it: an envelope."""
 
 
@@ -63,16 +59,15 @@ def _with_envelope(before: str, after: str) -> Spelling | None:
         except (ValueError, RecursionError):
             continue
         members = dict(_roles(envelope))
-        if {Role.NAME, Role.ARGUMENTS} <= {*members.values()}:
+        if {"name", "arguments"} <= {*members.values()}:
             return Spelling(before[:start], "envelope", rest[end:], members)
     return None
 
 
-def _roles(envelope: dict[str, Any]) -> Iterator[tuple[str, int]]:
-    roles = {NAME: Role.NAME, ID: Role.ID, _BODY: Role.ARGUMENTS}
+def _roles(envelope: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for key, value in envelope.items():
         if isinstance(value, dict):
-            yield key, Role.ENVELOPE
+            yield key, "envelope"
             yield from _roles(value)
         else:
-            yield key, roles.get(value, Role.MARKUP) if isinstance(value, str) else Role.MARKUP
+            yield key, _ROLES.get(value, "markup") if isinstance(value, str) else "markup"

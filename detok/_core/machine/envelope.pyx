@@ -3,13 +3,9 @@
 # Relies on json_arguments.pyx and reply.pyx.
 
 from detok._formats._names import string_in
-from detok._formats._spelling import Role
 
 cdef enum:
     MOST_WORDS = 4096  # bytes in a call that are not of the call
-
-cdef int NAME_ROLE = Role.NAME, ID_ROLE = Role.ID, ARGUMENTS_ROLE = Role.ARGUMENTS
-cdef int ENVELOPE_ROLE = Role.ENVELOPE, MARKUP_ROLE = Role.MARKUP
 
 
 cdef Py_ssize_t string_end(Reply reply, Py_ssize_t at) noexcept:
@@ -57,20 +53,20 @@ cdef bint read_member(Reply reply) except -1:
     if must_wait(reply, value):
         return False
     key = string_between(reply, start, key_end) if key_end >= 0 else None
-    cdef int role = reply.grammar.members.get(key, 0)
+    cdef str role = reply.grammar.members.get(key, "")
     if not reply.envelope and key is not None and value >= 0:  # a brace may have come too early
         is_argument = key in reply.schema.keys and not (is_object and role)
-        if is_argument or (role == ARGUMENTS_ROLE and not is_object):
+        if is_argument or (role == "arguments" and not is_object):
             note_problem(reply, MISPLACED)
     if not reply.envelope:
         return end_members(reply)
-    if role == ARGUMENTS_ROLE and reply.is_open and not reply.has_arguments and value != NO:
+    if role == "arguments" and reply.is_open and not reply.has_arguments and value != NO:
         return go_to(reply, AT_JSON, reply.end if value == WAIT else value)
     if value < 0:
         if value == WAIT and reply.ending > STOP:
             reply.read = reply.end
         return end_members(reply)
-    if role == ENVELOPE_ROLE and data[value] == b"{" and reply.envelope < DEEPEST:
+    if role == "envelope" and data[value] == b"{" and reply.envelope < DEEPEST:
         reply.envelope += 1
         return go_to(reply, AT_MEMBER, value + 1)
     cdef Py_ssize_t after = string_end(reply, value)
@@ -79,16 +75,16 @@ cdef bint read_member(Reply reply) except -1:
     text = ((string_between(reply, value, after) or "") if after >= 0 else "").strip()
     text = text if text.isprintable() else ""
     reply.is_stray = not take_member(reply, key, role, text, data[value])
-    if reply.is_stray and (key in reply.schema.keys or role == ARGUMENTS_ROLE):
+    if reply.is_stray and (key in reply.schema.keys or role == "arguments"):
         note_problem(reply, MISPLACED)
     json_start(&reply.json)
     reply.value, reply.place, reply.read = start, IN_MEMBER, value
     return True
 
 
-cdef bint take_member(Reply reply, key, int role, str text, uint8_t first) except -1:
+cdef bint take_member(Reply reply, key, str role, str text, uint8_t first) except -1:
     """Whether the member is the call's own. `text` is its value, if that is a short string."""
-    if role == NAME_ROLE:
+    if role == "name":
         if text and not reply.call_name:
             words = reply.words
             new_call(reply, text, reply.call_id)
@@ -96,11 +92,11 @@ cdef bint take_member(Reply reply, key, int role, str text, uint8_t first) excep
         elif text != reply.call_name and text in reply.tools:
             note_problem(reply, REPEATED)
         return text != "" and text == reply.call_name
-    if role == ID_ROLE or (not role and key == "id"):
+    if role == "id" or (not role and key == "id"):
         if text and reply.voice == SCOUTING and not (reply.call_id or reply.has_arguments):
             reply.call_id = text
     if role:
-        return role == ID_ROLE or role == MARKUP_ROLE
+        return role in ("id", "markup")
     # Models add these two to any envelope. With no arguments beside them, they may be arguments.
     reply.has_extra |= text != "function"
     return (key == "id" or key == "type") and first in b'"0123456789n'

@@ -58,6 +58,7 @@ cdef class Grammar(MarkerTable):
 
     # Arguments.
     cdef public tuple arguments, items, value_closers  # the first two open a value
+    cdef public Edge plain_argument  # the opener that leaves the type to the schema, or the first
     cdef public tuple pairs  # other tags that a value's closer pairs with
     cdef public tuple echoes  # the last tag of an opener, which may come twice
     cdef public list quotes
@@ -90,14 +91,9 @@ cdef class Grammar(MarkerTable):
         options["start_in"], options["stop_in"] = start_in, stop_in
         MarkerTable.__init__(self, (CONTENT_NAME, REASONING, TOOL_CALL), (state,), options)
 
-    cdef object compiled(self, plan):
-        if type(plan) is EdgePlan:
-            if plan not in self.edges:
-                self.edges[plan] = Edge(plan, self.compiled(plan.closers))
-            return self.edges[plan]
+    def compiled(self, plan):
+        if type(plan) is EdgePlan and plan not in self.edges:
+            self.edges[plan] = Edge(plan, self.compiled(plan.closers))
         if type(plan) is tuple:
-            items = []
-            for item in plan:
-                items.append(self.compiled(item))
-            return tuple(items)
-        return plan
+            return tuple(map(self.compiled, plan))
+        return self.edges[plan] if type(plan) is EdgePlan else plan

@@ -124,11 +124,10 @@ cdef Py_ssize_t match_declared_key(Reply reply, Py_ssize_t at) except -3:
 
 cdef Py_ssize_t bare_key_end(Reply reply, Py_ssize_t at, Py_ssize_t end) noexcept:
     """Where its sign is. A key may have colons, as `test:unit` does: no value ends in one."""
-    cdef const uint8_t* data = tape_bytes(reply)
     cdef Py_ssize_t sign = NO, start = at
     cdef uint8_t byte
     for at in range(start, end):
-        byte = data[at]
+        byte = tape_bytes(reply)[at]
         if byte == b":" or (byte == b"=" and sign < 0):
             sign = at if at > start else NO
             if byte == b"=" or not reply.grammar.quotes:

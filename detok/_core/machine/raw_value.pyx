@@ -184,7 +184,6 @@ cdef inline bint has_new_key(Reply reply, const Match* found) except -1:
 
 cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
     """Notes the tag that starts at `at`, if one does, and returns its end."""
-    cdef Grammar grammar = reply.grammar
     cdef bint is_settled = reply.closer and at < reply.settled  # its closer does not come again
     cdef Match found
     cdef Head head
@@ -192,7 +191,7 @@ cdef Py_ssize_t meet_tag(Reply reply, Py_ssize_t at) except -3:
         pass_value(reply, before_space(reply, at, reply.opener.gap), GOES_ON)
         if reply.quote:  # inside a literal's string, a tag is text
             return NO
-    cdef Py_ssize_t after = match_edges(reply, grammar.tag_closers, at, None, EXACT, &found)
+    cdef Py_ssize_t after = match_edges(reply, reply.grammar.tag_closers, at, None, EXACT, &found)
     if after >= 0 and match_own_closer(reply, at, EXACT, &head.match) == NO:
         if not (reply.closer or reply.own_call):
             doubt_at(reply, NO_CLOSER, at, at)
@@ -265,15 +264,14 @@ cdef Py_ssize_t match_own_closer(Reply reply, Py_ssize_t at, int repairs, Match*
 
 
 cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
-    cdef const uint8_t* data = tape_bytes(reply)
     cdef Match found
     cdef Py_ssize_t after = match_own_closer(reply, at, LOOSE, &found)
     # A firm doubt stays even if text follows it.
     cdef bint is_firm = reply.closer >= A_CLOSER or (reply.closer and reply.seen & SAW_CALL_CLOSER)
     if after < 0:
         return after
-    cdef bint is_next = at <= reply.closed or (at == reply.closed + 1 and data[at - 1] == b"\n")
-    is_next = is_next and is_firm and reply.closer != NO_CLOSER
+    cdef bint is_on_next_line = at == reply.closed + 1 and tape_bytes(reply)[at - 1] == b"\n"
+    is_next = (at <= reply.closed or is_on_next_line) and is_firm and reply.closer != NO_CLOSER
     if is_next and (reply.closer == A_CLOSER or found.repairs) and not is_padded_better(reply, at):
         reply.closer, reply.closed = DOUBLED_CLOSER, after
     elif found.repairs:

@@ -199,26 +199,21 @@ cdef inline void note_problem(Reply reply, str problem) noexcept:
     reply.problem = problem if reply.problem is None else reply.problem
 
 
-cdef bint read_on(Reply reply) except -1:
+ctypedef bint (*Reader)(Reply) except -1
+
+cdef Reader READERS[DONE]  # one for each place, in their order
+READERS[:] = [
+    read_prose, read_prose, read_prose, read_prose, read_prose,
+    read_member, skip_member,
+    start_json_arguments, read_json_arguments, read_json_arguments,
+    read_keywords,
+    read_argument, start_value, read_value,
+]
+
+
+cdef inline bint read_on(Reply reply) except -1:
     """Reads some of the tape. False once it needs more."""
-    cdef int place = reply.place
-    if place < AT_MEMBER:
-        return read_prose(reply)
-    if place == IN_VALUE:
-        return read_value(reply)
-    if place == IN_JSON or place == IN_HELD_JSON:
-        return read_json_arguments(reply)
-    if place == AT_ARGUMENT:
-        return read_argument(reply)
-    if place == AT_VALUE:
-        return start_value(reply)
-    if place == AT_MEMBER:
-        return read_member(reply)
-    if place == AT_JSON:
-        return start_json_arguments(reply)
-    if place == IN_KEYWORDS:
-        return read_keywords(reply)
-    return place == IN_MEMBER and skip_member(reply)
+    return reply.place < DONE and READERS[reply.place](reply)
 
 
 cdef inline bint ends_turn(Markers markers, Kernel kernel, int32_t id) except -1:

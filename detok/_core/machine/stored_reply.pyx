@@ -35,7 +35,7 @@ cdef int read_reply(Reply reply, object record, Py_ssize_t num_tokens) except -1
     reply.withheld, reply.blank = fields["withheld"].encode(), fields["blank"].encode()
     reply.thought = edge_spelled(grammar.leads[IN_THOUGHT], fields["thought"])
     reply.problem, reply.given = fields["problem"] or None, int(fields["given"], 16)
-    openers, plain = grammar.arguments + grammar.items, plain_argument(grammar)
+    openers, plain = grammar.arguments + grammar.items, grammar.plain_argument
     reply.opener = edge_spelled(openers, fields["opener"]) or plain
     for key, spelled, is_list in fields["path"]:
         reply.path += ((key, edge_spelled(openers, spelled) or plain, is_list),)

@@ -68,7 +68,6 @@ cdef Py_ssize_t match_past_list(Reply reply, Py_ssize_t at) noexcept:
 
 cdef bint read_argument(Reply reply) except -1:
     """Reads what comes between values: the next key, or the call's end."""
-    cdef Grammar grammar = reply.grammar
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Py_ssize_t at = reply.read, after
     cdef Match found
@@ -86,7 +85,7 @@ cdef bint read_argument(Reply reply) except -1:
         return close_container(reply, after)
     if after == NO and is_in_list(reply) and (after := match_past_list(reply, at)) >= 0:
         return close_container(reply, at)
-    if after == NO and (after := match_any(reply, grammar.closers, at, LOOSE)) >= 0:
+    if after == NO and (after := match_any(reply, reply.grammar.closers, at, LOOSE)) >= 0:
         return close_arguments(reply, None)
     if after == NO and (after := match_call(reply, at, False, EXACT, False, &head)) >= 0:
         is_first = head.start == at and not reply.has_arguments
@@ -105,14 +104,6 @@ cdef bint read_argument(Reply reply) except -1:
         return read_words(reply, at)
     reply.read = reply.end if reply.ending else at
     return reply.ending and close_arguments(reply, CUT)
-
-
-cdef Edge plain_argument(Grammar grammar):
-    """The opener that leaves the value's type to the schema, or else the first."""
-    for edge in grammar.arguments:
-        if not (<Edge>edge).kinds:
-            return edge
-    return grammar.arguments[0] if grammar.arguments else None
 
 
 cdef bint close_arguments(Reply reply, str problem) except -1:

@@ -35,7 +35,7 @@ cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
             return False
         has_tag = b">" in tape_bytes(reply)[start:at]  # which may be its opener, misspelled
         if len(keys) == 1 and not has_tag and (not key or is_new_key(reply, key)):
-            return open_value(reply, plain_argument(grammar), keys[0], start)
+            return open_value(reply, grammar.plain_argument, keys[0], start)
         if keys or at > start or key:
             note_problem(reply, NO_KEY)
     words = text_between(reply, start, at).rstrip()

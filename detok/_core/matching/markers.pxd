@@ -1,5 +1,3 @@
-from libc.stdint cimport int32_t, uint8_t
-
 cdef enum:
     TOKEN = 0xFF  # starts a token's symbol; no text has this byte
 
