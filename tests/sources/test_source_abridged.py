@@ -74,6 +74,15 @@ def test_added_tokens_anywhere_keep_their_ids(gpt2, tmp_path):
     assert len(vocab) == END_OF_TEXT + 3
 
 
+def test_no_word_among_the_first_tokens(gpt2, tmp_path):
+    reserved = [f"<|audio_{number}|>" for number in range(3000)]
+    tokens = [*reserved, *sorted(gpt2["model"]["vocab"], key=gpt2["model"]["vocab"].get)]
+    gpt2["model"]["vocab"] = {token: id for id, token in enumerate(tokens)}
+    gpt2["added_tokens"][0]["id"] += 3000
+    vocab = load_both_ways(save(tmp_path, gpt2))
+    assert vocab.decode([3000 + id for id in (15496, 995, END_OF_TEXT)]) == "Hello world"
+
+
 def test_a_token_outside_the_alphabet(gpt2, tmp_path):
     model, token = gpt2["model"], token_of(gpt2, MIDDLE)
     model["vocab"]["Ġ中 a"] = model["vocab"].pop(token)

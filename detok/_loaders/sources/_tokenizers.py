@@ -94,7 +94,8 @@ def add_table(plan: Plan, decoder: Settings | None) -> None:
     decode: Any = plan.decode
     tokens: Sequence[Any] = plan.tokens
     words = (id for id, token in enumerate(tokens) if token and token.isascii() and token.isalnum())
-    word = list(islice((id for id in words if id not in plan.added), 1))
+    usable = (id for id in words if id not in plan.added and not plan.is_exception([id], False))
+    word = list(islice(usable, 1))
     alone, twice = decode(word, False), decode(word * 2, True)
     # The `special` flag does not always tell which are skipped.
     plan.special_ids = {
@@ -108,10 +109,8 @@ def add_table(plan: Plan, decoder: Settings | None) -> None:
     steps = steps_of(decoder)
     name = " + ".join(step["type"] for step in steps) or "empty"
     try:
-        plan.table, plan.reason = (
-            compile_chain(steps, tokens, plain),
-            f"its {name} decoder compiles",
-        )
+        plan.table = compile_chain(steps, tokens, plain)
+        plan.reason = f"its {name} decoder compiles"
     except NotCompilable as part:
         plan.reason = f"in its {name} decoder, {part} has no table form"
     if plan.table and plan.table.replace_each_byte:
