@@ -93,6 +93,13 @@ def test_added_tokens_of_a_config_need_not_be_special(tmp_path):
     assert detok.load(tmp_path, special_tokens={"<x>": 257}).decode(ids, False) == "<x>é"
 
 
+def test_special_tokens_of_a_config_may_share_a_text(tmp_path):
+    (tmp_path / "tiktoken.model").write_bytes(rank_file(BYTES))
+    added = {id: {"content": "<reserved>", "special": True} for id in (256, 257)}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": added}))
+    assert detok.load(tmp_path).decode([256, 65, 257]) == "A"
+
+
 @pytest.mark.needs("mistral_common")
 @pytest.mark.parametrize("form", ["Tekkenizer", "MistralTokenizer", "file"])
 def test_tekken(form):

@@ -65,6 +65,7 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     plain = {token.content.encode(): id for id, token in added.items() if not token.special}
     found = _plan_of("rank file", tokens, specials)
     found.added = {id: token.content for id, token in added.items()}
+    found.special_ids = {id for id, token in added.items() if token.special}
     found.library = lambda: plan(_encoding(plain | ranks, specials))
     found.missing_library = "tiktoken"
     return found
