@@ -60,7 +60,7 @@ cdef class JsonWriter:
         if isinstance(value, float):
             if not isfinite(value):
                 raise ValueError(f"JSON has no number for {value}")
-            return self.raw(repr(value).encode())
+            return self.raw(repr(<double>value).encode())
         return self.raw(b"%d" % value if isinstance(value, int) else value)
 
     cpdef bytes take(self):

@@ -59,6 +59,14 @@ def test_any_float(value):
     assert repr(entry(LogprobEntries(describe), 1, value)["logprob"]) == repr(value)
 
 
+def test_a_float_with_its_own_repr_as_numpy_has():
+    class Score(float):
+        def __repr__(self):
+            return "Score()"
+
+    assert dumps([Score(-0.5)]) == b"[-0.5]"
+
+
 @pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf])
 def test_what_is_not_finite(value):
     with pytest.raises(ValueError, match="no number"):
