@@ -257,6 +257,8 @@ class ResponsesReply(Reply):
     async def write_opening(self) -> None:
         self._opening = [await anext(self.stock), await anext(self.stock)]
         self.out.raw("".join(self._opening).encode())
+        self._events = ResponsesEvents(self.out, str, "")  # to fail with, if no reader can be made
+        self._events.sequence = len(self._opening)
         await super().write_opening()
         [reader] = self.readers
         kind = ResponsesEvents if reader.format else _ItemsAsParsed

@@ -31,6 +31,7 @@ from vllm_streams import (
 
 from detok.integrations._common._socket import lanes
 from detok.integrations.vllm._log import log
+from detok.integrations.vllm._replies import ResponsesReply
 
 TEXT = "One two three four five six seven eight nine ten."
 
@@ -243,6 +244,16 @@ def test_a_response_that_fails_says_so(ending):
     *events, last = asyncio.run(scenario())
     assert (text_of(events), last["type"]) == ("One two three four five", "response.failed")
     assert last["response"]["error"]["message"] and last["sequence_number"] == len(events)
+
+
+def test_a_response_whose_reader_cannot_be_made_says_so(monkeypatch):
+    monkeypatch.setattr(ResponsesReply, "_new_reader", lambda self: 1 / 0)
+
+    async def scenario():
+        return parsed(await Connection(Frontend().stream("responses")).events())
+
+    *events, last = asyncio.run(scenario())
+    assert (last["type"], last["sequence_number"]) == ("response.failed", len(events))
 
 
 def test_a_parser_that_raises_ends_its_own_request_only(monkeypatch):
