@@ -6,6 +6,7 @@ The benchmark starts the two servers, and its smallest run is one of the tests.
 import json
 import re
 import runpy
+import time
 import urllib.request
 from collections import Counter
 from pathlib import Path
@@ -69,12 +70,23 @@ def ask(server, path, body):
         return [json.loads(line[6:]) for line in response if line.startswith(b"data: {")]
 
 
-def counts(server):
-    """The metrics that do not depend on time."""
+def metrics(server, names):
     with OPENER.open(f"{server.url}/metrics", timeout=300) as response:
         lines = response.read().decode().splitlines()
-    rows = [line.rsplit(" ", 1) for line in lines if line.startswith(COUNTED)]
+    rows = [line.rsplit(" ", 1) for line in lines if line.startswith(names)]
     return Counter({name: float(value) for name, value in rows if not NOT_COUNTED.search(name)})
+
+
+def counts(server):
+    """The metrics that do not depend on time, once every response has been counted.
+
+    SGLang counts a streamed one only after its abort task, which sleeps for two seconds.
+    """
+    deadline = time.monotonic() + 120
+    while active := +metrics(server, "sglang:http_requests_active"):
+        assert time.monotonic() < deadline, active
+        time.sleep(0.1)
+    return metrics(server, COUNTED)
 
 
 def session(model, template):
