@@ -98,8 +98,10 @@ class Schema:
 
     def item(self) -> "Schema":
         """Of each item of a list."""
-        nodes = self._objects("items")
-        return self._child(None, nodes) if nodes else UNDECLARED
+        if None not in self._children:
+            nodes = self._objects("items")
+            self._children.setdefault(None, Schema(nodes, self._root) if nodes else UNDECLARED)
+        return self._children[None]
 
     def _child(self, name: object, nodes: list[Any]) -> "Schema":
         return self._children.setdefault(name, Schema(nodes, self._root))

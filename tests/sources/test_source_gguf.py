@@ -151,6 +151,7 @@ def test_a_file_cut_anywhere_in_its_metadata_is_refused(tmp_path):
         (header(1) + entry(b"a", 9, struct.pack("<IQ", 6, 2**62)), "cut short"),
         (header(1) + entry(b"a", 13, b""), "a value of type 13"),
         (header(1) + entry(b"a", 9, struct.pack("<IQ", 9, 1) * 2000), "nested too deeply"),
+        (header(1) + entry(b"a", 9, struct.pack("<IQ", 9, 2**17) + bytes(12 << 17)), "limit of"),
         (header(1) + entry(b"tokenizer.ggml.tokens", 4, b""), "tokens is 0"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,

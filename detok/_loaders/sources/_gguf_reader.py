@@ -16,7 +16,7 @@ NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=T
 STRING, ARRAY = 8, 9
 # The fewest bytes that a string, a key with its value, and a tensor's entry take.
 STRING_BYTES, ENTRY_BYTES, TENSOR_BYTES = 8, 13, 24
-DEEPEST_ARRAY = 8
+DEEPEST_ARRAY, MOST_VALUES = 8, 2**16  # each key or nested array is a value, and is slow to read
 
 
 class Reader:
@@ -28,7 +28,7 @@ class Reader:
         self._stream = file.stream
         self._left = self._stream.seek(0, 2)
         self._bytes_read = self._stream.seek(0)
-        self._order = "<" if file.head[4] else ">"
+        self._order, self._values = "<" if file.head[4] else ">", 0
 
     def metadata(self, keys: Container[str]) -> dict[str, Any]:
         """The values that the file has for these keys."""
@@ -47,6 +47,9 @@ class Reader:
 
     def _items(self, kind: int, count: int, keep: bool, depth: int = 0) -> list[Any]:
         """`count` values of one type. Without `keep`, numbers are passed over."""
+        self._values += 1
+        if self._values > MOST_VALUES:
+            raise LoadError(f"this GGUF file passes the limit of {MOST_VALUES} keys and arrays")
         if kind == STRING:
             return self._strings(count)
         if kind == ARRAY and depth < DEEPEST_ARRAY:
