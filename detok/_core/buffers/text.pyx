@@ -1,7 +1,7 @@
 # The buffer of decoded text, and the way from its UTF-8 to a str and back.
 #
-# The buffer is inside the stream while it is small, and on the heap when it is not. Growing and
-# shrinking both leave the block half full, so each byte is moved a constant number of times on
+# The buffer is inside the stream while it is small, and on the heap when it is not. A new block
+# has room for twice the text that moves to it, so each byte is moved a constant number of times on
 # average, even while a long tail is held for a stop string.
 #
 # Relies on characters.pyx and utf8.pyx.
@@ -120,7 +120,7 @@ cdef bint move_to_block(Text* text, Py_ssize_t capacity) noexcept nogil:
 
 cdef int text_grow(Text* text, Py_ssize_t extra) except -1 nogil:
     cdef Py_ssize_t length = text_length(text)
-    if extra > (PY_SSIZE_T_MAX >> 1) - length or not move_to_block(text, 2 * (length + extra)):
+    if extra > (PY_SSIZE_T_MAX >> 1) - length or not move_to_block(text, 2 * length + extra):
         with gil:
             raise MemoryError()
     return 0

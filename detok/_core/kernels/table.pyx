@@ -9,7 +9,7 @@ cdef extern from "cpython.h":
     void prefetch "DETOK_PREFETCH"(const void* address) noexcept nogil
 
 cdef enum:
-    TYPICAL_TOKEN_BYTES = 4
+    AMPLE_TOKEN_BYTES = 8  # more than the average of any usual text
 
 cdef dict ESCAPES_TO_MARKS = dict.fromkeys(range(0xDC80, 0xDD00), REPLACEMENT)
 
@@ -87,7 +87,7 @@ cdef class Table(Slots):
 
     cdef int push_all(self, State* state, const int32_t* ids, Py_ssize_t count) except -1 nogil:
         cdef Py_ssize_t index = 0
-        text_reserve(state.text, count * TYPICAL_TOKEN_BYTES)
+        text_reserve(state.text, count * AMPLE_TOKEN_BYTES if count > FEW_IDS else 0)
         while index < count:
             if ring_is_settled(&state.ring):
                 out = text_reserve(state.text, SLOT_BYTES)

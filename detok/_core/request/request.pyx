@@ -17,6 +17,16 @@ cdef Markers markers_for(Vocab vocab, prompt, sections, start_in, stop_in, forma
     return sections_for(vocab, prompt, sections, start_in, stop_in)
 
 
+cdef inline bint ends_plainly(const Stream* stream, prompt) noexcept:
+    """Whether the prompt's last id is whole text, which leaves the table kernel nothing to keep."""
+    cdef int32_t id = -1
+    if stream.table == NULL or (type(prompt) is not list and type(prompt) is not tuple):
+        return False
+    small_ints(<PyObject*>prompt, &id, 1)
+    cdef Table table = <Table>stream.table
+    return 0 <= id < table.size and not table.slots[id].meta & (NEEDS_CARE | KEEPS_START)
+
+
 cdef int start_request(Request request, Vocab vocab, bint skip, prompt, resume) except -1:
     """For a new request that has its options."""
     cdef Stream* stream = &request._stream
@@ -26,6 +36,8 @@ cdef int start_request(Request request, Vocab vocab, bint skip, prompt, resume) 
     request._stops.begin(&request._at.stops, 0, stops_count(request._markers))
     if resume is not None:
         read_request(request, vocab, resume)
+    elif ends_plainly(stream, prompt):
+        ring_replace(&stream.state.ring, 0)  # any read id marks the text as begun
     elif prompt is not None:
         vocab.impl.start(&stream.state, prompt)
     elif stream.table != NULL and not (<Table>stream.table).treats_start_apart:
