@@ -41,11 +41,12 @@ class LabelledParts(View):
     def write(self, request: Detokenizer, ids: Sequence[int], chunk: Chunk) -> None:
         for item in chunk:
             label, number, text = item if isinstance(item, Part) else ("not whole", *item)
-            if text and (label, number) != self._open_part:
+            if not text:
+                continue
+            if (label, number) != self._open_part:
                 self._print("\n" * self._line_is_open + f"{label}: ")
                 self._open_part = label, number
-            if text:
-                self._print(text)
+            self._print(text)
 
     def end_reply(self, is_last: bool) -> None:
         sys.stdout.write("\n" * self._line_is_open + ("" if is_last else "\n"))

@@ -35,13 +35,13 @@ cdef inline list decode_rows(Kernel kernel, Rows batch, bint skip):
     cdef Span* rows = batch.rows
     cdef Span row
     cdef Py_ssize_t first, last_start, done = 0
-    cdef Scratch scratch = new_scratch(skip)
     texts = []
     if type(kernel) is not Table or batch.ids.count < FEWEST_WITHOUT_GIL:
         for row in rows[:batch.count]:
             texts.append(decode_one(kernel, ids + row.start, row.end - row.start, skip))
         return texts
     cdef Table table = <Table>kernel
+    cdef Scratch scratch = new_scratch(skip)
     while done < batch.count:
         first, last_start = done, rows[done].start + MOST_AT_ONCE
         with nogil:  # each row becomes the place of its text

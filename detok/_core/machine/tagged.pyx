@@ -34,7 +34,9 @@ cdef int give_key(Reply reply, str key) except -1:
     else:
         is_repeated = f"\n{key}\n" in reply.others
         reply.others = f"\n{key}\n{reply.others}"[:MOST_OTHER_KEYS]
-    reply.key, reply.problem = key, reply.problem or (REPEATED if is_repeated else None)
+    if is_repeated:
+        note_problem(reply, REPEATED)
+    reply.key = key
     return 0
 
 
@@ -168,7 +170,7 @@ cdef bint start_value(Reply reply) except -1:
     cdef Py_ssize_t bracket = early_bracket(reply, at) if reply.has_markup else NO
     if must_wait(reply, min(item, member, doubled, bracket)):
         return False
-    if max(item, member) >= 0 and may_nest(reply, reply.kinds, doubled >= 0):
+    if max(item, member) >= 0 and may_nest(reply, doubled >= 0):
         return open_container(reply, item >= 0)
     if doubled >= 0:
         return go_to(reply, AT_VALUE, doubled)
@@ -204,14 +206,14 @@ cdef Py_ssize_t early_bracket(Reply reply, Py_ssize_t start) except -3:
     return WAIT if reply.end < start + NEAR_START else NO
 
 
-cdef bint may_nest(Reply reply, int kinds, bint is_own_tag) except -1:
+cdef bint may_nest(Reply reply, bint is_own_tag) except -1:
     """Whether a value that begins with a tag is a list or an object.
 
     The value's own tag is doubled, unless the schema leaves room for it inside the value.
     """
-    schema = schema_of_value(reply)
     if len(reply.path) >= DEEPEST_TAGS:
         return False
+    schema, kinds = schema_of_value(reply), reply.kinds
     if schema is UNDECLARED or not is_own_tag:
         return reply.path or kinds & CONTAINER_KINDS or reply.key not in reply.schema.keys
     if is_in_list(reply):

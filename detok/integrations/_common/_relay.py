@@ -104,6 +104,13 @@ class Relay(Lane):
         return [event + "\n\n" for event in self.out.take().decode().split("\n\n")[:-1]]
 
 
+def relayed(relay: Relay, steps: Any) -> Any:
+    """The relay's events, noted so that the response which sends them finds its lane."""
+    events = relay.events(steps)
+    lanes[events] = relay
+    return events
+
+
 def route(owner: type, name: str, choose: Callable[..., Any], namer: Any = None) -> Patch:
     """Replaces a generator of the engine's where `choose(stock, arguments)` gives a relay and the
     engine's steps for it. If it gives None, it must leave the arguments as they were."""
@@ -112,10 +119,7 @@ def route(owner: type, name: str, choose: Callable[..., Any], namer: Any = None)
         subclass: Any = type(given["self"])
         if overrides(subclass, owner) or (chosen := choose(stock, given)) is None:
             return stock(**given)
-        relay, steps = chosen
-        events = relay.events(steps)
-        lanes[events] = relay
-        return events
+        return relayed(*chosen)
 
     return wrapped(owner, name, stream, namer)
 

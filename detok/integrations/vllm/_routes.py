@@ -4,8 +4,7 @@ import weakref
 from typing import Any
 
 from detok.integrations._common._hooks import Arguments, Patch, wrapped
-from detok.integrations._common._relay import overrides, route
-from detok.integrations._common._socket import lanes
+from detok.integrations._common._relay import overrides, relayed, route
 from detok.integrations.vllm._replies import (
     ChatReply,
     CompletionReply,
@@ -53,11 +52,6 @@ def responses_patches() -> list[Patch]:
     def text(generator: Any) -> Any:
         given = given_to.pop(generator, None)
         chosen = given and ResponsesReply.choose(lambda **each: stock_text(stock(**each)), given)
-        if not chosen:
-            return stock_text(generator)
-        reply, steps = chosen
-        events = reply.events(steps)
-        lanes[events] = reply
-        return events
+        return relayed(*chosen) if chosen else stock_text(generator)
 
     return [wrapped(owner, stock.__name__, objects), (api_router, stock_text.__name__, text)]
