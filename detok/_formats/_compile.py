@@ -249,7 +249,7 @@ def _value_openers(argument: Spelling) -> list[EdgePlan]:
     opener, closer = steps_of(argument.before), steps_of(argument.after)
     pads = [_trailing(argument.before), _leading(argument.after)]
     return [
-        edge(steps)._replace(
+        edge(steps, "at argument")._replace(
             closers=tuple(map(edge, [closer, *(misspellings(closer) if len(closer) == 1 else [])])),
             kinds=_KINDS[argument.body],
             pads=tuple(map(str.encode, [*pads, pads[1] + _trailing(argument.after)])),

@@ -79,6 +79,10 @@ class Schema:
             self._found["required"] = required
         return required
 
+    def lists_its_keys(self) -> bool:
+        others = self._objects("patternProperties") + self._objects("additionalProperties")
+        return bool(self._objects("properties")) and not others
+
     def member(self, key: str) -> "Schema":
         if key in self._children:
             return self._children[key]

@@ -3,7 +3,7 @@ cimport cython
 
 @cython.final
 cdef class Tools:
-    cdef dict _found, _listed
+    cdef dict _found, _listed, _by_key
     cdef list _others
 
 

@@ -24,6 +24,7 @@ class Tools:
 
     def __init__(self, tools: Iterable[Mapping[str, Any]] | None) -> None:
         self._found: dict[str, Tool] = {}
+        self._by_key: dict[str, str] | None = None
         self._others: list[tuple[str, str | None, Any]] = []  # name, namespace and tool
         self._listed = _by_name(_checked(tools), self._others)
         if self._others:
@@ -53,6 +54,23 @@ class Tools:
     def parameters(self, spelling: str) -> Schema:
         tool = self.find(spelling)
         return UNDECLARED if tool is None else tool.schema
+
+    def only_one_with(self, key: str) -> str:
+        """The name of the only tool that can take this key, or ""."""
+        if self._by_key is None:
+            self._by_key = self._owners()
+        return self._by_key.get(key, "")
+
+    def _owners(self) -> dict[str, str]:
+        owners: dict[str, str] = {}
+        # A tool in a namespace has several spellings, of which the first will do.
+        spellings = {tool[:2]: it for it in reversed(self._listed) if (tool := self.find(it))}
+        for spelling in spellings.values():
+            if not self.parameters(spelling).lists_its_keys():
+                return {}
+            for key in self.parameters(spelling).keys:
+                owners[key] = "" if key in owners else spelling
+        return owners
 
     def _spell_others(self) -> None:
         """A tool outside every namespace keeps its name. A spelling of two tools names neither."""

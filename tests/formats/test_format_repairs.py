@@ -57,6 +57,49 @@ def test_a_whole_call_is_one_that_json_loads_reads(format, text):
     assert call.problem or json.loads(call.arguments) == {"a": text}
 
 
+def headless(*keys):
+    values = "".join(f"<parameter={key}>\n2\n</parameter>\n" for key in keys)
+    return f"<tool_call>\n{values}</function>\n</tool_call>"
+
+
+def test_a_lost_name_is_that_of_the_only_tool_with_the_first_key():
+    check("qwen3_xml", "Ok.\n" + headless("days"), ("tide", {"days": 2}), content="Ok.")
+    twice = calls_text("qwen3_xml", TIDE) + headless("days", "port")
+    check("qwen3_xml", twice, TIDE, ("tide", {"days": 2, "port": "2"}))
+    spaced = [{"type": "namespace", "name": "sea", "tools": TOOLS}]
+    check("qwen3_xml", headless("days"), ("tide", {"days": 2}), tools=spaced)
+
+
+@pytest.mark.parametrize(
+    ("keys", "tools"),
+    [
+        ([], TOOLS),
+        (["hours"], TOOLS),
+        (["days", "hours"], TOOLS),
+        (["days"], [*TOOLS, tool("rent", {"days": NUMBER})]),
+        (["days"], [*TOOLS, {"name": "any", "input_schema": {"type": "object"}}]),
+        (
+            ["days"],
+            [
+                {
+                    "name": "f",
+                    "input_schema": {"properties": {"days": {}, "port": {}}, "required": ["port"]},
+                }
+            ],
+        ),
+    ],
+    ids=["no key", "unknown", "a later one is unknown", "shared", "free keys", "one is missing"],
+)
+def test_a_lost_name_is_never_guessed(keys, tools):
+    check("qwen3_xml", headless(*keys), content=headless(*keys), tools=tools)
+
+
+def test_a_closer_that_comes_too_early_makes_no_second_call():
+    late = '</invoke>\n<parameter name="days">2</parameter>\n</invoke>'
+    output = calls_text("minimax_m2", ("tide", {"port": "Brest"})).replace("</invoke>", late)
+    refused("minimax_m2", output)
+
+
 def test_a_bare_counter_is_no_name():
     output = f"<|tool_call_begin|>3<|tool_call_argument_begin|>{BREST}<|tool_call_end|>"
     check("kimi_k2", output, content=output)

@@ -12,10 +12,10 @@ from slips import RIGHT, WRONG, slips, verdict
 
 import detok
 
-# These lose a tool's name or a key with its tag, and that can rarely be repaired.
+# These lose a tool's name or a key with its tag, which only the schemas can make up for.
 NAMES_IN_TAGS = ["qwen3_xml", "seed_oss", "minimax_m2", "deepseek_dsml", "mimo", "minicpm5"]
-FLOORS = dict.fromkeys(NAMES_IN_TAGS, 0.85) | {
-    "minimax_m3": 0.85,  # so does this, and most lost tags of a list or object are not repaired
+FLOORS = {
+    "minicpm5": 0.85,  # the tag that has the name is also the only opener
     "olmo3": 0.85,  # with no opener, a name that follows prose at once is prose
 }
 VALUES = {

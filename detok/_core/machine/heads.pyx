@@ -29,7 +29,14 @@ cdef str name_between(Reply reply, Span span, declared):
     return text if text in declared else declared_as(text, declared)
 
 
+cdef inline bint is_headless(const Match* found) noexcept:
+    """Whether a call's head is missing, so that the opener of its first value matched instead."""
+    return len((<Edge>found.edge).closers) != 0
+
+
 cdef str name_in(Reply reply, const Match* found):
+    if is_headless(found):
+        return reply.tools.only_one_with(text_between(reply, found.name.start, found.name.end))
     if found.name.start < found.name.end:
         return name_between(reply, found.name, reply.tools)
     id = text_between(reply, found.id.start, found.id.end).strip()
@@ -98,7 +105,21 @@ cdef Py_ssize_t match_head(Reply reply, tuple heads, Head* head) except -3:
     heads = heads if head.has_opener else grammar.sure_heads
     after = match_edges(reply, heads, head.start, None, LOOSE if head.has_opener else EXACT, found)
     head.has_opener |= after >= 0
+    if after == NO and head.has_opener:
+        return match_headless(reply, head)
     return after if after < 0 else checked_head(reply, head, after, False)
+
+
+cdef Py_ssize_t match_headless(Reply reply, Head* head) except -3:
+    """A name that is lost with its tag is that of the only tool that declares the first key."""
+    cdef Py_ssize_t after
+    after = match_edges(reply, reply.grammar.arguments, head.start, None, EXACT, &head.match)
+    if after < 0:
+        head.match.name = Span(0, 0)
+        return after
+    if has_new_key(reply, &head.match):  # it may be the last call's, whose closer came too early
+        return NO
+    return head.start if name_in(reply, &head.match) else NO
 
 
 cdef Py_ssize_t checked_head(Reply reply, Head* head, Py_ssize_t after, bint is_strict) except -3:
@@ -163,6 +184,7 @@ cdef Py_ssize_t try_call(Reply reply, Py_ssize_t at, bint leads, int repairs) ex
         return begin_call(reply, at, head.opened, AT_JSON, reply.end)
     cdef int target = (<Edge>head.match.edge).target
     cdef bint is_marked = head.has_opener or <Edge>head.match.edge in grammar.tag_heads
+    is_marked &= not is_headless(&head.match)
     # A format that writes no opener streams a call that has none, if no text came before it.
     cdef bint is_expected = grammar.needs_no_opener and not reply.has_text
     is_expected = is_expected and (target == AT_MEMBER or head.start > at or reply.calls > 0)
@@ -237,6 +259,8 @@ cdef Py_ssize_t scout_call(
             break
         if not scout.is_open:
             is_exact = has_name and (has_arguments or place != AT_MEMBER)
+            if is_headless(head):  # the other keys must bear out the tool
+                is_exact = not (scout.others or lacks_required_key(scout))
             outcome = ends_like_a_call(reply, scout.read) if is_exact else NO
             if outcome == TAKEN or must_wait(reply, outcome):
                 return outcome

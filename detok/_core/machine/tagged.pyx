@@ -112,7 +112,7 @@ cdef bint close_arguments(Reply reply, str problem) except -1:
     problem = reply.problem or problem or (STRAY_MARKUP if reply.path else None)
     if reply.words and keys_left(reply):  # they may be an argument that has lost all its tags
         problem = problem or MISPLACED
-    if reply.has_extra and not reply.schema.required.isdisjoint(keys_left(reply)):
+    if reply.has_extra and lacks_required_key(reply):
         problem = problem or STRAY_MARKUP
     if problem is None and reply.has_arguments:
         send(reply, b"}")

@@ -52,6 +52,10 @@ cdef list keys_left(Reply reply):
     return left
 
 
+cdef bint lacks_required_key(Reply reply) except -1:
+    return not reply.schema.required.isdisjoint(keys_left(reply))
+
+
 cdef list keys_for_orphan(Reply reply, Py_ssize_t after):
     """The keys that an orphan which ends at `after` could have. None until the call has ended."""
     if reply.voice == SCOUTING or reply.problem or reply.path or not keys_left(reply):
