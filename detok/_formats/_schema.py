@@ -112,6 +112,9 @@ class Schema:
 
     def _objects(self, word: str) -> list[Any]:
         """The values of a keyword, through references and alternatives."""
+        objects: list[Any] | None = self._found.get(word)
+        if objects is not None:
+            return objects
         first = self._nodes[0] if len(self._nodes) == 1 else None
         is_plain = type(first) is dict and _BRANCHING.isdisjoint(first)
         parts = self._nodes if is_plain else self._found.get("parts")
@@ -122,6 +125,7 @@ class Schema:
         for part in parts:
             if isinstance(part.get(word), _MAPPING):
                 objects.append(part[word])
+        self._found[word] = objects
         return objects
 
 

@@ -29,16 +29,22 @@ cdef Py_ssize_t gather_run(
 ) except -1:
     """Copies tokens up to the first that is watched or needs care, and notes where each ends."""
     cdef const Slot* slots = table.slots
-    cdef const Slot* slot
+    cdef Slot slot
+    cdef int32_t id
     cdef Py_ssize_t index, size = table.size, end = text_length(tape)
     cdef uint8_t* data = text_reserve(tape, count * SLOT_BYTES) - end
     for index in range(count):
-        prefetch_slot(<PyObject*>table, ids[min(index + SLOTS_AHEAD, count - 1)])
-        slot = slots + ids[index] if <uint32_t>ids[index] < size else NULL
-        if slot == NULL or slot.meta & (NEEDS_CARE | LONG) or watches(&watch, ids[index]):
+        if index + SLOTS_AHEAD < count:
+            prefetch_slot(<PyObject*>table, ids[index + SLOTS_AHEAD])
+        id = ids[index]
+        if <uint32_t>id >= size or (id >= watch.lowest and watches(&watch, id)):
             count = index
             break
-        memcpy(data + end, slot, SLOT_BYTES)  # a fixed size copies fastest
+        slot = slots[id]
+        if slot.meta & (NEEDS_CARE | LONG):
+            count = index
+            break
+        memcpy(data + end, &slot, SLOT_BYTES)  # a fixed size copies fastest
         end += slot.meta & LENGTH_MASK
         ends[index] = end
     text_cut(tape, end)
@@ -63,6 +69,8 @@ cdef Py_ssize_t take_run(
             taken = gathered if calm == ends[gathered - 1] else taken
             while taken < gathered and ends[taken] <= calm:
                 taken += 1
+            if calm > reply.end and (reply.place < AT_MEMBER or reply.place == IN_VALUE):
+                reply.read = min(calm, ends[taken - 1])  # these readers would only search it again
         end = ends[taken - 1]
         at.characters += count_characters(tape_bytes(reply) + reply.end, end - reply.end)
         at.num_tokens += taken - first
