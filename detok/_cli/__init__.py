@@ -1,7 +1,6 @@
 """The `detok` command. A subcommand has `add_options` and `run`, and its docstring is its help."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from detok import LoadError
 from detok._cli import _check, _decode, _demo
 from detok._cli._arguments import Parser
-from detok._cli._console import CommandError, report, set_up_streams
+from detok._cli._console import CommandError, report, set_up_streams, silence
 
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 _INTERRUPTED = 130
@@ -28,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except OSError as error:  # from a write: a failed read or load is one of the errors below
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would write again at exit
+        silence(1)  # or Python would write again at exit
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED
         report(f"error: cannot write the output: {error.strerror}")

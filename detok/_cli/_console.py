@@ -1,11 +1,9 @@
 """Standard output and standard error, and the failures that are reported there."""
 
-import contextlib
 import io
 import os
 import sys
 import unicodedata
-from collections.abc import Iterator
 
 _LONGEST_EXCERPT = 40
 
@@ -16,30 +14,21 @@ class CommandError(Exception):
 
 def set_up_streams() -> None:
     """UTF-8 whatever the locale, and the model's own line ends on Windows too."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
-            stream.reconfigure(write_through=stream is sys.stderr)  # whatever PYTHONUNBUFFERED says
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+        sys.stdout.reconfigure(write_through=False)  # whatever PYTHONUNBUFFERED says
+    if sys.stderr is not None and sys.stderr is sys.__stderr__:
+        # Rust prints a panic to descriptor 2 before it becomes an error, so Python gets its own.
+        sys.stderr = open(os.dup(2), "w", 1, "utf-8", "backslashreplace", "\n")  # noqa: SIM115
+        silence(2)
     if sys.stderr is None or not sys.stderr.isatty():  # nobody is watching the hub client's retries
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if sys.stdout is None:
         raise CommandError("standard output is closed")
 
 
-@contextlib.contextmanager
-def quiet_panics() -> Iterator[None]:
-    """Hides what Rust prints for a panic, which becomes a LoadError. Python's lines still show."""
-    if sys.stderr is None or sys.stderr is not sys.__stderr__:
-        yield
-        return
-    # Never closed, because a logger that is set up during the load keeps this file object.
-    sys.stderr = open(os.dup(2), "w", 1, "utf-8", "backslashreplace")  # noqa: SIM115
-    with open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-    try:
-        yield
-    finally:
-        os.dup2(sys.stderr.fileno(), 2)
+def silence(descriptor: int) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 def report(message: str) -> None:

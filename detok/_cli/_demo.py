@@ -8,12 +8,12 @@ import codecs
 import contextlib
 import itertools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import detok
 from detok._cli._arguments import Parser, add_tokenizer_options, load_options
-from detok._cli._console import CommandError, pad, quiet_panics, report
-from detok._loaders import open_source
+from detok._cli._console import CommandError, pad, report
+from detok._loaders.sources import open_source
 
 DEFAULT = "openai-community/gpt2"
 TEXT = "Hello, 世界! 你好 🌍🚀 From the engine to the end. Never sent."
@@ -30,7 +30,20 @@ def add_options(parser: Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    name, vocab, encode = _choose_vocabulary(arguments)
+    name, options = arguments.tokenizer, load_options(arguments)
+    if name is None and any(options.values()):
+        raise CommandError("--revision, --subfolder and --special-token need -t")
+    try:
+        source = open_source(_locate_default() if name is None else name, **options).with_library()
+        name, vocab, encode = name or DEFAULT, source.vocab, source.encode
+    except (OSError, detok.LoadError) as error:
+        if name is not None:
+            raise
+        report(f"cannot get {DEFAULT} ({error}); using a built-in byte vocabulary")
+        vocab = detok.Vocab([bytes([byte]) for byte in range(256)])
+        name, encode = "built-in byte vocabulary", lambda text: list(text.encode())
+    if encode is None:
+        raise CommandError(f"the demo has to encode its text, and {name} cannot")
     print(f"tokenizer  {name} ({len(vocab):,} ids, {vocab.kernel} kernel)")
     _show_stop(vocab, encode(TEXT))
     _show_call(vocab, encode(ANSWER))
@@ -84,27 +97,6 @@ def _held(vocab: detok.Vocab, ids: list[int], output: str) -> Iterator[str]:
     data = b"".join(map(vocab.token_bytes, ids))
     if unfinished := data[codecs.utf_8_decode(data, "replace")[1] :]:
         yield f"{unfinished.hex(' ')} (part of a character)"
-
-
-def _choose_vocabulary(
-    arguments: argparse.Namespace,
-) -> tuple[str, detok.Vocab, Callable[[str], list[int]]]:
-    name, options = arguments.tokenizer, load_options(arguments)
-    if name is None and any(options.values()):
-        raise CommandError("--revision, --subfolder and --special-token need -t")
-    try:
-        with quiet_panics():
-            source = open_source(_locate_default() if name is None else name, **options)
-    except (OSError, detok.LoadError) as error:
-        if name is not None:
-            raise
-        report(f"cannot get {DEFAULT} ({error}); using a built-in byte vocabulary")
-        vocab = detok.Vocab([bytes([byte]) for byte in range(256)])
-        return "built-in byte vocabulary", vocab, lambda text: list(text.encode())
-    if source.encode is None:
-        hint = f": pip install {source.missing_library}" if source.missing_library else ""
-        raise CommandError(f"the demo has to encode its text, and {name or DEFAULT} cannot{hint}")
-    return name or DEFAULT, source.vocab, source.encode
 
 
 def _locate_default() -> str:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from detok._describe import describe
 from detok._limits import MAX_TOKEN_BYTES
-from detok._loaders._content import TokenizerFile
-from detok._loaders._errors import LoadError, check_id, naming
+from detok._loaders._content import opened
+from detok._loaders._errors import LoadError, check_id
 
 TOKENIZER_CONFIG, MODEL_CONFIG = "tokenizer_config.json", "config.json"
 GENERATION_CONFIG = "generation_config.json"
@@ -138,7 +138,7 @@ def reading(path: Path | None) -> Iterator[Settings]:
     if path is None:
         yield {}
         return
-    with naming(path.name), TokenizerFile.open(path) as file:
+    with opened(path, path.name) as file:
         if not isinstance(file.json, dict):
             raise LoadError(f"expected a JSON object, not {describe(file.json)}")
         yield file.json
@@ -146,7 +146,7 @@ def reading(path: Path | None) -> Iterator[Settings]:
 
 def _template(find: Find, settings: Settings) -> str | None:
     for path in filter(None, map(find, (TOOL_TEMPLATE, CHAT_TEMPLATE))):
-        with naming(path.name), TokenizerFile.open(path) as file:
+        with opened(path, path.name) as file:
             if file.text.strip():
                 return file.text
     if template := template_for_tools(settings.get("chat_template")):

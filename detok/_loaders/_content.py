@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from detok._limits import MAX_FILE_BYTES
-from detok._loaders._errors import LoadError
+from detok._loaders._errors import LoadError, naming
 
 HEAD_BYTES = 2**17  # enough for a rank file's longest line
 CHUNK_BYTES = 2**20
@@ -42,15 +42,6 @@ class TokenizerFile:
         """Whether the regex matches its first bytes, as they are or written again in UTF-8."""
         return any(re.match(pattern, head) for head in (self.head, self.head_text.encode()))
 
-    @classmethod
-    @contextmanager
-    def open(cls, path: Path) -> Iterator["TokenizerFile"]:
-        try:
-            with path.open("rb") as stream:
-                yield cls(stream, path)
-        except OSError as error:
-            raise LoadError(f"the file cannot be read: {error.strerror or error}") from error
-
     @cached_property
     def content(self) -> bytes:
         check_size(os.fstat(self.stream.fileno()).st_size)
@@ -72,25 +63,26 @@ class TokenizerFile:
 
     @cached_property
     def json(self) -> Any:
-        return parse_json(self.text)
+        if not self.text or self.text.isspace():
+            raise LoadError("the file is empty")
+        try:
+            return json.loads(self.text)
+        except json.JSONDecodeError as error:
+            place = f"line {error.lineno}, column {error.colno}"
+            # If the file ends inside a number, keyword or escape, json points at that item's start.
+            at_end = re.fullmatch(r"[-+.\w\\]{0,12}", self.text[error.pos :].rstrip())
+            if error.msg.startswith("Unterminated") or (at_end and error.msg != "Extra data"):
+                raise LoadError(f"the file is cut short: its JSON breaks off at {place}") from error
+            raise LoadError(f"the JSON is not valid at {place}: {error.msg}") from error
+
+
+@contextmanager
+def opened(path: Path, name: object) -> Iterator[TokenizerFile]:
+    """Any failure inside becomes a `LoadError` that starts with `name`."""
+    with naming(name), path.open("rb") as stream:
+        yield TokenizerFile(stream, path)
 
 
 def check_size(size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise LoadError("the file is past the limit of 1 GiB for a tokenizer file")
-
-
-def parse_json(text: str) -> Any:
-    if not text or text.isspace():
-        raise LoadError("the file is empty")
-    try:
-        return json.loads(text)
-    except RecursionError:
-        raise LoadError("the JSON is nested too deeply") from None
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        # If the file ends inside a number, keyword or escape, json points at that item's start.
-        at_end = re.fullmatch(r"[-+.\w\\]{0,12}", text[error.pos :].rstrip())
-        if error.msg.startswith("Unterminated") or (at_end and error.msg != "Extra data"):
-            raise LoadError(f"the file is cut short: its JSON breaks off at {place}") from error
-        raise LoadError(f"the JSON is not valid at {place}: {error.msg}") from error

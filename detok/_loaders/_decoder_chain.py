@@ -69,9 +69,10 @@ def compile_chain(steps: list[Settings], tokens: Tokens, plain: Collection[int] 
         texts = tokens
         for rewrite in rewrites:
             texts = [None if text is None else rewrite(text) for text in texts]
-        if to_bytes != "ByteLevel":
-            encode = _byte_or_text if to_bytes else str.encode
-            return [None if text is None else encode(text) for text in texts]
+        if to_bytes == "ByteFallback":
+            return [None if text is None else byte_of(text) or text.encode() for text in texts]
+        if to_bytes is None:
+            return [None if text is None else text.encode() for text in texts]
         pieces = byte_level_pieces(texts)
         for id in plain:
             pieces[id] = str(tokens[id]).encode()
@@ -136,6 +137,7 @@ def _clean_up(token: str) -> str:
     return token
 
 
-def _byte_or_text(token: str) -> bytes:
+def byte_of(token: str) -> bytes:
+    """The byte that a token such as <0x0A> stands for. Empty for any other token."""
     match = BYTE_TOKEN.fullmatch(token) if len(token) == 6 else None
-    return bytes([int(match[1], 16)]) if match else token.encode()
+    return bytes([int(match[1], 16)]) if match else b""

@@ -61,19 +61,23 @@ def naming(name: object) -> Iterator[None]:
     except BaseException as error:
         if not is_failure(error):
             raise
-        kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
-        raise LoadError(f"{name}: {kind}{summary(error)}") from error
+        raise LoadError(f"{name}: {_cause(error)}") from error
 
 
-@contextmanager
-def reading_fields(kind: str) -> Iterator[None]:
-    """For code that takes a parsed file's shape on trust: says what was wrong with it."""
-    try:
-        yield
-    except KeyError as error:
-        raise LoadError(f"this {kind} lacks the field {error}") from error
-    except (TypeError, ValueError, AttributeError) as error:
-        raise LoadError(f"this {kind} is damaged: {summary(error)}") from error
+def _cause(error: BaseException) -> str:
+    match error:
+        case ModuleNotFoundError(name=str(module)):
+            package = module.partition(".")[0].replace("_", "-")
+            return f"it needs {package}: pip install {package}"
+        case OSError(strerror=str(why)):
+            return f"the file cannot be read: {why}"
+        case RecursionError():
+            return "it is nested too deeply"
+        case KeyError():
+            return f"it lacks {error}"
+        case ValueError():
+            return summary(error)
+    return f"{type(error).__name__}: {summary(error)}"
 
 
 def check_id(id: int, count: int | None = None) -> None:

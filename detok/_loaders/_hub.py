@@ -3,24 +3,27 @@
 import glob
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
-from detok._loaders._config import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG, Find
+from detok._loaders._config import CHAT_TEMPLATE, CONFIG_FILES, TOKENIZER_CONFIG, ModelConfig
 from detok._loaders._errors import LoadError, logger, summary
+from detok._loaders._files import NAMES, PATTERNS, preferred, why_none
 
 LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 UNAUTHORIZED, FORBIDDEN, NOT_FOUND = 401, 403, 404
 # The errors of httpx and of requests for a connection that was never made.
 NO_CONNECTION = re.compile("Connect(Error|Timeout)|ProxyError|MaxRetryError|OfflineMode")
 # Only these get a warning when they cannot be fetched. Most models have none of the others.
-USUAL_CONFIGS = (TOKENIZER_CONFIG, MODEL_CONFIG, GENERATION_CONFIG)
+USUAL_CONFIGS = (TOKENIZER_CONFIG, "config.json", "generation_config.json")
+# These names are tried one by one on a mirror of the hub that cannot list files.
+VERSIONED_NAMES = [f"tokenizer.model.v{version}" for version in ("7m1", 7, 3, 2, 1)]
 # After one of these errors, no other file of the model can be had. The first that fits counts.
 REFUSALS = {
     errors.GatedRepoError: f"the hub model is gated: ask for access on its page, then {LOG_IN}",
@@ -42,17 +45,43 @@ class Repository:
         self._forbidden = False  # mirrors answer 403 as well as 404 for a file that they lack
         self._unreachable: str | None = None  # why the hub failed; then only the cache is read
         self._has_answered = False
-        self.unknown: dict[str, str] = {}  # for each config that could not be fetched, the cause
+        self._unknown: dict[str, str] = {}  # for each config that could not be fetched, the cause
 
-    def first_of(self, filenames: Sequence[str]) -> Path | None:
+    def locate(self) -> tuple[Path, ModelConfig]:
+        with ThreadPoolExecutor(len(CONFIG_FILES)) as pool:
+            configs = {filename: pool.submit(self._config, filename) for filename in CONFIG_FILES}
+            if (path := self._first_of(NAMES)) is None:
+                names = self._list_files()
+                path = self._first_of(preferred(names, PATTERNS) if names else VERSIONED_NAMES)
+        if path is None:
+            raise LoadError(self._why_none(names))
+        config = ModelConfig(lambda filename: self._needed(filename, configs[filename]))
+        if CHAT_TEMPLATE in self._unknown:  # it might name another format than the model type does
+            config.model_types = []
+        if missed := [filename for filename in USUAL_CONFIGS if filename in self._unknown]:
+            lost = "added tokens and end tokens" if TOKENIZER_CONFIG in missed else "end tokens"
+            message = "%s: loaded without its %s, because %s. The %s listed there are unknown."
+            files, cause = " and ".join(missed), self._unknown[missed[0]]
+            logger.warning(message, self._name, files, cause, lost)
+        return path, config
+
+    def _first_of(self, filenames: Sequence[str]) -> Path | None:
+        """Raises at a failure after which no other file can be had."""
         for filename in filenames:
             try:
                 return Path(self._download(filename, local_files_only=bool(self._unreachable)))
             except Exception as error:
-                self._note_failure(error)
+                for kind, refusal in REFUSALS.items():
+                    if isinstance(error, kind):
+                        raise LoadError(refusal.format(revision=self._revision)) from error
+                if (status := _status(error)) == UNAUTHORIZED:
+                    raise LoadError(f"the hub refused it (HTTP 401): {LOG_IN}") from error
+                self._forbidden |= status == FORBIDDEN
+                if status not in (FORBIDDEN, NOT_FOUND):
+                    self._unreachable = self._unreachable or _why(error)
         return None
 
-    def list_files(self) -> list[str]:
+    def _list_files(self) -> list[str]:
         """The hub's list, or the names in the cache if it cannot be reached, or none."""
         if self._unreachable:
             model = "--".join(["models", *self._name.split("/")])
@@ -65,45 +94,18 @@ class Repository:
             return []
         return [name for folder, name in map(posixpath.split, paths) if folder == self._subfolder]
 
-    def failure(self, missing: str) -> LoadError:
-        """The error for a model that gave no tokenizer file. `missing` says that it has none."""
+    def _why_none(self, names: list[str]) -> str:
         if self._unreachable:
-            return LoadError(f"not a local path, not in the hub's cache, and {self._unreachable}")
+            return f"not a local path, not in the hub's cache, and {self._unreachable}"
+        missing = why_none("the hub model", names)
         if self._subfolder:
             missing = f"in the subfolder {self._subfolder!r}, {missing}"
         if self._revision is not None:  # a mirror gives the same answer for both causes
             missing = f"the hub model has no revision {self._revision!r}, or there {missing}"
         if self._forbidden:
-            return LoadError(
-                "not a local path, and the hub refused it (HTTP 403): the model is unknown, "
-                f"or needs you to {LOG_IN}, or {missing}"
-            )
-        return LoadError(missing)
-
-    @contextmanager
-    def fetching(self, filenames: Sequence[str]) -> Iterator[Find]:
-        """Fetches configs in the background. A failure counts only for a file that is asked for."""
-
-        def find(filename: str) -> Path | None:
-            wait(futures.values())
-            try:
-                return futures[filename].result()
-            except Exception as error:
-                if _status(error) != NOT_FOUND:
-                    self._do_without(filename, error)
-                return None
-
-        with ThreadPoolExecutor(len(filenames)) as pool:
-            futures = {filename: pool.submit(self._config, filename) for filename in filenames}
-            yield find
-        if missed := [filename for filename in USUAL_CONFIGS if filename in self.unknown]:
-            logger.warning(
-                "%s: loaded without its %s, because %s. The %s listed there are unknown.",
-                self._name,
-                " and ".join(missed),
-                self.unknown[missed[0]],
-                "added tokens and end tokens" if TOKENIZER_CONFIG in missed else "end tokens",
-            )
+            causes = f"the model is unknown, or needs you to {LOG_IN}, or {missing}"
+            return f"not a local path, and the hub refused it (HTTP 403): {causes}"
+        return missing
 
     def _config(self, filename: str) -> Path | None:
         """The file, or None if the cache knows that the model has none."""
@@ -113,8 +115,7 @@ class Repository:
             return Path(self._download(filename))
         try:
             # With no network this fails at once, whereas a download would keep retrying.
-            url = hub.hf_hub_url(self._name, path, revision=self._revision)
-            hub.get_hf_file_metadata(url)
+            hub.get_hf_file_metadata(hub.hf_hub_url(self._name, path, revision=self._revision))
         except Exception as error:
             if _status(error):
                 self._has_answered = True
@@ -127,30 +128,21 @@ class Repository:
         self._has_answered = True
         return Path(self._download(filename))
 
-    def _do_without(self, filename: str, error: Exception) -> None:
-        """Raises unless a retry is of no use: there is no network, or the hub refuses the file."""
+    def _needed(self, filename: str, fetch: Future[Path | None]) -> Path | None:
+        """A failed fetch raises unless a retry is of no use: no network, or a refused file."""
+        if (error := fetch.exception()) is None:
+            return fetch.result()
         status, why = _status(error), _why(error)
         is_offline = not self._has_answered and NO_CONNECTION.search(repr(_causes(error)))
-        if not is_offline and status not in (UNAUTHORIZED, FORBIDDEN):
+        if not is_offline and status not in (UNAUTHORIZED, FORBIDDEN, NOT_FOUND):
             raise LoadError(f"its {filename} is not cached, and {why}: try again") from error
-        is_gated = isinstance(error, errors.GatedRepoError)
-        if status != FORBIDDEN or is_gated or filename == TOKENIZER_CONFIG:
-            self.unknown[filename] = why
-
-    def _note_failure(self, error: Exception) -> None:
-        """Raises, unless another file may still be had."""
-        for kind, refusal in REFUSALS.items():
-            if isinstance(error, kind):
-                raise LoadError(refusal.format(revision=self._revision)) from error
-        status = _status(error)
-        if status == UNAUTHORIZED:
-            raise LoadError(f"the hub refused it (HTTP 401): {LOG_IN}") from error
-        self._forbidden |= status == FORBIDDEN
-        if status not in (FORBIDDEN, NOT_FOUND):
-            self._unreachable = self._unreachable or _why(error)
+        is_refused = isinstance(error, errors.GatedRepoError) or filename == TOKENIZER_CONFIG
+        if status != NOT_FOUND and (status != FORBIDDEN or is_refused):
+            self._unknown[filename] = why
+        return None
 
 
-def _why(error: Exception) -> str:
+def _why(error: BaseException) -> str:
     causes = _causes(error)
     if status := _status(error):
         return f"the hub answered with HTTP {status}"
@@ -161,7 +153,7 @@ def _why(error: Exception) -> str:
     return f"the download from the hub failed ({summary(causes[-1])})"
 
 
-def _status(error: Exception) -> int | None:
+def _status(error: BaseException) -> int | None:
     responses = (getattr(cause, "response", None) for cause in _causes(error))
     return next(filter(None, (getattr(each, "status_code", None) for each in responses)), None)
 

@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from detok._core import Vocab
-from detok._loaders._errors import MOST_HOLES, attempt, logger, summary
+from detok._loaders._errors import MOST_HOLES, LoadError, attempt, logger, naming
 from detok._loaders._sample import sample
 from detok._spec import Clues, TableSpec, WindowSpec
 
@@ -34,9 +34,7 @@ class Plan:
     """The library's `decode(ids, skip_special_tokens)`. It checks the table, or is the window's."""
 
     reason: str = "each of its tokens has fixed bytes"
-    """Why it gets its kernel, as a clause. For a window, that is logged at `log_level`."""
-
-    log_level: int = logging.INFO
+    """Why it gets its kernel, as a clause."""
 
     added: Mapping[int, str] = field(default_factory=dict)
     """The texts of the added tokens, special or not."""
@@ -63,9 +61,6 @@ class Plan:
     library: "Callable[[], Plan] | None" = None
     """For a file that detok reads itself: the same file as its own library reads it."""
 
-    missing_library: str | None = None
-    """The package that `library` needs, until it has run."""
-
     vocab: Vocab = field(default_factory=lambda: Vocab([]))
     """Empty until `settle` builds it."""
 
@@ -81,28 +76,20 @@ class Plan:
                 return True
         return False
 
-    def use_library(self) -> None:
-        if self.library is not None:
-            whole = self.library()
-            self.decode, self.is_exception = whole.decode, whole.is_exception
-            self.encode, self.new_stream = whole.encode, whole.new_stream
-            self.library = self.missing_library = None
-
-    def for_comparing(self) -> "Plan":
-        """With the library's own `decode`, which now passes over unknown ids, or with none."""
-        if (error := attempt(self.use_library)) is not None:
-            failure = f"{self.missing_library} cannot read it ({summary(error)})"
-            reason = self.reason if isinstance(error, ImportError) else f"{self.reason}; {failure}"
-            return replace(self, reason=reason, decode=None)
-        decode, tokens = self.decode, self.tokens
+    def with_library(self) -> "Plan":
+        """The same `vocab` beside its library's own `decode`, which passes over unknown ids."""
+        with naming("comparing with its own library"):
+            whole = self.library() if self.library else self
+        if (decode := whole.decode) is None:
+            raise LoadError("detok reads this format itself, so there is nothing to compare")
 
         def known(ids: Sequence[int]) -> list[int]:
-            return [id for id in ids if 0 <= id < len(tokens) and tokens[id] is not None]
+            return [id for id in ids if 0 <= id < len(self.tokens) and self.tokens[id] is not None]
 
-        return replace(self, decode=decode and (lambda ids, skip: decode(known(ids), skip)))
+        return replace(whole, vocab=self.vocab, decode=lambda ids, skip: decode(known(ids), skip))
 
 
-def settle(plan: Plan) -> Plan:
+def settle(plan: Plan, log_level: int = logging.INFO) -> Plan:
     """Builds the table if it agrees with the library on a sample, else the window kernel."""
     specials = {id: plan.added[id] for id in sorted(plan.special_ids)}
     others = {id: text for id, text in plan.added.items() if id not in specials}
@@ -113,13 +100,12 @@ def settle(plan: Plan) -> Plan:
         plan.vocab = Vocab(table)
         if (difference := _difference(plan, table)) is None:
             return plan
-        plan.reason, plan.log_level = difference, logging.WARNING
-    message = "%s: using the window kernel, because %s"
-    logger.log(plan.log_level, message, plan.description, plan.reason)
+        plan.reason, log_level = difference, logging.WARNING
+    logger.log(log_level, "%s: using the window kernel, because %s", plan.description, plan.reason)
     if plan.sees_skipped:  # markers still name the special tokens by their texts
         names.update(special_texts=None, added_texts=plan.added)
-    plan.use_library()
-    plan.vocab = Vocab(WindowSpec(_kept_decode(plan), len(plan.tokens), _holes(plan), **names))
+    decode = _kept_decode(plan.library() if plan.library else plan)
+    plan.vocab = Vocab(WindowSpec(decode, len(plan.tokens), _holes(plan), **names))
     return plan
 
 

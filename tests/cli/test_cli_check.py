@@ -3,6 +3,7 @@
 import ast
 import base64
 import dataclasses
+import json
 import math
 import re
 
@@ -10,16 +11,20 @@ import pytest
 from command_line import byte_tokenizer, run_here, write_tokenizer
 from real_tokenizers import BERT, GPT2, LLAMA_STYLE, T5, mistral_file, tokenizer_file
 
+import detok
 from detok._cli._check import check
 from detok._cli._check._cases import Case, Cases
 from detok._cli._check._comparison import Comparison, Mismatch, Verdict
-from detok._cli._console import CommandError
-from detok._loaders import open_source
+from detok._loaders.sources import open_source
 
 BYTE_PIECES = [f"<0x{byte:02X}>" for byte in range(256)]
 BYTE_FALLBACK = {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}]}
 # No window of ids can tell whether a "Z" came long before; the text is never rewritten.
 FAR_CONTEXT = r"(?<=Z.{9})e"
+
+
+def source_of(path):
+    return open_source(path).with_library()
 
 
 def run_check(path, *options):
@@ -89,81 +94,74 @@ def test_a_rewrite_is_counted_apart():
 
 @pytest.mark.parametrize("text", ["Z123456789e he", "he Z123456789e"])
 def test_a_rewrite_hides_no_mismatch_on_either_side(text):
-    source = open_source(byte_tokenizer(f"he|{FAR_CONTEXT}", "X"))
-    comparison = Comparison(source, source.decode)
+    source = source_of(byte_tokenizer(f"he|{FAR_CONTEXT}", "X"))
+    comparison = Comparison(source)
     assert comparison.judge(Case(tuple(b"he is"))) is Verdict.REWRITE
     mismatch = comparison.judge(Case(tuple(text.encode())))
     assert bytes(comparison.shrink(mismatch).case.ids) == b"Z123456789e"
 
 
 def test_an_invalid_run_hides_no_mismatch_inside_it():
-    source = open_source(write_tokenizer(BYTE_PIECES, BYTE_FALLBACK))
+    source = source_of(write_tokenizer(BYTE_PIECES, BYTE_FALLBACK))
     blanked = Case((*b"x", 0xFF, *"世".encode()))
-    assert Comparison(source, source.decode).judge(blanked) is Verdict.INVALID_BYTES
+    assert Comparison(source).judge(blanked) is Verdict.INVALID_BYTES
 
     swapped = list(BYTE_PIECES)
     swapped[ord("x")], swapped[ord("y")] = swapped[ord("y")], swapped[ord("x")]
-    wrong_vocab = open_source(write_tokenizer(swapped, BYTE_FALLBACK)).vocab
-    comparison = Comparison(dataclasses.replace(source, vocab=wrong_vocab), source.decode)
+    wrong_vocab = source_of(write_tokenizer(swapped, BYTE_FALLBACK)).vocab
+    comparison = Comparison(dataclasses.replace(source, vocab=wrong_vocab))
     mismatch = comparison.judge(blanked)
     assert (mismatch.expected, mismatch.found) == ("x\ufffd世", "y\ufffd世")
 
 
 def test_an_invalid_run_is_excused_where_the_vocabulary_cannot_spell_u_fffd():
-    source = open_source(write_tokenizer(BYTE_PIECES[:0x90], BYTE_FALLBACK))
-    assert Comparison(source, source.decode).judge(Case((*b"x", 0x80))) is Verdict.INVALID_BYTES
+    source = source_of(write_tokenizer(BYTE_PIECES[:0x90], BYTE_FALLBACK))
+    assert Comparison(source).judge(Case((*b"x", 0x80))) is Verdict.INVALID_BYTES
 
 
 def test_the_window_kernel_is_excused_only_at_the_invalid_run():
     replace = {"type": "Replace", "pattern": {"Regex": FAR_CONTEXT}, "content": "X"}
     decoder = {"type": "Sequence", "decoders": [BYTE_FALLBACK, replace]}
-    source = open_source(write_tokenizer([*BYTE_PIECES, "|"], decoder))
-    comparison, run, text = Comparison(source, source.decode), (0xFF, *b"x"), (*b"Z123456789e",)
+    source = source_of(write_tokenizer([*BYTE_PIECES, "|"], decoder))
+    comparison, run, text = Comparison(source), (0xFF, *b"x"), (*b"Z123456789e",)
     assert comparison.judge(Case(run)) is Verdict.INVALID_BYTES
     assert isinstance(comparison.judge(Case((*run, 256, *text))), Mismatch)
     assert isinstance(comparison.judge(Case((*text, 256, *run))), Mismatch)
 
 
-def test_a_decode_that_raises_is_not_counted_as_equal(capsys):
-    source = open_source(byte_tokenizer())
+def test_a_decode_that_raises_does_not_pass():
+    source = dataclasses.replace(source_of(byte_tokenizer()), decode=lambda ids, skip: 1 / 0)
+    with pytest.raises(detok.LoadError, match="own decode fails: ZeroDivisionError"):
+        check(source, seed=0, count=0)
 
-    def raising_on(bad_ids):
-        def decode(ids, skip_special_tokens):
-            if set(ids) & set(bad_ids):
-                raise KeyError(ids)
-            return source.decode(ids, skip_special_tokens)
 
-        return dataclasses.replace(source, decode=decode)
-
-    assert check(raising_on([ord("e")]), seed=0, count=0) == 0
-    assert "not compared: 1 sequence " in capsys.readouterr().out
-    with pytest.raises(CommandError, match="no sequence could be compared"):
-        check(raising_on(range(257)), seed=0, count=0)
+def test_byte_fallback_on_the_window_kernel_passes():
+    replace = {"type": "Replace", "pattern": {"Regex": "QQQQQQ+"}, "content": "X"}
+    decoder = {"type": "Sequence", "decoders": [BYTE_FALLBACK, replace]}
+    result = run_check(write_tokenizer([*BYTE_PIECES, *"abc "], decoder))
+    assert result.status == 0 and "kernel     window" in result.out and totals(result.out)[1] > 0
 
 
 def test_one_wrong_entry_in_a_large_table_is_found(capsys):
     tokens = [f"t{number}" for number in range(5000)]
-    source = open_source(write_tokenizer(tokens, {"type": "Fuse"}))
+    source = source_of(write_tokenizer(tokens, {"type": "Fuse"}))
     tokens[4321] = "wrong"
-    wrong_vocab = open_source(write_tokenizer(tokens, {"type": "Fuse"})).vocab
+    wrong_vocab = source_of(write_tokenizer(tokens, {"type": "Fuse"})).vocab
     assert check(dataclasses.replace(source, vocab=wrong_vocab), seed=0, count=0) == 1
     assert failing_ids(capsys.readouterr().out) == [4321]
 
 
-@pytest.mark.parametrize(
-    ("library", "cause"),
-    [("no-such-library", "pip install no-such"), ("tokenizers", "cannot read")],
-)
-def test_with_nothing_to_compare_with_it_does_not_pass(library, cause):
-    source = dataclasses.replace(
-        open_source(byte_tokenizer()), decode=None, missing_library=library
-    )
-    with pytest.raises(CommandError, match=cause):
-        check(source, seed=0, count=10)
+@pytest.mark.needs("mistral_common")
+def test_a_file_that_its_library_cannot_read_does_not_pass(tmp_path):
+    sizes = {"default_vocab_size": 20, "default_num_special_tokens": 20, "version": "v3"}
+    (tmp_path / "tekken.json").write_text(json.dumps({"config": sizes, "vocab": []}))
+    result = run_check(tmp_path / "tekken.json")
+    assert result.status == 1 and "kernel     table" in result.out
+    assert "comparing with its own library: it lacks 'pattern'" in result.err
 
 
 def test_the_seed_picks_the_cases():
-    source = open_source(byte_tokenizer())
+    source = source_of(byte_tokenizer())
 
     def cases(seed):
         drawn = [case for _, group, _ in Cases(source, seed).groups(50) for case in group]

@@ -49,7 +49,7 @@ def load(content):
         if not file.starts_with(_gguf.START):
             return None
         vocab = settle(_gguf.file_plan(file, ModelConfig())).vocab
-    except LoadError:
+    except (LoadError, RecursionError):  # `load` reports arrays that are nested too deeply
         return None
     assert len(vocab.decode(range(len(vocab)), False)) + 8 * len(vocab) < len(content)
     return vocab

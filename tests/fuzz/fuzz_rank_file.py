@@ -5,13 +5,14 @@ Any input must be read correctly or get a LoadError.
 
 import base64
 import contextlib
+import json
 import sys
 
 import atheris
 
 with atheris.instrument_imports(include=["detok"]):
     from detok import LoadError
-    from detok._loaders import _config, _content
+    from detok._loaders import _config
     from detok._loaders._byte_level import ALPHABET, byte_level_pieces
     from detok._loaders.sources import _sentencepiece, _tiktoken
 
@@ -32,8 +33,11 @@ def written_rank_file(data):
 
 
 def config(data):
-    text = '{"added_tokens_decoder":' + data.decode(errors="replace") + "}"
-    for id, token in _config.listed_tokens(_content.parse_json(text)).items():
+    try:
+        settings = {"added_tokens_decoder": json.loads(data)}
+    except (ValueError, RecursionError):
+        return
+    for id, token in _config.listed_tokens(settings).items():
         assert 0 <= id < 2**24
         assert isinstance(token.content, str)
 

@@ -6,10 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import detok
+from detok._loaders.sources import open_source
 from detok._stored.vocab import spec_from
 
 TEXT = " He said ' hi ' to me , didn't he ?  Café 中文 🧑‍🚀 \ufffd\n\tdo not stop . "
 UNKNOWN_IDS = [-1, 2**24, 2**32 + 5, 2**70]
+
+
+def with_library(source, **options):
+    return open_source(source, **options).with_library()
 
 
 def streamed(vocab, ids, skip, sizes=(1,)):

@@ -6,10 +6,9 @@ from unittest import mock
 import pytest
 import real_tokenizers as real
 import tokenizers
-from differential import spec_of
+from differential import spec_of, with_library
 
 import detok
-from detok._loaders import open_source
 from detok._loaders.sources import _tokenizer_json
 
 MIDDLE, END_OF_TEXT = 25_000, 50_256
@@ -99,7 +98,7 @@ def test_a_model_with_byte_fallback(tmp_path):
 
 
 def test_the_library_gets_the_whole_file_for_a_check_or_a_window(gpt2, tmp_path):
-    source = open_source(save(tmp_path, gpt2))
+    source = with_library(save(tmp_path, gpt2))
     assert source.encode("Hello world") == [15496, 995]
     assert not source.is_exception([MIDDLE], False)
     assert source.decode([MIDDLE], False) == source.vocab.decode([MIDDLE])

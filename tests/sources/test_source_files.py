@@ -221,16 +221,14 @@ def test_files_need_no_more_libraries_than_they_must(tmp_path):
         import sys
         for name in "tokenizers huggingface_hub tiktoken sentencepiece mistral_common".split():
             sys.modules[name] = None  # makes its import fail
-        import detok
-        from detok._loaders import open_source
-        print(detok.load("ranks").decode([0, 2]), open_source("ranks").missing_library)
-        try:
-            detok.load("model")
-        except detok.LoadError as error:
-            print(error)
+        import detok._cli
+        print(detok.load("ranks").decode([0, 2]))
+        for file in ("ranks", "model"):
+            detok._cli.main(["check", "-t", file])
     """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
-    assert result.stdout.decode().splitlines() == [
-        "a c tiktoken",
-        "model: a sentencepiece model needs sentencepiece: pip install sentencepiece",
-    ], result.stderr
+    assert result.stdout.startswith(b"a c\n") and b"kernel     table" in result.stdout
+    assert result.stderr.decode().splitlines() == [
+        "detok: error: comparing with its own library: it needs tiktoken: pip install tiktoken",
+        "detok: error: model: it needs sentencepiece: pip install sentencepiece",
+    ]

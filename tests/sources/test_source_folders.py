@@ -9,11 +9,10 @@ import model_folders as folders
 import pytest
 import real_tokenizers as real
 import small_tokenizers as small
-from differential import assert_same, streamed
+from differential import assert_same, streamed, with_library
 from model_folders import PIECES, listed, write
 
 import detok
-from detok._loaders import open_source
 
 GENERIC, GPT2_CLASS = "PreTrainedTokenizerFast", "GPT2Tokenizer"
 SENTENCEPIECE = pytest.mark.needs("sentencepiece")
@@ -96,7 +95,7 @@ def test_hub_model_against_auto_tokenizer(name):
 @pytest.mark.parametrize("setting", ["add_dummy_prefix", "remove_extra_whitespaces"])
 def test_added_tokens_stream_between_pieces(tmp_path, layout, setting):
     folder, expected = folder_of(tmp_path, layout, GENERIC, **{setting: False})
-    source = open_source(folder)
+    source = with_library(folder)
     assert_same(source.vocab, source.decode, range(len(source.vocab)), special_ids=expected)
 
 
@@ -105,7 +104,7 @@ def test_added_tokens_on_the_window_kernel(tmp_path):
     (tmp_path / "rules.tsv").write_text("E9\t45\n")
     rules = str(tmp_path / "rules.tsv")
     folder, _ = folder_of(tmp_path, "added_tokens.json", GENERIC, denormalization_rule_tsv=rules)
-    source = open_source(folder)
+    source = with_library(folder)
     vocab = pickle.loads(pickle.dumps(source.vocab))
     ids = [*source.encode("the"), PIECES, *source.encode("café"), PIECES + 1]
     assert (vocab.kernel, vocab.eos_ids) == ("window", {PIECES + 1})
@@ -127,7 +126,7 @@ def test_a_token_that_only_the_config_adds(tmp_path, special):
     path = shutil.copy(real.tokenizer_file(real.SMOLLM), tmp_path / "tokenizer.json")
     config = json.loads(real.hub_file(real.SMOLLM, "tokenizer_config.json").read_bytes())
     config["added_tokens_decoder"]["49152"] = {"content": "<call>", "special": special}
-    source = open_source(write(tmp_path, {"tokenizer_config": config}))
+    source = with_library(write(tmp_path, {"tokenizer_config": config}))
     ids = source.encode("then<call>go")
     assert source.vocab.decode(ids) == ("thengo" if special else "then<call>go")
     request = detok.Detokenizer(source.vocab, stop="<call>")

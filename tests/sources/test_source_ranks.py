@@ -7,11 +7,10 @@ import pickle
 
 import pytest
 import real_tokenizers as real
-from differential import TEXT, assert_same, streamed
+from differential import TEXT, assert_same, streamed, with_library
 from small_tokenizers import rank_file
 
 import detok
-from detok._loaders import open_source
 
 TEKKEN = "tekken_240911.json"
 SPECIALS = {"<|begin|>": 30002, "<|é|>": 30010}
@@ -86,7 +85,7 @@ def test_added_tokens_of_a_config_need_not_be_special(tmp_path):
     (tmp_path / "tiktoken.model").write_bytes(rank_file(BYTES))
     added = {256: {"content": "<s>", "special": True}, 258: {"content": "<call>", "special": False}}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": added}))
-    source = open_source(tmp_path)
+    source = with_library(tmp_path)
     ids = [256, 257, 258, *source.encode("é")]
     assert source.vocab.decode(ids) == source.decode(ids, True) == "<call>é"
     assert source.vocab.decode(ids, False) == source.decode(ids, False) == "<s><call>é"
@@ -132,7 +131,7 @@ def small_tekken(**changes):
 def test_a_tekken_file_that_lists_its_special_tokens(tmp_path):
     path = tmp_path / "tekken.json"
     path.write_text(json.dumps(small_tekken()))
-    source = open_source(path)
+    source = with_library(path)
     ids = [1, 3, 4 + 0xC3, 0, 4 + 0xA9, 260]
     assert source.vocab.decode(ids, False) == "[1]<SPECIAL_3>\ufffd[0]\ufffd"
     assert source.vocab.decode(ids) == source.decode(ids, True) == "\ufffd\ufffd"
@@ -184,7 +183,7 @@ def test_an_id_with_two_names_shows_the_one_that_tiktoken_does(tmp_path, reserve
     specials = {"<|endoftext|>": 199999, "<|endofprompt|>": 200018}
     specials |= {f"<|reserved_{id}|>": id for id in range(200018, 200018 + reserved)}
     (tmp_path / "ranks").write_bytes(rank_file(BYTES))
-    source = open_source(tmp_path / "ranks", special_tokens=specials)
+    source = with_library(tmp_path / "ranks", special_tokens=specials)
     encoding, ids = encoding_of(BYTES, specials), [97, 200018, 199999]
     assert source.vocab.decode(ids, False) == source.decode(ids, False) == encoding.decode(ids)
     assert source.vocab.decode(ids) == "a"

@@ -18,11 +18,11 @@ from differential import (
     spec_of,
     streamed,
     tokenizers_decode,
+    with_library,
 )
 from small_tokenizers import BYTE_FALLBACK, BYTE_LEVEL, FUSE, REPLACE, sequence, strip
 
 import detok
-from detok._loaders import open_source
 
 BUILT = [real.LLAMA_STYLE, real.GEMMA_STYLE]
 REAL = [
@@ -211,13 +211,13 @@ CHANGED_RULES = {
 
 @pytest.mark.parametrize("rule", CHANGED_RULES)
 def test_a_changed_rule_is_caught_at_load(rule):
-    source = open_source(StandIn(LLAMA, CHANGED_RULES[rule]))
+    source = with_library(StandIn(LLAMA, CHANGED_RULES[rule]))
     assert source.vocab.kernel == "window"
     assert "where the table gives" in source.reason or "unknown rule" in source.reason
 
 
 def test_source_tells_the_documented_exception():
-    source = open_source(small.tokenizer(LLAMA))
+    source = with_library(small.tokenizer(LLAMA))
     letter, bad = (len(small.WORDS) + byte for byte in (0x41, 0xFF))
     assert source.vocab.decode([letter, bad]) == "A\ufffd"
     assert source.decode([letter, -1, bad], True) == "\ufffd\ufffd"
@@ -227,7 +227,7 @@ def test_source_tells_the_documented_exception():
 
 
 def test_source_has_the_library_to_compare_with():
-    source = open_source(real.tokenizer_file(real.GPT2))
+    source = with_library(real.tokenizer_file(real.GPT2))
     ids = source.encode(TEXT)
     step = source.new_stream(False)
     assert "".join(step(id) or "" for id in ids) == source.decode(ids, False) == TEXT

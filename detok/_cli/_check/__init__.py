@@ -5,28 +5,29 @@ failing ids, with status 1. With transformers, a hub name or folder is compared 
 """
 
 import argparse
-import importlib.util
+import itertools
 import textwrap
+import timeit
 from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
-from detok import Format
+from detok import DecodeStream, Format
 from detok._cli._arguments import Parser, add_tokenizer_options, load_options, whole_number
 from detok._cli._check._auto_tokenizer import check_model
 from detok._cli._check._cases import Cases
 from detok._cli._check._comparison import Comparison, Mismatch, Verdict
-from detok._cli._check._speed import timings
-from detok._cli._console import CommandError, count_of, quiet_panics
-from detok._loaders import Plan, open_source
+from detok._cli._console import count_of
+from detok._loaders._errors import attempt
+from detok._loaders._plan import Plan
+from detok._loaders.sources import open_source
 
 _MISMATCHES_SHRUNK = 20
-_COLUMNS = (Verdict.EQUAL, Verdict.INVALID_BYTES, Verdict.REWRITE, Verdict.MISMATCH)
-_NOTES = {
-    Verdict.INVALID_BYTES: "invalid bytes: a documented exception. The library blanks a whole "
-    "byte-fallback\n  run that is not UTF-8; detok keeps its valid characters.",
-    Verdict.REWRITE: "rewrite: a documented exception. This decode changes text that a stream has"
-    "\n  already sent, so there the streamed text differs from it.",
-    Verdict.LIBRARY_FAILED: "not compared: {} on which the library raised",
+_TIMED_REQUESTS, _TIMED_IDS = 16, 256
+_EXCEPTIONS = {
+    Verdict.INVALID_BYTES: "The library blanks a whole byte-fallback run that is not UTF-8.",
+    Verdict.REWRITE: "This decode changes text that a stream has already sent.",
 }
 
 
@@ -39,47 +40,40 @@ def add_options(parser: Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     options = load_options(arguments)
-    with quiet_panics():
-        source = open_source(arguments.tokenizer, **options)
+    source = open_source(arguments.tokenizer, **options)
     print(f"tokenizer  {arguments.tokenizer}")
     if not check_model(source.vocab, arguments.tokenizer, options):
         return 1
-    return check(source, arguments.seed, arguments.cases)
+    _describe(source)
+    return check(source.with_library(), arguments.seed, arguments.cases)
 
 
 def check(source: Plan, seed: int, count: int) -> int:
-    """Prints the report and returns the exit status."""
-    _describe(source)
-    if source.decode is None:
-        missing = source.missing_library
-        if missing is None:
-            raise CommandError("detok reads this format itself, so there is nothing to compare")
-        if importlib.util.find_spec(missing.replace("-", "_")):
-            raise CommandError(f"{missing} cannot read this file, so there is nothing to compare")
-        raise CommandError(f"the comparison needs this file's own library: pip install {missing}")
-    print(f"seed       {seed}\n")
+    """Prints a row of verdicts for each kind of case, then the result. Returns the exit status."""
+    from tqdm import tqdm  # too slow to import for every command
 
-    cases, comparison = Cases(source, seed), Comparison(source, source.decode)
-    total, mismatches = _compare_all(comparison, cases, count)
-    for verdict, note in _NOTES.items():
-        if total[verdict]:
-            print("\n" + note.format(count_of(total[verdict], "sequence")))
+    print(f"seed       {seed}\n")
+    cases, comparison = Cases(source, seed), Comparison(source)
+    total, mismatches = Counter[Verdict](), []
+    _print_row("sequences", *Verdict)
+    for name, group, size in cases.groups(count):
+        tally = Counter[Verdict]()
+        for case in tqdm(group, name, size, leave=False, disable=None):  # shows only on a terminal
+            if isinstance(verdict := comparison.judge(case), Mismatch):
+                mismatches.append(verdict)
+                verdict = Verdict.MISMATCH
+            tally[verdict] += 1
+        _print_row(name, *(f"{tally[verdict]:,}" for verdict in Verdict))
+        total += tally
+    for verdict in filter(total.get, _EXCEPTIONS):
+        print(f"\n{verdict}: a documented exception. {_EXCEPTIONS[verdict]}")
     if mismatches:
         shortest = sorted(mismatches, key=Mismatch.length)[:_MISMATCHES_SHRUNK]
         _print_mismatch(min(map(comparison.shrink, shortest), key=Mismatch.length))
         print(f"\nFAILED: {len(mismatches):,} of {total.total():,} sequences differ")
         return 1
-    if not total[Verdict.EQUAL]:
-        raise CommandError("no sequence could be compared with the tokenizer's own decode")
-
-    print()
-    _print_row("ns per id", "detok", "library", "speed-up")
-    for name, ours, theirs in timings(source, source.decode, cases.ordinary_ids):
-        library = ("-", "-") if theirs is None else (f"{theirs:,.0f}", f"{theirs / ours:.2f}×")
-        _print_row(name, f"{ours:,.0f}", *library)
-    exceptions = total[Verdict.INVALID_BYTES] + total[Verdict.REWRITE]
-    apart = f", apart from {count_of(exceptions, 'documented exception')}" if exceptions else ""
-    print(f"\nOK: no mismatch in {count_of(total[Verdict.EQUAL] + exceptions, 'sequence')}{apart}")
+    _print_timings(source, cases.ordinary_ids)
+    print(f"\nOK: no mismatch in {count_of(total.total(), 'sequence')}")
     return 0
 
 
@@ -93,24 +87,28 @@ def _describe(source: Plan) -> None:
     print(f"format     {format or 'none'}\n{textwrap.indent(why, ' ' * 11)}")
 
 
-def _compare_all(
-    comparison: Comparison, cases: Cases, count: int
-) -> tuple[Counter[Verdict], list[Mismatch]]:
-    """Prints a row of verdicts for each kind of case. Returns their total and the mismatches."""
-    from tqdm import tqdm  # too slow to import for every command
+def _print_timings(source: Plan, sample: Sequence[int]) -> None:
+    supply = itertools.cycle(sample)
+    requests = [list(itertools.islice(supply, _TIMED_IDS)) for _ in range(_TIMED_REQUESTS)]
 
-    total, mismatches = Counter[Verdict](), []
-    _print_row("sequences", *_COLUMNS)
-    for name, group, size in cases.groups(count):
-        tally = Counter[Verdict]()
-        for case in tqdm(group, name, size, leave=False, disable=None):  # shows only on a terminal
-            if isinstance(verdict := comparison.judge(case), Mismatch):
-                mismatches.append(verdict)
-                verdict = Verdict.MISMATCH
-            tally[verdict] += 1
-        _print_row(name, *(f"{tally[verdict]:,}" for verdict in _COLUMNS))
-        total += tally
-    return total, mismatches
+    def decoding(decode: Any) -> float:
+        rounds = timeit.repeat(lambda: [decode(ids, True) for ids in requests], number=1)
+        return min(rounds) * 1e9 / (_TIMED_REQUESTS * _TIMED_IDS)
+
+    def stepping(new_stream: Any) -> float:
+        return decoding(lambda ids, skip: list(map(new_stream(skip), ids)))
+
+    def compare(name: str, time: Callable[[Any], float], ours: object, theirs: object) -> None:
+        # A library may have no stream, or one that gives up on a decode that rewrites.
+        own, other = time(ours), attempt(time, theirs)
+        rest = (f"{other:,.0f}", f"{other / own:.2f}×") if isinstance(other, float) else ("-", "-")
+        _print_row(name, f"{own:,.0f}", *rest)
+
+    print()
+    _print_row("ns per id", "detok", "library", "speed-up")
+    our_stream = partial(DecodeStream, source.vocab, None)
+    compare("one id a step", stepping, lambda skip: our_stream(skip).step, source.new_stream)
+    compare(f"decode of {_TIMED_IDS}", decoding, source.vocab.decode, source.decode)
 
 
 def _print_row(name: str, *cells: str) -> None:

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from detok._loaders import Plan
+from detok._loaders._plan import Plan
 
 TEXTS = (
     "The ferry left at 6:40, twelve minutes late; nobody on the quay seemed to mind.",

@@ -9,15 +9,14 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import detok
 from detok._cli._check._cases import Case
-from detok._loaders._errors import attempt
+from detok._loaders._errors import attempt, naming
 from detok._loaders._plan import Decode, Plan
 
 _REPLACEMENT = "\ufffd"
-_BLANKED = _REPLACEMENT * 2  # the shortest run that can hide a valid character
 _IDS_PER_UPDATE = 3
 
 
@@ -25,7 +24,6 @@ class Verdict(enum.StrEnum):
     EQUAL = "equal"
     INVALID_BYTES = "invalid bytes"
     REWRITE = "rewrite"
-    LIBRARY_FAILED = "library failed"
     MISMATCH = "mismatch"
 
 
@@ -39,34 +37,16 @@ class Mismatch(NamedTuple):
         return len(self.case.ids)
 
 
-class _LibraryError(Exception):
-    """The tokenizer's own decode raised, so there is nothing to compare with."""
-
-
 class Comparison:
-    def __init__(self, source: Plan, decode: Decode) -> None:
+    def __init__(self, source: Plan) -> None:
         self._source = source
         self._vocab = source.vocab
-        self._library_decode = decode
+        self._library_decode: Any = source.decode
 
     def judge(self, case: Case) -> Verdict | Mismatch:
-        try:
-            mismatch = self._compare(case, self._decode)
-            return self._excuse(case, mismatch) if mismatch else Verdict.EQUAL
-        except _LibraryError:
-            return Verdict.LIBRARY_FAILED
-
-    def shrink(self, mismatch: Mismatch) -> Mismatch:
-        """Drops ids until leaving out any run of them makes the mismatch go away."""
-        while smaller := self._first_mismatch(mismatch.case.smaller_cases()):
-            mismatch = smaller
-        return mismatch
-
-    def _first_mismatch(self, cases: Iterable[Case]) -> Mismatch | None:
-        return next((each for each in map(self.judge, cases) if isinstance(each, Mismatch)), None)
-
-    def _excuse(self, case: Case, mismatch: Mismatch) -> Verdict | Mismatch:
-        """The documented exception that explains the mismatch, or what still differs beside it."""
+        """Equal, or the documented exception that explains a difference, or what still differs."""
+        if (mismatch := self._compare(case, self._decode)) is None:
+            return Verdict.EQUAL
         is_blanked = self._source.is_exception(case.ids, case.skip_special_tokens)
         if is_blanked and self._byte_ids.keys() >= set(_REPLACEMENT.encode()):
             return self._compare(case, self._decode_mended) or Verdict.INVALID_BYTES
@@ -76,6 +56,15 @@ class Comparison:
             sides = case.without(cut, len(case.ids)), case.without(0, max(cut, 1))
             return self._first_mismatch(sides) or verdict
         return mismatch
+
+    def shrink(self, mismatch: Mismatch) -> Mismatch:
+        """Drops ids until leaving out any run of them makes the mismatch go away."""
+        while smaller := self._first_mismatch(mismatch.case.smaller_cases()):
+            mismatch = smaller
+        return mismatch
+
+    def _first_mismatch(self, cases: Iterable[Case]) -> Mismatch | None:
+        return next((each for each in map(self.judge, cases) if isinstance(each, Mismatch)), None)
 
     def _compare(self, case: Case, decode: Decode) -> Mismatch | None:
         ids, prompt_length, skip = case
@@ -90,10 +79,8 @@ class Comparison:
         return None
 
     def _decode(self, ids: Sequence[int], skip: bool) -> str:
-        text = attempt(self._library_decode, list(ids), skip) if ids else ""
-        if isinstance(text, BaseException):
-            raise _LibraryError from text
-        return text
+        with naming("the library's own decode fails"):
+            return self._library_decode(list(ids), skip) if ids else ""
 
     def _decode_mended(self, ids: Sequence[int], skip: bool) -> str:
         """The library's text under detok's rule: each bad byte is replaced by those of U+FFFD."""
@@ -121,21 +108,12 @@ class Comparison:
             text = self._decode(case.ids[:length], case.skip_special_tokens)
             if text.endswith(_REPLACEMENT) and length < len(case.ids):
                 continue  # a stream holds this text back, so it may still change
-            if _BLANKED in text and self._blanks_runs:
+            if self._source.is_exception(case.ids[:length], case.skip_special_tokens):
                 return Verdict.INVALID_BYTES, ids_sent
             if not text.startswith(sent):
                 return Verdict.REWRITE, length - 1
             sent, ids_sent = text, length
         return None
-
-    @functools.cached_property
-    def _blanks_runs(self) -> bool:
-        """Whether a bad byte makes the decode blank a good one that follows it."""
-        texts = self._vocab.token_texts(range(len(self._vocab)))
-        bad = [id for id, text in enumerate(texts) if text == _REPLACEMENT]
-        good = [id for id, text in enumerate(texts) if len(text) == 1 and text.isascii()]
-        pairs = itertools.product(bad[:4], good)  # the first few may be a real U+FFFD
-        return any(self._decode(pair, False) == _BLANKED for pair in pairs)
 
 
 def _routes(vocab: detok.Vocab, case: Case) -> Iterator[tuple[str, Callable[[], str]]]:

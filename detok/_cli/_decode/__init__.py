@@ -9,19 +9,19 @@ import argparse
 import io
 import select
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 import detok
 from detok._cli._arguments import load_options
-from detok._cli._console import CommandError, quiet_panics
+from detok._cli._console import CommandError, count_of, report
 from detok._cli._decode._lines import split_lines
 from detok._cli._decode._options import add_options as add_options
 from detok._cli._decode._options import request_options
-from detok._cli._decode._replay import replay
-from detok._cli._decode._updates import parse_updates, text_updates
+from detok._cli._decode._updates import Update, parse_updates, text_updates
 from detok._cli._decode._views import JsonLines, LabelledParts, TokenTable, View
 
 _READ_BYTES = 2**16
+NewRequest = Callable[[Sequence[int]], detok.Detokenizer]  # takes the prompt that the input names
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -29,9 +29,8 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.refuse("-t/--tokenizer is required, unless the input is --text")
     options = request_options(arguments)
     with _open(arguments.file) as file:
-        with quiet_panics():
-            source = detok.TEXT if arguments.tokenizer is None else arguments.tokenizer
-            vocab = detok.load(source, **load_options(arguments))
+        source = detok.TEXT if arguments.tokenizer is None else arguments.tokenizer
+        vocab = detok.load(source, **load_options(arguments))
         if arguments.text:  # the tokenizer only tells the format that "auto" stands for
             if options["format"] == "auto":
                 options["format"] = vocab.format or "auto"
@@ -51,8 +50,49 @@ def run(arguments: argparse.Namespace) -> int:
         elif arguments.jsonl:
             view = JsonLines(with_parts=bool(options["sections"] or options["format"]))
         updates = (text_updates if arguments.text else parse_updates)(split_lines(_chunks(file)))
-        replay(updates, new_request, [*arguments.stop, *arguments.stop_token_id], view)
+        _replay(updates, new_request, [*arguments.stop, *arguments.stop_token_id], view)
     return 0
+
+
+def _replay(
+    updates: Iterable[Update], new_request: NewRequest, stops: Container[object], view: View
+) -> None:
+    """After one of `stops` no more input is read, unless that update has its own finish reason."""
+    request, prompt, reason = new_request(()), list[int](), "abort"
+    unknown_ids = unknown_from = 0
+    try:
+        for update in updates:
+            has_new_prompt = bool(update.prompt_ids) and list(update.prompt_ids) != prompt
+            follows_end = request.finished and update.may_begin_reply and bool(update.token_ids)
+            if has_new_prompt or follows_end:
+                if request.num_tokens:
+                    _end(request, "length", view)
+                    view.end_reply(is_last=False)
+                prompt = list(update.prompt_ids) or prompt
+                request = new_request(prompt)
+            if request.finished:
+                continue
+            consumed, unknown_before = request.num_tokens, request.unknown_ids
+            chunk = request._update_marked(update.token_ids, update.finish_reason)
+            view.write(request, update.token_ids[: request.num_tokens - consumed], chunk)
+            unknown_ids += request.unknown_ids - unknown_before
+            if unknown_ids and not unknown_from:
+                unknown_from = update.line
+            if request.stop_reason in stops and update.finish_reason is None:
+                break
+        reason = "length"
+    finally:
+        _end(request, reason, view)
+        view.end_reply(is_last=True)
+        sys.stdout.flush()
+        if unknown_ids:
+            skipped = f"{count_of(unknown_ids, 'unknown id')}, starting on line {unknown_from}"
+            report(f"warning: skipped {skipped}; is this the right tokenizer?")
+
+
+def _end(request: detok.Detokenizer, reason: str, view: View) -> None:
+    if not request.finished:
+        view.write(request, (), request._update_marked((), reason))
 
 
 def _open(path: str) -> io.FileIO:

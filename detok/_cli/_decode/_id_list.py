@@ -1,20 +1,15 @@
-"""One list of ids as people paste it: bare, in brackets, or as a printed tensor or array.
+"""One list of ids as people paste it: bare, in brackets, as a printed tensor, or named in a log.
 
 All the ids of a list stand in the same innermost brackets. Anything else is a batch.
 """
 
 import re
-from array import array
 from typing import Literal
 
 from detok._cli._console import shorten
-from detok._cli._decode._lines import BAD_BYTES
+from detok._cli._decode._lines import BAD_BYTES, MAX_DEPTH, MAX_DIGITS
 
 BATCH = "this is a batch of several sequences; decode them one at a time"
-MAX_DEPTH = 32
-# int() takes quadratic time, and Python can be set to refuse more digits than this.
-MAX_DIGITS = 640
-_ARRAY_DIGITS = 18  # a longer id may not fit 64 bits
 
 _BRACKETS = {"[": "]", "(": ")"}
 SPACES = " \n\t\f\v\xa0\u3000"
@@ -40,8 +35,31 @@ _TOKEN = re.compile(
 _NUMBER = re.compile(r"-?[0-9]+")
 _MORE_IDS = re.compile(rf"[{SPACES},;]*+(?:-?[0-9]|[\[(]|{_WRAPPER}\()")
 
+OUTPUT_KEYS, PROMPT_KEY = ("token_ids", "output_token_ids", "output_ids"), "prompt_token_ids"
+# The names under which a record may have its ids. If it has several, the first here is used.
+ID_KEYS = (*OUTPUT_KEYS, "input_ids", PROMPT_KEY)
+_SIGN = f"[{SPACES}]*+[:=]"
+_QUOTED = r"""(?<!\w)(?:'(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?)"""
+_KEY = re.compile(rf"{_QUOTED}|(?<!\w)(?P<key>{'|'.join(ID_KEYS)}){_SIGN}")
+PRINTED_ENCODING = "{'input_ids':"  # how transformers' printout of an encoded text begins
+_LEADING_NAME = re.compile(rf"""[{SPACES}]*+(?:(["']?)\w*+(?<=ids)\1{_SIGN}|{PRINTED_ENCODING})""")
 
-def why_not_an_id(word: str) -> str:
+
+def find_labels(text: str) -> tuple[int, int]:
+    """The columns after the name of a line's ids, and after that of their prompt. 0 for none."""
+    if "ids" not in text:
+        return 0, 0
+    labels = [(match["key"], match.end()) for match in _KEY.finditer(text) if match["key"]]
+    ends = dict(reversed(labels))
+    key = next((key for key in ID_KEYS if key in ends), None)
+    if key is None:
+        return name.end() if (name := _LEADING_NAME.match(text)) else 0, 0
+    if sum(name == key for name, _ in labels) > 1:
+        raise ValueError(BATCH)
+    return ends[key], ends.get(PROMPT_KEY, 0) if key in OUTPUT_KEYS else 0
+
+
+def _why_not_an_id(word: str) -> str:
     shown = repr(shorten(word.replace(BAD_BYTES, "\ufffd")))
     if BAD_BYTES in word or "\0" in word:
         return f"{shown} is not text in UTF-8 or UTF-16"
@@ -63,7 +81,7 @@ class IdList:
     """
 
     def __init__(self, in_record: bool) -> None:
-        self.ids: array[int] | list[int] = array("q")  # an array takes a fifth of a list's memory
+        self.ids: list[int] = []
         self.openers: list[str] = []  # the open brackets, and wrappers such as `tensor(`
         self.brackets = 0  # how many have opened
         self._in_record = in_record
@@ -91,15 +109,13 @@ class IdList:
                     trailer = shorten(token["trailer"])
                     raise ValueError(f"{trailer!r} belongs at the end of tensor(…) or array(…)")
                 case "word":
-                    raise ValueError(why_not_an_id(token["word"]))
+                    raise ValueError(_why_not_an_id(token["word"]))
 
     def _add_ids(self, words: list[str]) -> None:
         if self._has_ended:
             raise ValueError(f"{shorten(words[0])} stands after the end of the list")
         self._check_items(len(words))
         self._has_ids, self._last = True, "item"
-        if isinstance(self.ids, array) and max(map(len, words)) > _ARRAY_DIGITS:
-            self.ids = list(self.ids)
         self.ids.extend(map(int, words))
 
     def _open(self, opener: str) -> None:

@@ -12,6 +12,8 @@ from detok._limits import MAX_LINE_BYTES
 Line = tuple[int, str]
 """A line's number, and its text. That ends in LF, unless it is a last line that had no end."""
 
+MAX_DEPTH = 32  # of brackets
+MAX_DIGITS = 640  # int() takes quadratic time, and Python can be set to refuse more digits
 _SHORT_LINE = re.compile(rb"[^\0]+[\r\n]")
 
 # Bytes that are not text become a lone surrogate, which is then refused with its line's number.

@@ -11,8 +11,7 @@ from detok._cli._console import CommandError
 from detok._cli._decode._lines import InputError, split_lines
 from detok._cli._decode._updates import parse_updates
 from detok._formats import format_from
-from detok._loaders._content import TokenizerFile
-from detok._loaders._errors import naming
+from detok._loaders._content import opened
 
 _PASSED_AS_GIVEN = ("stop", "include_stop_str_in_output", "min_tokens", "stop_after", "start_in")
 
@@ -87,7 +86,7 @@ def request_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _read_tools(path: Path) -> list[Any]:
-    with naming(f"--tools {path}"), TokenizerFile.open(path) as file:
+    with opened(path, f"--tools {path}") as file:
         match file.json:
             case {"tools": list(tools)} | {"functions": list(tools)} | list(tools):
                 return tools

@@ -5,15 +5,12 @@ A bad line gives no ids. Each update is yielded before the next line is read.
 
 import itertools
 import re
-from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from detok._cli._decode._id_list import SPACES, IdList
-from detok._cli._decode._json_object import read_object
-from detok._cli._decode._json_update import JsonUpdates
-from detok._cli._decode._labels import PRINTED_ENCODING, find_labels
+from detok._cli._decode._id_list import PRINTED_ENCODING, SPACES, IdList, find_labels
+from detok._cli._decode._json import JsonUpdates, read_object
 from detok._cli._decode._lines import BAD_BYTES, InputError, Line, check_size
 
 # An empty row of a spreadsheet, a Markdown fence, or a line of an event stream that has no chunk.
@@ -87,7 +84,7 @@ def _list_updates(first: int, head: str, rest: Iterator[Line]) -> Iterator[Updat
             check_size(size, first, "the nested list that starts here")
         elif id_list.ids or (is_first and not id_list.openers):
             yield Update(first if is_nested else number, id_list.ids, None, prompt_ids, is_first)
-            id_list.ids, is_first = array("q"), False
+            id_list.ids, is_first = [], False
         if not id_list.openers:
             break
     else:

@@ -8,7 +8,7 @@ from detok._describe import describe
 from detok._loaders._config import ModelConfig
 from detok._loaders._content import TokenizerFile
 from detok._loaders._decodes import MistralDecode
-from detok._loaders._errors import LoadError, check_id, reading_fields
+from detok._loaders._errors import check_id, naming
 from detok._loaders._plan import Plan, loaded_class
 from detok._loaders.sources import _sentencepiece
 from detok._spec import TableSpec
@@ -96,9 +96,9 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
             path.write_bytes(file.text.encode())
             return plan(Tekkenizer.from_file(path))
 
-    with reading_fields("tekken.json"):
+    with naming("this tekken.json is damaged"):
         found = _tekken_plan(*_read_tekken(file.json))
-    found.library, found.missing_library = library, "mistral-common"
+    found.library = library
     return found
 
 
@@ -120,10 +120,7 @@ def _read_tekken(document: Any) -> tuple[list[str], list[bytes]]:
     if len(named) > reserved or not all(isinstance(text, str) for text in named):
         raise ValueError(f"its special tokens are not at most {reserved} strings")
     if reserved - len(named) > MOST_UNNAMED_TOKENS:
-        raise LoadError(
-            f"its {reserved - len(named)} special tokens with no name "
-            f"are past the limit of {MOST_UNNAMED_TOKENS}"
-        )
+        raise ValueError(f"its unnamed special tokens are past the limit of {MOST_UNNAMED_TOKENS}")
     pieces = []
     for rank, entry in enumerate(entries[: size - reserved]):
         if entry["rank"] != rank:

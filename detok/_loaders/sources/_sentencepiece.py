@@ -1,6 +1,7 @@
 """sentencepiece: a `SentencePieceProcessor`, or the content of a `tokenizer.model`."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
@@ -17,9 +18,10 @@ SPACE = "▁"
 START = rb"(?s)(?=.{,511}[\0-\x08])\n[\x80-\xff]{0,2}[\x01-\x7f]\n"
 # Field numbers in sentencepiece_model.proto.
 PIECE, TRAINER_SPEC, NORMALIZER_SPEC, DENORMALIZER_SPEC = 1, 2, 3, 5
-PIECE_TYPE, USER_DEFINED = 3, b"\x04"
 CHARACTER_MAP = 2
-VARINT, LENGTH_DELIMITED, FIXED_WIDTHS = 0, 2, {1: 8, 5: 4}
+# The head of a field from 1 to 5 that holds a string or a message: its key, then its length.
+FIELD_HEAD = re.compile(rb"([\x0a\x12\x1a\x22\x2a])([\x80-\xff]{0,4}[\0-\x7f])")
+USER_DEFINED = b"\x18\x04"  # a piece's last field, its type, with the value 4
 DAMAGED = "this sentencepiece model is cut short or damaged"
 
 
@@ -28,16 +30,10 @@ def recognises(source: Any) -> bool:
 
 
 def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
-    # The library would load a file that is cut between two pieces, as a smaller model.
-    if not {TRAINER_SPEC, NORMALIZER_SPEC} & {number for number, _ in fields(file.content)}:
-        raise LoadError(f"{DAMAGED}: it ends before its settings")
-    try:
-        from sentencepiece import SentencePieceProcessor, __version__
+    from sentencepiece import SentencePieceProcessor, __version__
 
+    try:
         processor = SentencePieceProcessor(model_proto=file.content)
-    except ImportError as error:
-        cure = "pip install sentencepiece"
-        raise LoadError(f"a sentencepiece model needs sentencepiece: {cure}") from error
     except (RuntimeError, OSError, ValueError) as error:
         if "null character" in str(error):
             raise LoadError(
@@ -45,20 +41,27 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
                 f"pip install 'sentencepiece!={__version__}'"
             ) from error
         raise LoadError(f"{DAMAGED}: {summary(error)}") from error
-    found = plan(processor, _added_by_config(processor, config) if config.is_present else {})
+    found = plan(processor, config)
     found.description = f"sentencepiece {__version__}, model file"
     return found
 
 
-def plan(processor: Any, added: Mapping[int, Token] = {}) -> Plan:
-    """`added` has the tokens of a model's config."""
+def plan(processor: Any, config: ModelConfig | None = None) -> Plan:
+    """With a `config`, the processor was made from a file."""
     from sentencepiece import SentencePieceProcessor, __version__
 
     if not (model := processor.serialized_model_proto()):
         raise LoadError("the processor has no model loaded")
+    # The library does not tell which pieces are user-defined, or whether it denormalizes.
+    parts = list(fields(model))
+    settings, pieces = dict(parts), [value for number, value in parts if number == PIECE]
+    user_defined = [id for id, piece in enumerate(pieces) if piece.endswith(USER_DEFINED)]
+    # It also loads a file that is cut between two pieces, as a smaller model.
+    if config and not settings.keys() & {TRAINER_SPEC, NORMALIZER_SPEC}:
+        raise LoadError(f"{DAMAGED}: it ends before its settings")
+    added = _added_by_config(processor, config) if config and config.is_present else {}
     tokens: list[str] = processor.id_to_piece(list(range(processor.get_piece_size())))
     controls, unknown = set(filter(processor.is_control, range(len(tokens)))), processor.unk_id()
-    user_defined, has_denormalizer = _scan(model)
     # Tokens that the config adds, renames or makes visible decode as their texts, as does <unk>.
     texts = {
         id: text.replace(SPACE, " ")
@@ -82,7 +85,7 @@ def plan(processor: Any, added: Mapping[int, Token] = {}) -> Plan:
         needs_copy=True,
         encode=lambda text: list(processor.encode_as_ids(text, add_bos=False, add_eos=False)),
     )
-    if has_denormalizer:
+    if dict(fields(settings.get(DENORMALIZER_SPEC, b""))).get(CHARACTER_MAP):
         found.drop_table("its denormalizer rewrites the decoded text")
     found.drop_table_if_overridden(processor, SentencePieceProcessor, "decode", "Decode")
     return found
@@ -145,42 +148,12 @@ def _table(
     )
 
 
-def _scan(model: bytes) -> tuple[list[int], bool]:
-    """What the library does not tell: the user-defined ids, and whether it denormalizes."""
-    user_defined, has_denormalizer = [], False
-    # The library writes the pieces first, and a piece's type last.
-    for id, (number, value) in enumerate(fields(model)):
-        if number == PIECE and value[-1:] == USER_DEFINED:
-            if dict(fields(value)).get(PIECE_TYPE) == USER_DEFINED:
-                user_defined.append(id)
-        elif number == DENORMALIZER_SPEC and dict(fields(value)).get(CHARACTER_MAP):
-            has_denormalizer = True
-    return user_defined, has_denormalizer
-
-
 def fields(message: bytes) -> Iterator[tuple[int, bytes]]:
-    """The numbers and raw values of a message's fields: too little to need protobuf for."""
+    """The numbers and values of a message's leading fields: too little to need protobuf for."""
     end = 0
-    while end < len(message):
-        key, start = _varint(message, end)
-        if key & 7 == LENGTH_DELIMITED:
-            length, start = _varint(message, start)
-            end = start + length
-        elif key & 7 == VARINT:
-            end = _varint(message, start)[1]
-        else:
-            end = start + FIXED_WIDTHS.get(key & 7, len(message))
-        if end > len(message):
-            raise LoadError(DAMAGED)
-        yield key >> 3, message[start:end]
-
-
-def _varint(message: bytes, position: int) -> tuple[int, int]:
-    if position < len(message) and message[position] < 0x80:  # nearly all are of one byte
-        return message[position], position + 1
-    value = 0
-    for index, byte in enumerate(message[position : position + 10]):
-        value |= (byte & 0x7F) << (7 * index)
-        if byte < 0x80:
-            return value, position + index + 1
-    raise LoadError(DAMAGED)
+    while head := FIELD_HEAD.match(message, end):
+        length = 0
+        for byte in head[2][::-1]:  # seven bits in each, the lowest first
+            length = length << 7 | byte & 0x7F
+        end = head.end() + length
+        yield head[1][0] >> 3, message[head.end() : end]

@@ -67,7 +67,6 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     found.added = {id: token.content for id, token in added.items()}
     found.special_ids = {id for id, token in added.items() if token.special}
     found.library = lambda: plan(_encoding(plain | ranks, specials))
-    found.missing_library = "tiktoken"
     return found
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from detok._loaders._config import ModelConfig, Token, token_of
 from detok._loaders._content import TokenizerFile
-from detok._loaders._errors import LoadError, attempt, check_id, reading_fields, summary
+from detok._loaders._errors import LoadError, attempt, check_id, naming, summary
 from detok._loaders._growth import check_decoder, check_normalizer
 from detok._loaders._plan import Plan
 from detok._loaders.sources import _tokenizers
@@ -32,14 +32,14 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     document, merges = _apart_from_merges(file)
     if not isinstance(document, dict) or not isinstance(document.get("model"), dict):
         raise LoadError(_what_else(document))
-    with reading_fields("tokenizer.json"):
+    with naming("this tokenizer.json is damaged"):
         vocab = document["model"].get("vocab") or {}
         if isinstance(vocab, list):  # Unigram's, of tokens with their scores
             vocab = {token: id for id, (token, _) in enumerate(vocab)}
         added = document["added_tokens"] = document.get("added_tokens") or []
         _add_config(added, vocab, config)
         ids = [id for id in vocab.values() if type(id) is int]  # the library refuses any other
-        check_id(max(ids, default=0), len(vocab) + len(added))
+    check_id(max(ids, default=0), len(vocab) + len(added))
     # The library reads many spellings of a step, so they are taken as it writes them back.
     parts = {key: document[key] for key in ("version", "normalizer", "decoder") if key in document}
     steps, _ = _parse(json.dumps(parts | {"model": ONE_WORD}), file)
@@ -58,7 +58,6 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
         check_normalizer(json.loads(steps.to_str())["normalizer"], added, len(file.text))
     elif isinstance(plan := attempt(abridge, document, vocab, read), Plan):
         plan.library = lambda: with_table(read(document, merges))
-        plan.missing_library = "tokenizers"
         return with_table(plan)
     return with_table(read(document, merges))
 

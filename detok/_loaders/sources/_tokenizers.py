@@ -6,11 +6,10 @@ from functools import partial
 from itertools import groupby, islice
 from typing import Any
 
-from detok._loaders._decoder_chain import NotCompilable, Settings, compile_chain, steps_of
+from detok._loaders._decoder_chain import NotCompilable, byte_of, compile_chain, steps_of
 from detok._loaders._decodes import HuggingFaceDecode
 from detok._loaders._errors import LoadError, check_id
 from detok._loaders._plan import Plan, Step, loaded_class
-from detok._spec import TableSpec
 
 
 def recognises(source: Any) -> bool:
@@ -89,7 +88,7 @@ def decoder_of(tokenizer: Any) -> Any:
         return {"type": "Python"}
 
 
-def add_table(plan: Plan, decoder: Settings | None) -> None:
+def add_table(plan: Plan, decoder: dict[str, Any] | None) -> None:
     """Versions treat added tokens differently, so each is first decoded beside a plain word."""
     decode: Any = plan.decode
     tokens: Sequence[Any] = plan.tokens
@@ -113,18 +112,16 @@ def add_table(plan: Plan, decoder: Settings | None) -> None:
         plan.reason = f"its {name} decoder compiles"
     except NotCompilable as part:
         plan.reason = f"in its {name} decoder, {part} has no table form"
-    if plan.table and plan.table.replace_each_byte:
-        table, earlier = plan.table, plan.is_exception
-        plan.is_exception = lambda ids, skip: earlier(ids, skip) or _blanks(plan, table, ids, skip)
+    if any(step["type"] == "ByteFallback" for step in steps):
+        earlier = plan.is_exception
+        plan.is_exception = lambda ids, skip: earlier(ids, skip) or _blanks(plan, ids, skip)
 
 
-def _blanks(plan: Plan, table: TableSpec, ids: Sequence[int], skip: bool) -> bool:
+def _blanks(plan: Plan, ids: Sequence[int], skip: bool) -> bool:
     """Whether a run of byte tokens mixes bad bytes and characters: the library drops them all."""
-    pieces: Sequence[Any] = table.pieces
-    known = (id for id in ids if 0 <= id < len(pieces) and pieces[id] is not None)
-    shown = (id for id in known if not (skip and id in plan.special_ids))
-    runs = groupby(shown, lambda id: len(pieces[id]) == 1 and "<0x" in str(plan.tokens[id]))
-    joined = (b"".join(pieces[id] for id in run) for is_bytes, run in runs if is_bytes)
+    known = (id for id in ids if 0 <= id < len(plan.tokens) and plan.tokens[id] is not None)
+    shown = (str(plan.tokens[id]) for id in known if not (skip and id in plan.special_ids))
+    joined = (b"".join(run) for _, run in groupby(map(byte_of, shown), bool))
     # With no valid character in the run, both sides give one U+FFFD a byte.
     return any(run.decode(errors="ignore").encode() not in (run, b"") for run in joined)
 

@@ -1,5 +1,9 @@
-"""transformers: the rule of the tokenizer's backend, then its clean-up of spaces."""
+"""transformers: the rule of the tokenizer's backend, then its clean-up of spaces.
 
+A processor, a proxy or a pool counts as the tokenizer inside it.
+"""
+
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,14 +17,54 @@ DECODE_METHODS = ("decode", "_decode", "clean_up_tokenization")
 JOIN = "convert_tokens_to_string"
 WORDPIECE = {"type": "WordPiece", "prefix": "##", "cleanup": False}
 FORCE_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+PROCESSOR = "transformers.processing_utils", "ProcessorMixin"
+IDS_TRIED_ON_A_POOL = 4096
 
 
 def recognises(source: Any) -> bool:
     base = loaded_class("transformers.tokenization_utils_base", "PreTrainedTokenizerBase")
-    return isinstance(source, base)
+    return isinstance(_inside(source), base)
 
 
-def plan(tokenizer: Any) -> Plan:
+def _inside(source: Any) -> Any:
+    """The object that does the source's decoding, which is the source if it is no wrapper."""
+    if isinstance(source, loaded_class(*PROCESSOR)):
+        return getattr(source, "tokenizer", None)
+    if hasattr(type(source), "__getattr__"):  # a proxy such as mlx-lm's lends another's methods
+        decode = getattr(source, "decode", None)
+        owner = getattr(decode, "__self__", source)
+        if owner is not source and decode == getattr(owner, "decode", None):
+            return owner
+    return source
+
+
+def _original(tokenizer: Any) -> Any:
+    """A pool, such as vLLM's, decodes with copies of a tokenizer and pickles as the original."""
+    if {"decode", "__reduce__"} <= vars(type(tokenizer)).keys():
+        with suppress(Exception):
+            original = next(filter(recognises, tokenizer.__reduce__()[1]))
+            ids = list(range(min(len(original), IDS_TRIED_ON_A_POOL)))
+            # A pool's `decode` never uses `self`. One that does fails here, and is no pool.
+            if type(tokenizer).decode(None, ids) == original.decode(ids):
+                return original
+    return tokenizer
+
+
+def plan(source: Any) -> Plan:
+    found = _tokenizer_plan(tokenizer := _original(_inside(source)))
+    if tokenizer is not source:
+        found.description += f" in {type(source).__name__}"
+        # mlx-lm's wrapper also has the end tokens of the model's config.
+        found.eos_ids = {*found.eos_ids, *_opaque.stated_eos_ids(source, "eos_token_ids")}
+        template = found.clues.template or _opaque.stated_clues(source).template
+        found.clues = replace(found.clues, template=template)
+    base = loaded_class(*PROCESSOR)
+    if isinstance(source, base) and found.drop_table_if_overridden(source, base, "decode"):
+        found.decode, found.sees_skipped, found.needs_copy = HuggingFaceDecode(source), True, False
+    return found
+
+
+def _tokenizer_plan(tokenizer: Any) -> Plan:
     import transformers
 
     mistral = loaded_class("transformers.tokenization_mistral_common", "MistralCommonBackend")
@@ -42,11 +86,7 @@ def plan(tokenizer: Any) -> Plan:
     found.eos_ids, found.clues = _opaque.stated_eos_ids(tokenizer), _opaque.stated_clues(tokenizer)
     found.sees_skipped |= found.drop_table_if_overridden(tokenizer, base, *methods)
     found.decode, found.needs_copy = HuggingFaceDecode(tokenizer), True
-    if (
-        found.table is None
-        and base is transformers.PreTrainedTokenizer
-        and _needs_closing(tokenizer)
-    ):
+    if not found.table and base is transformers.PreTrainedTokenizer and _needs_closing(tokenizer):
         found.decode = ClosedDecode(found.decode, tokenizer.eos_token_id, tokenizer.eos_token)
     return found
 

@@ -2,11 +2,12 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from detok._cli._console import shorten
-from detok._cli._decode._id_list import BATCH
-from detok._cli._decode._labels import ID_KEYS, OUTPUT_KEYS, PROMPT_KEY
+from detok._cli._decode._id_list import BATCH, ID_KEYS, OUTPUT_KEYS, PROMPT_KEY, SPACES
+from detok._cli._decode._lines import MAX_DEPTH, MAX_DIGITS, Line, check_size
 
 _FINISH_REASONS = {
     **dict.fromkeys(["stop", "tool_calls", "function_call"], "stop"),
@@ -14,8 +15,48 @@ _FINISH_REASONS = {
     "length": "length",
 }
 _OTHER_OUTPUT_KEY = re.compile(r'"(token|(?:output|completion|response|generated)\w*)_ids": \[')
+# A string, a bracket, or a number that is too long.
+_LANDMARK = re.compile(rf'"(?:[^"\\]++|\\.)*+"?|[][{{}}]|(?P<long>[0-9]{{{MAX_DIGITS + 1}}})')
+_DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
+# An open object's first lines are parsed as they come, to report a cut JSON Lines record early.
+_LINES_CHECKED_EARLY = 3
 
 Fields = dict[str, Any]
+
+
+def read_object(lines: Iterable[Line], first: int) -> Fields:
+    """The object that starts on line number `first`. Raises `ValueError` if it is not valid."""
+    data, depth = bytearray(), 0
+    for number, line in lines:
+        data += line.encode(errors="surrogateescape")
+        check_size(len(data) - line.endswith("\n"), first, "the JSON object that starts here")
+        for token in _LANDMARK.finditer(line):
+            if token["long"]:
+                raise ValueError(f"a number is longer than the limit of {MAX_DIGITS} digits")
+            depth += _DEPTH_CHANGE.get(token[0], 0)
+            if depth > MAX_DEPTH:
+                raise ValueError(f"JSON is nested deeper than the limit of {MAX_DEPTH}")
+        if depth <= 0 or number - first < _LINES_CHECKED_EARLY:
+            text = data.decode(errors="surrogateescape").rstrip(SPACES + ",")
+            try:
+                return dict(_DECODER.decode(text))
+            except json.JSONDecodeError as error:
+                if depth <= 0 or error.pos < len(text):
+                    place = f"column {error.colno} of line {first + error.lineno - 1}"
+                    cause = error.msg.removesuffix(" at")
+                    raise ValueError(f"invalid JSON at {place}: {cause}") from None
+    raise ValueError("'{' is never closed; is the input cut short?")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Fields:
+    members = dict(pairs)
+    for key in (*ID_KEYS, "finish_reason") if len(members) < len(pairs) else ():
+        if sum(name == key for name, _ in pairs) > 1:
+            raise ValueError(f'"{key}" is given twice')
+    return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
 class JsonUpdates:
