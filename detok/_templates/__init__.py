@@ -9,19 +9,19 @@ import logging
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, replace
-from itertools import islice
-from typing import Any
+from itertools import islice, product
 
 from detok._core import Vocab
-from detok._formats import FORMATS
+from detok._formats import FORMATS, name_of
 from detok._formats._format import Format
 from detok._spec import Clues, Finding
 from detok._templates import _signs
 from detok._templates._derive import Fields, Pair, guesses
-from detok._templates._probes import ANSWER, CALL, CONTENT, Samples, cut
+from detok._templates._probes import Samples
 from detok._templates._trial import Trial
 
 logger = logging.getLogger("detok")
+_MOST_GUESSES = 48
 
 
 def format_of(template: str | None, vocab: Vocab) -> str | Format | None:
@@ -40,7 +40,8 @@ def find(clues: Clues, vocab: Vocab) -> Finding:
     if family:
         return Finding(family, "there is no chat template, so by its model type or tokens")
     if pairs:
-        format = next(_reasoning_only(pairs), None) or Format(reasoning="$text".join(pairs[0]))
+        is_usual = _has_pair(FORMATS["think"], pairs)
+        format = "think" if is_usual else Format(reasoning="$text".join(pairs[0]))
         return Finding(format, "there is no chat template, and its tokens only mark reasoning")
     return Finding(None, "there is no chat template, and no known model type or tokens")
 
@@ -56,7 +57,7 @@ def _from_template(
     eos = [text for id in sorted(vocab.eos_ids) if (text := (vocab._text_of(id) or "").strip())]
     named = {"bos_token": "", "eos_token": "".join(eos[:1]), **named}
     try:
-        samples = Samples(Sandbox().renderer(template), named, eos)
+        samples = Samples(Sandbox().renderer(template), named, eos, _signs.reasoning_keys(template))
     except TooCostly as error:
         return _failure(f"its chat template was stopped, because {error}")
     except Exception as error:
@@ -67,12 +68,12 @@ def _from_template(
         names = _spelled_alike(samples, pairs)
     elif name := _signs.family_of_template(template) or (family if samples.shows_tools else None):
         return Finding(name, "its chat template renders no calls, so by this family's signs")
-    elif CALL.label not in samples and samples.errors:
+    elif "a call" not in samples and samples.errors:
         return _failure(f"its chat template fails on a call: {samples.errors[-1]!s:.300}")
-    elif CALL.label in samples and "Zvalue" in samples[CALL.label].output:
-        return _failure(f"its chat template writes no name: {samples[CALL.label].output!r}")
-    elif ANSWER.label in samples and (pairs or in_tokens or samples.has_reasoning):
-        names = list(_reasoning_only(pairs or in_tokens))
+    elif "a call" in samples and "Zvalue" in (output := samples["a call"].output):
+        return _failure(f"its chat template writes no name: {output!r}")
+    elif "content" in samples and (pairs or in_tokens or samples.has_reasoning):
+        names = ["think"] if _has_pair(FORMATS["think"], pairs or in_tokens) else []
     else:
         return Finding(None, "its chat template renders no calls and no reasoning")
     eos = [text for text in eos if text in template or text == named["eos_token"]]
@@ -84,37 +85,27 @@ def _first_to_read(
     samples: Samples, vocab: Vocab, names: list[str], guessed: Iterator[Fields]
 ) -> Finding:
     trial, problems = Trial(samples, vocab._added_tokens()), []
-    candidates: list[Any] = [_as_padded(name, samples) for name in names]
-    for candidate in candidates + sorted(guessed, key=lambda fields: len(fields.get("call", ()))):
+    known = [asdict(FORMATS[name]) for name in names]
+    for fields in known if any(samples.padding) else ():
+        fields["content"] = fields["content"] or ["$text".join(samples.padding)]
+    simplest = sorted(guessed, key=lambda fields: len(fields.get("call", ())))[:_MOST_GUESSES]
+    # Last, a built-in format may put up with stray indentation, which no model writes.
+    for fields, is_exact in [*product(known + simplest, [True]), *product(known, [False])]:
         try:
-            found = candidate if isinstance(candidate, str) else Format(**candidate)
-            problem = trial.misreading(FORMATS[found] if isinstance(found, str) else found)
+            problem = trial.misreading(format := Format(**fields), is_exact)
         except ValueError as error:
-            problems.append(f"the guess {candidate} cannot work: {error}")
+            problems.append(f"the guess {fields} cannot work: {error}")
             continue
         if not problem:
-            return Finding(found, "it reads back what the chat template writes")
-        problems.append(f"as {found}, {problem}")
+            return Finding(name_of(format) or format, "it reads back what the chat template writes")
+        problems.append(f"as {name_of(format) or format}, {problem}")
     problems.append(f"no shape fits these probes: {[it.output for it in samples.values()][:4]}")
     return _failure(f"no format reads back what its chat template writes: {problems[0]}")
-
-
-def _as_padded(name: str, samples: Samples) -> str | Fields:
-    """A built-in format, with the white space that this template puts after bare content."""
-    format, answer = FORMATS[name], samples.get(ANSWER.label)
-    after = cut(answer.output, format.end)[0].partition(CONTENT)[2] if answer else ""
-    if format.content or not after.isspace():
-        return name
-    return asdict(format) | {"content": ["$text" + after]}
 
 
 def _failure(why: str) -> Finding:
     logger.warning("this model's format is not known: %s", why)
     return Finding(None, why)
-
-
-def _reasoning_only(pairs: Collection[Pair]) -> Iterator[str]:
-    return (name for name, it in FORMATS.items() if not it.call and pairs and _has_pair(it, pairs))
 
 
 def _has_pair(format: Format, pairs: Collection[Pair]) -> bool:

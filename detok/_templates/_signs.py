@@ -46,8 +46,8 @@ _SIGNS = {
     "llama4": Signs(["<|python_start|>"], ["llama4", "llama4_text"], ["<|python_start|>"]),
     "llama3": Signs(["<|start_header_id|>", '"parameters": ']),
 }
-# A closing tag, such as </think> or [/THINK].
-_CLOSER = r"[<\[◁]\|?/[\w:]{0,20}(?i:think|thought|reason)[\w:]{0,20}\|?[>\]▷]"
+_THINKING = "(?i:think|thought|reason)"
+_THINK_TAG = rf"[<\[◁]\|?/?[\w:]{{0,20}}{_THINKING}[\w:]{{0,20}}\|?[>\]▷]"
 
 
 def family_of_template(source: str) -> str | None:
@@ -64,9 +64,21 @@ def family_of_model(model_types: Collection[str], tokens: Collection[str]) -> st
     return None
 
 
+def reasoning_keys(source: str) -> list[str]:
+    """The names in a template under which it may look for a message's reasoning."""
+    name = rf"""[.'"](\w{{0,20}}(?:{_THINKING}|analysis|plan|scratch)\w{{0,20}})"""
+    return [*dict.fromkeys(re.findall(name, source))][:16]
+
+
 def think_pairs(text: str, opened: str = "") -> Iterator[tuple[str, str]]:
-    """The markers of reasoning that a text mentions. `opened` is a tag that a prompt ends with."""
+    """The markers of reasoning that a text mentions. `opened` is what only a prompt ends with."""
     if (closer := re.sub(r"^(\W+)(?=\w)", r"\1/", opened)) != opened and closer in text:
         yield opened, closer
-    for closer in dict.fromkeys(re.findall(_CLOSER, text)):
-        yield closer.replace("/", ""), closer
+    for tag in (tags := dict.fromkeys(re.findall(_THINK_TAG, text))):
+        for closing, opening in (("/", ""), ("end", "begin"), ("end", "start"), ("END", "START")):
+            if (opener := tag.replace(closing, opening)) != tag and (not opening or opener in tags):
+                yield opener, tag
+    # A template drops the reasoning of past turns by splitting their content at its closer.
+    for closer in re.findall(r"""split\(['"]([^'"\\]{4,40})['"]\)\[-1\]""", text):
+        if opened and closer not in opened:
+            yield opened, closer

@@ -1,20 +1,22 @@
 """Where one tag of unknown markup ends and the next begins."""
 
+import re
 from collections.abc import Iterable
 from itertools import pairwise
 from unicodedata import category
 
 CLEAN = 2
+_ANGLES = str.maketrans("<>", "()")
+_OPENS, _CLOSES = ("Ps", "Pi"), ("Pe", "Pf")  # Unicode's categories of brackets
 
 
 def cleanness(text: str, at: int) -> int:
     """How surely a tag ends here: CLEAN beside white space and in `><`, and 0 inside a tag."""
     before, after = text[:at][-1:], text[at : at + 1]
-    if not before.strip() or not after.strip():
-        return CLEAN
-    if _opens(before) or _closes(after):
-        return 0
-    return _closes(before) + _opens(after)
+    if not before.strip() or not after.strip():  # a tag such as [END OF TURN] has spaces
+        return 0 if re.search(r"[<\[]\|?/?\w[\w ]*\Z", text[max(at - 32, 0) : at]) else CLEAN
+    before, after = (category(it.translate(_ANGLES)) for it in (before, after))
+    return 0 if before in _OPENS or after in _CLOSES else (before in _CLOSES) + (after in _OPENS)
 
 
 def tags(text: str, least: int = CLEAN) -> list[str]:
@@ -28,11 +30,3 @@ def without(markup: Iterable[str], text: str) -> str:
     for piece in markup:
         text = text.lstrip().removeprefix(piece.strip())
     return text.lstrip()
-
-
-def _opens(character: str) -> bool:
-    return character == "<" or category(character) in ("Ps", "Pi")
-
-
-def _closes(character: str) -> bool:
-    return character == ">" or category(character) in ("Pe", "Pf")

@@ -18,28 +18,32 @@ class Trial:
         written = "".join(sample.prompt + sample.output for sample in samples.values())
         used = sorted((it for it in tokens if it.strip() and it in written), key=len, reverse=True)
         pieces = [bytes([byte]) for byte in range(256)] + [token.encode() for token in used]
-        self._samples = samples
+        self._samples, self._tokens = samples, tokens
         self._vocab = Vocab(TableSpec(pieces, added_texts=dict(enumerate(used, 256))))
         self._ids = {piece: id for id, piece in enumerate(pieces)}
         self._piece = re.compile(b"|".join([*map(re.escape, pieces[256:]), b"."]), re.DOTALL)
 
-    def misreading(self, format: Format) -> str | None:
-        """Which probe the format does not read back, and how."""
-        for probe, prompt, output, _ in self._samples.values():
-            ids = self._encoded(cut(output, format.end)[0]), self._encoded(prompt)
+    def misreading(self, format: Format, is_exact: bool) -> str | None:
+        """Which probe the format does not read back, and how. Unless `is_exact`, a text may have
+        white space around it, and an end need not be a token."""
+        ends = [end for end in format.end if end in self._tokens or not (is_exact and self._tokens)]
+        for label, (probe, prompt, output, _) in self._samples.items():
+            ids = self._encoded(cut(output, ends)[0]), self._encoded(prompt)
             message = parse(self._vocab, *ids, "stop", format=format, tools=TOOLS)
-            texts = message.reasoning.strip(), message.content.strip()
+            texts = message.reasoning, message.content
+            stripped = message.reasoning.strip(), message.content.strip()
             calls = [
                 (call.name, json.loads(call.arguments) if call.whole else call.problem)
                 for call in message.tool_calls
             ]
             # Some templates write content as reasoning: beside calls, or where it is to hold both.
             may_be_reasoning = calls or not self._samples.has_reasoning
-            has_texts = texts == probe[1:3] or (may_be_reasoning and texts == (probe.content, ""))
+            has_texts = (texts if is_exact else stripped) == probe[:2]
+            has_texts |= bool(may_be_reasoning) and stripped == (probe.content, "")
             has_calls = calls == list(zip(NAMES, probe.calls, strict=False))
             if not (has_texts and has_calls) and not _is_lossy(format, probe, output):
                 return (
-                    f"the probe {probe.label!r} is written {output!r}, and comes back as "
+                    f"the probe {label!r} is written {output!r}, and comes back as "
                     f"reasoning {texts[0]!r}, content {texts[1]!r} and calls {calls!r}"
                 )
         return None

@@ -86,11 +86,12 @@ def test_a_known_call_with_other_reasoning_is_derived(tmp_path):
     assert found(tmp_path, template_for(mixed)) == mixed
 
 
-def test_a_built_in_format_gains_the_white_space_that_a_template_puts_after_content(tmp_path):
-    template = template_for(replace(HERMES, content="$text\n\n"))
-    vocab, encode = model(tmp_path, template, HERMES.end)
-    assert vocab.format == replace(HERMES, content="$text\n\n")
-    assert detok.parse(vocab, encode("Ok.\n\n<|im_end|>")).content == "Ok."
+@pytest.mark.parametrize("content", ["$text\n\n", " $text"])
+def test_a_built_in_format_gains_the_white_space_around_content(tmp_path, content):
+    vocab, encode = model(tmp_path, template_for(replace(HERMES, content=content)), HERMES.end)
+    assert vocab.format == replace(HERMES, content=content)
+    output = content.replace("$text", "Ok.") + "<|im_end|>"
+    assert detok.parse(vocab, encode(output)).content == "Ok."
 
 
 def test_reasoning_that_past_turns_leave_out(tmp_path):
