@@ -224,8 +224,6 @@ def token_of(value: Any, name: str = "an added token") -> Token:
         value = {"content": value, "special": True}
     if not _has_content(value):
         raise LoadError(f'{name} is {describe(value)}, not a string or an object with a "content"')
-    if re.search("[\ud800-\udfff]", value["content"]):
-        raise LoadError(f"{name} has a lone surrogate, which is not text")
     if len(value["content"].encode()) > MAX_TOKEN_BYTES:
         raise LoadError(f"{name} is past the limit of {MAX_TOKEN_BYTES} bytes (64 KiB)")
     special = bool(value.get("special"))

@@ -236,7 +236,7 @@ def test_a_bad_option_gets_one_line(decode, options, status, cause):
 
 def test_a_bad_file_gets_one_line(decode, tmp_path):
     for path in (tmp_path / "missing.txt", tmp_path):
-        assert_one_error(run_here("decode", "-t", byte_tokenizer(), path), 1, "cannot read")
+        assert_one_error(run_here("decode", "-t", byte_tokenizer(), path), 1, "cannot be read")
     assert_one_error(decode("97", tokenizer=tmp_path / "missing.json"), 1, "missing.json")
 
 

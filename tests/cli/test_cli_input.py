@@ -124,7 +124,7 @@ def test_a_pasted_form_gives_the_ids(text):
         ("[1,\n,2]", 2, "empty field"),
         ("[1,,]", 1, "missing before ']'"),
         ("[,]", 1, "missing before ']'"),
-        ("tensor()", 1, "missing before ')'"),
+        ("tensor()", 1, "one id or one list"),
         ("tensor([1, 2,  ..., 8, 9])", 1, ".tolist()"),
         ("[1 2\n ... 8 9]", 2, ".tolist()"),
         ("tensor([1., 2.])", 1, "'1.' is not a token id"),

@@ -31,6 +31,7 @@ SAVED_AS = {
     "big-endian UTF-16": lambda content: content.decode().encode("utf-16-be"),
     "UTF-32": lambda content: content.decode().encode("utf-32"),
 }
+NO_MODEL = 'has no "model": give a tokenizer.json, .*folder, or .*AutoTokenizer'
 BROKEN = {
     "empty": (b"", "is empty"),
     "blank": (codecs.BOM_UTF8 + b" \r\n", "is empty"),
@@ -41,10 +42,10 @@ BROKEN = {
     "HTML": (b"\n<!DOCTYPE html>\n<html><title>404</title></html>", "HTML"),
     "HTML in UTF-16": ("<html></html>".encode("utf-16"), "HTML"),
     "binary": (bytes(range(256)), "not a tokenizer.json"),
-    "config": (b'{"model_type": "llama", "max_length": 100000000}', "config.json"),
-    "settings": (b'{"tokenizer_class": "GPT2Tokenizer"}', "tokenizer_config.json"),
-    "bare vocabulary": (b'{"a": 0, "model": 1}', "vocab.json"),
-    "generation settings": (b'{"bos_token_id": 1, "eos_token_id": 2}', "generation_config.json"),
+    "config": (b'{"model_type": "llama", "max_length": 100000000}', NO_MODEL),
+    "settings": (b'{"tokenizer_class": "GPT2Tokenizer"}', NO_MODEL),
+    "bare vocabulary": (b'{"a": 0, "model": 1}', NO_MODEL),
+    "generation settings": (b'{"bos_token_id": 1, "eos_token_id": 2}', NO_MODEL),
     "ids": (b"3198 11\n1212 318\n", "nothing but numbers"),
     "array": (b"[1, 2]", "not a tokenizer"),
     "bad JSON": (b'{"model": oops, "a": "a longer tail"}', "not valid at line 1, column 11"),

@@ -203,7 +203,7 @@ def test_end_tokens(tmp_path, files, eos_ids):
         ("tokenizer_config", b'{"eos_token": ', "cut short"),
         ("tokenizer_config", b"[]", "expected a JSON object"),
         ("tokenizer_config", b'{"eos_token": 3}', "eos_token is 3"),
-        ("tokenizer_config", b'{"eos_token": "\\ud800"}', "lone surrogate"),
+        ("tokenizer_config", b'{"eos_token": "\\ud800"}', "surrogates not allowed"),
         ("tokenizer_config", b'{"extra_special_tokens": "<x>"}', "not a list"),
         ("tokenizer_config", b'{"added_tokens_decoder": {"9": "<x>"}}', "needs a whole id"),
         ("tokenizer_config", json.dumps(listed({2**24: ("<x>", True)})).encode(), "the limit"),

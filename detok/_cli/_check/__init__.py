@@ -23,7 +23,6 @@ from detok._loaders._errors import attempt
 from detok._loaders._plan import Plan
 from detok._loaders.sources import open_source
 
-_MISMATCHES_SHRUNK = 20
 _TIMED_REQUESTS, _TIMED_IDS = 16, 256
 _EXCEPTIONS = {
     Verdict.INVALID_BYTES: "The library blanks a whole byte-fallback run that is not UTF-8.",
@@ -68,8 +67,7 @@ def check(source: Plan, seed: int, count: int) -> int:
     for verdict in filter(total.get, _EXCEPTIONS):
         print(f"\n{verdict}: a documented exception. {_EXCEPTIONS[verdict]}")
     if mismatches:
-        shortest = sorted(mismatches, key=Mismatch.length)[:_MISMATCHES_SHRUNK]
-        _print_mismatch(min(map(comparison.shrink, shortest), key=Mismatch.length))
+        _print_mismatch(comparison.shrink(min(mismatches, key=lambda each: len(each.case.ids))))
         print(f"\nFAILED: {len(mismatches):,} of {total.total():,} sequences differ")
         return 1
     _print_timings(source, cases.ordinary_ids)
@@ -121,5 +119,4 @@ def _print_mismatch(mismatch: Mismatch) -> None:
     if prompt_length:
         print(f"after the prompt      {list(ids[:prompt_length])}")
     print(f"skip_special_tokens   {skip}\nexpected              {mismatch.expected!r}")
-    raised = "" if isinstance(mismatch.found, str) else "raised "
-    print(f"{mismatch.route:22}{raised}{mismatch.found!r}")
+    print(f"{mismatch.route:22}{mismatch.found!r}")

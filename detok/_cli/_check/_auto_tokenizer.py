@@ -1,13 +1,12 @@
 """Compares the tokens of a hub name or a folder with those that `AutoTokenizer` gives it."""
 
-import importlib.util
 import itertools
 import os
 from typing import Any
 
 import detok
 from detok._cli._console import count_of
-from detok._loaders._errors import attempt, summary
+from detok._loaders._errors import naming
 
 
 def check_model(vocab: detok.Vocab, name: str, options: dict[str, Any]) -> bool:
@@ -15,13 +14,12 @@ def check_model(vocab: detok.Vocab, name: str, options: dict[str, Any]) -> bool:
     path = name if os.path.lexists(name) else os.path.expanduser(name)
     if options["special_tokens"] or (os.path.lexists(path) and not os.path.isdir(path)):
         return True  # the model's configs play no part
-    if importlib.util.find_spec("transformers") is None:
-        print("configs    not compared with AutoTokenizer: pip install transformers")
+    try:
+        with naming("not compared with AutoTokenizer"):
+            return _compare(vocab, path, options)
+    except detok.LoadError as error:
+        print(f"configs    {error}")
         return True
-    result = attempt(_compare, vocab, path, options)
-    if isinstance(result, BaseException):
-        print(f"configs    not compared, because AutoTokenizer fails: {summary(result)}")
-    return result is not False
 
 
 def _compare(vocab: detok.Vocab, name: str, options: dict[str, Any]) -> bool:

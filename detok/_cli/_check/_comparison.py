@@ -8,12 +8,12 @@ import enum
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import detok
 from detok._cli._check._cases import Case
-from detok._loaders._errors import attempt, naming
+from detok._loaders._errors import naming
 from detok._loaders._plan import Decode, Plan
 
 _REPLACEMENT = "\ufffd"
@@ -31,10 +31,7 @@ class Mismatch(NamedTuple):
     case: Case
     expected: str
     route: str
-    found: str | BaseException
-
-    def length(self) -> int:
-        return len(self.case.ids)
+    found: str
 
 
 class Comparison:
@@ -51,7 +48,7 @@ class Comparison:
         if is_blanked and self._byte_ids.keys() >= set(_REPLACEMENT.encode()):
             return self._compare(case, self._decode_mended) or Verdict.INVALID_BYTES
         may_differ = is_blanked or self._vocab.kernel == "window"
-        if may_differ and isinstance(mismatch.found, str) and (found := self._exception_in(case)):
+        if may_differ and (found := self._exception_in(case)):
             verdict, cut = found
             sides = case.without(cut, len(case.ids)), case.without(0, max(cut, 1))
             return self._first_mismatch(sides) or verdict
@@ -73,9 +70,9 @@ class Comparison:
             # The decode alone cannot say where such a prompt's text ends.
             case, prompt_text = case._replace(prompt_length=0), ""
         expected = expected.removeprefix(prompt_text)
-        for name, route in _routes(self._vocab, case):
-            if (found := attempt(route)) != expected:
-                return Mismatch(case, expected, name, found)
+        for route, found in _texts(self._vocab, case):
+            if found != expected:
+                return Mismatch(case, expected, route, found)
         return None
 
     def _decode(self, ids: Sequence[int], skip: bool) -> str:
@@ -116,20 +113,13 @@ class Comparison:
         return None
 
 
-def _routes(vocab: detok.Vocab, case: Case) -> Iterator[tuple[str, Callable[[], str]]]:
-    """Each way in which detok can give the text of the case."""
+def _texts(vocab: detok.Vocab, case: Case) -> Iterator[tuple[str, str]]:
+    """Each way in which detok can give the text of the case, and that text."""
     prompt, ids = case.ids[: case.prompt_length], case.ids[case.prompt_length :]
-
-    def by_steps() -> str:
-        stream = detok.DecodeStream(vocab, prompt, case.skip_special_tokens)
-        return "".join(filter(None, [*map(stream.step, ids), stream.flush()]))
-
-    def by_updates() -> str:
-        request = detok.Detokenizer(vocab, prompt, skip_special_tokens=case.skip_special_tokens)
-        updates = (ids[at : at + _IDS_PER_UPDATE] for at in range(0, len(ids), _IDS_PER_UPDATE))
-        return "".join(map(request.update, updates)) + request.finish()
-
-    yield "DecodeStream.step", by_steps
-    yield "Detokenizer.update", by_updates
+    stream = detok.DecodeStream(vocab, prompt, case.skip_special_tokens)
+    yield "DecodeStream.step", "".join(filter(None, [*map(stream.step, ids), stream.flush()]))
+    request = detok.Detokenizer(vocab, prompt, skip_special_tokens=case.skip_special_tokens)
+    updates = (ids[at : at + _IDS_PER_UPDATE] for at in range(0, len(ids), _IDS_PER_UPDATE))
+    yield "Detokenizer.update", "".join(map(request.update, updates)) + request.finish()
     if not prompt:
-        yield "Vocab.decode", lambda: vocab.decode(ids, case.skip_special_tokens)
+        yield "Vocab.decode", vocab.decode(ids, case.skip_special_tokens)

@@ -19,6 +19,7 @@ from detok._cli._decode._options import add_options as add_options
 from detok._cli._decode._options import request_options
 from detok._cli._decode._updates import Update, parse_updates, text_updates
 from detok._cli._decode._views import JsonLines, LabelledParts, TokenTable, View
+from detok._loaders._errors import naming
 
 _READ_BYTES = 2**16
 NewRequest = Callable[[Sequence[int]], detok.Detokenizer]  # takes the prompt that the input names
@@ -28,7 +29,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.tokenizer is None and not arguments.text:
         arguments.refuse("-t/--tokenizer is required, unless the input is --text")
     options = request_options(arguments)
-    with _open(arguments.file) as file:
+    with naming(arguments.file):
+        file = io.FileIO(0, closefd=False) if arguments.file == "-" else io.FileIO(arguments.file)
+    with file:
         source = detok.TEXT if arguments.tokenizer is None else arguments.tokenizer
         vocab = detok.load(source, **load_options(arguments))
         if arguments.text:  # the tokenizer only tells the format that "auto" stands for
@@ -95,22 +98,13 @@ def _end(request: detok.Detokenizer, reason: str, view: View) -> None:
         view.write(request, (), request._update_marked((), reason))
 
 
-def _open(path: str) -> io.FileIO:
-    try:
-        return io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path)
-    except OSError as error:
-        raise CommandError(f"cannot read {path!r}: {error.strerror}") from None
-
-
 def _chunks(file: io.FileIO) -> Iterator[bytes]:
     """Whatever has arrived: an unbuffered read does not wait for more."""
     while True:
         sys.stdout.flush()  # the text so far must be out before a read waits
-        try:
+        with naming("the input"):
             while (chunk := file.read(_READ_BYTES)) is None:  # a pipe that is set not to block
                 select.select([file], [], [])
-        except OSError as error:
-            raise CommandError(f"cannot read the input: {error.strerror}") from None
         if not chunk:
             return
         yield chunk

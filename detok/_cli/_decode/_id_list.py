@@ -17,16 +17,18 @@ _SPACE = f"[{SPACES}]"
 _WORD_END = rf"(?![^{SPACES},;\])])"
 _ID = rf"(?:0|-?[1-9][0-9]{{0,{MAX_DIGITS - 1}}}+){_WORD_END}"
 _WRAPPER = r"(?:(?:np|numpy|torch|tf|jnp|mx)\.)?(?:[Tt]ensor|[Aa]rray|u?int(?:8|16|32|64))"
-_TRAILER_VALUE = r"""(?:'[^']*+'|"[^"]*+"|\([0-9, ]*+\)|[A-Za-z][A-Za-z0-9_.:]*+)"""
+_SETTING_VALUE = r"""(?:'[^']*+'|"[^"]*+"|\([0-9, ]*+\)|[A-Za-z][A-Za-z0-9_.:]*+)"""
+_SETTING = rf"(?:dtype|device|shape|size|weak_type)={_SETTING_VALUE}"
 
 # Every repeat is possessive or bounded, which keeps the time linear.
 _TOKEN = re.compile(
     rf"""{_SPACE}*+(?:
         (?P<ids>{_ID}(?:{_SPACE}*+[,;]?{_SPACE}*+{_ID}){{0,1023}}+)
+      | {_WRAPPER}\({_SPACE}*+(?P<scalar>{_ID})(?:,{_SPACE}*+{_SETTING})*+{_SPACE}*+\)
       | (?P<separator>[,;])
-      | (?P<opener>[\[(]|{_WRAPPER}\()
+      | (?P<opener>[\[(]|{_WRAPPER}\((?={_SPACE}*+(?:[\[(]|$|{_WRAPPER}\()))
       | (?P<closer>[\])])
-      | (?P<trailer>(?:dtype|device|shape|size|weak_type)={_TRAILER_VALUE})
+      | (?P<setting>{_SETTING})
       | (?P<word>[^{SPACES},;\])]++)
       | $
     )""",
@@ -67,6 +69,8 @@ def _why_not_an_id(word: str) -> str:
         return f"{shown} stands for ids that were left out; print them all with .tolist()"
     if word.startswith("{"):
         return 'a JSON object must start its own line, as in {"token_ids": [1, 2]}'
+    if re.match(rf"{_WRAPPER}\(", word):
+        return f"{shown} does not hold one id or one list"
     if _NUMBER.fullmatch(word):
         if len(word) > MAX_DIGITS:
             return f"{shown} is longer than the limit of {MAX_DIGITS} digits"
@@ -91,61 +95,41 @@ class IdList:
 
     def feed(self, text: str) -> None:
         for token in _TOKEN.finditer(text):
-            match token.lastgroup:
-                case "ids":
-                    self._add_ids(_NUMBER.findall(token["ids"]))
-                case "separator":
-                    self._last = "separator" if self._last == "item" else "gap"
-                case "opener":
-                    self._open(token["opener"])
-                case "closer":
-                    self._close(token["closer"])
-                    may_end = self._in_record and not self.openers
-                    if may_end and not _MORE_IDS.match(text, token.end()):
-                        return
-                case "trailer" if self._is_in_wrapper() and self._last in ("item", "separator"):
-                    self._last = "item"
-                case "trailer":
-                    trailer = shorten(token["trailer"])
-                    raise ValueError(f"{trailer!r} belongs at the end of tensor(…) or array(…)")
-                case "word":
-                    raise ValueError(_why_not_an_id(token["word"]))
+            if (kind := token.lastgroup) is None:
+                return
+            self._check(kind, word := token[kind])
+            if kind == "separator":
+                self._last = "separator" if self._last == "item" else "gap"
+                continue
+            self._last = "opener" if kind == "opener" else "item"
+            if kind in ("ids", "scalar"):
+                self.ids += map(int, _NUMBER.findall(word))
+                self._has_ids = True
+            elif kind == "opener":
+                self.openers.append(word)
+                self.brackets += word in _BRACKETS
+            elif kind == "closer":
+                self._has_ended |= self.openers.pop() in _BRACKETS
+                if self._in_record and not self.openers and not _MORE_IDS.match(text, token.end()):
+                    return
 
-    def _add_ids(self, words: list[str]) -> None:
-        if self._has_ended:
-            raise ValueError(f"{shorten(words[0])} stands after the end of the list")
-        self._check_items(len(words))
-        self._has_ids, self._last = True, "item"
-        self.ids.extend(map(int, words))
-
-    def _open(self, opener: str) -> None:
-        if opener in _BRACKETS:
-            if self._has_ended:
+    def _check(self, kind: str, word: str) -> None:
+        match kind:
+            case "word":
+                raise ValueError(_why_not_an_id(word))
+            case "ids" | "scalar" | "opener" | "closer" if self._last == "gap":
+                raise ValueError(f"an id is missing before {shorten(word)!r}: an empty field")
+            case "ids" | "scalar" if self._has_ended:
+                raise ValueError(f"{shorten(word)} stands after the end of the list")
+            case "opener" if self._has_ended:
                 raise ValueError(BATCH)
-            if self._has_ids:
-                raise ValueError(f"{opener!r} starts a second list in the middle of the ids")
-            self.brackets += 1
-        if len(self.openers) == MAX_DEPTH:
-            raise ValueError(f"brackets are nested deeper than the limit of {MAX_DEPTH}")
-        self._check_items(1)
-        self.openers.append(opener)
-        self._last = "opener"
-
-    def _close(self, closer: str) -> None:
-        if not self.openers:
-            raise ValueError(f"{closer!r} closes nothing")
-        if _BRACKETS[self.openers[-1][-1]] != closer:
-            raise ValueError(f"{closer!r} does not match {self.openers[-1]!r}")
-        if self._last == "gap" or (self._last == "opener" and self._is_in_wrapper()):
-            raise ValueError(f"an id is missing before {closer!r}")
-        self._has_ended |= self.openers.pop() in _BRACKETS
-        self._last = "item"
-
-    def _check_items(self, count: int) -> None:
-        if self._last == "gap":
-            raise ValueError("an id is missing: there is an empty field")
-        if self._is_in_wrapper() and (count > 1 or self._last != "opener"):
-            raise ValueError(f"{self.openers[-1]!r} takes one id or one list")
-
-    def _is_in_wrapper(self) -> bool:
-        return bool(self.openers) and self.openers[-1] not in _BRACKETS
+            case "opener" if self._has_ids:
+                raise ValueError(f"{word!r} starts a second list in the middle of the ids")
+            case "opener" if len(self.openers) == MAX_DEPTH:
+                raise ValueError(f"brackets are nested deeper than the limit of {MAX_DEPTH}")
+            case "closer" if not self.openers:
+                raise ValueError(f"{word!r} closes nothing")
+            case "closer" if _BRACKETS[self.openers[-1][-1]] != word:
+                raise ValueError(f"{word!r} does not match {self.openers[-1]!r}")
+            case "setting" if not (self._has_ended and self.openers):
+                raise ValueError(f"{shorten(word)!r} belongs at the end of tensor(…) or array(…)")

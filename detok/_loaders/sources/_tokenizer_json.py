@@ -21,17 +21,15 @@ MERGES_START = re.compile(r'"merges"\s*+:\s*+\[')
 MERGES_END = re.compile(r'\]\s*+(?:\}\s*+)?(?:,\s*+"\w++"\s*+:|\}\s*+\Z)')
 # The library numbers added tokens itself, in their order, whatever their "id" says.
 NEW_ENTRY = {"id": 0, "single_word": False, "lstrip": False, "rstrip": False}
-OTHER_FILES = {
-    "a tokenizer's settings (tokenizer_config.json)": {"tokenizer_class", "added_tokens_decoder"},
-    "a model's config.json": {"architectures", "model_type", "hidden_size", "transformers_version"},
-    "a model's generation_config.json": {"bos_token_id", "eos_token_id", "pad_token_id"},
-}
 
 
 def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     document, merges = _apart_from_merges(file)
     if not isinstance(document, dict) or not isinstance(document.get("model"), dict):
-        raise LoadError(_what_else(document))
+        raise LoadError(
+            'this JSON is not a tokenizer, as it has no "model": give a tokenizer.json, '
+            "a model's folder, or the tokenizer that transformers' AutoTokenizer loads"
+        )
     with naming("this tokenizer.json is damaged"):
         vocab = document["model"].get("vocab") or {}
         if isinstance(vocab, list):  # Unigram's, of tokens with their scores
@@ -115,17 +113,3 @@ def _parse(text: str, file: TokenizerFile) -> tuple[Any, Any]:
     with_right_line = attempt(parse, file.text)
     error = result if isinstance(with_right_line, tuple) else with_right_line
     raise LoadError(f"tokenizers {__version__} cannot read it: {summary(error)}") from error
-
-
-def _what_else(document: Any) -> str:
-    """What a JSON file with no model is."""
-    keys = document.keys() if isinstance(document, dict) else set()
-    for kind, signs in OTHER_FILES.items():
-        if signs & keys:
-            return f"this is {kind}, not a tokenizer: give tokenizer.json or its folder"
-    if keys and all(type(id) is int for id in document.values()):
-        return (
-            "this is a bare vocabulary (vocab.json), which does not say how to decode: "
-            "give tokenizer.json, or the tokenizer that transformers' AutoTokenizer loads"
-        )
-    return 'this is JSON, but not a tokenizer: it has no "model"'
