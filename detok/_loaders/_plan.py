@@ -78,10 +78,10 @@ class Plan:
 
     def with_library(self) -> "Plan":
         """The same `vocab` beside its library's own `decode`, which passes over unknown ids."""
-        with naming("comparing with its own library"):
+        with naming("loading with its own library"):
             whole = self.library() if self.library else self
         if (decode := whole.decode) is None:
-            raise LoadError("detok reads this format itself, so there is nothing to compare")
+            raise LoadError("only detok reads this format: nothing to compare or to encode with")
 
         def known(ids: Sequence[int]) -> list[int]:
             return [id for id in ids if 0 <= id < len(self.tokens) and self.tokens[id] is not None]

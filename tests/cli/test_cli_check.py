@@ -157,7 +157,7 @@ def test_a_file_that_its_library_cannot_read_does_not_pass(tmp_path):
     (tmp_path / "tekken.json").write_text(json.dumps({"config": sizes, "vocab": []}))
     result = run_check(tmp_path / "tekken.json")
     assert result.status == 1 and "kernel     table" in result.out
-    assert "comparing with its own library: it lacks 'pattern'" in result.err
+    assert "loading with its own library: it lacks 'pattern'" in result.err
 
 
 def test_the_seed_picks_the_cases():

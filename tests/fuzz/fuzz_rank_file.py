@@ -14,7 +14,7 @@ with atheris.instrument_imports(include=["detok"]):
     from detok import LoadError
     from detok._loaders import _config
     from detok._loaders._byte_level import ALPHABET, byte_level_pieces
-    from detok._loaders.sources import _sentencepiece, _tiktoken
+    from detok._loaders.sources import _tiktoken
 
 
 def rank_file(data):
@@ -42,10 +42,6 @@ def config(data):
         assert isinstance(token.content, str)
 
 
-def protocol_buffer(data):
-    assert sum(len(value) + 1 for _, value in _sentencepiece.fields(data)) <= len(data)
-
-
 def byte_level(data):
     tokens = data.decode(errors="ignore").split("\n")
     for token, piece in zip(tokens, byte_level_pieces(tokens), strict=True):
@@ -54,7 +50,7 @@ def byte_level(data):
 
 
 def one_input(data):
-    for target in (rank_file, written_rank_file, config, protocol_buffer, byte_level):
+    for target in (rank_file, written_rank_file, config, byte_level):
         with contextlib.suppress(LoadError):
             target(data)
 

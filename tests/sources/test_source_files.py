@@ -230,6 +230,6 @@ def test_files_need_no_more_libraries_than_they_must(tmp_path):
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert result.stdout.startswith(b"a c\n") and b"kernel     table" in result.stdout
     assert result.stderr.decode().splitlines() == [
-        "detok: error: comparing with its own library: it needs tiktoken: pip install tiktoken",
+        "detok: error: loading with its own library: it needs tiktoken: pip install tiktoken",
         "detok: error: model: it needs sentencepiece: pip install sentencepiece",
     ]

@@ -35,6 +35,8 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _NUMBER = re.compile(r"-?[0-9]+")
+# A space as some spreadsheets put it into 1 500: after one to three digits, and before three.
+_THOUSANDS = re.compile(r"[ \xa0](?<=[0-9].)(?<![0-9]{4}.)([0-9]{3})\b")
 _MORE_IDS = re.compile(rf"[{SPACES},;]*+(?:-?[0-9]|[\[(]|{_WRAPPER}\()")
 
 OUTPUT_KEYS, PROMPT_KEY = ("token_ids", "output_token_ids", "output_ids"), "prompt_token_ids"
@@ -110,8 +112,9 @@ class IdList:
                 self.brackets += word in _BRACKETS
             elif kind == "closer":
                 self._has_ended |= self.openers.pop() in _BRACKETS
-                if self._in_record and not self.openers and not _MORE_IDS.match(text, token.end()):
-                    return
+            may_end = self._in_record and kind != "ids" and not self.openers
+            if may_end and not _MORE_IDS.match(text, token.end()):
+                return
 
     def _check(self, kind: str, word: str) -> None:
         match kind:
@@ -121,6 +124,8 @@ class IdList:
                 raise ValueError(f"an id is missing before {shorten(word)!r}: an empty field")
             case "ids" | "scalar" if self._has_ended:
                 raise ValueError(f"{shorten(word)} stands after the end of the list")
+            case "ids" if ("," in word or ";" in word) and (group := _THOUSANDS.search(word)):
+                raise ValueError(f"{group[1]} may be an id or end one; use one kind of separator")
             case "opener" if self._has_ended:
                 raise ValueError(BATCH)
             case "opener" if self._has_ids:

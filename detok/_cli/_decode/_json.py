@@ -15,8 +15,7 @@ _FINISH_REASONS = {
     "length": "length",
 }
 _OTHER_OUTPUT_KEY = re.compile(r'"(token|(?:output|completion|response|generated)\w*)_ids": \[')
-# A string, a bracket, or a number that is too long.
-_LANDMARK = re.compile(rf'"(?:[^"\\]++|\\.)*+"?|[][{{}}]|(?P<long>[0-9]{{{MAX_DIGITS + 1}}})')
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\[|\{|\]|\}')
 _DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
 # An open object's first lines are parsed as they come, to report a cut JSON Lines record early.
 _LINES_CHECKED_EARLY = 3
@@ -30,9 +29,7 @@ def read_object(lines: Iterable[Line], first: int) -> Fields:
     for number, line in lines:
         data += line.encode(errors="surrogateescape")
         check_size(len(data) - line.endswith("\n"), first, "the JSON object that starts here")
-        for token in _LANDMARK.finditer(line):
-            if token["long"]:
-                raise ValueError(f"a number is longer than the limit of {MAX_DIGITS} digits")
+        for token in _STRING_OR_BRACKET.finditer(line):
             depth += _DEPTH_CHANGE.get(token[0], 0)
             if depth > MAX_DEPTH:
                 raise ValueError(f"JSON is nested deeper than the limit of {MAX_DEPTH}")
@@ -48,6 +45,12 @@ def read_object(lines: Iterable[Line], first: int) -> Fields:
     raise ValueError("'{' is never closed; is the input cut short?")
 
 
+def _integer(digits: str) -> int:
+    if len(digits.lstrip("-")) > MAX_DIGITS:
+        raise ValueError(f"a number is longer than the limit of {MAX_DIGITS} digits")
+    return int(digits)
+
+
 def _object(pairs: list[tuple[str, Any]]) -> Fields:
     members = dict(pairs)
     for key in (*ID_KEYS, "finish_reason") if len(members) < len(pairs) else ():
@@ -56,7 +59,7 @@ def _object(pairs: list[tuple[str, Any]]) -> Fields:
     return members
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+_DECODER = json.JSONDecoder(parse_int=_integer, object_pairs_hook=_object)
 
 
 class JsonUpdates:

@@ -1,6 +1,5 @@
 """sentencepiece: a `SentencePieceProcessor`, or the content of a `tokenizer.model`."""
 
-import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -19,8 +18,6 @@ START = rb"(?s)(?=.{,511}[\0-\x08])\n[\x80-\xff]{0,2}[\x01-\x7f]\n"
 # Field numbers in sentencepiece_model.proto.
 PIECE, TRAINER_SPEC, NORMALIZER_SPEC, DENORMALIZER_SPEC = 1, 2, 3, 5
 CHARACTER_MAP = 2
-# The head of a field from 1 to 5 that holds a string or a message: its key, then its length.
-FIELD_HEAD = re.compile(rb"([\x0a\x12\x1a\x22\x2a])([\x80-\xff]{0,4}[\0-\x7f])")
 USER_DEFINED = b"\x18\x04"  # a piece's last field, its type, with the value 4
 DAMAGED = "this sentencepiece model is cut short or damaged"
 
@@ -53,7 +50,7 @@ def plan(processor: Any, config: ModelConfig | None = None) -> Plan:
     if not (model := processor.serialized_model_proto()):
         raise LoadError("the processor has no model loaded")
     # The library does not tell which pieces are user-defined, or whether it denormalizes.
-    parts = list(fields(model))
+    parts = list(_fields(model))
     settings, pieces = dict(parts), [value for number, value in parts if number == PIECE]
     user_defined = [id for id, piece in enumerate(pieces) if piece.endswith(USER_DEFINED)]
     # It also loads a file that is cut between two pieces, as a smaller model.
@@ -85,7 +82,7 @@ def plan(processor: Any, config: ModelConfig | None = None) -> Plan:
         needs_copy=True,
         encode=lambda text: list(processor.encode_as_ids(text, add_bos=False, add_eos=False)),
     )
-    if dict(fields(settings.get(DENORMALIZER_SPEC, b""))).get(CHARACTER_MAP):
+    if dict(_fields(settings.get(DENORMALIZER_SPEC, b""))).get(CHARACTER_MAP):
         found.drop_table("its denormalizer rewrites the decoded text")
     found.drop_table_if_overridden(processor, SentencePieceProcessor, "decode", "Decode")
     return found
@@ -148,12 +145,13 @@ def _table(
     )
 
 
-def fields(message: bytes) -> Iterator[tuple[int, bytes]]:
-    """The numbers and values of a message's leading fields: too little to need protobuf for."""
+def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
+    """The leading strings and messages of a valid message, each with its field's number."""
     end = 0
-    while head := FIELD_HEAD.match(message, end):
-        length = 0
-        for byte in head[2][::-1]:  # seven bits in each, the lowest first
-            length = length << 7 | byte & 0x7F
-        end = head.end() + length
-        yield head[1][0] >> 3, message[head.end() : end]
+    while end < len(message) and message[end] & 0x87 == 2:  # the key of such a field, in one byte
+        number, length, start = message[end] >> 3, message[end + 1] & 0x7F, end + 2
+        while message[start - 1] & 0x80:  # the length goes on, with seven bits in each byte
+            length |= (message[start] & 0x7F) << 7 * (start - end - 1)
+            start += 1
+        end = start + length
+        yield number, message[start:end]
