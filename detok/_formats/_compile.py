@@ -103,8 +103,8 @@ class GrammarPlan:
 
     def _add_arguments(self, arguments: list[Spelling], items: list[Spelling]) -> None:
         self.arguments = in_order(plan for each in arguments for plan in _value_openers(each))
-        untyped = [each for each in self.arguments if not each.kinds]
-        self.plain_argument = next(iter([*untyped, *self.arguments]), None)
+        untyped_first = sorted(self.arguments, key=lambda each: each.kinds != 0)
+        self.plain_argument = untyped_first[0]._replace(kinds=0) if arguments else None
         self.items = in_order(plan for each in items for plan in _value_openers(each))
         self.value_closers = in_order(each.closers[0] for each in self.arguments + self.items)
         elements = [re.search(f"({MARK}?<)/([^<>]+)>\\s*$", each.after) for each in arguments]

@@ -100,6 +100,72 @@ def test_a_closer_that_comes_too_early_makes_no_second_call():
     refused("minimax_m2", output)
 
 
+def test_the_rest_of_a_broken_call_makes_no_call():
+    output = "<tool_call>tide<arg_value>{}</arg_value><arg_key>a</arg_key><arg_value>{}</arg_value>"
+    message = read("glm", output + "<arg_key>days</arg_key><arg_value>2</arg_value></tool_call>")
+    assert message.tool_calls and not any(call.whole for call in message.tool_calls)
+
+
+def xml(arguments):
+    return f"<tool_call>\n<function=tide>\n{arguments}\n</function>\n</tool_call>"
+
+
+PORT = "<parameter=port>\nBrest\n</parameter>\n"
+ONE_KEY = [tool("tide", {"port": STRING})]
+
+
+@pytest.mark.parametrize(
+    "opener", ["<parameter=note", "<arameter=note>", "parameter=note>", '</parameter name="note">']
+)
+def test_a_misspelled_opener_never_joins_two_values(opener):
+    refused("qwen3_xml", xml(f"{PORT}{opener}\nlow\n</parameter>"))
+
+
+@pytest.mark.parametrize(
+    ("format", "output"),
+    [
+        ("qwen3_xml", xml("<parameter=port\nBrest\n</parameter>")),
+        ("qwen3_xml", xml("</parameter>")),
+        ("glm", "<tool_call>tide<arg_key>port</arg_key></arg_value>Brest</arg_value></tool_call>"),
+        ("glm", "<tool_call>tide<arg_key>port\nBrest</arg_value></tool_call>"),
+    ],
+)
+def test_what_is_left_of_an_opener_is_never_taken_for_the_value(format, output):
+    refused(format, output, tools=ONE_KEY)
+
+
+@pytest.mark.parametrize(
+    ("format", "output"),
+    [
+        ("qwen3_xml", xml(f"</function>\n{PORT}")),
+        ("glm", "<tool_call>tide</tool_call><arg_key>port</arg_key><arg_value>a</arg_value>"),
+        (
+            "deepseek_v31",
+            calls_text("deepseek_v31", TIDE).replace("tide", "tide<｜tool▁call▁end｜>"),
+        ),
+    ],
+)
+def test_a_call_whose_arguments_follow_its_closer_is_not_whole(format, output):
+    refused(format, output)
+
+
+def test_a_calls_closer_before_that_of_a_number_drops_no_argument():
+    output = xml(f"<parameter=days>\n2\n</function></parameter>\n{PORT}")
+    check("qwen3_xml", output, ("tide", {"days": 2, "port": "Brest"}))
+
+
+def test_a_closer_may_come_three_times():
+    check("qwen3_xml", xml(PORT + "</parameter>\n</parameter>"), ("tide", {"port": "Brest"}))
+
+
+def test_a_value_with_no_opener_has_the_schemas_type_where_tags_give_types():
+    opener = '<|open|>argument key="days" type="number"<|sep|>'
+    output = calls_text("kimi_k3", ("tide", {"days": 2}))
+    tools = [tool("tide", {"days": NUMBER})]
+    assert opener in output
+    check("kimi_k3", output.replace(opener, ""), ("tide", {"days": 2}), tools=tools)
+
+
 def test_a_bare_counter_is_no_name():
     output = f"<|tool_call_begin|>3<|tool_call_argument_begin|>{BREST}<|tool_call_end|>"
     check("kimi_k2", output, content=output)

@@ -3,6 +3,7 @@
 import functools
 import json
 import random
+import re
 from typing import NamedTuple
 
 import pytest
@@ -56,7 +57,13 @@ def some_message(rng, one_call):
     return Message(calls=calls, tools=tools)
 
 
-def outcomes_of(spelling, seed):
+def flipped(calls, by_line):
+    """Each tag with its slash left out, or with one too many."""
+    for tag in re.finditer(r"<(/?)[^<>\n\]]+>", calls):
+        yield tag[0], calls[: tag.start(1)] + "/" * (not tag[1]) + calls[tag.end(1) :]
+
+
+def outcomes_of(spelling, seed, slips=slips):
     model, rng = SPELLINGS[spelling], random.Random(f"{spelling} {seed}")
     message = some_message(rng, model.one_call)
     message.reasoning = "Hm." * ("{reasoning}" in model.layout)
@@ -101,6 +108,12 @@ def share_right(outcomes):
 @pytest.mark.parametrize("format", ENDS)
 def test_no_whole_call_is_wrong(format):
     assert [each for each in outcomes(format) if each.verdict == WRONG] == []
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_no_whole_call_is_wrong_for_a_slash(spelling):
+    outcomes = [it for seed in range(8) for it in outcomes_of(spelling, seed, flipped)]
+    assert [each for each in outcomes if each.verdict == WRONG] == []
 
 
 def test_nine_in_ten_come_back_right():

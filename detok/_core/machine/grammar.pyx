@@ -58,7 +58,7 @@ cdef class Grammar(MarkerTable):
 
     # Arguments.
     cdef public tuple arguments, items, value_closers  # the first two open a value
-    cdef public Edge plain_argument  # the opener that leaves the type to the schema, or the first
+    cdef public Edge plain_argument  # for a value with no opener; it leaves the type to the schema
     cdef public tuple pairs  # other tags that a value's closer pairs with
     cdef public tuple echoes  # the last tag of an opener, which may come twice
     cdef public list quotes

@@ -117,7 +117,7 @@ cdef Py_ssize_t match_headless(Reply reply, Head* head) except -3:
     if after < 0:
         head.match.name = Span(0, 0)
         return after
-    if has_new_key(reply, &head.match):  # it may be the last call's, whose closer came too early
+    if reply.has_broken_call or has_new_key(reply, &head.match):  # it may be an earlier call's
         return NO
     return head.start if name_in(reply, &head.match) else NO
 

@@ -60,6 +60,11 @@ cdef bint start_json_arguments(Reply reply) except -1:
     if at == reply.end:
         return reply.ending and close_call(reply, None if may_end_here(reply) else CUT)
     cdef Py_ssize_t marker = break_at(reply, at), null = match_text(data, at, reply.end, b"null")
+    cdef Py_ssize_t late = NO if marker < 0 else match_late_arguments(reply, marker)
+    if must_wait(reply, late):
+        return False
+    if late >= 0:
+        return close_call(reply, MISPLACED)
     if marker >= 0 or null >= 0 or (reply.envelope and data[at] in b",}"):
         reply.has_arguments = True
         send(reply, b"{}")

@@ -85,7 +85,8 @@ cdef bint end_value(Reply reply) except -1:
     unsent = tape_bytes(reply)[reply.value:max(reply.doubt, reply.value)]
     if reply.has_two_ends or is_end_unsure(reply):
         note_problem(reply, STRAY_MARKUP)
-    reply.has_extra |= reply.has_markup or reply.open_tags > 0 or reply.closer == PAIRED_CLOSER
+    reply.has_extra |= reply.has_markup or reply.open_tags > 0
+    reply.has_extra |= reply.closer == PAIRED_CLOSER or reply.closer == LATER_CLOSER
     reply.closer = 0
     is_alone = reply.form == AS_ARGUMENTS and is_last_value(reply, after)
     if is_alone and send_typed(reply, reply.value, reply.doubt, OBJECT_KIND):
@@ -93,6 +94,7 @@ cdef bint end_value(Reply reply) except -1:
         return close_call(reply, None)
     pass_value(reply, reply.doubt, COMPLETE)
     is_misfit = reply.form == AS_STRING and not reply.kinds & STRING_KIND
+    reply.has_extra |= is_misfit
     if is_misfit and (b">" in unsent or b"</" in unsent):
         note_problem(reply, STRAY_MARKUP)
     return go_to(reply, AT_ARGUMENT, after)
@@ -111,7 +113,7 @@ cdef bint is_end_unsure(Reply reply) except -1:
     # It may end in a misspelled closer. If it is blank, its opener may be some other tag.
     last_of_closer = (<Edge>reply.opener.closers[0]).program[-2]
     is_blank = reply.previous <= c" " and reply.form != AS_LITERAL
-    is_undeclared = reply.key and not reply.path and reply.key not in reply.schema.keys
+    is_undeclared = reply.path or (reply.key and reply.key not in reply.schema.keys)
     return reply.previous == last_of_closer or (is_blank and is_undeclared)
 
 
@@ -272,7 +274,10 @@ cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
         return after
     cdef bint is_on_next_line = at == reply.closed + 1 and tape_bytes(reply)[at - 1] == b"\n"
     is_next = (at <= reply.closed or is_on_next_line) and is_firm and reply.closer != NO_CLOSER
-    if is_next and (reply.closer == A_CLOSER or found.repairs) and not is_padded_better(reply, at):
+    is_next &= reply.closer == A_CLOSER or reply.closer == DOUBLED_CLOSER or found.repairs
+    if is_next and found.repairs:
+        is_next = not is_misspelled_opener(tape_bytes(reply)[at:after], keys_left(reply))
+    if is_next and not is_padded_better(reply, at):
         reply.closer, reply.closed = DOUBLED_CLOSER, after
     elif found.repairs:
         return after if is_firm or reply.own_call else doubt_at(reply, MISSPELLED_CLOSER, at, after)
@@ -284,7 +289,9 @@ cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
     elif is_firm and reply.own_call:
         reply.has_markup = True
     elif is_firm and (reply.path or not reply.kinds & STRING_KIND):
-        return ENDS  # only an argument that is a string can hold a closer
+        if reply.closer != NO_CLOSER or reply.seen != SAW_CALL_CLOSER:
+            return ENDS  # only an argument that is a string can hold a closer
+        reply.closer, reply.closed, reply.seen = A_CLOSER, after, 0  # the call's came too early
     elif is_firm and (outcome := check_for_orphan(reply, at, after)) != NO:
         return outcome
     else:
@@ -331,6 +338,8 @@ cdef list keys_that_fit(Reply reply, Py_ssize_t at, list keys):
     fitting, required = [], schema.required
     for key in keys:
         allowed = schema.member(key).kinds
-        if allowed & kinds or (allowed & STRING_KIND and (is_spaced or key in required)):
+        if is_misspelled_opener(text, [key]):
+            fitting.append(False)
+        elif allowed & kinds or (allowed & STRING_KIND and (is_spaced or key in required)):
             fitting.append(allowed & kinds or key in required)
     return fitting

@@ -88,7 +88,10 @@ cdef bint read_argument(Reply reply) except -1:
     if after == NO and is_in_list(reply) and (after := match_past_list(reply, at)) >= 0:
         return close_container(reply, at)
     if after == NO and (after := match_any(reply, reply.grammar.closers, at, LOOSE)) >= 0:
-        return close_arguments(reply, None)
+        late = NO if reply.has_arguments else match_late_arguments(reply, after)
+        if must_wait(reply, late):
+            return False
+        return close_arguments(reply, MISPLACED if late >= 0 else None)
     if after == NO and (after := match_call(reply, at, False, EXACT, False, &head)) >= 0:
         is_first = head.start == at and not reply.has_arguments
         if is_first and name_in(reply, &head.match) == reply.call_name:
@@ -200,7 +203,10 @@ cdef Py_ssize_t early_bracket(Reply reply, Py_ssize_t start) except -3:
     cdef Match found
     for at in range(start, min(start + NEAR_START, reply.end)):
         if (closer := match_own_closer(reply, at, EXACT, &found)) != NO:
-            return WAIT if closer == WAIT else NO
+            # With text after it, the closer may be that tag.
+            if (closer := next_visible(reply, closer)) < 0:
+                return closer
+            return NO if reply.grammar.triggers[IN_VALUE][tape_bytes(reply)[closer]] else at
         if tape_bytes(reply)[at] in b"<>":
             return at
     return WAIT if reply.end < start + NEAR_START else NO

@@ -33,8 +33,8 @@ cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
             keys = keys_for_orphan(reply, closer)
         if keys is None:
             return False
-        has_tag = b">" in tape_bytes(reply)[start:at]  # which may be its opener, misspelled
-        if len(keys) == 1 and not has_tag and (not key or is_new_key(reply, key)):
+        if len(keys) == 1 and is_value_of(reply, keys[0], text_between(reply, start, at)):
+            reply.has_markup = True
             return open_value(reply, grammar.plain_argument, keys[0], start)
         if keys or at > start or key:
             note_problem(reply, NO_KEY)
@@ -42,6 +42,35 @@ cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
     if words:
         add_words(reply, words, "\n")
     return go_to(reply, AT_ARGUMENT, max(closer, other) if closer >= 0 or at == start else at)
+
+
+cdef bint is_value_of(Reply reply, str key, str orphan) except -1:
+    if not is_new_key(reply, key):
+        return False
+    if not orphan:  # a closer alone may be a stray one
+        return key in reply.schema.required
+    return ">" not in orphan and not orphan.startswith(key)  # or it has part of its opener
+
+
+cdef Py_ssize_t match_late_arguments(Reply reply, Py_ssize_t at) except -3:
+    """A call with no arguments has a closer before `at`. Do they come after it, tags aside?"""
+    cdef Grammar grammar = reply.grammar
+    cdef Match found
+    cdef Py_ssize_t start, after
+    for _ in range(MOST_OPENERS if reply.schema.keys and reply.voice < IN_PROMPT else 0):
+        stamp(reply, at)
+        if (at := next_visible(reply, at)) < 0:
+            return at
+        start = after_sign(reply, at, c"{")
+        if (after := string_end(reply, start)) >= 0:
+            key = string_between(reply, start, after)
+            return after if key in reply.schema.keys and key not in grammar.members else NO
+        if after == NO:
+            after = match_edges(reply, grammar.arguments, at, keys_of(reply), LOOSE, &found)
+        if after != NO:
+            return after
+        at = match_any(reply, grammar.strays, at, EXACT)
+    return NO
 
 
 cdef list keys_left(Reply reply):
@@ -68,3 +97,20 @@ cdef list keys_for_orphan(Reply reply, Py_ssize_t after):
     give_up_scout(reply, scout.read)
     left = keys_left(scout)
     return list(filter(reply.schema.required.__contains__, left)) or left
+
+
+cdef bint is_misspelled_opener(bytes text, list keys) except -1:
+    """Whether the text's first line looks like a tag, with one of the keys as a word."""
+    cdef const uint8_t* data = text
+    cdef Py_ssize_t at, after, end = min(len(text), 2 * LONGEST_TAG)
+    cdef bint has_bracket = False
+    for at in range(end):
+        if data[at] == b"\n":
+            break
+        has_bracket |= data[at] in b"<>"
+        if data[at] in b"=\"'>":
+            after = match_known(data, at + 1, len(text), spelled_out(keys), True)
+            has_key = after >= 0 and not is_in_name(data[after])
+            if has_key and (has_bracket or data[after] == b">"):
+                return True
+    return False
