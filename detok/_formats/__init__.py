@@ -1,5 +1,6 @@
 """How models write reasoning and tool calls: `Format`, the built-in ones, and their compiler."""
 
+from dataclasses import replace
 from typing import Any
 
 from detok._describe import describe
@@ -11,6 +12,12 @@ from detok._limits import MAX_FORMAT_FILE_BYTES
 def name_of(format: Format) -> str | None:
     """The name of a format that equals a built-in one."""
     return next((name for name in FORMATS if FORMATS[name] == format), None)
+
+
+def family_of(format: Format) -> str | None:
+    """`name_of`, but for the white space that a model's template puts around its content."""
+    wrappers = [each for each in format.content if each.strip() != "$text"]
+    return name_of(replace(format, content=wrappers))
 
 
 def chosen(format: object, vocab: Any) -> str | Format:

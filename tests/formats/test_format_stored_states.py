@@ -1,6 +1,7 @@
 """States that a release wrote go on in every later one."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -36,3 +37,11 @@ def test_a_state_that_was_stored_after_any_id_gives_the_same_message(record):
     unmoved = joined(part for parts in record["parts"] for part in parts)
     for at, parts in enumerate(resumed(record)):
         assert joined(parts) == unmoved, f"stored after {at} ids"
+
+
+def test_a_state_resumes_on_a_model_whose_format_has_gained_white_space():
+    request = detok.Detokenizer(detok.TEXT, format="mistral")
+    assert request.update("It is") == "It is"
+    padded = replace(detok.FORMATS["mistral"], content=" $text")
+    moved = detok.Detokenizer(detok.TEXT, resume=request.state(), format=padded)
+    assert moved.update(" low.", "stop") == " low."

@@ -3,7 +3,7 @@
 #
 # Relies on edges.pyx and matching/.
 
-from detok._formats import name_of
+from detok._formats import family_of
 from detok._formats._compile import GrammarPlan
 from detok._formats._edges import EdgePlan
 from detok._parts import REASONING, TOOL_CALL
@@ -87,7 +87,7 @@ cdef class Grammar(MarkerTable):
                 symbols[ord(token[0])] = None
         state = MarkerState(vocab, symbols, plan.spell.patterns, ())
         # A stored state knows a built-in format by its name, since that may gain a spelling.
-        options = {"format": name_of(format) or format.to_json()}
+        options = {"format": family_of(format) or format.to_json()}
         options["start_in"], options["stop_in"] = start_in, stop_in
         MarkerTable.__init__(self, (CONTENT_NAME, REASONING, TOOL_CALL), (state,), options)
 
