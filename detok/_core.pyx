@@ -1,13 +1,29 @@
 """The compiled core: one extension, made of the files of `_core/` in the order of their layers.
 
-The included files share one namespace, with the C imports here. Each says at its top which of the
+The included files share one namespace, with the imports here. Each says at its top which of the
 others it relies on.
 
 No list is built with a comprehension or a `[*a, b]` display. When such a list cannot grow,
 Cython 3.3 frees its last item twice.
 """
 
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
+from dataclasses import replace
+from hashlib import blake2b
+from itertools import chain, count as counter, groupby, islice
+from threading import Lock
+
 from detok._describe import describe
+from detok._formats import Format
+from detok._limits import MAX_STOP_BYTES, MAX_TOKEN_BYTES, MAX_TOKEN_ID
+from detok._parts import CONTENT, REASONING, TOOL_ID, TOOL_NAME, Part, joined
+from detok._record import pack
+from detok._sections import checked_places, checked_sections, section_states
+from detok._spec import Clues, Finding, TableSpec, WindowSpec, sample_contents
+from detok._stored.request import opened, sealed
+from detok._stored.vocab import stored_form
 
 cimport cython
 from cpython.buffer cimport PyObject_CheckBuffer
@@ -17,7 +33,7 @@ from cpython.list cimport PyList_GET_ITEM, PyList_SetItem
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_RawFree, PyMem_RawMalloc
 from cpython.memoryview cimport PyMemoryView_FromObject, PyMemoryView_GET_BUFFER
 from cpython.number cimport PyIndex_Check, PyNumber_Check, PyNumber_Index
-from cpython.object cimport Py_TYPE, PyObject, PyTypeObject
+from cpython.object cimport Py_SIZE, Py_TYPE, PyObject, PyTypeObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, Py_XINCREF
 from cpython.sequence cimport PySequence_Check, PySequence_Fast_ITEMS
@@ -36,6 +52,26 @@ from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memchr, memcmp, memcpy, memmove, memset, strchr, strcmp, strlen
 
+cdef extern from "cpython.h":
+    const bint PY_LITTLE_ENDIAN
+    const bint HAS_GIL "DETOK_HAS_GIL"
+    const uint64_t TOP_BITS "0x8080808080808080ULL"
+
+    ctypedef struct NumpyArray "detok_numpy_array":
+        char* data
+        int dimensions
+        Py_ssize_t* shape
+        Py_ssize_t* strides
+        PyObject* dtype
+
+    object allocate "detok_allocate"(PyObject* type, Py_ssize_t items)
+    void prefetch "DETOK_PREFETCH"(const void* address) noexcept nogil
+    Py_ssize_t slot_offset "DETOK_SLOT_OFFSET"(PyObject* descriptor)
+    Py_ssize_t small_ints "detok_small_ints"(PyObject*, int32_t* values, Py_ssize_t most) noexcept
+    Py_ssize_t clipped "PyNumber_AsSsize_t"(object value, PyObject* error) except? -1
+    void PyObject_GC_UnTrack(object container)
+    bint PyUnicode_IS_ASCII(object string) noexcept
+
 __all__ = ["TEXT_VOCAB", "DecodeStream", "Deltas", "Request", "Vocab", "read_whole", "update_batch"]
 
 # Bytes and ids in C.
@@ -53,11 +89,9 @@ include "_core/kernels/kernel.pyx"
 include "_core/kernels/slots.pyx"
 include "_core/kernels/str_cache.pyx"
 include "_core/kernels/cleanup.pyx"
-include "_core/kernels/table_prompt.pyx"
 include "_core/kernels/table.pyx"
 include "_core/kernels/window_note.pyx"
 include "_core/kernels/window.pyx"
-include "_core/kernels/window_prompt.pyx"
 include "_core/kernels/one_shot.pyx"
 include "_core/kernels/spans.pyx"
 
@@ -69,9 +103,8 @@ include "_core/stream.pyx"
 include "_core/matching/automaton.pyx"
 include "_core/matching/stops.pyx"
 include "_core/matching/output.pyx"
-include "_core/matching/marker_table.pyx"
-include "_core/matching/prompt_end.pyx"
 include "_core/matching/markers.pyx"
+include "_core/matching/prompt_end.pyx"
 include "_core/matching/sections.pyx"
 
 # A model's format: its reasoning, and its calls as streamed JSON.

@@ -13,18 +13,19 @@ from detok._limits import MAX_MARKER_BYTES, MAX_SECTIONS
 from detok._parts import CONTENT, REASONING, TOOL_CALL
 from detok._symbols import TOKEN, pattern_of
 
+Pairs: TypeAlias = dict[str, tuple[str | int, str | int | None]]
 # What counts in a section: the symbols of tokens, the markers, and the section that each leads to.
-State: TypeAlias = tuple[dict[int, bytes], list[bytes], list[int]]
+Exits: TypeAlias = tuple[dict[int, bytes], list[bytes], list[int]]
 
 
-def section_options(sections: Any, start_in: object, stop_in: Any) -> tuple[object, ...]:
-    """The three options in plain types: (start_in, stop_in, name, opener, closer, name, ...)."""
+def checked_sections(sections: Any) -> Pairs:
+    """A copy in plain types."""
     sections = {} if sections is None else sections
     if not isinstance(sections, Mapping):
         raise TypeError(f"sections must map names to (opener, closer), not {describe(sections)}")
     if len(sections) > MAX_SECTIONS:
         raise ValueError(f"there are {len(sections)} sections; the limit is {MAX_SECTIONS}")
-    flat: list[object] = []
+    pairs: Pairs = {}
     for name, pair in sections.items():
         if isinstance(pair, (str, bytes)) or not isinstance(pair, Sequence) or len(pair) != 2:
             raise TypeError(f"a section needs (opener, closer), not {describe(pair)}")
@@ -32,8 +33,8 @@ def section_options(sections: Any, start_in: object, stop_in: Any) -> tuple[obje
         if name == CONTENT and closer is not None:
             raise ValueError(f'"content" takes None as its closer, not {describe(closer)}')
         closer = None if closer is None else _marker(closer)
-        flat += [_name(name, "a section's name"), _marker(opener), closer]
-    return *checked_places(start_in, stop_in, [CONTENT, *flat[::3]]), *flat
+        pairs[_name(name, "a section's name")] = _marker(opener), closer
+    return pairs
 
 
 def checked_places(
@@ -62,10 +63,10 @@ def check_fit_in_message(sections: Iterable[str], reader: str) -> None:
 
 
 def section_states(
-    flat: tuple[Any, ...], added: Mapping[str, Sequence[int]], text_of: Callable[[int], str | None]
-) -> dict[str, State]:
+    pairs: Pairs, added: Mapping[str, Sequence[int]], text_of: Callable[[int], str | None]
+) -> dict[str, Exits]:
     """`added` has the ids of the added tokens, and `text_of` gives None for an unknown id."""
-    states: dict[str, State] = {}
+    states: dict[str, Exits] = {}
 
     def add(section: str, marker: str | int, target: int) -> None:
         def symbol_of(token: str) -> bytes:
@@ -81,7 +82,7 @@ def section_states(
             raise ValueError(f"the marker {describe(marker)} is no id of this vocabulary")
         targets.append(target)
 
-    for name, opener, closer in zip(flat[::3], flat[1::3], flat[2::3], strict=True):
+    for name, (opener, closer) in pairs.items():
         number = 0 if name == CONTENT else max(len(states), 1)
         add(CONTENT, opener, number)
         if number:

@@ -18,6 +18,13 @@
 #define DETOK_PREFETCH(address) ((void)0)
 #endif
 
+/* glibc's strfromd is its snprintf for one double, in about half the time. */
+#if defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 225
+#define DETOK_PRINT_DOUBLE strfromd
+#else
+#define DETOK_PRINT_DOUBLE snprintf
+#endif
+
 /* The value of an exact int of one digit that is not negative; -1 for any other object. */
 static inline Py_ssize_t detok_small_int(PyObject *object) {
     if (!PyLong_CheckExact(object)) return -1;

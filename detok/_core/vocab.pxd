@@ -1,5 +1,3 @@
-@cython.final
-@cython.no_gc_clear
 cdef class Vocab:
     cdef Kernel impl
     cdef bint is_text  # whether this is `detok.TEXT`, whose ids are the characters of a str
@@ -15,6 +13,5 @@ cdef class Vocab:
     cdef object __weakref__
 
     cdef dict added_ids(self)
-    cdef bint knows_added_tokens(self) noexcept
     cdef frozenset kept_tokens(self, object keep_special)
     cdef bytes fingerprint(self)

@@ -2,20 +2,7 @@
 #
 # Relies on kernels/.
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from hashlib import blake2b
-from itertools import chain, count, islice
-from pickle import UnpicklingError
-from threading import Lock
-
-from detok._formats import Format
-from detok._limits import MAX_TOKEN_ID
-from detok._record import pack
-from detok._spec import Clues, Finding, TableSpec, WindowSpec
-from detok._stored.vocab import DAMAGE, spec_from, stored_form
-
-cdef object SERIALS = count()
+cdef object SERIALS = counter()
 
 
 cdef object spec_of_pieces(object pieces, object special_ids):
@@ -131,10 +118,6 @@ cdef class Vocab:
             self.ids_by_text = ids
         return self.ids_by_text
 
-    cdef bint knows_added_tokens(self) noexcept:
-        """False if all that is known of the tokenizer is its `decode`."""
-        return self.impl.special_texts is not None or len(self.added_texts) != 0
-
     cdef frozenset kept_tokens(self, object keep_special):
         """The ids that `keep_special` names, and its texts where only `decode` knows the ids."""
         is_text = isinstance(keep_special, (str, bytes, bytearray))
@@ -179,26 +162,16 @@ cdef class Vocab:
         return self
 
     def __reduce__(self):
+        from detok._vocab import _unpickle  # it needs this module
+
         if self.is_text:
             from pkgutil import resolve_name
 
             return resolve_name, ("detok:TEXT",)
+        spec = (<Table>self.impl).spec() if self.kernel == "table" else (<Window>self.impl).spec
         format = self._clues if self.finding is None else self.finding.format
-        if self.kernel == "table":
-            names = dict(added_texts=self.added_texts, eos_ids=self.eos_ids, format=format)
-            spec = replace((<Table>self.impl).spec(), **names)
-            return _unpickle, stored_form(spec)
-        return _unpickle, stored_form(replace((<Window>self.impl).spec, format=format))
-
-
-def _unpickle(*stored):
-    try:
-        return Vocab(spec_from(stored))
-    except DAMAGE as error:
-        raise UnpicklingError(f"this pickled Vocab is damaged: {error}") from error
-
-
-_unpickle.__module__ = "detok._vocab"  # where stored pickles look for it
+        names = dict(added_texts=self.added_texts, eos_ids=self.eos_ids, format=format)
+        return _unpickle, stored_form(replace(spec, **names))
 
 
 cdef inline object ids_for(Vocab vocab, object ids):

@@ -51,7 +51,7 @@ def stored_form(spec: TableSpec | WindowSpec) -> tuple[object, ...]:
 
 
 def spec_from(stored: tuple[Any, ...]) -> TableSpec | WindowSpec:
-    """Reads a stored form. On a damaged one it may raise any of `DAMAGE`."""
+    """Reads a stored form. A damaged one may raise any error that wrong fields cause."""
     match stored:
         case (1 | 2 | 3 | 4, "table", bytes(data)):
             return _table_spec(data)
@@ -66,9 +66,6 @@ def spec_from(stored: tuple[Any, ...]) -> TableSpec | WindowSpec:
                 f"format {FORMAT}: upgrade detok"
             )
     raise ValueError("its fields are not those of any format")
-
-
-DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError, zlib.error)
 
 
 def _stored(format: str | Format | Clues | None) -> object:

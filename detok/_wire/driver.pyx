@@ -126,15 +126,6 @@ cdef object checked_text(value, str name):
     return value
 
 
-cpdef checked_count(value, name):
-    if not PyIndex_Check(value):
-        raise TypeError(f"{name} must be an integer, not {describe(value)}")
-    count = PyNumber_Index(value)
-    if count < 0:
-        raise ValueError(f"{name} must not be negative, and is {describe(value)}")
-    return count
-
-
 cpdef set own_sections(request):
     """Checks the request, and gives the names in its `sections`."""
     if not isinstance(request, Request) or (<Request>request)._vocab is None:

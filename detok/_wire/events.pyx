@@ -73,7 +73,8 @@ cdef class Events:
             fields["sequence_number"] = self.sequence
             self.sequence += 1
         name = type.encode()
-        self.out.raw(b"".join((b"event: ", name, b'\ndata: {"type":"', name, b'",')))
+        for piece in (b"event: ", name, b'\ndata: {"type":"', name, b'",'):
+            self.out.raw(piece)
         self.out._end_object(fields)
         put_literal(self.out, b"\n\n")
 

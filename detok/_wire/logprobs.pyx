@@ -3,6 +3,9 @@
 import weakref
 from collections.abc import Sequence
 
+cdef extern from "cpython.h":
+    int print_double "DETOK_PRINT_DOUBLE"(char* out, size_t size, const char* format, double value)
+
 cdef enum:
     MOST_CACHED_BYTES = 4 << 20
     BYTES_BESIDE_ENTRY = 200  # for the objects and the dict that hold a cached entry
@@ -76,7 +79,7 @@ cdef LogprobEntries entries_of(vocab):
 cdef int put_logprob(JsonWriter out, double value) except -1:
     """17 digits read back as the same double, and C prints them faster than `repr` finds fewer."""
     cdef char* digits = <char*>reserve(out, MOST_DIGITS)
-    cdef int length = snprintf(digits, MOST_DIGITS, "%.17g", value)
+    cdef int length = print_double(digits, MOST_DIGITS, "%.17g", value)
     if memchr(digits, c".", length) == NULL:  # a whole number, no number, or another locale's
         return out.value(value if isfinite(value) else NO_PROBABILITY)
     out.text.end += length
@@ -125,9 +128,7 @@ cdef list items_of(table):
     """The rows of a table, or the numbers of a row."""
     if type(table) is list:
         return table
-    device = "cpu" if PyObject_CheckBuffer(table) else str(getattr(table, "device", "cpu")).lower()
-    if "cpu" not in device:
-        raise TypeError(f"logprobs are on {device}: copy them to the CPU first, with .cpu()")
+    check_on_cpu(table, "a table of logprobs")
     items = table.tolist() if hasattr(table, "tolist") else table
     if type(items) is list:
         return items

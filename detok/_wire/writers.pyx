@@ -3,19 +3,17 @@
 from detok._describe import describe
 
 cimport cython
-from cpython.buffer cimport PyObject_CheckBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
-from cpython.number cimport PyIndex_Check, PyNumber_AsSsize_t, PyNumber_Index
+from cpython.number cimport PyNumber_AsSsize_t
 from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND, PyUnicode_READ
 from libc.math cimport isfinite
 from libc.stdint cimport uint8_t, uint32_t
-from libc.stdio cimport snprintf
 from libc.string cimport memchr, memcpy, strlen
 
-from detok._core cimport Request, Text, checked_id, count_ids, small_int
-from detok._core cimport text_clear, text_grow, text_init
+from detok._core cimport Request, Text, check_on_cpu, checked_count, checked_id, count_ids
+from detok._core cimport small_int, text_clear, text_grow, text_init
 
 include "../_core/buffers/characters.pyx"
 include "json.pyx"

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, SupportsIndex
 
+from detok._core import checked_count
 from detok._describe import describe
 from detok._detokenizer import Detokenizer
 from detok._parts import TOOL_CALL
@@ -12,15 +13,7 @@ from detok._wire.body import echoes, metadata, wants_summary
 from detok._wire.calls import call_ids, made_id
 from detok._wire.chat import USUAL_ENDING, ChatEvents, ending_with
 from detok._wire.responses import ResponsesEvents
-from detok._wire.writers import (
-    ChoicesWriter,
-    JsonWriter,
-    Writer,
-    check_is_new,
-    checked_count,
-    dumps,
-    own_sections,
-)
+from detok._wire.writers import ChoicesWriter, JsonWriter, Writer, check_is_new, dumps, own_sections
 
 __all__ = ["ChatStream", "ResponsesStream"]
 

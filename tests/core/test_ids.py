@@ -119,7 +119,10 @@ def test_an_unknown_id_gives_no_text_and_is_counted(id, kernel):
 
 @pytest.mark.parametrize(
     ("dtype", "value"),
-    [("i1", -65), (">i2", -65), ("i8", -(2**63)), ("i8", 2**32 + 65), ("u8", 2**64 - 1)],
+    [
+        *[("i1", -65), (">i2", -65), ("i4", -(2**31)), ("u4", 2**32 - 1)],
+        *[("i8", -(2**63)), ("i8", 2**32 + 65), ("u8", 2**64 - 1)],
+    ],
 )
 def test_an_unknown_id_in_a_buffer_keeps_its_value(dtype, value):
     request = detok.Detokenizer(small_vocab(), stop_token_ids=[value])
@@ -137,6 +140,12 @@ def test_a_refused_update_consumes_nothing(ids, kernel):
         with pytest.raises(TypeError):
             call(ids)
     assert [stream.step(0xA9), request.update(0xA9), request.num_tokens] == ["é", "é", 1]
+
+
+@pytest.mark.parametrize("dtype", ["i2", ">i4", "i4", "i8"])
+def test_a_batch_with_padding_and_a_huge_id_in_a_later_row(dtype):
+    rows = np.array([[65, -1], [np.iinfo(dtype).max, 66]], dtype)
+    assert small_vocab().decode_batch(rows) == ["A", "B"]
 
 
 def test_the_error_names_the_value():

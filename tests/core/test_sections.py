@@ -100,11 +100,12 @@ def test_a_long_opener_is_found_in_a_prompt_of_single_bytes(new):
 
 @pytest.mark.parametrize("opener", ["<t>", "<t>\n", "<t> ", "雲", "\n\n", "<t>\u3000"])
 @pytest.mark.parametrize("in_one_token", [True, False])
-def test_any_white_space_may_follow_the_opener_in_a_prompt(opener, in_one_token):
+@pytest.mark.parametrize("form", [list, np.array])
+def test_any_white_space_may_follow_the_opener_in_a_prompt(opener, in_one_token, form):
     for ending in [*filter(str.isspace, map(chr, range(0x3100))), "", "x", "\u200b", "é"]:
         pieces = [f"a{opener}{ending}"] if in_one_token else [f"a{opener}", ending]
         vocab = detok.Vocab(piece.encode() for piece in pieces)
-        request = detok.Detokenizer(vocab, range(len(pieces)), sections={"r": (opener, None)})
+        request = detok.Detokenizer(vocab, form(range(len(pieces))), sections={"r": (opener, None)})
         assert request.section == ("content" if ending.strip() else "r"), ascii(ending)
 
 

@@ -1,17 +1,5 @@
 # Arrays of integers, of any width and byte order: buffers, numpy's arrays and CPU tensors.
 
-from contextlib import suppress
-
-cdef extern from "cpython.h":
-    const bint PY_LITTLE_ENDIAN
-
-    ctypedef struct NumpyArray "detok_numpy_array":
-        char* data
-        int dimensions
-        Py_ssize_t* shape
-        Py_ssize_t* strides
-        PyObject* dtype
-
 cdef enum:
     OVERSIZE = 1 << 30  # an id this far from 0 is kept as a Python int
 

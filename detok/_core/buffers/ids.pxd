@@ -3,3 +3,5 @@ cdef extern from "cpython.h":
 
 cdef Py_ssize_t count_ids(object ids) except -1
 cdef object checked_id(object id)
+cpdef object checked_count(object value, str name)
+cdef int check_on_cpu(object source, str name) except -1

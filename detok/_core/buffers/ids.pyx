@@ -6,13 +6,6 @@
 #
 # Relies on arrays.pyx and text.pyx.
 
-from collections.abc import Mapping
-from itertools import islice
-
-cdef extern from "cpython.h":
-    Py_ssize_t small_ints "detok_small_ints"(PyObject*, int32_t* values, Py_ssize_t most) noexcept
-    Py_ssize_t clipped "PyNumber_AsSsize_t"(object value, PyObject* error) except? -1
-
 cdef enum:
     FEW_IDS = 32
     IDS_BETWEEN_SIGNALS = 1 << 16  # a long loop looks for Ctrl-C this often; a power of two
@@ -25,13 +18,18 @@ cdef struct Ids:
     int32_t few[FEW_IDS]
 
 
+cdef inline bint is_list_or_tuple(object value) noexcept:
+    """Not a subclass, so reading it runs none of the caller's code."""
+    return type(value) is list or type(value) is tuple
+
+
 cdef inline void read_few(object source, Ids* ids) noexcept:
     """Reads one id, or a short list, tuple or numpy row. Runs none of the caller's code.
 
     For anything else the count is -1, and `read_many` must follow.
     """
     ids.values, ids.oversize = ids.few, <PyObject*>None
-    if type(source) is list or type(source) is tuple:
+    if is_list_or_tuple(source):
         count = small_ints(<PyObject*>source, ids.few, FEW_IDS)
         ids.count = count if count <= FEW_IDS else -1
     elif type(source) is int:
@@ -78,11 +76,10 @@ cdef object checked_id(object id):
     return PyNumber_Index(id)
 
 
-cdef Py_ssize_t checked_count(object value, str name) except -1:
-    """An option that counts ids. A value past Py_ssize_t is clipped, as no request gets there."""
+cpdef object checked_count(object value, str name):
     if not PyIndex_Check(value):
         raise TypeError(f"{name} must be an integer, not {describe(value)}")
-    cdef Py_ssize_t count = clipped(value, NULL)
+    count = PyNumber_Index(value)
     if count < 0:
         raise ValueError(f"{name} must not be negative, and is {describe(value)}")
     return count
@@ -92,6 +89,16 @@ cdef bint checked_flag(object value, str name) except -1:
     if not PyNumber_Check(value):
         raise TypeError(f"{name} must be True or False, not {describe(value)}")
     return value
+
+
+cdef int check_on_cpu(object source, str name) except -1:
+    if isinstance(source, (list, int)) or PyObject_CheckBuffer(source):
+        return 0
+    if "cpu" not in str(getattr(source, "device", "cpu")).lower():
+        raise TypeError(
+            f"{name} is on the device {source.device}: copy it to the CPU first, with .cpu()"
+        )
+    return 0
 
 
 cdef object wrong_form(object ids):
@@ -145,10 +152,10 @@ cdef class IdBatch:
 
     cdef bint add_small_ints(self, object ids, Py_ssize_t most) except -1:
         """False, with none added, unless `ids` is a list or tuple of them."""
-        if type(ids) is not list and type(ids) is not tuple:
+        if not is_list_or_tuple(ids):
             return False
         cdef Py_ssize_t count = min(len(ids), most)
-        if small_ints(<PyObject*>ids, self._room(count), count) < count:
+        if small_ints(<PyObject*>ids, self.room(count), count) < count:
             return False
         self.count += count
         return True
@@ -164,7 +171,7 @@ cdef class IdBatch:
         cdef Py_ssize_t row, index, count = min(width, most)
         for row in range(0 if count == 0 else array.shape[0] if array.ndim == 2 else 1):
             items = <const char*>array.buf + row * array.strides[0] + (width - count) * stride
-            if copy_items(self._room(count), items, count, stride, format):
+            if copy_items(self.room(count), items, count, stride, format):
                 self.count += count
                 continue
             for index in range(count):
@@ -174,7 +181,7 @@ cdef class IdBatch:
 
     cdef int _add_code_points(self, str text, Py_ssize_t most) except -1:
         cdef Py_ssize_t index, count = min(PyUnicode_GET_LENGTH(text), most)
-        cdef int32_t* values = self._room(count)
+        cdef int32_t* values = self.room(count)
         for index in range(count):
             values[index] = PyUnicode_READ_CHAR(text, PyUnicode_GET_LENGTH(text) - count + index)
         self.count += count
@@ -189,11 +196,11 @@ cdef class IdBatch:
                 raise MemoryError()
             value = (OVERSIZE + len(self.oversize)) * (1 if value > 0 else -1)
             self.oversize.append(id)
-        self._room(1)[0] = <int32_t>value
+        self.room(1)[0] = <int32_t>value
         self.count += 1
         return 0
 
-    cdef int32_t* _room(self, Py_ssize_t count) except NULL:
+    cdef int32_t* room(self, Py_ssize_t count) except NULL:
         """Where the next `count` ids go."""
         self.store.end = self.count * sizeof(int32_t)
         text_reserve(&self.store, min(count, PY_SSIZE_T_MAX >> 2) * sizeof(int32_t))

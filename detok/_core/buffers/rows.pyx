@@ -2,21 +2,12 @@
 #
 # Relies on ids.pyx.
 
-from collections.abc import Mapping, Set
+cdef enum:
+    MOST_RESERVED = 1 << 22  # ids
 
 cdef struct Span:
     Py_ssize_t start
     Py_ssize_t end
-
-
-cdef inline int check_on_cpu(object source, str name) except -1:
-    if isinstance(source, (list, int)) or PyObject_CheckBuffer(source):
-        return 0
-    if "cpu" not in str(getattr(source, "device", "cpu")).lower():
-        raise TypeError(
-            f"{name} is on the device {source.device}: copy it to the CPU first, with .cpu()"
-        )
-    return 0
 
 
 @cython.final
@@ -84,6 +75,8 @@ cdef class Rows:
         # A copy, since an item's `__index__` could change the list.
         items = tuple(source.tolist() if hasattr(source, "tolist") else source)
         self._allocate(len(items))
+        if items and type(items[0]) is list:  # most rows are alike, so this saves growing
+            self.ids.room(min(len(items) * len(items[0]), MOST_RESERVED))
         for index, row in enumerate(items):
             if isinstance(row, str):
                 self.texts = self.texts or {}

@@ -6,12 +6,6 @@
 #
 # Relies on characters.pyx and utf8.pyx.
 
-cdef extern from "Python.h":
-    bint PyUnicode_IS_ASCII(object string) noexcept
-
-cdef extern from *:
-    const uint64_t TOP_BITS "0x8080808080808080ULL"
-
 # The eight bytes at offset n are a mask that keeps the last n bytes of a word.
 cdef const uint8_t* LAST_BYTES = b"\0\0\0\0\0\0\0\0\xff\xff\xff\xff\xff\xff\xff\xff"
 
@@ -145,12 +139,6 @@ cdef inline void survey_word(Survey* survey, uint64_t word) noexcept:
     survey.continuations += continuations_in(word)
     survey.past_latin1 |= leads & ((word & 0x3C3C3C3C3C3C3C3CULL) + 0x7F7F7F7F7F7F7F7FULL)
     survey.past_16_bits |= leads & word << 2 & word << 3
-
-
-cdef inline uint64_t word_at(const uint8_t* data) noexcept:
-    cdef uint64_t word
-    memcpy(&word, data, 8)
-    return word
 
 
 cdef inline void decode_into(CodeUnit* out, Py_ssize_t count, const uint8_t* data) noexcept:

@@ -68,17 +68,21 @@ cdef inline uint8_t* write_repaired(
     return out
 
 
+cdef inline uint64_t word_at(const uint8_t* data) noexcept nogil:
+    cdef uint64_t word
+    memcpy(&word, data, 8)
+    return word
+
+
 cdef inline int continuations_in(uint64_t word) noexcept nogil:
     """How many of eight bytes are continuation bytes."""
-    return ((word & ~(word << 1) & 0x8080808080808080ULL) >> 7) * 0x0101010101010101ULL >> 56
+    return ((word & ~(word << 1) & TOP_BITS) >> 7) * 0x0101010101010101ULL >> 56
 
 
 cdef inline Py_ssize_t count_characters(const uint8_t* data, Py_ssize_t length) noexcept nogil:
     cdef Py_ssize_t index, count = length
-    cdef uint64_t word
     for index in range(0, length - 7, 8):
-        memcpy(&word, data + index, 8)
-        count -= continuations_in(word)
+        count -= continuations_in(word_at(data + index))
     for index in range(length & ~7, length):
         count -= is_continuation(data[index])
     return count

@@ -44,8 +44,6 @@ cdef class Kernel:
     cdef bytes contents(self)
 
 
-@cython.final
-@cython.no_gc
 cdef class Scratch:
     cdef State state
     cdef Text text

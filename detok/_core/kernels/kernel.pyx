@@ -57,7 +57,7 @@ cdef class Kernel:
         return self.special_texts.get(id)
 
     cdef bytes token_bytes(self, int32_t id):
-        raise NotImplementedError
+        return self.token_text(id).encode("utf-8", "surrogatepass")
 
     cdef str token_text(self, int32_t id):
         raise NotImplementedError

@@ -5,10 +5,6 @@
 #
 # Relies on buffers/ and kernel.pyx.
 
-from detok._limits import MAX_TOKEN_BYTES, MAX_TOKEN_ID
-from detok._record import pack
-from detok._spec import TableSpec
-
 cdef enum:
     SLOT_BYTES = 16
     INLINE_BYTES = 14

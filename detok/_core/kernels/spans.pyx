@@ -6,11 +6,6 @@
 #
 # Relies on buffers/, cleanup.pyx and table.pyx.
 
-from bisect import bisect_left
-
-cdef extern from "Python.h":
-    void PyObject_GC_UnTrack(object container)
-
 
 cdef inline void share_character(Span* spans, Py_ssize_t count, Py_ssize_t at) noexcept:
     """Narrows the earlier spans that pass `at` to the one character there, which they share."""

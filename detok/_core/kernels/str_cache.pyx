@@ -5,9 +5,6 @@
 #
 # Relies on buffers/filters.pyx and slots.pyx.
 
-cdef extern from "cpython.h":
-    const bint HAS_GIL "DETOK_HAS_GIL"
-
 cdef enum:
     CACHED_STRS = 8192  # a power of two
     FIRST_CREDIT = 3
@@ -15,7 +12,7 @@ cdef enum:
     LONGEST_CACHED_BYTES = 20  # this limit keeps a full cache under 1 MiB
 
 cdef struct CachedStr:
-    int32_t id
+    int32_t tag  # `~id`, so that an entry of zeros is empty
     uint8_t credit  # how many more misses on this place it survives
     uint8_t length  # in characters; here so that counting does not touch the str
     uint8_t last_group  # the group (see filters.pyx) of the token's last byte
@@ -24,11 +21,6 @@ cdef struct CachedStr:
 cdef struct StrCache:
     CachedStr entries[CACHED_STRS]
     uint64_t groups[CACHED_STRS]  # of each token's bytes; only stops and markers read them
-
-
-cdef inline void cache_init(StrCache* cache) noexcept:
-    """For a cache of zeros. Each entry then claims id 0, which only the first could match."""
-    cache.entries[0].id = -1
 
 
 cdef inline void cache_release(StrCache* cache) noexcept:
@@ -42,7 +34,7 @@ cdef inline CachedStr* cache_place(StrCache* cache, int32_t id) noexcept:
 
 cdef inline str cache_get(StrCache* cache, int32_t id):
     cdef CachedStr* cached = cache_place(cache, id)
-    if cached.id != id:
+    if cached.tag != ~id:
         return None
     cached.credit = FULL_CREDIT
     return <str>cached.text
@@ -62,6 +54,6 @@ cdef inline int cache_offer(StrCache* cache, int32_t id, str text, Piece piece) 
             groups |= 1ULL << last_group
         Py_INCREF(text)
         Py_XDECREF(cached.text)
-        cached[0] = CachedStr(id, FIRST_CREDIT, len(text), last_group, <PyObject*>text)
+        cached[0] = CachedStr(~id, FIRST_CREDIT, len(text), last_group, <PyObject*>text)
         cache.groups[id & (CACHED_STRS - 1)] = groups
     return 0

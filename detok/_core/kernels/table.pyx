@@ -3,10 +3,7 @@
 # An empty ring means that the next token takes its first form. The ring's unread ids are those
 # that gave bytes to the unfinished character.
 #
-# Relies on buffers/, slots.pyx, str_cache.pyx, cleanup.pyx and table_prompt.pyx.
-
-cdef extern from "cpython.h":
-    void prefetch "DETOK_PREFETCH"(const void* address) noexcept nogil
+# Relies on buffers/, slots.pyx, str_cache.pyx and cleanup.pyx.
 
 cdef enum:
     AMPLE_TOKEN_BYTES = 8  # more than the average of any usual text
@@ -21,17 +18,13 @@ cdef inline void prefetch_slot(PyObject* table, int32_t id) noexcept:
 
 cdef inline str plain_text(PyObject* table, int32_t id):
     """The text of an id (not negative), or None if its slot has a flag of NEEDS_CARE."""
-    if cache_place(&(<Table>table).cache, id).id != id:
-        return make_plain_text(table, id)
-    return cache_get(&(<Table>table).cache, id)
+    text = cache_get(&(<Table>table).cache, id)
+    return make_plain_text(table, id) if text is None else text
 
 
 @cython.final
 cdef class Table(Slots):
     cdef StrCache cache
-
-    def __cinit__(self):
-        cache_init(&self.cache)
 
     def __dealloc__(self):
         cache_release(&self.cache)
@@ -39,7 +32,7 @@ cdef class Table(Slots):
     cdef int start(self, State* state, object prompt) except -1:
         cdef IdBatch batch = IdBatch.__new__(IdBatch)
         cdef Ring shown
-        cdef Py_ssize_t depth = find_tail(self, state, batch, prompt, &shown)
+        cdef Py_ssize_t depth = self._find_tail(state, batch, prompt, &shown)
         self.push_all(state, batch.values + batch.count - depth, depth)
         text_clear(state.text)
         # What is held now is the prompt's: it takes part in what follows, and never comes out.
@@ -49,6 +42,36 @@ cdef class Table(Slots):
             ring_drain(&shown, 0, ring_unread(&state.ring))
             ring_copy(&state.ring, &shown)
         return 0
+
+    cdef Py_ssize_t _find_tail(self, State* state, IdBatch batch, prompt, Ring* shown) except -1:
+        """How many of the prompt's last ids give the same state as all of it.
+
+        `batch` is left with at least those ids, and `shown` with the last few that have text.
+        """
+        cdef Py_ssize_t depth = 0
+        cdef int meta, wanted = PROMPT_IDS
+        cdef bint begun = False  # whether the tail has an id that starts the text
+        cdef bint in_step = False  # whether the tail starts where a character does
+        ring_clear(shown)
+        while reach_back(batch, prompt, depth + 1):
+            depth += 1
+            id = batch.values[batch.count - depth]
+            meta = self.slots[id].meta if <uint32_t>id < self.size else HOLE
+            if not meta & HOLE and not is_skipped(state, id, meta):
+                piece = piece_of(&self.slots[id])
+                begun = begun or not meta & KEEPS_START
+                if piece.length:
+                    in_step = not is_continuation(piece.data[0])
+                    if shown.size < wanted:
+                        ring_prepend(shown, id)
+                        wanted += shown.size == wanted < PROMPT_IDS_AT_MOST and not in_step
+                    in_step = in_step or shown.size == wanted
+                    # The clean-up matches " ' " from the left, so find where such a run starts.
+                    if self.clean_up_spaces and not bytes_of(piece).strip(b" '"):
+                        in_step = False
+            if begun and in_step and (shown.size == wanted or depth >= PROMPT_SEARCH_IDS):
+                break
+        return min(depth, batch.count)  # the caller's code may have shortened the prompt
 
     cdef bint push(self, State* state, int32_t id) except -1:
         return self._push(state, id)
@@ -62,7 +85,6 @@ cdef class Table(Slots):
             return False
         cdef int meta = self.slots[id].meta
         cdef Piece piece = piece_of(&self.slots[id])
-        cdef uint8_t* out
         if meta & ENDS_CHARACTER:
             self._end_character(state)
         if is_skipped(state, id, meta):

@@ -11,10 +11,7 @@
 #   that does not stays out of the ring. window_note.pyx remembers a few, in case they matter.
 # - If `decode` rewrites what was sent, the unread ids are decoded on their own.
 #
-# Relies on buffers/, str_cache.pyx, window_note.pyx and window_prompt.pyx.
-
-from detok._limits import MAX_TOKEN_ID
-from detok._spec import sample_contents
+# Relies on buffers/, str_cache.pyx and window_note.pyx.
 
 cdef enum:
     CHARACTER_IDS = 4  # the most ids that one character can span
@@ -59,8 +56,6 @@ cdef class Window(Kernel):
         self.decode = spec.decode
         self.holes = frozenset(spec.holes)
         self.special_texts = None if spec.special_texts is None else dict(spec.special_texts)
-        cache_init(&self.alone[0])
-        cache_init(&self.alone[1])
 
     def __dealloc__(self):
         cache_release(&self.alone[0])
@@ -120,7 +115,7 @@ cdef class Window(Kernel):
 
     cdef int start(self, State* state, object prompt) except -1:
         cdef Note note = own_note(state)
-        tail, blanks_after = prompt_tail(self, state, prompt)
+        tail, blanks_after = self._prompt_tail(state, prompt)
         text = self._text(tail[:], state) if tail else ""
         if not ends_with_mark(text):  # otherwise the ids are pushed, to find the cut character
             for id in tail:
@@ -137,6 +132,34 @@ cdef class Window(Kernel):
         text_clear(state.text)
         state.unknown_ids = 0
         return 0
+
+    cdef tuple _prompt_tail(self, const State* state, object prompt):
+        """The last ids with text, from the start of a character, and the blank ids after them."""
+        cdef IdBatch batch = IdBatch.__new__(IdBatch)
+        cdef Py_ssize_t depth = 0
+        cdef int32_t id
+        cdef list tail = [], blanks_after = []
+        cdef set blanks = set()
+        cdef bint in_step = False  # whether the tail starts where a character does
+        while (depth < PROMPT_SEARCH_IDS or not in_step) and reach_back(batch, prompt, depth + 1):
+            depth += 1
+            id = batch.values[batch.count - depth]
+            if not self._may_know(id) or self._known_to_skip(state, id):
+                continue
+            text = "" if id in blanks else self._text([id] * BLANK_REPEATS, state)
+            if not text:
+                blanks.add(id)
+                if not tail and len(blanks_after) < MOST_DEFERRED:
+                    blanks_after.insert(0, id)
+                continue
+            tail.insert(0, id)
+            in_step = not text.startswith("\ufffd")
+            if len(tail) == PROMPT_IDS_AT_MOST or (
+                len(tail) >= PROMPT_IDS
+                and (in_step or not self._text(tail[:], state).startswith("\ufffd"))
+            ):
+                break
+        return tail, blanks_after
 
     cdef list write(self, State* state):
         cdef Note note = own_note(state)
@@ -172,9 +195,6 @@ cdef class Window(Kernel):
         if self._may_know(id) and not self._decode([id] * BLANK_REPEATS, True):
             return self._decode([id], False) or None
         return None
-
-    cdef bytes token_bytes(self, int32_t id):
-        return self.token_text(id).encode("utf-8", "surrogatepass")
 
     cdef str token_text(self, int32_t id):
         return self._mid_text([id], NULL) if self._may_know(id) else ""

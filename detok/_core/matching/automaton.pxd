@@ -23,8 +23,6 @@ cdef struct Scan:
     Py_ssize_t end  # one past the last byte that was read
 
 
-@cython.final
-@cython.no_gc
 cdef class Automaton:
     cdef tuple patterns  # each a str or bytes
     cdef uint32_t* lengths  # of each pattern, in bytes

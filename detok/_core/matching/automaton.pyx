@@ -15,6 +15,12 @@ cdef enum:
     ANY_SECOND = 0x80  # the bucket of patterns of one byte
     CACHE_BYTES = 512 * 1024
 
+cdef struct Cursor:
+    # A pattern, while the graph is built.
+    const uint8_t* text
+    int32_t length
+    int32_t following  # the next pattern through the same node, or -1
+
 
 cdef inline uint32_t follow(const Graph* graph, uint32_t node, uint8_t byte) noexcept:
     cdef const Node* deep
@@ -70,13 +76,14 @@ cdef uint32_t node_after(const Graph* graph, const uint8_t* data, Py_ssize_t len
     return node
 
 
-cdef Py_ssize_t survey_patterns(Graph* graph, tuple patterns) except -1:
-    """Fills in the classes of bytes and the filters. Returns the patterns' size in bytes."""
+cdef Py_ssize_t survey_patterns(Graph* graph, tuple patterns, Cursor* cursors) except -1:
+    """Fills in the classes of bytes, the filters and the cursors. Returns the size in bytes."""
     cdef Py_ssize_t index, length, total = 0
     graph.width = 1
     memset(graph.second, ANY_SECOND, sizeof(graph.second))
     for index, pattern in enumerate(patterns):
         text = bytes_in(pattern, &length)
+        cursors[index] = Cursor(text, length, index - 1)
         total += length
         for at in range(length):
             if not graph.classes[text[at]]:
@@ -89,19 +96,17 @@ cdef Py_ssize_t survey_patterns(Graph* graph, tuple patterns) except -1:
     return total
 
 
-cdef int build_graph(Graph* graph, tuple patterns) except -1:
+cdef void build_graph(Graph* graph, Cursor* cursors, int32_t patterns) noexcept:
     """Splits each node's patterns by their next byte, one level of the trie after another.
 
     The patterns that pass through a node are a linked list, whose head is its `hold` until then.
     """
     cdef int32_t pattern, following
     cdef uint32_t child, first_child, number = 0, count = 1, level_end = 0
-    cdef Py_ssize_t length, depth = -1
-    block = new_block(len(patterns), sizeof(int32_t))
-    cdef int32_t* links = <int32_t*><char*>block
-    for pattern in range(len(patterns)):
-        links[pattern] = pattern - 1
-    graph.nodes[0] = Node(1, 0, len(patterns) - 1, -1)
+    cdef Py_ssize_t depth = -1
+    cdef uint32_t latest[256]  # the newest node that each byte leads to
+    memset(latest, 0, sizeof(latest))
+    graph.nodes[0] = Node(1, 0, patterns - 1, -1)
     memset(graph.rows, 0, graph.width * sizeof(uint32_t))
     while number < count:
         if number == level_end:
@@ -109,15 +114,15 @@ cdef int build_graph(Graph* graph, tuple patterns) except -1:
         node, first_child = &graph.nodes[number], count
         pattern, node.match = node.hold, graph.nodes[node.fallback].match
         while pattern >= 0:
-            text, following = bytes_in(patterns[pattern], &length), links[pattern]
-            if depth < length:
-                child, graph.labels[count] = first_child, text[depth]
-                while graph.labels[child] != text[depth]:
-                    child += 1
-                if child == count:
-                    graph.nodes[child] = Node(0, follow(graph, node.fallback, text[depth]), -1, -1)
+            cursor, following = &cursors[pattern], cursors[pattern].following
+            if depth < cursor.length:
+                byte = cursor.text[depth]
+                if latest[byte] < first_child:
+                    graph.nodes[count] = Node(0, follow(graph, node.fallback, byte), -1, -1)
+                    graph.labels[count], latest[byte] = byte, count
                     count += 1
-                links[pattern], graph.nodes[child].hold = graph.nodes[child].hold, pattern
+                child = latest[byte]
+                cursor.following, graph.nodes[child].hold = graph.nodes[child].hold, pattern
             elif node.match < 0 or pattern < node.match:
                 node.match = pattern
             pattern = following
@@ -129,7 +134,6 @@ cdef int build_graph(Graph* graph, tuple patterns) except -1:
         node[1].first_child = count
         node.hold = depth if count > first_child or not number else graph.nodes[node.fallback].hold
         number += 1
-    return 0
 
 
 @cython.final
@@ -139,7 +143,9 @@ cdef class Automaton:
 
     def __cinit__(self, tuple patterns not None):
         cdef Graph* graph = &self.graph
-        cdef Py_ssize_t index, length, total = survey_patterns(graph, patterns)
+        block = new_block(len(patterns), sizeof(Cursor))
+        cdef Cursor* cursors = <Cursor*><char*>block
+        cdef Py_ssize_t index, total = survey_patterns(graph, patterns, cursors)
         cdef Py_ssize_t nodes = total + 2  # one more tells where the last one's children end
         cdef Py_ssize_t cells = min(FREE_CELLS + CELLS_PER_BYTE * total, <Py_ssize_t>MOST_CELLS)
         graph.dense = min(nodes, cells // graph.width)
@@ -150,9 +156,8 @@ cdef class Automaton:
         self.patterns, self.lengths = patterns, graph.rows + cells
         graph.labels = <uint8_t*>(self.lengths + len(patterns))
         for index in range(len(patterns)):
-            bytes_in(patterns[index], &length)
-            self.lengths[index] = <uint32_t>length
-        build_graph(graph, patterns)
+            self.lengths[index] = cursors[index].length
+        build_graph(graph, cursors, len(patterns))
         # Rounded up, for the strings that it keeps alive and for `as_set`.
         self.bytes_used = 1536 + len(self.block) + 7 * nodes + 256 * len(patterns)
 
@@ -183,6 +188,14 @@ cdef class Automaton:
         length = record.number(length - 1)
         node[0] = node_after(&self.graph, data, length)
         return data[:length]
+
+
+cdef tuple plain_key(tuple key):
+    """Unchecked options as a key for a `Cache`. None if one could equal a value of another type."""
+    for value in key:
+        if type(value) is not str and type(value) is not int and value is not None:
+            return None
+    return key
 
 
 @cython.final

@@ -2,8 +2,6 @@ cdef enum:
     TOKEN = 0xFF  # starts a token's symbol; no text has this byte
 
 
-@cython.final
-@cython.no_gc
 cdef class MarkerState:
     cdef dict symbols  # of the tokens that count here, by id; one with None is only watched for
     cdef Watch watch  # the ids that need a closer look
@@ -13,7 +11,6 @@ cdef class MarkerState:
     cdef bint is_led_by_tokens  # every marker begins with a token, so any text can pass
 
 
-@cython.no_gc
 cdef class MarkerTable:
     cdef tuple sections  # their names; content is first
     cdef tuple states  # one for each section, or a format's only one
@@ -22,7 +19,6 @@ cdef class MarkerTable:
     cdef tuple no_tallies
 
 
-@cython.no_gc
 cdef class Markers:
     cdef MarkerTable table
     cdef MarkerState state

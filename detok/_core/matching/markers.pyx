@@ -9,11 +9,33 @@
 # A call works on a `fork`, which shares the tape and only appends to it. So the object that it
 # was forked from is all that a rollback needs.
 #
-# Relies on marker_table.pyx and output.pyx.
-
-from detok._parts import CONTENT
+# Relies on vocab.pyx, automaton.pyx and output.pyx.
 
 cdef str CONTENT_NAME = CONTENT
+cdef Cache TABLE_CACHE = Cache()
+
+
+@cython.final
+@cython.no_gc
+cdef class MarkerState:
+    def __cinit__(self, Vocab vocab not None, dict symbols not None, tags, targets):
+        self.symbols, self.tags, self.targets = symbols, tuple(tags), tuple(targets)
+        if targets:
+            self.markers, self.is_led_by_tokens = Automaton(self.tags), min(tags)[0] == TOKEN
+        for id in symbols:
+            watch_id(&self.watch, id)
+        if vocab.impl.special_texts is None and not vocab.added_texts:  # only `decode` is known
+            watch_all(&self.watch)
+
+
+@cython.no_gc
+cdef class MarkerTable:
+    """Requests with the same options and vocabulary share one. A format's is its `Grammar`."""
+
+    def __init__(self, tuple sections, tuple states, dict options):
+        self.sections, self.states, self.options = sections, states, options
+        self.has_stops = bytes(map(options["stop_in"].__contains__, sections))
+        self.no_tallies = ((0, 0),) * len(sections)
 
 
 cdef inline const uint8_t* tape_bytes(Markers markers) noexcept:

@@ -7,11 +7,6 @@
 #
 # Relies on buffers/text.pyx and stops.pyx.
 
-from detok._parts import Part
-
-cdef extern from "cpython.h":
-    object allocate "detok_allocate"(PyObject* type, Py_ssize_t items)
-
 cdef tuple FINISH_REASONS = (None, "stop", "length", "abort")
 cdef object PART = Part
 

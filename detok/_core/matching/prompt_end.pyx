@@ -1,13 +1,10 @@
-# Whether a prompt ends with a marker, white space aside.
+# Which section's opener a prompt ends with, white space aside.
 #
-# Relies on kernels/ and marker_table.pyx.
+# Relies on kernels/ and markers.pyx.
 
 cdef enum:
     STRAY_BYTES = 9  # the U+FFFD that a cut character gives, where the tail starts inside one
-
-cdef struct PromptEnd:
-    int32_t match  # the marker's pattern, or -1
-    bint is_last  # whether nothing at all follows it
+    GLANCED_IDS = 2  # enough for a word and a newline
 
 
 cdef int push_symbol(Kernel kernel, State* state, int32_t id, bytes symbol) except -1:
@@ -43,15 +40,37 @@ cdef tuple prompt_symbols(Kernel kernel, object prompt, dict symbols, Py_ssize_t
         depth *= 4
 
 
-cdef PromptEnd find_prompt_end(Kernel kernel, object prompt, MarkerState outside) except *:
-    cdef Py_ssize_t end, longest = max(map(len, outside.tags))
-    cdef PromptEnd opening = PromptEnd(-1, False)
-    cdef bytes text
+cdef bint ends_in_other_text(Table table, object prompt, MarkerState outside) except -1:
+    """Whether the prompt's last few ids show at a glance that no opener ends it."""
+    cdef int32_t last[GLANCED_IDS]
+    cdef Py_UCS4 character
+    if not is_list_or_tuple(prompt):
+        return False
+    count = min(small_ints(<PyObject*>prompt, last, GLANCED_IDS), <Py_ssize_t>GLANCED_IDS)
+    for index in reversed(range(count)):
+        id = last[index]
+        text = None if watches(&outside.watch, id) else plain_text(<PyObject*>table, id)
+        if text is None or table.slots[id].meta & FIRST_IS_STORED:
+            break
+        for character in reversed(<str>text):
+            code = <uint32_t>character
+            if outside.markers.graph.classes[code if code < 0x80 else 0x80 | code & 0x3F]:
+                return False  # some opener has this character's last byte
+            if not character.isspace():
+                return True
+    return False
+
+
+cdef tuple opened_by(Kernel kernel, object prompt, MarkerState outside):
+    """The section, or 0 for none, and whether nothing at all follows its opener."""
+    if prompt is None or (type(kernel) is Table and ends_in_other_text(kernel, prompt, outside)):
+        return 0, False
+    longest, section, is_last = max(map(len, outside.tags)), None, False
     text, end = prompt_symbols(kernel, prompt, outside.symbols, longest)
     cdef Scan found = Scan(0, -1, max(end - longest, 0))
     while found.end < len(text):
-        found = scan(&outside.markers.graph, found.node, text, found.end, len(text))
+        found = scan(&outside.markers.graph, found.node, <bytes>text, found.end, len(text))
         if found.match >= 0 and found.end >= end:
-            opening.match = found.match if opening.match < 0 else opening.match
-            opening.is_last = found.end == len(text)
-    return opening
+            section = outside.targets[found.match] if section is None else section
+            is_last = found.end == len(text)
+    return section or 0, is_last

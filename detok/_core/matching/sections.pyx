@@ -2,9 +2,6 @@
 #
 # Relies on markers.pyx and prompt_end.pyx.
 
-from detok._limits import MAX_SECTIONS
-from detok._sections import section_options, section_states
-
 
 @cython.final
 @cython.no_gc
@@ -84,8 +81,8 @@ cdef class Sections(Markers):
             held += [self.dropped + self.end - after, size, len(shown)]
         return [self.section, self.drops_newlines] + self.state.markers.write(self.node) + [held]
 
-    cdef int read_record(self, object record, Py_ssize_t num_tokens) except -1:
-        """`take_back` must follow, or `give_up_waiting` if the request has finished."""
+    cdef int read_record(self, object record, Progress* at) except -1:
+        """Unless the request has finished, `take_back` must follow."""
         open_stage(self, self.table, record.number(len(self.table.states) - 1))
         self.drops_newlines = record.number(1)
         begun = self.state.markers.read(record, &self.node)
@@ -93,14 +90,12 @@ cdef class Sections(Markers):
         self.read = self.end
         numbers = record.numbers(3 * self.end, 2**31)
         record.expect(len(numbers) % 3 == 0, "a held token is cut short")
-        for at in range(0, len(numbers), 3):
-            self.tokens += ((self.end - numbers[at], numbers[at + 1], numbers[at + 2]),)
-        self.read_tallies(record, num_tokens)
+        for distance, size, length in zip(numbers[::3], numbers[1::3], numbers[2::3]):
+            self.tokens += ((self.end - distance, size, length),)
+        if at.finish:
+            self.tokens, self.node, self.start = (), 0, self.end
+        self.read_tallies(record, at.num_tokens)
         self.part_number = self.tallies[self.section][0]
-        return 0
-
-    cdef int give_up_waiting(self) except -1:
-        self.tokens, self.node, self.start = (), 0, self.end
         return 0
 
     cdef int take_back(self, bytes text, object record) except -1:
@@ -122,31 +117,30 @@ cdef class Sections(Markers):
         return 0
 
 
-cdef tuple plain_options(sections, start_in, stop_in):
-    """`section_options`, unchecked, to look in the cache. None unless they have the usual types."""
-    if type(sections) is not dict or type(stop_in) not in (str, tuple, list):
+cdef tuple sections_key(Vocab vocab, sections, start_in, stop_in):
+    """The options in one row, unchecked. None unless they have the usual types."""
+    if type(sections) is not dict:
         return None
-    options = (start_in, (stop_in,) if type(stop_in) is str else tuple(stop_in))
+    key = [vocab.serial, start_in, len(<dict>sections)]
     for name, pair in (<dict>sections).items():
-        if type(pair) not in (tuple, list) or len(pair) != 2 or len(options) > 3 * MAX_SECTIONS:
+        if not is_list_or_tuple(pair) or len(pair) != 2:
             return None
-        options += (name, pair[0], pair[1])
-    for value in options[:1] + options[1] + options[2:]:
-        if type(value) is not str and type(value) is not int and value is not None:
-            return None
-    return options
+        key.append(name)
+        key.extend(pair)
+    key.extend(stop_in if is_list_or_tuple(stop_in) else (stop_in,))
+    return plain_key(tuple(key))
 
 
-cdef MarkerTable sections_table(Vocab vocab, tuple options, tuple key):
-    cdef Py_ssize_t size = 8 * len(key[1][1])
-    named = section_states(options[2:], vocab.added_ids(), vocab._text_of)
+cdef MarkerTable new_table(Vocab vocab, tuple key, dict sections, start_in, stop_in):
+    cdef Py_ssize_t size = 8 * len(key)
+    named = section_states(sections, vocab.added_ids(), vocab._text_of)
     states, described = [], []
     for name, (symbols, patterns, targets) in named.items():
         state = MarkerState(vocab, symbols, patterns, targets)
         states.append(state)
         described.append((name, list(map(bytes.hex, patterns)), targets))
         size += 1024 + 2 * state.markers.bytes_used + 4 * len(name)
-    stored = {"sections": described, "start_in": options[0], "stop_in": options[1]}
+    stored = {"sections": described, "start_in": start_in, "stop_in": stop_in}
     table = MarkerTable(tuple(named), tuple(states), stored)
     TABLE_CACHE.add(key, table, size)
     return table
@@ -154,21 +148,17 @@ cdef MarkerTable sections_table(Vocab vocab, tuple options, tuple key):
 
 cdef Sections sections_for(Vocab vocab, object prompt, sections, start_in, stop_in):
     """The stage for a new request, where its prompt's end leads. None if it has no sections."""
-    key = (vocab.serial, plain_options(sections, start_in, stop_in))
+    key = sections_key(vocab, sections, start_in, stop_in)
     cdef MarkerTable table = TABLE_CACHE.entries.get(key)
     if table is None:
-        options = section_options(sections, start_in, stop_in)
-        if len(options) == 2:
+        sections = checked_sections(sections)
+        start_in, stop_in = checked_places(start_in, stop_in, [CONTENT] + list(sections))
+        if not sections:
             return None
-        key = (vocab.serial, key[1] or options)
-        table = TABLE_CACHE.entries.get(key) or sections_table(vocab, options, key)
-    cdef MarkerState outside = table.states[0]
-    cdef PromptEnd found = PromptEnd(-1, False)
-    if prompt is not None:
-        found = find_prompt_end(vocab.impl, prompt, outside)
+        key = key or sections_key(vocab, sections, start_in, stop_in)
+        table = TABLE_CACHE.entries.get(key) or new_table(vocab, key, sections, start_in, stop_in)
     cdef Sections stage = Sections.__new__(Sections)
-    stage.tokens, stage.drops_newlines = (), found.is_last
-    section = 0 if found.match < 0 else outside.targets[found.match]
-    start_in = table.options["start_in"]
+    section, stage.drops_newlines = opened_by(vocab.impl, prompt, table.states[0])
     open_stage(stage, table, section if start_in is None else table.sections.index(start_in))
+    stage.tokens = ()
     return stage

@@ -5,8 +5,6 @@ cdef struct StopState:
     uint8_t armed  # whether the `stop_after` marker, if there is one, has passed
 
 
-@cython.final
-@cython.no_gc
 cdef class Stops:
     cdef Automaton strings  # or None
     cdef object after  # the `stop_after` marker: a str, an int or None

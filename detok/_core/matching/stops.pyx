@@ -4,11 +4,6 @@
 #
 # Relies on buffers/ and automaton.pyx.
 
-from bisect import bisect_left
-from itertools import groupby
-
-from detok._limits import MAX_STOP_BYTES
-
 cdef enum:
     # Looking past a partial stop can cost its length, and is done anew after each update.
     LONGEST_LOOKED_PAST = 256
@@ -121,7 +116,7 @@ cdef class Stops:
 
 
 cdef inline bint is_empty(object option) noexcept:
-    return option is None or (type(option) is tuple and not <tuple>option)
+    return option is None or (is_list_or_tuple(option) and Py_SIZE(option) == 0)
 
 
 cdef list sorted_ids(object ids):
@@ -165,8 +160,13 @@ cdef tuple checked_strings(object stop, str name):
 
 cdef Stops stops_of_strings(object stop, str name):
     """The rules for None, one string or several, and nothing else."""
-    strings = () if is_empty(stop) else checked_strings(stop, name)
-    cdef Stops stops = STOPS_CACHE.entries.get(strings) if strings else NO_STOPS
+    if is_empty(stop):
+        return NO_STOPS
+    strings = plain_key(tuple(stop)) if is_list_or_tuple(stop) else None
+    cdef Stops stops = STOPS_CACHE.entries.get(strings)
+    if stops is None:
+        strings = checked_strings(stop, name)
+        stops = STOPS_CACHE.entries.get(strings) if strings else NO_STOPS
     if stops is None:
         stops = Stops.__new__(Stops)
         stops.strings = Automaton(strings)

@@ -13,24 +13,24 @@ cdef inline void look_ahead(PyObject** requests, Rows batch, Py_ssize_t index) n
     cdef const Gate* gate = &(<Request>requests[index])._gate
     cdef Py_ssize_t near = batch.rows[index + ROWS_AHEAD].start
     cdef Py_ssize_t far = batch.rows[index + 2 * ROWS_AHEAD].start
-    prefetch(&(<Request>requests[index + ROWS_AHEAD])._call)
+    prefetch(&(<Request>requests[index + ROWS_AHEAD])._undo)
     prefetch(&(<Request>requests[index + ROWS_AHEAD])._gate.is_guarded)
     if HAS_GIL and gate.until and far < batch.ids.count:  # with no GIL, it is not yet ours to read
         prefetch(cache_place(&(<Table>gate.table).cache, batch.ids.values[far]))
         id = batch.ids.values[near]
         cached = cache_place(&(<Table>gate.table).cache, id)
         prefetch(cached.text)
-        prefetch_slot(gate.table, id if cached.id != id else 0)
+        prefetch_slot(gate.table, id if cached.tag != ~id else 0)
 
 
-cdef inline Call* call_among(Request request, Call* calls, Py_ssize_t count) noexcept:
-    """The one of these calls that has claimed the request, or NULL."""
-    cdef size_t offset = <size_t>request._call - <size_t>calls
-    return <Call*>request._call if offset < count * sizeof(Call) else NULL
+cdef inline Undo* undo_among(Request request, Undo* undos, Py_ssize_t count) noexcept:
+    """The one of these whose transaction has claimed the request, or NULL."""
+    cdef size_t offset = <size_t>request._undo - <size_t>undos
+    return <Undo*>request._undo if offset < count * sizeof(Undo) else NULL
 
 
 cdef inline object feed_row(
-    Request request, Call* call, Rows batch, Py_ssize_t index, bint as_parts, list ended
+    Request request, Undo* undo, Rows batch, Py_ssize_t index, bint as_parts, list ended
 ):
     cdef Ids ids
     cdef Span row = batch.rows[index]
@@ -39,7 +39,7 @@ cdef inline object feed_row(
         ids_for(request._vocab, batch.texts.get(index))
     ids.values, ids.count = batch.ids.values + row.start, row.end - row.start
     ids.oversize = <PyObject*>batch.ids.oversize
-    chunk = feed(request, call, &ids, None, None)
+    chunk = feed(request, undo, &ids, None, None)
     if was_open and request._at.finish:
         ended.append(index)
     return parts_in(request, chunk) if as_parts else content_in(request, chunk)
@@ -64,8 +64,8 @@ def update_batch(requests, ids, offsets=None, *, parts=False):
         raise ValueError(f"there are {count} requests but {batch.count} rows of ids")
     cdef list deltas = [None] * count, ended = []
     result = deltas, ended
-    block = new_block(count, sizeof(Call))
-    cdef Call* calls = <Call*><char*>block
+    block = new_block(count, sizeof(Undo))
+    cdef Undo* undos = <Undo*><char*>block
     try:
         for index in range(count):
             request = <Request>each[index]
@@ -74,12 +74,12 @@ def update_batch(requests, ids, offsets=None, *, parts=False):
             if index + 2 * ROWS_AHEAD < count:
                 look_ahead(each, batch, index)
             with cython.critical_section(request):
-                call = call_among(request, calls, index)  # it may stand here twice
-                if call == NULL:
-                    call = &calls[index]
-                    begin(request, call)
+                undo = undo_among(request, undos, index)  # it may stand here twice
+                if undo == NULL:
+                    undo = &undos[index]
+                    begin(request, undo)
                 reached += 1
-                delta = feed_row(request, call, batch, index, as_parts, ended)
+                delta = feed_row(request, undo, batch, index, as_parts, ended)
             Py_INCREF(delta)
             PyList_SetItem(deltas, index, delta)
         PyErr_CheckSignals()
@@ -88,6 +88,6 @@ def update_batch(requests, ids, offsets=None, *, parts=False):
         for index in range(reached):
             request = <Request>each[index]
             with cython.critical_section(request):
-                if request._call == &calls[index]:
-                    end(request, &calls[index], done)
+                if request._undo == &undos[index]:
+                    end(request, &undos[index], done)
     return result

@@ -5,11 +5,6 @@
 #
 # Relies on transaction.pyx.
 
-from itertools import islice
-
-cdef extern from "cpython.h":
-    Py_ssize_t slot_offset "DETOK_SLOT_OFFSET"(PyObject* descriptor)
-
 cdef enum:
     DELTA_FIELDS = 7
 
@@ -50,32 +45,32 @@ cdef class Deltas:
     def make(self, update, /):
         cdef Request request = self.request
         cdef Ids ids
-        cdef Call call
+        cdef Undo undo
         cdef bint done = False
         source, reason, logprobs = update, None, None
         if type(source) is not list and isinstance(update, self.update_class):
             source, reason, logprobs = update.token_ids, update.finish_reason, update.logprobs
         with cython.critical_section(request):
-            begin(request, &call)
+            begin(request, &undo)
             try:
                 read_few(source, &ids)
                 if ids.count < 0:
                     source = read_many(ids_for(request._vocab, source), &ids)
                 token_ids = (<list>source)[:] if type(source) is list else ids_as_list(&ids)
-                delta = self._feed(request, &call, &ids, token_ids, logprobs, reason)
+                delta = self._feed(request, &undo, &ids, token_ids, logprobs, reason)
                 done = True
             finally:
-                end(request, &call, done)
+                end(request, &undo, done)
         return delta
 
     cdef inline object _feed(
-        self, Request request, Call* call, const Ids* ids, list token_ids, logprobs, reason
+        self, Request request, Undo* undo, const Ids* ids, list token_ids, logprobs, reason
     ):
         if logprobs is not None and len(logprobs) != ids.count:
             raise ValueError(f"an update has {ids.count} ids but {len(logprobs)} logprobs")
         offsets = [] if self.with_offsets else None
-        chunk = feed(request, call, ids, reason, offsets)
-        cdef Py_ssize_t consumed = request._at.num_tokens - call.at.num_tokens
+        chunk = feed(request, undo, ids, reason, offsets)
+        cdef Py_ssize_t consumed = request._at.num_tokens - undo.at.num_tokens
         if consumed < ids.count:
             token_ids = token_ids[:consumed]
             logprobs = None if logprobs is None else first_items(logprobs, consumed)
@@ -89,7 +84,7 @@ cdef class Deltas:
         self._fill(delta, 4, stop)
         self._fill(delta, 5, offsets)
         self._fill(delta, 6, parts)
-        if call.stages != NULL:
+        if undo.stages != NULL:
             PyErr_CheckSignals()
         return delta
 

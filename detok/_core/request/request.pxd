@@ -14,7 +14,7 @@ cdef struct Gate:
 @cython.no_gc_clear
 cdef class Request:
     # The usual update touches only the first three of these, which lie together.
-    cdef void* _call  # the transaction that has claimed it, or NULL
+    cdef void* _undo  # of the transaction that has claimed it, or NULL
     cdef Progress _at
     cdef Gate _gate
     cdef Py_ssize_t _min_tokens

@@ -20,7 +20,7 @@ cdef Markers markers_for(Vocab vocab, prompt, sections, start_in, stop_in, forma
 cdef inline bint ends_plainly(const Stream* stream, prompt) noexcept:
     """Whether the prompt's last id is whole text, which leaves the table kernel nothing to keep."""
     cdef int32_t id = -1
-    if stream.table == NULL or (type(prompt) is not list and type(prompt) is not tuple):
+    if stream.table == NULL or not is_list_or_tuple(prompt):
         return False
     small_ints(<PyObject*>prompt, &id, 1)
     cdef Table table = <Table>stream.table
@@ -136,7 +136,7 @@ cdef class Request:
         keep_special=None, sections=None, start_in=None, stop_in="content", format=None,
         tools=None, resume=None,
     ):
-        cdef Call call
+        cdef Undo undo
         cdef Vocab source = checked_vocab(vocab)
         if resume is not None and prompt_ids is not None:
             raise ValueError("a request that resumes takes no prompt: its state has the context")
@@ -144,8 +144,9 @@ cdef class Request:
         cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
         kept = None if keep_special is None else source.kept_tokens(keep_special)
         stops = stops_for(stop, stop_token_ids, include_stop_str_in_output, stop_after)
-        fewest = checked_count(min_tokens, "min_tokens")
-        most = PY_SSIZE_T_MAX if max_tokens is None else checked_count(max_tokens, "max_tokens")
+        fewest, most = clipped(checked_count(min_tokens, "min_tokens"), NULL), PY_SSIZE_T_MAX
+        if max_tokens is not None:
+            most = clipped(checked_count(max_tokens, "max_tokens"), NULL)
         markers = markers_for(source, prompt_ids, sections, start_in, stop_in, format, tools)
         if markers is not None and stop_after is not None:
             raise ValueError(
@@ -154,7 +155,7 @@ cdef class Request:
         if markers is None and not stop_in:
             stops = stops_for(None, stops.tokens, stops.shows_stop, stops.after)
         with cython.critical_section(self):
-            claim(self, &call)
+            claim(self, &undo)
             try:
                 # A second `__init__` works on the side, so that one that fails changes nothing.
                 new = self if self._stops is None else <Request>Request.__new__(Request)
@@ -164,20 +165,20 @@ cdef class Request:
                 if new is not self:
                     copy_request(self, new)
             finally:
-                end(self, &call, True)
+                end(self, &undo, True)
 
     def __dealloc__(self):
         stream_close(&self._stream)
 
     def __copy__(self):
         cdef Request twin = <Request?>type(self).__new__(type(self))
-        cdef Call call
+        cdef Undo undo
         with cython.critical_section(self):
-            begin(self, &call)
+            begin(self, &undo)
             try:
                 copy_request(twin, self)
             finally:
-                end(self, &call, True)
+                end(self, &undo, True)
         return twin
 
     def __deepcopy__(self, memo):
@@ -347,8 +348,8 @@ cdef class Request:
     @cython.critical_section
     def holds_text(self):
         """Whether any decoded text is waiting to be sent."""
-        cdef Call call
-        begin(self, &call)
+        cdef Undo undo
+        begin(self, &undo)
         try:
             return not self._at.finish and bool(
                 text_length(&self._stream.text)
@@ -357,7 +358,7 @@ cdef class Request:
                 or flushed_text(self._vocab.impl, &self._stream.state)
             )
         finally:
-            end(self, &call, True)
+            end(self, &undo, True)
 
     # For detok's own writers and adapters.
 

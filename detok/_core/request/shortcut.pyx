@@ -45,7 +45,7 @@ cdef inline PyObject* try_cached_token(Request request, int32_t id) noexcept:
     cdef StrCache* cache = &(<Table>gate.table).cache
     cdef CachedStr* cached = cache_place(cache, id)
     prefetch_slot(gate.table, id)  # in case it is not cached
-    if cached.id != id:
+    if cached.tag != ~id:
         return NULL
     if gate.is_guarded:  # the filters must prove, with no scan, that it starts no stop or marker
         if request._at.stops.node or (gate.watch.bits and watches(&gate.watch, id)):

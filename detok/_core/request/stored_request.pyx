@@ -3,8 +3,6 @@
 #
 # Relies on stream.pyx, matching/ and machine/reply.pyx.
 
-from detok._stored.request import opened, sealed
-
 cdef enum:
     NO_REASON, A_STRING, AN_ID  # what a finished request's stop reason is
 
@@ -59,11 +57,9 @@ cdef int read_request(Request request, Vocab vocab, object data) except -1:
         if type(markers) is Reply:
             read_reply(markers, record, at.num_tokens)
         elif markers is not None:
-            (<Sections>markers).read_record(record, at.num_tokens)
+            (<Sections>markers).read_record(record, at)
         request._stops.begin(&at.stops, 0, stops_count(markers))
         if at.finish:
-            if type(markers) is Sections:
-                (<Sections>markers).give_up_waiting()
             request._stop_reason = read_stop_reason(record, request._stops, at.finish)
             return 0
         request._stops.read(&at.stops, &stream.text, record)

@@ -1,8 +1,8 @@
 # A request's transaction: the one place that claims it, saves it, and commits or rolls back.
 #
-#   begin(request, &call)             claims it
-#   feed(request, &call, &ids, ...)   gives it ids, and returns their chunk; any number of times
-#   end(request, &call, keep)         commits or rolls back, and lets it go
+#   begin(request, &undo)             claims it
+#   feed(request, &undo, &ids, ...)   gives it ids, and returns their chunk; any number of times
+#   end(request, &undo, keep)         commits or rolls back, and lets it go
 #
 # `begin` saves the request's `Progress`, which is enough for the shortcut. If `feed` cannot take
 # that, it saves the stages too, and runs `Detokenizer`'s loop. No text is dropped before the end.
@@ -13,14 +13,12 @@
 #
 # Relies on shortcut.pyx.
 
-from detok._parts import joined
-
 cdef struct Stages:
     PyObject* markers  # owned
     State state
 
-cdef struct Call:
-    # The request as it was before the call.
+cdef struct Undo:
+    # The request as it was before the transaction.
     Progress at
     Stages* stages  # NULL while they have not changed
 
@@ -28,36 +26,36 @@ cdef enum:
     AS_CONTENT, AS_PARTS, AS_CHUNK
 
 
-cdef inline int claim(Request request, Call* call) except -1:
-    if request._call != NULL:
+cdef inline int claim(Request request, Undo* undo) except -1:
+    if request._undo != NULL:
         raise RuntimeError("this Detokenizer is in the middle of another call")
-    request._call, call.stages = call, NULL
-    call.at = request._at
+    request._undo, undo.stages = undo, NULL
+    undo.at = request._at
     return 0
 
 
-cdef inline int begin(Request request, Call* call) except -1:
+cdef inline int begin(Request request, Undo* undo) except -1:
     if not request._gate.until and request._vocab is None:
         raise RuntimeError("this Detokenizer's __init__ has not run")
-    return claim(request, call)
+    return claim(request, undo)
 
 
-cdef inline object feed(Request request, Call* call, const Ids* ids, reason, list offsets):
+cdef inline object feed(Request request, Undo* undo, const Ids* ids, reason, list offsets):
     """`reason` is the engine's, unchecked. `offsets` gets the characters before each id."""
     if reason is None and offsets is None:
         text = try_shortcut(request, ids.values, ids.count)
         if text is not None:
             return text
-    return feed_loop(request, call, ids, reason, offsets)
+    return feed_loop(request, undo, ids, reason, offsets)
 
 
-cdef object feed_loop(Request request, Call* call, const Ids* ids, reason, list offsets):
+cdef object feed_loop(Request request, Undo* undo, const Ids* ids, reason, list offsets):
     if request._at.finish:
         return ""
     if reason is not None:
         reason = FINISH_REASONS[checked_finish(reason)]
-    if call.stages == NULL:
-        save_stages(request, call)
+    if undo.stages == NULL:
+        save_stages(request, undo)
     request._oversize = <list>ids.oversize
     chunk = request._advance(ids.values, ids.count, <str>reason, offsets)
     if ids.count > IDS_BETWEEN_SIGNALS:
@@ -66,14 +64,14 @@ cdef object feed_loop(Request request, Call* call, const Ids* ids, reason, list 
     return chunk
 
 
-cdef int save_stages(Request request, Call* call) except -1:
+cdef int save_stages(Request request, Undo* undo) except -1:
     cdef Markers fork = None if request._markers is None else request._markers.fork()
-    call.stages = <Stages*>PyMem_Malloc(sizeof(Stages))
-    if call.stages == NULL:
+    undo.stages = <Stages*>PyMem_Malloc(sizeof(Stages))
+    if undo.stages == NULL:
         raise MemoryError()
     Py_INCREF(request._markers)
-    call.stages.markers = <PyObject*>request._markers
-    state_copy(&call.stages.state, &request._stream.state)
+    undo.stages.markers = <PyObject*>request._markers
+    state_copy(&undo.stages.state, &request._stream.state)
     request._markers, request._gate.until = fork, 0
     if fork is not None:
         fork.out = output_of(request)
@@ -91,15 +89,15 @@ cdef inline void catch_up(Request request) noexcept:
         request._at.passed = 0
 
 
-cdef inline void end(Request request, Call* call, bint keep) noexcept:
+cdef inline void end(Request request, Undo* undo, bint keep) noexcept:
     if not keep:
-        request._at = call.at
-        text_cut(&request._stream.text, call.at.stops.searched)  # between calls, all is searched
-    if call.stages != NULL:
-        end_stages(request, call.stages, keep)
+        request._at = undo.at
+        text_cut(&request._stream.text, undo.at.stops.searched)  # between calls, all is searched
+    if undo.stages != NULL:
+        end_stages(request, undo.stages, keep)
     elif request._at.sent:
         drop_sent(request)
-    request._call = NULL
+    request._undo = NULL
 
 
 cdef void end_stages(Request request, Stages* saved, bint keep) noexcept:
@@ -168,7 +166,7 @@ cdef inline object transact(Request request, object source, object finish_reason
     read_few(source, &ids)
     with cython.critical_section(request):
         # Making a str runs no other code, so that needs no claim. Making a list may.
-        if finish_reason is None and request._call == NULL and form != AS_PARTS:
+        if finish_reason is None and request._undo == NULL and form != AS_PARTS:
             text = try_shortcut(request, ids.few, ids.count)
             if text is not None:
                 if request._at.sent:
@@ -178,16 +176,16 @@ cdef inline object transact(Request request, object source, object finish_reason
 
 
 cdef object transact_claimed(Request request, source, Ids* ids, finish_reason, int form):
-    cdef Call call
+    cdef Undo undo
     cdef bint done = False
-    begin(request, &call)
+    begin(request, &undo)
     try:
         if ids.count < 0 and not request._at.finish:
             _owner = read_many(ids_for(request._vocab, source), ids)
-        result = feed(request, &call, ids, finish_reason, None)
+        result = feed(request, &undo, ids, finish_reason, None)
         if form != AS_CHUNK:
             result = parts_in(request, result) if form == AS_PARTS else content_in(request, result)
         done = True
     finally:
-        end(request, &call, done)
+        end(request, &undo, done)
     return result

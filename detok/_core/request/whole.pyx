@@ -2,8 +2,6 @@
 #
 # Relies on transaction.pyx.
 
-from detok._parts import REASONING, TOOL_ID, TOOL_NAME
-
 
 cdef Py_ssize_t first_end(Request request, IdBatch batch) except -2:
     """The index of the first of the vocabulary's end tokens that counts, or -1."""

@@ -27,5 +27,5 @@ def test_tensors_give_what_their_lists_do(dtype):
 def test_a_tensor_on_another_device_is_refused():
     import torch
 
-    with pytest.raises(TypeError, match="copy them to the CPU"):
+    with pytest.raises(TypeError, match="copy it to the CPU"):
         events([0, 1], (IDS, torch.zeros(2, 2, device="meta")))
