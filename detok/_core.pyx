@@ -41,6 +41,7 @@ from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_SET_ITEM
 from cpython.unicode cimport (
     PyUnicode_AsUTF8AndSize,
     PyUnicode_DATA,
+    PyUnicode_FromKindAndData,
     PyUnicode_FromObject,
     PyUnicode_GET_LENGTH,
     PyUnicode_KIND,

@@ -34,3 +34,11 @@ def test_ids_that_share_a_place_in_the_cache(texts, picks, stop):
     stream, request = detok.DecodeStream(vocab, [0]), detok.Detokenizer(vocab, [0], stop=stop)
     assert "".join(map(stream.step, ids)) == whole
     assert "".join(map(request.update, ids)) + request.finish() == whole.partition(stop)[0]
+
+
+@given(st.lists(st.text("a \x7f\x80é\xff\u0100\u07ff\u0800雲\uffff🦉", max_size=20), max_size=3))
+def test_text_of_any_width_equals_pythons_own(texts):
+    """A str that is stored wider than it need be equals no other."""
+    vocab, ids = detok.Vocab(map(str.encode, texts)), list(range(len(texts)))
+    assert vocab.decode(ids) == detok.Detokenizer(vocab).update(ids) == "".join(texts)
+    assert detok.TEXT.decode("\ud83e".join(texts)) == "\ud83e".join(texts)

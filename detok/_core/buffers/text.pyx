@@ -6,20 +6,6 @@
 #
 # Relies on characters.pyx and utf8.pyx.
 
-# The eight bytes at offset n are a mask that keeps the last n bytes of a word.
-cdef const uint8_t* LAST_BYTES = b"\0\0\0\0\0\0\0\0\xff\xff\xff\xff\xff\xff\xff\xff"
-
-ctypedef fused CodeUnit:
-    uint8_t
-    uint16_t
-    uint32_t
-
-cdef struct Survey:
-    # What is needed to allocate the str of some UTF-8. A flag is set if it is not 0.
-    Py_ssize_t continuations  # the bytes that begin no character
-    uint64_t past_latin1  # some character is above U+00FF
-    uint64_t past_16_bits  # some character is above U+FFFF
-
 
 cdef inline bytes new_block(Py_ssize_t count, Py_ssize_t size):
     """Uninitialised memory for `count` structs, which is freed with its last reference."""
@@ -134,72 +120,44 @@ cdef int text_append_str(Text* text, str string, Py_ssize_t start) except -1:
     return 0
 
 
-cdef inline void survey_word(Survey* survey, uint64_t word) noexcept:
-    cdef uint64_t leads = word & word << 1 & TOP_BITS
-    survey.continuations += continuations_in(word)
-    survey.past_latin1 |= leads & ((word & 0x3C3C3C3C3C3C3C3CULL) + 0x7F7F7F7F7F7F7F7FULL)
-    survey.past_16_bits |= leads & word << 2 & word << 3
-
-
-cdef inline void decode_into(CodeUnit* out, Py_ssize_t count, const uint8_t* data) noexcept:
-    cdef CodeUnit* end = out + count
+cdef inline uint32_t decode_into(uint16_t* out, Py_ssize_t count, const uint8_t* data) noexcept:
+    """Gives all the characters' bits together. It gives up at one that needs more than 16."""
+    cdef uint16_t* end = out + count
     cdef uint8_t ascii[8]
-    cdef uint32_t first
+    cdef uint32_t first, bits = 0
     cdef int index
     while out < end:
         first = data[0]
         if 0xE0 <= first < 0xF0:
-            out[0] = <CodeUnit>((first & 0x0F) << 12 | (data[1] & 0x3F) << 6 | data[2] & 0x3F)
+            out[0] = <uint16_t>(first << 12 | (data[1] & 0x3F) << 6 | data[2] & 0x3F)
             data += 3
+        elif first < 0x80 and end - out >= 8 and not word_at(data) & TOP_BITS:
+            memcpy(ascii, data, 8)
+            for index in range(8):
+                out[index] = ascii[index]
+            out += 7
+            data += 8
         elif first < 0x80:
-            if end - out >= 8 and not word_at(data) & TOP_BITS:
-                memcpy(ascii, data, 8)
-                for index in range(8):
-                    out[index] = ascii[index]
-                out += 7
-                data += 7
-            else:
-                out[0] = <CodeUnit>first
+            out[0] = first
             data += 1
         elif first < 0xE0:
-            out[0] = <CodeUnit>((first & 0x1F) << 6 | data[1] & 0x3F)
+            out[0] = (first & 0x1F) << 6 | data[1] & 0x3F
             data += 2
         else:
-            first = (first & 0x07) << 6 | data[1] & 0x3F
-            out[0] = <CodeUnit>(first << 12 | (data[2] & 0x3F) << 6 | data[3] & 0x3F)
-            data += 4
+            return 0x10000
+        bits |= out[0]
         out += 1
+    return bits
 
 
 cdef str str_from_whole(const uint8_t* data, Py_ssize_t length):
     """The str of bytes that are known to be whole characters. They are not checked again."""
-    cdef Survey survey = Survey(0, 0, 0)
-    cdef Py_ssize_t index = 0
-    cdef uint64_t word
-    while index + 8 <= length and not word_at(data + index) & TOP_BITS:
-        index += 8
-    while index + 8 <= length:
-        survey_word(&survey, word_at(data + index))
-        index += 8
-    if length >= 8:  # the last eight bytes, masked to those that the loops have not read
-        word = word_at(data + length - 8) & word_at(LAST_BYTES + (length - index))
-    else:
-        word = 0
-        for index in range(length):
-            word = word << 8 | data[index]
-    if word & TOP_BITS:
-        survey_word(&survey, word)
-    if not survey.continuations:
+    cdef Py_ssize_t count = count_characters(data, length)
+    if count == length:
         return str_from_ascii(data, length)
+    text = PyUnicode_New(count, 0xFFFF)
+    cdef uint32_t bits = decode_into(<uint16_t*>PyUnicode_DATA(text), count, data)
+    if bits > 0xFFFF:
+        return data[:length].decode("utf-8", "surrogatepass")
     # A str compares wrongly unless it has the narrowest width that fits its characters.
-    cdef Py_ssize_t count = length - survey.continuations
-    if survey.past_16_bits:
-        text = PyUnicode_New(count, 0x10FFFF)
-        decode_into(<uint32_t*>PyUnicode_DATA(text), count, data)
-    elif survey.past_latin1:
-        text = PyUnicode_New(count, 0xFFFF)
-        decode_into(<uint16_t*>PyUnicode_DATA(text), count, data)
-    else:
-        text = PyUnicode_New(count, 0xFF)
-        decode_into(<uint8_t*>PyUnicode_DATA(text), count, data)
-    return <str>text
+    return <str>text if bits > 0xFF else PyUnicode_FromKindAndData(2, PyUnicode_DATA(text), count)

@@ -8,6 +8,7 @@
 cdef enum:
     SLOT_BYTES = 16
     INLINE_BYTES = 14
+    SLOTS_AHEAD = 24  # a large table is not in the processor's cache
     CODE_POINTS = 0x110000
 
     # The fields and flags in Slot.meta:
@@ -64,6 +65,11 @@ cdef inline bint is_skipped(const State* state, int32_t id, int meta) except -1 
         return id not in <frozenset>state.kept
 
 
+cdef inline void prefetch_slot(PyObject* table, int32_t id) noexcept nogil:
+    if <uint32_t>id < (<Slots>table).size:
+        prefetch(&(<Slots>table).slots[id])
+
+
 cdef inline Run copy_slots(
     PyObject* table, const int32_t* ids, Py_ssize_t count, uint8_t* start, Py_ssize_t room
 ) noexcept nogil:
@@ -78,6 +84,8 @@ cdef inline Run copy_slots(
     cdef int meta, flags = 0
     cdef Piece piece
     while index < count and <uint32_t>ids[index] < size and out <= limit:
+        if index + SLOTS_AHEAD < count:
+            prefetch_slot(table, ids[index + SLOTS_AHEAD])
         meta = slots[ids[index]].meta
         if not meta & (NEEDS_CARE | LONG):
             memcpy(out, &slots[ids[index]], SLOT_BYTES)

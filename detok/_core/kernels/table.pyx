@@ -11,11 +11,6 @@ cdef enum:
 cdef dict ESCAPES_TO_MARKS = dict.fromkeys(range(0xDC80, 0xDD00), REPLACEMENT)
 
 
-cdef inline void prefetch_slot(PyObject* table, int32_t id) noexcept:
-    if <uint32_t>id < (<Table>table).size:
-        prefetch(&(<Table>table).slots[id])
-
-
 cdef inline str plain_text(PyObject* table, int32_t id):
     """The text of an id (not negative), or None if its slot has a flag of NEEDS_CARE."""
     text = cache_get(&(<Table>table).cache, id)

@@ -4,7 +4,6 @@
 
 cdef enum:
     RUN_IDS = 256
-    SLOTS_AHEAD = 24  # a large table is not in the processor's cache
 
 
 cdef Py_ssize_t calm_until(Reply reply, Py_ssize_t end) noexcept:
