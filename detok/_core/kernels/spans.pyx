@@ -4,7 +4,7 @@
 # character stands as U+FFFD. An id's span is what it adds to that, and it shares a character with
 # earlier ids if it goes on with their tail. Spaces are cleaned up last, and the spans follow.
 #
-# Relies on buffers/, cleanup.pyx and table.pyx.
+# Relies on buffers/, cleanup.pyx, table.pyx and window.pyx.
 
 
 cdef inline void share_character(Span* spans, Py_ssize_t count, Py_ssize_t at) noexcept:
@@ -24,7 +24,7 @@ cdef inline Py_ssize_t place_after_tail(
     while same < min(len(tail), len(now)) and tail[same] == now[same]:
         same += 1
     # The id finishes or extends the tail's character if, alone, it gives more U+FFFD than it adds.
-    if ends_with_mark(tail) and len(now) - len(tail) < len(alone) and alone.startswith("\ufffd"):
+    if tail.endswith(MARK) and len(now) - len(tail) < len(alone) and alone.startswith(MARK):
         same = max(min(same, len(tail) - 1, len(now) - 1), 0)
         share_character(spans, count, base + same)
     return base + same

@@ -23,10 +23,6 @@ cdef str MARK = "\ufffd"
 cdef int32_t ID_LIMIT = MAX_TOKEN_ID + 1
 
 
-cdef inline bint ends_with_mark(str text) except -1:
-    return len(text) != 0 and text[len(text) - 1] == REPLACEMENT
-
-
 cdef inline Py_ssize_t trailing_marks(str text) except -1:
     return len(text) - len(text.rstrip(MARK))
 
@@ -86,14 +82,14 @@ cdef class Window(Kernel):
         if growth == 0 and text == note.seen:
             if self._changes_nothing(state, note, id):
                 return self._leave_out(state, note, id)
-            if not ends_with_mark(text):
+            if not text.endswith(MARK):
                 window = full
         note.seen = text
         note.textless = () if window is full else after_ring_id(note.textless)
         state.ring.size = 0
         for kept in window:
             ring_append(&state.ring, kept)
-        if ends_with_mark(text):
+        if text.endswith(MARK):
             self._hold_back(state, note, window, growth)
         elif text and text == note.sent:
             self._defer(state, note, window)
@@ -105,7 +101,7 @@ cdef class Window(Kernel):
     cdef int flush(self, State* state) except -1:
         cdef Note note = own_note(state)
         note.textless = ()
-        if ring_unread(&state.ring) and ends_with_mark(note.seen):
+        if ring_unread(&state.ring) and note.seen.endswith(MARK):
             window = ring_list(&state.ring)
             self._send(state, note, self._unsent(state, note, window, note.seen))
             self._cut_window(state, note, window, state.ring.read_offset, 0, 0)
@@ -117,7 +113,7 @@ cdef class Window(Kernel):
         cdef Note note = own_note(state)
         tail, blanks_after = self._prompt_tail(state, prompt)
         text = self._text(tail[:], state) if tail else ""
-        if not ends_with_mark(text):  # otherwise the ids are pushed, to find the cut character
+        if not text.endswith(MARK):  # otherwise the ids are pushed, to find the cut character
             for id in tail:
                 ring_append(&state.ring, id)
             state.ring.read_offset = state.ring.size
@@ -153,10 +149,10 @@ cdef class Window(Kernel):
                     blanks_after.insert(0, id)
                 continue
             tail.insert(0, id)
-            in_step = not text.startswith("\ufffd")
+            in_step = not text.startswith(MARK)
             if len(tail) == PROMPT_IDS_AT_MOST or (
                 len(tail) >= PROMPT_IDS
-                and (in_step or not self._text(tail[:], state).startswith("\ufffd"))
+                and (in_step or not self._text(tail[:], state).startswith(MARK))
             ):
                 break
         return tail, blanks_after
@@ -256,7 +252,7 @@ cdef class Window(Kernel):
 
     cdef bint _changes_nothing(self, const State* state, Note note, int32_t id) except -1:
         """Whether an id that has left the text as it was leaves later text alone too."""
-        if not note.seen or state.ring.read_offset == 0 or ends_with_mark(note.seen):
+        if not note.seen or state.ring.read_offset == 0 or note.seen.endswith(MARK):
             return self._is_blank(id, state)
         ids, later = ring_list(&state.ring), ring_get(&state.ring, state.ring.read_offset - 1)
         last_textless = [] if None in note.textless[-1:] else list(note.textless[-1:])
@@ -270,7 +266,7 @@ cdef class Window(Kernel):
         cdef bint special = state.skip_special and not self._is_blank(id, NULL)
         if not special:
             state.unknown_ids += not self.knows(id)
-        if not special or ends_with_mark(note.seen):
+        if not special or note.seen.endswith(MARK):
             note.textless = after_textless_id(note.textless, id)
         return state.skip_special
 
@@ -281,7 +277,7 @@ cdef class Window(Kernel):
             and note.sent is not None
             and not note.prompt_marks
             and 0 < len(note.sent) < len(text)
-            and not ends_with_mark(text)
+            and not text.endswith(MARK)
             and text.startswith(note.sent)
         )
 
@@ -373,7 +369,7 @@ cdef class Window(Kernel):
         cdef int count
         for count in range(1, min(ring_unread(&state.ring), CHARACTER_IDS)):
             alone = self._text(window[-count:], state)
-            if ends_with_mark(alone):
+            if alone.endswith(MARK):
                 continue
             character = self._mid_text(window[-count:], state)
             if alone or character.isspace():  # `decode` may strip a space at the start
