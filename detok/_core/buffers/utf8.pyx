@@ -7,7 +7,7 @@ cdef enum:
     REPLACEMENT_BYTES = 3  # the most that one bad byte can grow to
 
 # The eight bytes at offset n are a mask that keeps the last n bytes of a word.
-cdef const uint8_t* LAST = b"\0\0\0\0\0\0\0\0\xff\xff\xff\xff\xff\xff\xff\xff"
+cdef const uint8_t* LAST_BYTES = b"\0\0\0\0\0\0\0\0\xff\xff\xff\xff\xff\xff\xff\xff"
 
 
 cdef inline bint is_continuation(uint8_t byte) noexcept nogil:
@@ -84,13 +84,15 @@ cdef inline int continuations_in(uint64_t word) noexcept nogil:
 
 cdef inline Py_ssize_t count_characters(const uint8_t* data, Py_ssize_t length) noexcept nogil:
     cdef Py_ssize_t index = 0, count = length
+    cdef uint64_t mask
     while index + 8 <= length and not word_at(data + index) & TOP_BITS:
         index += 8
     while index + 8 <= length:
         count -= continuations_in(word_at(data + index))
         index += 8
     if length >= 8:  # the last eight bytes, masked to those that the loops have not read
-        return count - continuations_in(word_at(data + length - 8) & word_at(LAST + length - index))
+        mask = word_at(LAST_BYTES + (length - index))
+        return count - continuations_in(word_at(data + length - 8) & mask)
     for index in range(length):
         count -= is_continuation(data[index])
     return count

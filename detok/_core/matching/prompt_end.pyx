@@ -44,10 +44,11 @@ cdef bint ends_in_other_text(Table table, object prompt, MarkerState outside) ex
     """Whether the prompt's last few ids show at a glance that no opener ends it."""
     cdef int32_t last[GLANCED_IDS]
     cdef Py_UCS4 character
+    cdef uint32_t code
     if not is_list_or_tuple(prompt):
         return False
-    count = min(small_ints(<PyObject*>prompt, last, GLANCED_IDS), <Py_ssize_t>GLANCED_IDS)
-    for index in reversed(range(count)):
+    cdef Py_ssize_t index, count = small_ints(<PyObject*>prompt, last, GLANCED_IDS)
+    for index in reversed(range(min(count, <Py_ssize_t>GLANCED_IDS))):
         id = last[index]
         text = None if watches(&outside.watch, id) else plain_text(<PyObject*>table, id)
         if text is None or table.slots[id].meta & FIRST_IS_STORED:
