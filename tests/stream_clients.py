@@ -16,7 +16,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
-from detok.integrations._common._trial_http import read_events, settle
+from detok.integrations._common._trials import read_events, settle
 
 
 class Connection(asyncio.Transport):

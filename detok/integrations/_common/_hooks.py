@@ -7,9 +7,10 @@ fixed requests run with it and without, and must give equal results.
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 Patch = tuple[Any, str, Any]
 """The arguments of a `setattr` on a class or a module."""
@@ -17,12 +18,27 @@ Patch = tuple[Any, str, Any]
 Arguments = dict[str, Any]
 """Those of a call to one of the engine's methods by name, with its object as "self"."""
 
+_Ours = TypeVar("_Ours")
 _INHERITED = object()
 _LONGEST_REASON = 200
 
 
 class Unfit(Exception):
     """Says in plain words why a hook cannot be used."""
+
+
+class Patches(list[tuple[Any, ...]]):
+    """Collects the arguments for each `patch` of a hook. Calling it makes the patches."""
+
+    def replace(self, owner: Any, name: str, by_name: bool = False) -> Callable[[_Ours], _Ours]:
+        def note(function: _Ours) -> _Ours:
+            self.append((owner, name, function, by_name))
+            return function
+
+        return note
+
+    def __call__(self) -> list[Patch]:
+        return [patch(*each) for each in self]
 
 
 @dataclass(frozen=True)
@@ -98,18 +114,34 @@ def applied(patches: Iterable[Patch]) -> Iterator[None]:
         apply(undo)
 
 
-def wrapped(
-    owner: type, name: str, wrapper: Callable[[Any, Arguments], Any], namer: Any = None
-) -> Patch:
-    """Calls `wrapper(stock, arguments)` for a method. `namer` has its signature, if it hides it."""
-    stock = getattr(owner, name)
-    names = [*inspect.signature(namer or stock).parameters]
+def resolved(owner: Any) -> Any:
+    return pkgutil.resolve_name(owner) if isinstance(owner, str) else owner
+
+
+def parameters_of(owner: type, name: str) -> Mapping[str, inspect.Parameter]:
+    """Those of a method. A subclass may hide them behind *args, so its bases count too."""
+    methods = [vars(each)[name] for each in owner.__mro__ if name in vars(each)]
+    signatures = [inspect.signature(getattr(each, "__func__", each)) for each in methods]
+    return max((each.parameters for each in signatures), key=len)
+
+
+def patch(owner: Any, name: str, function: Callable[..., Any], by_name: bool = False) -> Patch:
+    """`function` gets stock's function and then the arguments, if `by_name` as one `Arguments`.
+
+    `owner` is a class or a module, or the path of one that a release may lack: "module:Class".
+    """
+    owner = resolved(owner)
+    found = inspect.getattr_static(owner, name)
+    stock = getattr(found, "__func__", found)  # from inside a classmethod
+    names = parameters_of(owner, name) if by_name else ()
 
     @functools.wraps(stock)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(stock, dict(zip(names, args, strict=False), **kwargs))
+    def replacement(*args: Any, **kwargs: Any) -> Any:
+        if by_name:
+            return function(stock, dict(zip(names, args, strict=False), **kwargs))
+        return function(stock, *args, **kwargs)
 
-    return owner, name, method
+    return owner, name, replacement if stock is found else type(found)(replacement)
 
 
 def reason(why: str | Exception) -> str:

@@ -8,11 +8,17 @@ import asyncio
 import weakref
 from typing import Any
 
+from detok._wire.writers import JsonWriter
+
 _due_by_loop: weakref.WeakKeyDictionary[Any, list["Lane"]] = weakref.WeakKeyDictionary()
 
 
 class Lane:
-    """One response. A subclass keeps a step if `schedule` agrees, and writes it in `due_events`."""
+    """One response. If `schedule` agrees, a step is written to `out` or kept for `write_kept`."""
+
+    out: JsonWriter
+    error: Exception | None = None
+    """The lane met it, and the response's task reports it at the next step."""
 
     is_waiting = False
     """The response's generator has sent all that it has, and waits for the engine."""
@@ -28,7 +34,7 @@ class Lane:
         self._due = _due_by_loop.setdefault(asyncio.get_running_loop(), [])
 
     def schedule(self) -> bool:
-        """Asks for `due_events` to be sent. If it says no, the step must go to the response's task,
+        """Asks for the events to be sent. If it says no, the step must go to the response's task,
         which is how a slow client holds events back and how one that has left is noticed."""
         if not self.is_waiting or self.transport is None:
             return False
@@ -42,9 +48,11 @@ class Lane:
             self._is_due = True
         return True
 
-    def due_events(self) -> bytes:
-        """The events of the steps that were kept. It must not raise: other lanes would stall."""
-        raise NotImplementedError
+    def write_kept(self) -> None:
+        """Writes the events of the steps that were kept."""
+
+    def fail(self, error: Exception) -> None:
+        self.error, self.is_waiting = error, False
 
 
 def _send_all(due: list[Lane]) -> None:
@@ -54,8 +62,13 @@ def _send_all(due: list[Lane]) -> None:
     for lane in lanes:
         lane._is_due = False
         # If the task has run since, it has sent what the lane kept.
-        if lane.is_waiting and lane.transport is not None and (events := lane.due_events()):
-            chunks.append((lane.transport, b"%x\r\n%b\r\n" % (len(events), events)))
+        if lane.is_waiting and lane.transport is not None:
+            try:
+                lane.write_kept()
+                if events := lane.out.take():
+                    chunks.append((lane.transport, b"%x\r\n%b\r\n" % (len(events), events)))
+            except Exception as error:  # raising would stall the other lanes
+                lane.fail(error)
     for transport, chunk in chunks:
         if not transport.is_closing():
             transport.write(chunk)

@@ -1,10 +1,14 @@
-"""The lines that an adapter writes to its engine's log."""
+"""Says in the engine's log what is on, and what is left to stock because it failed."""
 
 import contextlib
 import logging
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from detok.integrations._common._hooks import Outcome, reason
+
+_Built = TypeVar("_Built")
 
 
 class Log:
@@ -36,6 +40,22 @@ class Log:
             yield
         except Exception as error:
             self.left_to_stock(what, error)
+
+    def per_tokenizer(self, build: Callable[[Any], _Built]) -> Callable[[Any], _Built | None]:
+        """Builds once for each tokenizer. None leaves all of that tokenizer's work to stock."""
+        built: weakref.WeakKeyDictionary[Any, _Built | None] = weakref.WeakKeyDictionary()
+
+        def find(tokenizer: Any) -> _Built | None:
+            try:
+                if tokenizer is not None and tokenizer not in built:
+                    built[tokenizer] = None  # a build that fails is not tried for each request
+                    built[tokenizer] = build(tokenizer)
+                return None if tokenizer is None else built[tokenizer]
+            except Exception as error:  # a tokenizer may be any model repository's own code
+                self.left_to_stock(type(tokenizer).__name__, error)
+                return None
+
+        return find
 
     def left_to_stock(self, what: str, why: str | Exception) -> None:
         """Warns once. Errors of one type count as one reason, so requests cannot fill the log."""

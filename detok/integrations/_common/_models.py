@@ -8,6 +8,7 @@ from typing import Any
 from detok import FORMATS, Detokenizer, Format, Vocab
 from detok._formats import format_from, resolved
 from detok._formats._format import spellings
+from detok._loaders._config import template_for_tools
 from detok._parts import CONTENT, REASONING
 from detok._templates import format_of
 
@@ -15,9 +16,10 @@ _LAST_IDS = 256  # of a prompt, in which its last turn's closer is looked for
 
 
 class Model:
-    """`template` is the chat template in use. Raises a `ValueError` if the format is not known."""
+    """`given` is the server's own chat template. Raises a `ValueError` for an unknown format."""
 
-    def __init__(self, vocab: Vocab, template: str | None = None, name: str = "") -> None:
+    def __init__(self, vocab: Vocab, tokenizer: Any, given: str | None, name: str = "") -> None:
+        template = template_for_tools(given or getattr(tokenizer, "chat_template", None))
         found: Any = format_from(name or os.environ.get("DETOK_FORMAT", "").strip() or "auto")
         if found == "auto" and (found := format_of(template, vocab)) is None:
             raise ValueError(

@@ -7,16 +7,18 @@ of whichever release is installed.
 
 import collections
 import functools
+import json
 import secrets
 from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
-from detok._wire.writers import JsonWriter
-from detok.integrations._common._hooks import Arguments, Patch, wrapped
+from detok._wire.writers import JsonWriter, dumps
+from detok.integrations._common._hooks import Arguments, Patch, patch, resolved
 from detok.integrations._common._lane import Lane
 from detok.integrations._common._socket import lanes
 
 MARK = secrets.token_hex(16)  # a client must not be able to forge it
+CUT = b"\0"  # `dumps` takes bytes for JSON, and no JSON has this one
 
 
 class Inbox(collections.deque[Any]):
@@ -43,8 +45,6 @@ class Relay(Lane):
 
     def __init__(self) -> None:
         self.out, self.inbox = JsonWriter(), Inbox()
-        self.error: Exception | None = None
-        """The fast lane met it, and the next step reports it."""
 
     async def events(self, steps: AsyncGenerator[Any, None]) -> AsyncGenerator[str, None]:
         """The relay does not hold `steps`, so dropping this generator aborts the request."""
@@ -57,19 +57,17 @@ class Relay(Lane):
                 self.is_waiting = False
                 if self.error is not None:
                     raise self.error
-                goes_on = await self.write_step(step)
+                if not await self.write_step(step):
+                    break
                 for event in self._take_events():
                     yield event
-                if not goes_on:
-                    break
                 self.is_waiting = True
         except Exception as error:
-            self.is_waiting = False
             self.inbox.append(error)  # stock logs it, and tells the client
-            for event in self._take_events():  # which drops one that is half written
-                yield event
         finally:
             self.is_waiting = False
+        for event in self._take_events():  # which drops one that is half written
+            yield event
         await steps.aclose()  # aborts the request, if it has not ended
         await self.write_ending()
         for event in self._take_events():
@@ -104,24 +102,37 @@ class Relay(Lane):
         return [event + "\n\n" for event in self.out.take().decode().split("\n\n")[:-1]]
 
 
-def relayed(relay: Relay, steps: Any) -> Any:
-    """The relay's events, noted so that the response which sends them finds its lane."""
+def data_of(event: str) -> Any:
+    return json.loads(event.partition("data: ")[2])
+
+
+def halves(chunk: dict[str, Any], **fields: Any) -> list[bytes]:
+    """Sets fields of a chunk's choice, and gives its event before and after `CUT`."""
+    chunk["choices"][0].update(fields)
+    return (b"data: %b\n\n" % dumps(chunk)).split(CUT)
+
+
+def relayed(owner: type, choose: Callable[..., Any], stock: Any, given: Arguments) -> Any:
+    """The events of the relay that `choose(stock, given)` gives with the engine's steps for it.
+
+    If it gives None, it must leave the arguments as they were, and the events are stock's.
+    """
+    if overrides(given["self"].__class__, owner) or (chosen := choose(stock, given)) is None:
+        return stock(**given)
+    relay, steps = chosen
     events = relay.events(steps)
     lanes[events] = relay
     return events
 
 
-def route(owner: type, name: str, choose: Callable[..., Any], namer: Any = None) -> Patch:
-    """Replaces a generator of the engine's where `choose(stock, arguments)` gives a relay and the
-    engine's steps for it. If it gives None, it must leave the arguments as they were."""
+def route(owner: Any, name: str, choose: Callable[..., Any]) -> Callable[[], list[Patch]]:
+    """The patches that make one of the engine's generators `relayed`."""
 
-    def stream(stock: Any, given: Arguments) -> Any:
-        subclass: Any = type(given["self"])
-        if overrides(subclass, owner) or (chosen := choose(stock, given)) is None:
-            return stock(**given)
-        return relayed(*chosen)
+    def patches() -> list[Patch]:
+        stream = functools.partial(relayed, resolved(owner), choose)
+        return [patch(owner, name, stream, by_name=True)]
 
-    return wrapped(owner, name, stream, namer)
+    return patches
 
 
 @functools.cache

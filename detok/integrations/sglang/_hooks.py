@@ -14,15 +14,18 @@ from typing import Any
 import sglang
 
 from detok.integrations._common import is_switched_on
-from detok.integrations._common._hooks import Hook, Outcome, apply, turn_on
-from detok.integrations.sglang import _logprobs, _stops, _text, _trials
+from detok.integrations._common._hooks import Hook, Outcome, apply, patch, turn_on
 from detok.integrations.sglang._vocabs import log, vocab_for
 
-HOOKS = (
-    Hook("output text", _text.patches, _trials.requests),
-    Hook("stop strings", _stops.patches, _trials.requests),
-    Hook("logprob strings", _logprobs.patches, _trials.logprob_strings),
-)
+
+def decoding_hooks() -> list[Hook]:
+    from detok.integrations.sglang import _stops, _text, _trials
+
+    return [
+        Hook("output text", _text.patches, _trials.requests),
+        Hook("stop strings", _stops.patches, _trials.requests),
+        Hook("logprob strings", _text.LOGPROBS, _trials.logprob_strings),
+    ]
 
 
 def stream_hooks(has_parsers: bool) -> list[Hook]:
@@ -33,23 +36,25 @@ def stream_hooks(has_parsers: bool) -> list[Hook]:
         return functools.partial(_trial_streams.replies, route, has_parsers, in_lane)
 
     return [
-        Hook("chat events", _routes.chat_patches, trial("chat")),
-        Hook("Messages events", _routes.messages_patches, trial("messages")),
-        Hook("Responses events", _routes.responses_patches, trial("responses")),
+        Hook("chat events", _routes.CHAT, trial("chat")),
+        Hook("Messages events", _routes.MESSAGES, trial("messages")),
+        Hook("Responses events", _routes.RESPONSES, trial("responses")),
         Hook("the fast lane", _lane.patches, trial("chat", in_lane=True), ("chat events",)),
     ]
 
 
 @functools.cache
 def install() -> Outcome:
-    outcome = turn_on(HOOKS)
+    outcome = Outcome()
+    with log.on_failure("decoding"):
+        outcome = turn_on(decoding_hooks())
     with log.on_failure("reasoning and tool calls"):
         from detok.integrations.sglang import _parsers
 
         _parsers.register()
 
-    def start_serving(manager: Any) -> None:
-        _prepare(manager)
+    def start_serving(stock: Any, manager: Any, *args: Any, **kwargs: Any) -> None:
+        _load_tokenizer(stock, manager, *args, **kwargs)
         reasoning, tools = map(manager.config_value, ("reasoning_parser", "tool_call_parser"))
         if has_parsers := "detok" in (reasoning, tools):
             from detok.integrations.sglang import _serving
@@ -63,14 +68,14 @@ def install() -> Outcome:
         # Only by now has SGLang set up a log that shows INFO.
         log.report(sglang.__version__, Outcome(outcome.on + streams.on, streams.off))
 
-    for module, owner, method, action in (
-        ("scheduler", "Scheduler", "init_tokenizer", _prepare),
-        ("detokenizer_manager", "DetokenizerManager", "init_tokenizer", _prepare),
+    for module, owner, method, function in (
+        ("scheduler", "Scheduler", "init_tokenizer", _load_tokenizer),
+        ("detokenizer_manager", "DetokenizerManager", "init_tokenizer", _load_tokenizer),
         ("tokenizer_manager", "TokenizerManager", "init_tokenizer_and_processor", start_serving),
     ):
         with contextlib.suppress(KeyError, AttributeError):  # this process lacks the class
             kind = getattr(sys.modules[f"sglang.srt.managers.{module}"], owner)
-            outcome.stock += apply([(kind, method, _followed_by(getattr(kind, method), action))])
+            outcome.stock += apply([patch(kind, method, function)])
     if multiprocessing.parent_process() is None:  # the other processes would say the same
         if outcome.off:
             log.report(sglang.__version__, outcome)
@@ -79,17 +84,9 @@ def install() -> Outcome:
     return outcome
 
 
-def _followed_by(stock: Any, action: Callable[[Any], None]) -> Any:
-    @functools.wraps(stock)
-    def method(owner: Any, *args: Any, **kwargs: Any) -> None:
-        stock(owner, *args, **kwargs)
-        action(owner)
-
-    return method
-
-
-def _prepare(owner: Any) -> None:
-    """Loads the vocabulary before a request waits for it."""
+def _load_tokenizer(stock: Any, owner: Any, *args: Any, **kwargs: Any) -> None:
+    """Loads the vocabulary too, before a request waits for it."""
+    stock(owner, *args, **kwargs)
     tokenizer: Any = getattr(owner, "tokenizer", None)
     if vocab_for(tokenizer) is not None:
         # The scheduler asks for this at each token, and transformers would look it up each time.

@@ -14,42 +14,39 @@ from sglang.srt.managers.io_struct import BatchStrOutput
 from sglang.srt.managers.tokenizer_manager import TokenizerManager
 
 from detok.integrations._common import _socket
-from detok.integrations._common._hooks import Arguments, Patch, wrapped
+from detok.integrations._common._hooks import Patch, Patches
 from detok.integrations.sglang._vocabs import log
 
 _HARMLESS = ("sglang.srt.", "starlette.middleware.cors")
 _TAKEN = f"{HEALTH_CHECK_RID_PREFIX}_detok"  # stock passes over such a row in silence
+_PATCHES = Patches()
 
 
 def patches() -> list[Patch]:
     if server := sys.modules.get("sglang.srt.entrypoints.http_server"):
         # A tokenizer worker has built its middleware by now, with nothing to watch it.
         server.app.middleware_stack = None
-    return [
-        wrapped(TokenizerManager, "_handle_batch_output", _handle_batch),
-        wrapped(OpenAIServingChat, "_handle_streaming_request", _respond),
-        *_socket.patches(log, _HARMLESS),
-    ]
+    return [*_PATCHES(), *_socket.patches(log, _HARMLESS)]
 
 
-async def _respond(stock: Any, given: Arguments) -> Any:
+@_PATCHES.replace(OpenAIServingChat, "_handle_streaming_request")
+async def _respond(stock: Any, chat: Any, *args: Any, **kwargs: Any) -> Any:
     """Stock's response has a generator of its own around the reply's, which gets the same lane."""
-    chat, made = given["self"], []
+    twin, made = copy.copy(chat), []
 
     def stream(*args: Any, **kwargs: Any) -> Any:
         made.append(chat._generate_chat_stream(*args, **kwargs))
         return made[-1]
 
-    given["self"] = copy.copy(chat)
-    given["self"]._generate_chat_stream = stream
-    response = await stock(**given)
+    twin._generate_chat_stream = stream
+    response = await stock(twin, *args, **kwargs)
     if hasattr(response, "body_iterator") and (lane := _socket.lanes.get(made[-1])):
         _socket.lanes[response.body_iterator] = lane
     return response
 
 
-async def _handle_batch(stock: Any, given: Arguments) -> None:
-    manager, batch = given.values()
+@_PATCHES.replace(TokenizerManager, "_handle_batch_output")
+async def _handle_batch(stock: Any, manager: Any, batch: Any) -> None:
     is_plain = type(batch) is BatchStrOutput and batch.customized_info is None
     if is_plain and manager.canary_info_hook is None:
         _take_rows(manager, batch)
@@ -62,11 +59,10 @@ def _take_rows(manager: Any, batch: Any) -> None:
     texts, stats, has_metrics = batch.output_strs, batch.request_stats, manager.enable_metrics
     for row, rid in enumerate(rids):
         state: Any = states.get(rid)
-        if (lane := getattr(state, "detok_lane", None)) is None:
+        lane = getattr(state, "detok_lane", None)
+        if lane is None or reasons[row] or (stats and stats[row]):
             continue
         reply, track = lane
-        if reasons[row] or (stats and stats[row]) or reply.error:
-            continue
         # With fewer ids, an earlier step is still on its way to the reply.
         if track.count != len(state.output_ids) or not reply.schedule():
             continue
@@ -74,7 +70,7 @@ def _take_rows(manager: Any, batch: Any) -> None:
         try:
             track.write(ids, text, batch.completion_tokens[row], batch.reasoning_tokens[row], None)
         except Exception as error:  # raising would end the server
-            reply.error = error
+            reply.fail(error)
             continue
         rids[row] = _TAKEN
         state.append_text(text)

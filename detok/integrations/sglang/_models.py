@@ -59,10 +59,8 @@ class Model(_models.Model):
         else:
             vocab = detok.TEXT
         given = _setting(get_serving, "chat_template") or ""
-        template = getattr(tokenizer, "chat_template", None)
-        if given.endswith(".jinja"):
-            template = Path(given).read_text(encoding="utf-8")
-        super().__init__(vocab, template if isinstance(template, str) else None, name)
+        template = Path(given).read_text(encoding="utf-8") if given.endswith(".jinja") else None
+        super().__init__(vocab, tokenizer, template, name)
         self._reasoning_name, *self._tool_names = _GRAMMARS.get(self.name or "", _OTHER_FORMAT)
 
     def waits_for_reasoning(self, prompt_ids: Any, options: Any, guess: bool) -> bool:

@@ -4,7 +4,6 @@ SGLang's own generator writes the envelope, on a copy of its handler that has no
 """
 
 import copy
-import json
 import secrets
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -20,7 +19,7 @@ from detok._wire.chat import ChatEvents
 from detok._wire.messages import MessagesEvents
 from detok._wire.responses import ResponsesEvents
 from detok._wire.writers import Events, dumps
-from detok.integrations._common._relay import MARK, Relay
+from detok.integrations._common._relay import CUT, MARK, Relay, data_of, halves
 from detok.integrations.sglang._reader import IdReader, Start, new_call_ids, new_ids
 
 _OUTPUT_FIELD = ResponsesResponse.model_fields["output"]
@@ -94,9 +93,6 @@ class Reply(Relay):
             self.inbox.append({**step, "text": "", "meta_info": meta})
         return True
 
-    def due_events(self) -> bytes:
-        return self.out.take() if self.error is None else b""
-
     async def _open(self, marked: dict[str, Any], reader: Any) -> Track | None:
         """Gives stock a choice's first step. Returns None if stock has ended."""
         raise NotImplementedError
@@ -106,9 +102,8 @@ class ChatReply(Reply):
     async def _open(self, marked: dict[str, Any], reader: Any) -> Track | None:
         if (form := await self.ask_stock(marked)) is None:
             return None
-        chunk = json.loads(form.removeprefix("data: "))
-        chunk["choices"][0]["delta"] = b"\0"  # bytes go in as they are, and no JSON has this one
-        start, ending = (b"data: %b\n\n" % dumps(chunk)).split(b"\0")
+        chunk = data_of(form)
+        start, ending = halves(chunk, delta=CUT)
         call_id = new_call_ids(self._start)
         field, beside = "reasoning_content", b',"reasoning_content":null'
         events = ChatEvents(self.out, start, ending, call_id, False, field, beside)

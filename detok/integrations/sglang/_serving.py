@@ -10,11 +10,14 @@ from sglang.srt.entrypoints.openai.chat_encoding_adapters import OPENAI_CHAT_WIR
 from sglang.srt.entrypoints.openai.serving_chat import OpenAIServingChat
 from sglang.srt.parser.reasoning_parser import ReasoningParser
 
-from detok.integrations._common._hooks import Arguments, Patch, wrapped
+from detok.integrations._common._hooks import Arguments, Patch, Patches
 from detok.integrations.sglang._adapter import Adapter
 from detok.integrations.sglang._models import NAME, model_for
 from detok.integrations.sglang._reader import Start, as_dicts
 
+RESPONSES_HANDLER = "sglang.srt.entrypoints.openai.serving_responses:OpenAIServingResponses"
+
+_CHAT, _RESPONSES = Patches(), Patches()
 _PROMPT_END = 256  # ids, which hold the header of a new turn
 
 
@@ -27,20 +30,9 @@ def patches(tokenizer: Any, tool_parser: str | None) -> list[Patch]:
     if not hasattr(OpenAIServingChat, "_encoding_output"):
         raise ValueError("this release of SGLang cannot give ids to the parser 'detok'")
     model_for(tokenizer)  # an unknown format fails here
-    found = [
-        wrapped(OpenAIServingChat, "_process_messages", _render),
-        wrapped(OpenAIServingChat, "_build_chat_response", _with_adapter),
-        wrapped(OpenAIServingChat, "_generate_chat_stream", _with_adapter),
-    ]
     with contextlib.suppress(ImportError):  # then SGLang serves no Responses
-        from sglang.srt.entrypoints.openai.serving_responses import OpenAIServingResponses as owner
-
-        found += [
-            wrapped(owner, "_make_request", _render_response),
-            wrapped(owner, "_make_response_output_items", _with_adapter),
-            wrapped(owner, "_responses_stream_generator_non_harmony", _with_adapter),
-        ]
-    return found
+        return _CHAT() + _RESPONSES()
+    return _CHAT()
 
 
 def start_of(request: Any) -> Start | None:
@@ -49,14 +41,14 @@ def start_of(request: Any) -> Start | None:
     return start
 
 
-def _render(stock: Any, given: Arguments) -> Any:
+@_CHAT.replace(OpenAIServingChat, "_process_messages")
+def _render(stock: Any, chat: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
     """Renders the prompt with the grammars of the model's family, and notes the reply's start."""
-    chat, request = given["self"], given["request"]
     tokenizer, renderer = chat.tokenizer_manager.tokenizer, copy.copy(chat)
     model = model_for(tokenizer)
     if chat.tool_call_parser == NAME:  # SGLang picks some grammars by the parser's name
         renderer.tool_call_parser = model.tool_parser_name
-    result = stock(**given | {"self": renderer})
+    result = stock(renderer, request, *args, **kwargs)
     prompt_ids = result.prompt_ids
     if not prompt_ids or isinstance(prompt_ids, str):
         prompt_ids = model.last_ids(prompt_ids or result.prompt)
@@ -89,10 +81,10 @@ def _render(stock: Any, given: Arguments) -> Any:
     return result
 
 
-async def _render_response(stock: Any, given: Arguments) -> Any:
+@_RESPONSES.replace(RESPONSES_HANDLER, "_make_request")
+async def _render_response(stock: Any, handler: Any, request: Any, *args: Any, **kw: Any) -> Any:
     """Responses renders its prompt from a chat request, which it then drops."""
-    made = await stock(**given)
-    handler, request = given["self"], given["request"]
+    made = await stock(handler, request, *args, **kw)
     if start := getattr(made[-1], "detok_start", None):
         if start.is_json:  # Responses has a forced call even with no tool parser
             tools = as_dicts(handler._response_tools_to_chat_tools(request))
@@ -102,6 +94,10 @@ async def _render_response(stock: Any, given: Arguments) -> Any:
     return made
 
 
+@_CHAT.replace(OpenAIServingChat, "_build_chat_response", by_name=True)
+@_CHAT.replace(OpenAIServingChat, "_generate_chat_stream", by_name=True)
+@_RESPONSES.replace(RESPONSES_HANDLER, "_make_response_output_items", by_name=True)
+@_RESPONSES.replace(RESPONSES_HANDLER, "_responses_stream_generator_non_harmony", by_name=True)
 def _with_adapter(stock: Any, given: Arguments) -> Any:
     handler, start = given["self"], start_of(given["request"])
     if start and (handler.reasoning_parser or handler.tool_call_parser):  # a relay's has neither

@@ -1,4 +1,4 @@
-"""In the detokenizer process: the text of each row that the scheduler sends.
+"""The text of each row in the detokenizer process, and logprob strings in the HTTP process.
 
 A request's state lives in SGLang's own table, which evicts and releases it. The scheduler has
 already found any stop, and names it in the last row's finish reason.
@@ -6,9 +6,14 @@ already found any stop, and names it in the last row's finish reason.
 
 from typing import Any
 
+from sglang.srt.managers.detokenizer_manager import DetokenizerManager
+from sglang.srt.managers.tokenizer_manager import TokenizerManager
+
 import detok
-from detok.integrations._common._hooks import Patch
+from detok.integrations._common._hooks import Patch, Patches
 from detok.integrations.sglang._vocabs import log, vocab_for
+
+LOGPROBS = Patches()
 
 
 class State:
@@ -39,8 +44,6 @@ class State:
 
 
 def patches() -> list[Patch]:
-    from sglang.srt.managers.detokenizer_manager import DetokenizerManager
-
     stock = DetokenizerManager._decode_batch_token_id_output
 
     def decode(manager: Any, batch: Any, states: list[Any]) -> Any:
@@ -69,3 +72,13 @@ def patches() -> list[Patch]:
 
     alone = DetokenizerManager._update_detokenize_states, decode
     return [(DetokenizerManager, "_decode_batch_token_id_output", decode)]
+
+
+@LOGPROBS.replace(TokenizerManager, "detokenize_logprob_tokens")
+def _logprob_entries(
+    stock: Any, manager: Any, token_logprobs_val: Any, token_logprobs_idx: Any, decode_to_text: bool
+) -> Any:
+    if not decode_to_text or (vocab := vocab_for(manager.tokenizer)) is None:
+        return stock(manager, token_logprobs_val, token_logprobs_idx, decode_to_text)
+    pairs = zip(token_logprobs_val, token_logprobs_idx, strict=False)
+    return [(logprob, id, vocab.decode((id,), False)) for logprob, id in pairs]

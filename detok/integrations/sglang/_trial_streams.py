@@ -4,7 +4,6 @@ Both sides use our parsers, if any, so their events must be equal one by one.
 """
 
 import asyncio
-import json
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,23 +14,20 @@ from sglang.srt.managers import io_struct
 from sglang.srt.managers.tokenizer_manager import TokenizerManager
 from sglang.srt.runtime_context import get_serving
 
-from detok.integrations._common import _socket, _trial_http
-from detok.integrations._common._hooks import Unfit
-from detok.integrations._common._trial_http import settle, with_options_off
+from detok.integrations._common import _socket, _trials
+from detok.integrations._common._trials import END, byte_tokenizer, check_use, with_options_off
 from detok.integrations.sglang._models import NAME, Model
 from detok.integrations.sglang._reader import Start
-from detok.integrations.sglang._trials import END, batches, byte_tokenizer
+from detok.integrations.sglang._trials import batches
 
 _CALL = ('<tool_call>{"name": "f", "arguments": {"a": ', '"b', '"}}</tool_call>')
 _PIECES = ("<think>é", '"\n', "</think>", "Ok", " 🦜.", *_CALL, END)
 _TOOL = {"name": "f", "parameters": {}}
-# Stock holds a message back until it knows its phase, which detok gives only at the message's end.
-_VARYING = {"id", "item_id", "call_id", "created", "created_at", "completed_at", "phase"}
 
 
 def replies(route: str, has_parsers: bool, in_lane: bool, is_on: bool) -> object:
     parsers = (None, NAME) if has_parsers else (None,)
-    return [_trial_http.in_own_loop(_reply(route, each, in_lane, is_on)) for each in parsers]
+    return [_trials.in_own_loop(_reply(route, each, in_lane, is_on)) for each in parsers]
 
 
 async def _reply(route: str, parser: str | None, in_lane: bool, is_on: bool) -> object:
@@ -41,27 +37,20 @@ async def _reply(route: str, parser: str | None, in_lane: bool, is_on: bool) -> 
     steps = manager._wait_one_response(asked)
     manager.generate_request = lambda *args: steps
     stream = _stream(route, manager, parser, asked)
-    if is_on and stream not in _socket.lanes:
-        raise Unfit("SGLang goes around it")
-    async with _trial_http.served(stream) as connection:
-        rows = batches([*map(byte_tokenizer().encode, _PIECES)], ignore_eos=parser is None)
-        for number, batch in enumerate(rows):
-            for _ in range(3):
-                await settle()
-            await manager._handle_batch_output(batch)
-            if in_lane and is_on and 0 < number < len(_PIECES) - 1 and "trial" in batch.rids:
-                raise Unfit("SGLang goes around it")
-        sent = await asyncio.to_thread(_trial_http.read_events, connection)
-    data = [event.partition("data: ")[2].strip() for event in sent]
-    parsed = [each if each == "[DONE]" else json.loads(each, object_hook=_gist) for each in data]
-    if "🦜" not in str(parsed):  # or two equal errors would pass
-        raise Unfit("its trial gives no reply")
-    return parsed, state.get_text(), state.output_ids
+    check_use(is_on, stream in _socket.lanes)
+    reading = asyncio.create_task(_trials.over_http(stream))
+    rows = batches([*map(byte_tokenizer().encode, _PIECES)], ignore_eos=parser is None)
+    for number, batch in enumerate(rows):
+        await _trials.settle(32)
+        await manager._handle_batch_output(batch)
+        is_for_lane = in_lane and 0 < number < len(_PIECES) - 1
+        check_use(is_on, not is_for_lane or "trial" not in batch.rids)
+    return _trials.comparable(await reading, _counts), state.get_text(), state.output_ids
 
 
-def _gist(fields: dict[str, Any]) -> dict[str, Any]:
-    """Less what is empty, and the type that stock repeats in each piece of a call."""
-    return {key: v for key, v in fields.items() if v and v != "function" and key not in _VARYING}
+def _counts(name: str, value: Any) -> bool:
+    """Stock repeats the type in each piece of a call, and holds a message to know its phase."""
+    return bool(value) and value != "function" and name != "phase"
 
 
 def _manager() -> Any:

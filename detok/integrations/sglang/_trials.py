@@ -3,16 +3,24 @@
 They go through SGLang's own classes, so they fail if a release changes what the hooks rely on.
 """
 
-import functools
 import itertools
 from array import array
 from collections.abc import Iterator
 from typing import Any
 
-from detok.integrations._common._hooks import Unfit
+from sglang.srt.disaggregation.mode import DisaggregationMode
+from sglang.srt.managers.detokenizer_manager import DetokenizerManager
+from sglang.srt.managers.incremental_detokenize import DetokenizeStateTable
+from sglang.srt.managers.io_struct import BatchStrOutput, RequestOutputStats
+from sglang.srt.managers.req import Req
+from sglang.srt.managers.scheduler_components import output_streamer
+from sglang.srt.managers.tokenizer_manager import TokenizerManager
+from sglang.srt.sampling.sampling_params import SamplingParams
+from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
+
+from detok.integrations._common._trials import END, byte_tokenizer, check_use
 from detok.integrations.sglang._vocabs import vocab_for
 
-END = "<end>"
 _OUTPUT = f"a{END}é b;c{END}"
 _SHOWN = {"no_stop_trim": True, "skip_special_tokens": False}
 _STOPS: tuple[dict[str, Any], ...] = (
@@ -27,6 +35,7 @@ _STOPS: tuple[dict[str, Any], ...] = (
 
 def requests(is_on: bool) -> object:
     """The text, the ids and the ending of each, with one id in a step and with three."""
+    check_use(is_on, vocab_for(byte_tokenizer()) is not None)
     ids, found = byte_tokenizer().encode(_OUTPUT), []
     cases = [{}, _SHOWN, *({"ignore_eos": True} | s for s in _STOPS)]
     for options, size in itertools.product(cases, (1, 3)):
@@ -38,39 +47,17 @@ def requests(is_on: bool) -> object:
 
 
 def logprob_strings(is_on: bool) -> object:
-    from sglang.srt.managers.tokenizer_manager import TokenizerManager
-
+    check_use(is_on, vocab_for(byte_tokenizer()) is not None)
     manager = object.__new__(TokenizerManager)
     manager.tokenizer = byte_tokenizer()
     ids = byte_tokenizer().encode(_OUTPUT)
     return [manager.detokenize_logprob_tokens([-0.5] * len(ids), ids, on) for on in (False, True)]
 
 
-@functools.cache
-def byte_tokenizer() -> Any:
-    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-    from transformers import PreTrainedTokenizerFast
-
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    backend = Tokenizer(models.BPE({byte: id for id, byte in enumerate(alphabet)}, []))
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    backend.decoder = decoders.ByteLevel()
-    tokenizer = PreTrainedTokenizerFast(
-        tokenizer_object=backend, eos_token=END, clean_up_tokenization_spaces=False
-    )
-    tokenizer.additional_stop_token_ids = None
-    if vocab_for(tokenizer) is None:  # the hooks would only call stock, and so agree with it
-        raise Unfit("the trial's tokenizer does not load")
-    return tokenizer
-
-
 def batches(steps: list[list[int]], **options: Any) -> Iterator[Any]:
     """What the scheduler and the detokenizer send on for one streamed request."""
-    from sglang.srt.managers.io_struct import BatchStrOutput
-    from sglang.srt.managers.req import Req
-    from sglang.srt.sampling.sampling_params import SamplingParams
-
     tokenizer = byte_tokenizer()
+    tokenizer.additional_stop_token_ids = None
     params = SamplingParams(max_new_tokens=sum(map(len, steps)), **options)
     params.normalize(tokenizer)
     req = Req("trial", "", array("q", tokenizer.encode("Q:")), params, stream=True)
@@ -89,9 +76,6 @@ def batches(steps: list[list[int]], **options: Any) -> Iterator[Any]:
 
 def detokenizer_manager(tokenizer: Any, capacity: int = 1) -> Any:
     """A `DetokenizerManager` with no sockets, which needs no server arguments."""
-    from sglang.srt.managers.detokenizer_manager import DetokenizerManager
-    from sglang.srt.managers.incremental_detokenize import DetokenizeStateTable
-
     manager = object.__new__(DetokenizerManager)
     manager.tokenizer, manager.vocab_size = tokenizer, len(tokenizer)
     manager.detokenize_state_table = DetokenizeStateTable(capacity=capacity)
@@ -101,11 +85,6 @@ def detokenizer_manager(tokenizer: Any, capacity: int = 1) -> Any:
 
 
 def _batch(req: Any) -> Any:
-    from sglang.srt.disaggregation.mode import DisaggregationMode
-    from sglang.srt.managers.io_struct import RequestOutputStats
-    from sglang.srt.managers.scheduler_components import output_streamer
-    from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
-
     stats = dict.fromkeys(RequestOutputStats.__struct_fields__, 0) | {"prompt_tokens": 3}
     rows = output_streamer._GenerationStreamAccumulator(
         return_logprob=False,

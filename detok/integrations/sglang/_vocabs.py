@@ -1,7 +1,6 @@
 """The `Vocab` of a tokenizer, if it gives the text that SGLang would."""
 
 import itertools
-import weakref
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,24 +11,10 @@ from detok.integrations._common._log import Log
 log = Log("SGLang", "sglang.detok")
 
 _SAMPLE = "It is  naïve , isn't it?\n\t日本語 🦜 and n"
-_vocabs: weakref.WeakKeyDictionary[Any, detok.Vocab | None] = weakref.WeakKeyDictionary()
 
 
-def vocab_for(tokenizer: Any) -> detok.Vocab | None:
-    """None leaves all of this tokenizer's work to stock. It raises nothing."""
-    if tokenizer is None:
-        return None
-    try:
-        if tokenizer not in _vocabs:
-            _vocabs[tokenizer] = None  # a load that fails is not tried for each request
-            _vocabs[tokenizer] = _load(tokenizer)
-        return _vocabs[tokenizer]
-    except Exception as error:  # a tokenizer may be any model repository's own code
-        log.left_to_stock(type(tokenizer).__name__, error)
-        return None
-
-
-def _load(tokenizer: Any) -> detok.Vocab:
+@log.per_tokenizer
+def vocab_for(tokenizer: Any) -> detok.Vocab:
     from sglang.srt.managers.detokenizer_manager import DetokenizerManager
 
     # Load the live tokenizer and not its files, because SGLang repairs it. But unwrap Mistral's:

@@ -99,39 +99,6 @@ cdef class RequestDetokenizer:
 
 
 @cython.final
-cdef class LogprobDecoder:
-    """Takes the tokenizer's place in one request's `LogprobsProcessor`.
-
-    vLLM still corrects the strings that end in U+FFFD by its own rule, through `decode`.
-    """
-
-    cdef list _strings
-    cdef object _vocab, _tokenizer
-    cdef public object lane_rows  # the `Logprobs` of the request's lane, if it has one
-
-    def __cinit__(self, tables, tokenizer):
-        self._strings, self._vocab = tables.logprob_strings, tables.logprob_vocab
-        self._tokenizer = tokenizer
-
-    cpdef list strings(self, ids):
-        """Each id's string. An unknown id's is empty."""
-        strings = []
-        for id in ids:
-            strings.append(self._strings[id] if 0 <= id < len(self._strings) else "")
-        return strings
-
-    def decode(self, ids):
-        """What the tokenizer's `decode` gives, passing over unknown ids."""
-        if self._vocab is not None:
-            return self._vocab.decode(ids, False)
-        size = len(self._strings)
-        try:
-            return self._tokenizer.decode(list(filter(lambda id: 0 <= id < size, ids)))
-        except Exception:  # a hole in the vocabulary; raising would end every request
-            return ""
-
-
-@cython.final
 cdef class Logprobs:
     """One choice's rows that wait for their event. `top` is how many alternatives it wants."""
 
@@ -153,15 +120,15 @@ cdef class Logprobs:
 
     def add_arrays(self, processor, lists):
         """Takes the engine's arrays. As in stock, an id that comes twice in a row counts once."""
-        cdef LogprobDecoder decoder = processor.tokenizer
-        cdef list ids, logprobs, strings
+        cdef list ids, logprobs, strings, table = processor.tokenizer.logprob_strings
         cdef Py_ssize_t at
         for ids, logprobs in zip(lists.logprob_token_ids.tolist(), lists.logprobs.tolist()):
             row = {ids[at]: shown(logprobs[at]) for at in range(min(len(ids), self._top + 1))}
-            strings = decoder.strings(row)
-            for at, id in enumerate(row):
-                if ends_with_mark(strings[at]):
-                    strings[at] = processor._correct_decoded_token(id, self._context)
+            strings = []
+            for id in row:
+                strings.append(table[id] if 0 <= id < len(table) else "")
+                if ends_with_mark(strings[-1]):
+                    strings[-1] = processor._correct_decoded_token(id, self._context)
             self._rows.append((strings, list(row.values())))
             self._context = self._context[1 - CONTEXT_IDS:] + ids[:1]
 

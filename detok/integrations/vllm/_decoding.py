@@ -2,56 +2,36 @@
 
 from typing import Any
 
-from detok.integrations._common._hooks import Patch
-from detok.integrations.vllm._decoders import LogprobDecoder, RequestDetokenizer
-from detok.integrations.vllm._log import log
+from detok.integrations._common._hooks import Patches
+from detok.integrations.vllm._decoders import RequestDetokenizer
 from detok.integrations.vllm._replies import starting_reply
-from detok.integrations.vllm._tables import Tables, tables_for
+from detok.integrations.vllm._tables import Tables, log, tables_for
+
+TEXT, LOGPROBS = Patches(), Patches()
 
 
-def text_patches() -> list[Patch]:
-    from vllm.v1.engine.detokenizer import IncrementalDetokenizer
-
-    stock = IncrementalDetokenizer.from_new_request
-
-    def new_detokenizer(tokenizer: Any, request: Any) -> Any:
-        reply = starting_reply()
-        if reply and reply.readers[0].format and not request.sampling_params.stop:
-            return stock(None, request)  # it only keeps the ids, which detok's parser decodes
-        if (tables := tables_for(tokenizer)) is not None and tables.vocab is not None:
-            try:
-                if (why := _mismatch(tables, request)) is None:
-                    return RequestDetokenizer(tables, request)
-                log.left_to_stock("some requests", why)
-            except (TypeError, ValueError, OverflowError) as error:
-                log.left_to_stock("some requests", error)
-        return stock(tokenizer, request)
-
-    return [(IncrementalDetokenizer, "from_new_request", staticmethod(new_detokenizer))]
+@TEXT.replace("vllm.v1.engine.detokenizer:IncrementalDetokenizer", "from_new_request")
+def _new_detokenizer(stock: Any, cls: type, tokenizer: Any, request: Any) -> Any:
+    reply = starting_reply()
+    if reply and reply.readers[0].format and not request.sampling_params.stop:
+        return stock(cls, None, request)  # it only keeps the ids, which detok's parser decodes
+    if (tables := tables_for(tokenizer)) is not None and tables.vocab is not None:
+        with log.on_failure("some requests"):
+            if (why := _mismatch(tables, request)) is None:
+                return RequestDetokenizer(tables, request)
+            log.left_to_stock("some requests", why)
+    return stock(cls, tokenizer, request)
 
 
-def logprob_patches() -> list[Patch]:
-    from vllm.v1.engine import logprobs
+@LOGPROBS.replace("vllm.v1.engine.logprobs:LogprobsProcessor", "from_new_request")
+def _new_processor(stock: Any, cls: type, tokenizer: Any, request: Any) -> Any:
+    return stock(cls, tables_for(tokenizer) or tokenizer, request)
 
-    stock_processor = logprobs.LogprobsProcessor.from_new_request
-    stock_strings = logprobs.convert_ids_list_to_tokens
 
-    def new_processor(tokenizer: Any, request: Any) -> Any:
-        processor = stock_processor(tokenizer, request)
-        wanted = processor.num_logprobs is not None or processor.num_prompt_logprobs is not None
-        if wanted and (tables := tables_for(tokenizer)) is not None:
-            processor.tokenizer = LogprobDecoder(tables, tokenizer)
-        return processor
-
-    def strings(tokenizer: Any, token_ids: list[int]) -> Any:
-        if type(tokenizer) is LogprobDecoder:
-            return tokenizer.strings(token_ids)
-        return stock_strings(tokenizer, token_ids)
-
-    return [
-        (logprobs.LogprobsProcessor, "from_new_request", staticmethod(new_processor)),
-        (logprobs, "convert_ids_list_to_tokens", strings),
-    ]
+@LOGPROBS.replace("vllm.v1.engine.logprobs", "convert_ids_list_to_tokens")
+def _strings(stock: Any, tokenizer: Any, token_ids: list[int]) -> Any:
+    is_ours = type(tokenizer) is Tables
+    return tokenizer.strings(token_ids) if is_ours else stock(tokenizer, token_ids)
 
 
 def _mismatch(tables: Tables, request: Any) -> str | None:

@@ -14,11 +14,14 @@ from vllm.entrypoints.generate.base.protocol import DeltaMessage, FunctionCall
 from detok._wire.blocks import is_cut_call
 from detok._wire.chat import ChatEvents
 from detok._wire.writers import JsonWriter, dumps
-from detok.integrations._common._hooks import apply
+from detok.integrations._common._hooks import Patches
 from detok.integrations.vllm._format_reader import FormatReader
-from detok.integrations.vllm._log import log
 from detok.integrations.vllm._pairing import joined
 from detok.integrations.vllm._readers import is_object
+
+ENDINGS = Patches()
+
+_CHAT, _MESSAGES = "vllm.entrypoints.openai.chat_completion", "vllm.entrypoints.anthropic.serving"
 
 _broken: contextvars.ContextVar[Any] = contextvars.ContextVar("broken", default=None)
 """The request, if the choice that this task has just read has a call that is not whole."""
@@ -92,54 +95,43 @@ class Handover(FormatReader):
             _broken.set(request if has_calls and not self.has_calls_to_run(False) else None)
 
 
-@functools.cache
-def patch_endings() -> None:
-    with log.on_failure("the ending of a reply whose call is not whole"):
-        apply([*_chat_patches(), *_messages_patches(), *_responses_patches()])
+@ENDINGS.replace(f"{_CHAT}.serving", "resolve_finish_reason")
+@ENDINGS.replace(f"{_CHAT}.stream_processor", "resolve_finish_reason")
+@ENDINGS.replace("vllm.renderers.online_derenderer", "resolve_finish_reason")
+def _chat_reason(stock: Any, reason: Any, request: Any, tool_calls_made: bool) -> Any:
+    return stock(reason, request, tool_calls_made and _broken.get() is not request)
 
 
-def _chat_patches() -> list[Any]:
-    from vllm.entrypoints.openai.chat_completion import serving, stream_processor
-    from vllm.renderers import online_derenderer
-
-    stock = serving.resolve_finish_reason
-
-    def resolve(reason: Any, request: Any, tool_calls_made: bool) -> Any:
-        return stock(reason, request, tool_calls_made and _broken.get() is not request)
-
-    modules = serving, stream_processor, online_derenderer
-    return [(module, stock.__name__, resolve) for module in modules]
+@ENDINGS.replace(_MESSAGES, "_to_anthropic_stop_reason")
+def _stop_reason(stock: Any, finish: Any, stop: Any, tool_used: bool, tool_complete: bool) -> Any:
+    may_run = _broken.get() is None
+    return stock(finish, stop, tool_used and may_run, tool_complete and may_run)
 
 
-def _messages_patches() -> list[Any]:
-    from vllm.entrypoints.anthropic import serving
+@ENDINGS.replace(f"{_MESSAGES}:AnthropicServingMessages", "messages_full_converter")
+def _messages_body(stock: Any, serving: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
+    """Stock raises if a call's arguments are no JSON, and some clients run any `tool_use`."""
+    [choice] = response.choices
+    message, calls = choice.message, choice.message.tool_calls
+    if not hasattr(serving.parser_cls, "new_reader"):
+        _broken.set(None)
+    for call in calls[:] if _broken.get() else ():
+        if is_object(arguments := call.function.arguments):
+            continue
+        if choice.finish_reason == "length" and call is calls[-1]:
+            call.function.arguments = "{}"  # as Anthropic's own server sends a cut call
+            continue
+        calls.remove(call)
+        text = f"{call.function.name}({arguments})"
+        message.content = f"{message.content}\n{text}" if message.content else text
+    return stock(serving, response, *args, **kwargs)
 
-    owner, stock_reason = serving.AnthropicServingMessages, serving._to_anthropic_stop_reason
-    stock_body, stock_events = owner.messages_full_converter, owner.message_stream_converter
 
-    def reason(finish: Any, stop: Any, tool_used: bool, tool_complete: bool) -> Any:
-        may_run = _broken.get() is None
-        return stock_reason(finish, stop, tool_used and may_run, tool_complete and may_run)
+@ENDINGS.replace(f"{_MESSAGES}:AnthropicServingMessages", "message_stream_converter")
+def _messages_events(stock: Any, serving: Any, chunks: Any) -> Any:
+    """Stock loses a call's last arguments if reasoning follows them in one delta."""
 
-    def body(self: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
-        """Stock raises if a call's arguments are no JSON, and some clients run any `tool_use`."""
-        [choice] = response.choices
-        message, calls = choice.message, choice.message.tool_calls
-        if not hasattr(self.parser_cls, "new_reader"):
-            _broken.set(None)
-        for call in calls[:] if _broken.get() else ():
-            if is_object(arguments := call.function.arguments):
-                continue
-            if choice.finish_reason == "length" and call is calls[-1]:
-                call.function.arguments = "{}"  # as Anthropic's own server sends a cut call
-                continue
-            calls.remove(call)
-            text = f"{call.function.name}({arguments})"
-            message.content = f"{message.content}\n{text}" if message.content else text
-        return stock_body(self, response, *args, **kwargs)
-
-    async def in_order(chunks: Any) -> Any:
-        """Stock loses a call's last arguments if reasoning follows them in one delta."""
+    async def in_order() -> Any:
         _broken.set(None)
         async for chunk in chunks:
             choices = getattr(chunk, "choices", None)
@@ -149,20 +141,10 @@ def _messages_patches() -> list[Any]:
                 chunk.choices[0].delta = delta
                 yield chunk
 
-    return [
-        (serving, stock_reason.__name__, reason),
-        (owner, stock_body.__name__, body),
-        (owner, stock_events.__name__, lambda self, chunks: stock_events(self, in_order(chunks))),
-    ]
+    return stock(serving, in_order())
 
 
-def _responses_patches() -> list[Any]:
-    from vllm.entrypoints.openai.responses import serving
-
-    stock = serving.split_delta
-
-    def split_delta(delta: Any) -> Any:
-        """Stock puts a delta's content before its calls, whichever came first."""
-        return getattr(delta, "_in_order", None) or stock(delta)
-
-    return [(serving, "split_delta", split_delta)]
+@ENDINGS.replace("vllm.entrypoints.openai.responses.serving", "split_delta")
+def _split_delta(stock: Any, delta: Any) -> Any:
+    """Stock puts a delta's content before its calls, whichever came first."""
+    return getattr(delta, "_in_order", None) or stock(delta)

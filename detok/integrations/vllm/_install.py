@@ -9,10 +9,8 @@ from typing import Any
 
 import vllm
 
-from detok.integrations._common._hooks import Hook, Outcome, Unfit, turn_on
-from detok.integrations.vllm import _decoding, _lane, _pairing, _routes, _trials
-from detok.integrations.vllm._log import log
-from detok.integrations.vllm._tables import tables_for
+from detok.integrations._common._hooks import Hook, Outcome, Unfit, apply, patch, turn_on
+from detok.integrations.vllm._tables import log, tables_for
 
 OLDEST = (0, 34)
 
@@ -32,43 +30,44 @@ def install() -> None:
         log.left_to_stock("serving", why)
     with log.on_failure("parsing"):
         importlib.import_module("detok.integrations.vllm._parser").register()
-    stock_init = OutputProcessor.__init__
+    apply([patch(OutputProcessor, "__init__", _init_processor)])
 
-    @functools.wraps(stock_init)
-    def init(self: Any, *args: Any, **kwargs: Any) -> None:
-        stock_init(self, *args, **kwargs)
-        if set_up().on:
-            tables_for(getattr(self, "tokenizer", None))  # so that no request waits for them
 
-    OutputProcessor.__init__ = init
+def _init_processor(stock: Any, processor: Any, *args: Any, **kwargs: Any) -> None:
+    stock(processor, *args, **kwargs)
+    if set_up().on:
+        tables_for(getattr(processor, "tokenizer", None))  # so that no request waits for them
 
 
 def set_up() -> Outcome:
     global outcome
     if outcome is None:
         outcome = Outcome()  # the trials make output processors too
-        outcome = turn_on(hooks())
-        log.report(vllm.__version__, outcome)
+        with log.on_failure("decoding and events"):
+            outcome = turn_on(hooks())
+            log.report(vllm.__version__, outcome)
     return outcome
 
 
 def hooks() -> list[Hook]:
+    from detok.integrations.vllm import _decoding, _lane, _pairing, _routes, _trials
+
     found = [
-        Hook("output text", _decoding.text_patches, _trials.text),
-        Hook("logprob strings", _decoding.logprob_patches, _trials.logprobs),
+        Hook("output text", _decoding.TEXT, _trials.text),
+        Hook("logprob strings", _decoding.LOGPROBS, _trials.logprobs),
     ]
     if "vllm.v1.engine.async_llm" not in sys.modules:
         return found  # an offline `LLM` streams no events, and need not import the server
     in_lane = "logprob strings", "the fast lane"
     return [
         *found,
-        Hook("parser input", _pairing.patches, _trials.pairing),
-        Hook("chat events", _routes.chat_patches, _trials.chat),
-        Hook("completion events", _routes.completion_patches, _trials.completions),
-        Hook("Messages events", _routes.messages_patches, _trials.messages),
-        Hook("Responses events", _routes.responses_patches, _trials.responses),
+        Hook("parser input", _pairing.PATCHES, _trials.pairing),
+        Hook("chat events", _routes.CHAT, _trials.chat),
+        Hook("completion events", _routes.COMPLETIONS, _trials.completions),
+        Hook("Messages events", _routes.MESSAGES, _trials.messages),
+        Hook("Responses events", _routes.RESPONSES, _trials.responses),
         Hook("the fast lane", _lane.patches, _trials.lane, needs=("chat events",)),
-        Hook("lane logprobs", _lane.logprob_patches, _trials.lane_logprobs, needs=in_lane),
+        Hook("lane logprobs", _lane.LOGPROBS, _trials.lane_logprobs, needs=in_lane),
     ]
 
 

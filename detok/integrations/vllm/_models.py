@@ -1,7 +1,7 @@
 """The served model, and the parsers of vLLM's that have the grammars for its format."""
 
+import functools
 import os
-import weakref
 from typing import Any
 
 from vllm.renderers.chat_utils.chat_template import load_chat_template
@@ -40,12 +40,12 @@ class ServedModel(Model):
     its grammars span the reasoning too."""
 
     def __init__(self, tokenizer: Any) -> None:
+        if tokenizer is None:
+            raise ValueError("the parser 'detok' needs the model's tokenizer")
         template = load_chat_template(os.environ.get(TEMPLATE_VARIABLE))
-        template = template or getattr(tokenizer, "chat_template", None)
-        if isinstance(template, dict):
-            template = template.get("tool_use") or template.get("default")
         is_mistral = type(tokenizer).__module__ == "vllm.tokenizers.mistral"
-        super().__init__(detok.load(tokenizer.tokenizer if is_mistral else tokenizer), template)
+        vocab = detok.load(tokenizer.tokenizer if is_mistral else tokenizer)
+        super().__init__(vocab, tokenizer, template)
         parser = _TOOL_PARSERS.get(self.name or "")
         if parser == "deepseek_v4":
             types = [] if self.template else _model_types(tokenizer)
@@ -62,15 +62,7 @@ class ServedModel(Model):
         self.opener_ids = frozenset(id for text in openers for id in tokens[text])
 
 
-_by_tokenizer: weakref.WeakKeyDictionary[Any, ServedModel] = weakref.WeakKeyDictionary()
-
-
-def model_of(tokenizer: Any) -> ServedModel:
-    if tokenizer is None:
-        raise ValueError("the parser 'detok' needs the model's tokenizer")
-    if tokenizer not in _by_tokenizer:
-        _by_tokenizer[tokenizer] = ServedModel(tokenizer)
-    return _by_tokenizer[tokenizer]
+model_of = functools.cache(ServedModel)
 
 
 def _model_types(tokenizer: Any) -> list[str | None]:

@@ -5,37 +5,35 @@ markers by their ids, such as `deepseek_r1`, would then lose that text or put it
 """
 
 import collections
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 from detok import Detokenizer
-from detok.integrations._common._hooks import Patch
+from detok.integrations._common._hooks import Patches
 from detok.integrations.vllm._tables import tables_for
 
+PATCHES = Patches()
 
-def patches() -> list[Patch]:
-    from vllm.parser.abstract_parser import DelegatingParser
 
-    stock = DelegatingParser.parse_delta
-
-    @functools.wraps(stock)
-    def parse_delta(
-        self: Any, delta_text: str, delta_token_ids: list[int], request: Any, *args: Any, **kw: Any
-    ) -> Any:
-        if not request.stop:
-            return stock(self, delta_text, delta_token_ids, request, *args, **kw)
-        if not hasattr(self, "_detok_steps"):
-            prompt_ids = args[0] if args else kw.get("prompt_token_ids")
-            self._detok_steps = _HeldSteps(self.model_tokenizer, prompt_ids, request)
-        steps = self._detok_steps.release(delta_text, delta_token_ids, kw["finished"])
-        deltas = [
-            stock(self, text, ids, request, *args, **{**kw, "finished": is_last})
-            for text, ids, is_last in steps
-        ]
-        return functools.reduce(joined, deltas, None)
-
-    return [(DelegatingParser, "parse_delta", parse_delta)]
+@PATCHES.replace("vllm.parser.abstract_parser:DelegatingParser", "parse_delta")
+def _parse_delta(
+    stock: Any,
+    self: Any,
+    delta_text: str,
+    delta_token_ids: Any,
+    request: Any,
+    *args: Any,
+    **kw: Any,
+) -> Any:
+    if not request.stop:
+        return stock(self, delta_text, delta_token_ids, request, *args, **kw)
+    if not hasattr(self, "_detok_steps"):
+        prompt_ids = args[0] if args else kw.get("prompt_token_ids")
+        self._detok_steps = _HeldSteps(self.model_tokenizer, prompt_ids, request)
+    delta = None
+    for text, ids, ends in self._detok_steps.release(delta_text, delta_token_ids, kw["finished"]):
+        delta = joined(delta, stock(self, text, ids, request, *args, **kw | {"finished": ends}))
+    return delta
 
 
 class _HeldSteps:

@@ -6,7 +6,6 @@ for the model's family, which is set up only when a request needs a grammar.
 """
 
 import functools
-import inspect
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -20,14 +19,17 @@ from vllm.tool_parsers.utils import get_function_tools
 
 from detok import Detokenizer, Vocab
 from detok._formats._tools import Tools
+from detok.integrations._common._hooks import Arguments, Patches, apply
 from detok.integrations.vllm._format_reader import FormatReader
-from detok.integrations.vllm._handover import Handover, patch_endings
+from detok.integrations.vllm._handover import ENDINGS, Handover
 from detok.integrations.vllm._models import TEMPLATE_VARIABLE, ServedModel, model_of
 from detok.integrations.vllm._options import tools_of
 from detok.integrations.vllm._reasoning import Reasoning
-from detok.integrations.vllm._tables import tables_for
+from detok.integrations.vllm._tables import log, tables_for
 
 NAME = "detok"
+
+_PATCHES = Patches()
 
 
 class PlainJson(ToolParser):  # type: ignore[misc]
@@ -40,38 +42,42 @@ class PlainJson(ToolParser):  # type: ignore[misc]
 def register() -> None:
     ReasoningParserManager.register_module(NAME, module=Reasoning)
     ToolParserManager.register_module(NAME, module=PlainJson)
-    stock, stock_arguments = ParserManager.get_parser, EngineArgs.from_cli_args.__func__
+    apply(_PATCHES())
 
-    def from_cli_args(cls: type, args: Any) -> Any:
-        if template := getattr(args, "chat_template", None):
-            os.environ[TEMPLATE_VARIABLE] = str(template)
-        return stock_arguments(cls, args)
 
-    @functools.wraps(stock)
-    def get_parser(*args: Any, **kwargs: Any) -> Any:
-        given = inspect.signature(stock).bind(*args, **kwargs).arguments
-        tools, reasoning = given.get("tool_parser_name"), given.get("reasoning_parser_name")
-        if NAME not in (tools, reasoning):
-            return stock(*args, **kwargs)
-        model = model_of(given.get("tokenizer"))
-        # vLLM itself fills in the reasoning parser of a family whose grammar needs it.
-        for other in {tools, reasoning} - {NAME, None, "", model.reasoning_parser}:
-            raise ValueError(
-                "the parser 'detok' reads both reasoning and tool calls, so it cannot go with "
-                f"{other!r}"
-            )
-        given["tool_parser_name"] = tools and (model.tool_parser or NAME)
-        given["reasoning_parser_name"] = reasoning and (model.reasoning_parser or NAME)
-        if (base := stock(**given)) is None:
-            return None
-        patch_endings()
-        tables = tables_for(given["tokenizer"])  # with them, the text is that of vLLM's decoder
-        vocab = tables.vocab if tables is not None and tables.on_fast_path else None
-        facts = {"model": model, "text_vocab": vocab or model.vocab, "_end_ids": set()}
-        return type("DetokParser", (DetokParser, base), facts)
+@_PATCHES.replace(EngineArgs, "from_cli_args")
+def _from_cli_args(stock: Any, cls: type, args: Any) -> Any:
+    if template := getattr(args, "chat_template", None):
+        os.environ[TEMPLATE_VARIABLE] = str(template)
+    return stock(cls, args)
 
-    ParserManager.get_parser = staticmethod(get_parser)
-    EngineArgs.from_cli_args = classmethod(from_cli_args)
+
+@_PATCHES.replace(ParserManager, "get_parser", by_name=True)
+def _get_parser(stock: Any, given: Arguments) -> Any:
+    tools, reasoning = given.get("tool_parser_name"), given.get("reasoning_parser_name")
+    if NAME not in (tools, reasoning):
+        return stock(**given)
+    model = model_of(given.get("tokenizer"))
+    # vLLM itself fills in the reasoning parser of a family whose grammar needs it.
+    for other in {tools, reasoning} - {NAME, None, "", model.reasoning_parser}:
+        raise ValueError(
+            f"the parser 'detok' reads both reasoning and calls, so it cannot go with {other!r}"
+        )
+    given["tool_parser_name"] = tools and (model.tool_parser or NAME)
+    given["reasoning_parser_name"] = reasoning and (model.reasoning_parser or NAME)
+    if (base := stock(**given)) is None:
+        return None
+    _patch_endings()
+    tables = tables_for(given["tokenizer"])  # with them, the text is that of vLLM's decoder
+    vocab = tables.vocab if tables is not None and tables.on_fast_path else None
+    facts = {"model": model, "text_vocab": vocab or model.vocab, "_end_ids": set()}
+    return type("DetokParser", (DetokParser, base), facts)
+
+
+@functools.cache
+def _patch_endings() -> None:
+    with log.on_failure("the ending of a reply whose call is not whole"):
+        apply(ENDINGS())
 
 
 class DetokParser:

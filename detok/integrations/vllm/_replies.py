@@ -15,13 +15,12 @@ from detok._wire.messages import MessagesEvents
 from detok._wire.responses import ResponsesEvents
 from detok._wire.writers import Events, dumps
 from detok.integrations._common._hooks import Arguments
-from detok.integrations._common._relay import MARK, Relay
+from detok.integrations._common._relay import CUT, MARK, Relay, data_of, halves
 from detok.integrations.vllm._decoders import Logprobs
-from detok.integrations.vllm._log import log
 from detok.integrations.vllm._options import is_known, logprobs_are_known, tools_of, top_logprobs
 from detok.integrations.vllm._readers import ParserReader, Reader
+from detok.integrations.vllm._tables import log
 
-_CUT = b"\0"  # the writer takes bytes for JSON, and no JSON has this one
 # It is weak because a connection's later requests inherit the context.
 _opened: contextvars.ContextVar[Callable[[], "Reply | None"]] = contextvars.ContextVar("reply")
 
@@ -100,20 +99,12 @@ class Reply(Relay):
                 self._use_form(reader, form, output.prompt_token_ids)
             if reader.ids or reader.all_ids or reader.text or finish_reason:  # not the prefill
                 self._write(reader, finish_reason)
-        self._write_kept()  # what the fast lane took and could not send
+        self.write_kept()  # what the fast lane took and could not send
         return True
 
-    def due_events(self) -> bytes:
-        if self.queue.output:
-            return b""  # the reply's task is about to run, and sends what the lane took
-        try:
-            self._write_kept()
-        except Exception as error:
-            self.error, self.is_waiting = error, False
-            return b""
-        return self.out.take()
-
-    def _write_kept(self) -> None:
+    def write_kept(self) -> None:
+        if self.queue is None or self.queue.output:
+            return  # the reply's task is about to run, and sends what the lane took
         for reader in self.readers:
             if reader.ids and self._has_only_text:
                 reader.write()
@@ -147,16 +138,16 @@ class ChatReply(Reply):
         return reader
 
     def _use_form(self, reader: Reader, form: str, prompt_ids: list[int] | None) -> None:
-        is_first, reader.chunk = not reader.chunk, _data(form)
+        is_first, reader.chunk = not reader.chunk, data_of(form)
         [choice] = reader.chunk["choices"]
-        choice[self._FIELD] = _CUT
+        choice[self._FIELD] = CUT
         if reader.logprobs is not None:
             del choice["logprobs"]
         reader.takes_lane = choice.get("prompt_token_ids") is None  # only the first has them
         self._has_ids = choice.get("token_ids") is not None
         self._has_only_text = not (self._has_ids or reader.chunk.get("usage") or reader.logprobs)
         if is_first or choice["finish_reason"] is None:
-            start, ending = _halves(reader.chunk, finish_reason=None)
+            start, ending = halves(reader.chunk, finish_reason=None)
             if is_first:
                 reader.open(self._new_events(reader, start), prompt_ids)
             reader.events.ending = ending
@@ -177,10 +168,10 @@ class ChatReply(Reply):
             _counted(usage, [reader])
         ending = events.ending
         if finish_reason or ids or usage:
-            ending = _halves(chunk, finish_reason=self._reason(reader, finish_reason), **ids)[1]
+            ending = halves(chunk, finish_reason=self._reason(reader, finish_reason), **ids)[1]
         events.amend_last(reader.logprobs and self._take_logprobs(reader.logprobs), ending)
         if usage:  # so that the count never goes back in a step of several events
-            events.ending = _halves(chunk, token_ids=[])[1] if ids else ending
+            events.ending = halves(chunk, token_ids=[])[1] if ids else ending
 
     def _reason(self, reader: Reader, finish_reason: str | None) -> Any:
         from vllm.entrypoints.serve.utils.tool_calls_utils import resolve_finish_reason
@@ -191,7 +182,7 @@ class ChatReply(Reply):
     def pass_on(self, event: str) -> None:
         if '"choices":[]' not in event or '"usage":{' not in event:
             return super().pass_on(event)
-        chunk = _data(event)
+        chunk = data_of(event)
         _counted(chunk["usage"], self.readers)
         self.out.raw(b"data: %b\n\n" % dumps(chunk))
 
@@ -298,10 +289,10 @@ class ResponsesReply(Reply):
             error = self.inbox.pop()
             log.failure("a streamed response", error)
             message = self._serving.create_error_response(error).error.message
-            response = _data(self._opening[0])["response"]
+            response = data_of(self._opening[0])["response"]
             response.update(status="failed", error={"code": "server_error", "message": message})
         else:
-            response = _data([event async for event in self.stock][-1])["response"]
+            response = data_of([event async for event in self.stock][-1])["response"]
             [reader], usage = self.readers, response["usage"]
             usage["output_tokens"] = len(reader.all_ids)
             usage["total_tokens"] = usage["input_tokens"] + len(reader.all_ids)
@@ -316,16 +307,6 @@ class _ItemsAsParsed(ResponsesEvents):
     def item(self, index: int, block: Block) -> dict[str, Any]:
         item = super().item(index, block)
         return {**item, "arguments": block.json} if block.call and block.json else item
-
-
-def _data(event: str) -> Any:
-    return json.loads(event.partition("data: ")[2])
-
-
-def _halves(chunk: dict[str, Any], **fields: Any) -> list[bytes]:
-    """Sets fields of a chunk's choice, and gives its event before and after `_CUT`."""
-    chunk["choices"][0].update(fields)
-    return (b"data: %b\n\n" % dumps(chunk)).split(_CUT)
 
 
 def _counted(usage: dict[str, Any], readers: list[Reader]) -> dict[str, Any]:

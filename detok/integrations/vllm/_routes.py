@@ -3,55 +3,37 @@
 import weakref
 from typing import Any
 
-from detok.integrations._common._hooks import Arguments, Patch, wrapped
-from detok.integrations._common._relay import overrides, relayed, route
-from detok.integrations.vllm._replies import (
-    ChatReply,
-    CompletionReply,
-    MessagesReply,
-    ResponsesReply,
-)
+from detok.integrations._common._hooks import Arguments, Patches, resolved
+from detok.integrations._common._relay import relayed, route
+from detok.integrations.vllm import _replies
 
-_CHAT = "chat_completion_stream_generator"
+_OPENAI = "vllm.entrypoints.openai"
+_CHAT = f"{_OPENAI}.chat_completion.serving:OpenAIServingChat", "chat_completion_stream_generator"
+_TEXT = f"{_OPENAI}.completion.serving:OpenAIServingCompletion", "completion_stream_generator"
+_MESSAGES = "vllm.entrypoints.anthropic.serving:AnthropicServingMessages", _CHAT[1]
+_RESPONSES = f"{_OPENAI}.responses.serving:OpenAIServingResponses", "responses_stream_generator"
+GENERATORS = {"chat": _CHAT, "completions": _TEXT, "messages": _MESSAGES, "responses": _RESPONSES}
 
+CHAT = route(*_CHAT, _replies.ChatReply.choose)
+COMPLETIONS = route(*_TEXT, _replies.CompletionReply.choose)
+MESSAGES = route(*_MESSAGES, _replies.MessagesReply.choose)
+RESPONSES = Patches()
 
-def chat_patches() -> list[Patch]:
-    from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
-
-    return [route(OpenAIServingChat, _CHAT, ChatReply.choose)]
-
-
-def completion_patches() -> list[Patch]:
-    from vllm.entrypoints.openai.completion.serving import OpenAIServingCompletion
-
-    return [route(OpenAIServingCompletion, "completion_stream_generator", CompletionReply.choose)]
+_calls: weakref.WeakKeyDictionary[Any, tuple[Any, Arguments]] = weakref.WeakKeyDictionary()
 
 
-def messages_patches() -> list[Patch]:
-    from vllm.entrypoints.anthropic.serving import AnthropicServingMessages
-    from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
-
-    namer = getattr(OpenAIServingChat, _CHAT)
-    return [route(AnthropicServingMessages, _CHAT, MessagesReply.choose, namer)]
-
-
-def responses_patches() -> list[Patch]:
+@RESPONSES.replace(*_RESPONSES, by_name=True)
+def _objects(stock: Any, given: Arguments) -> Any:
     """Stock's generator gives objects, so it is replaced only where the router makes text of it."""
-    from vllm.entrypoints.openai.responses import api_router
-    from vllm.entrypoints.openai.responses.serving import OpenAIServingResponses as owner
+    generator = stock(**given)
+    _calls[generator] = stock, given
+    return generator
 
-    stock, stock_text = owner.responses_stream_generator, api_router._convert_stream_to_sse_events
-    given_to: weakref.WeakKeyDictionary[Any, Arguments] = weakref.WeakKeyDictionary()
 
-    def objects(stock: Any, given: Arguments) -> Any:
-        generator = stock(**given)
-        if not overrides(given["self"].__class__, owner):
-            given_to[generator] = given
-        return generator
-
-    def text(generator: Any) -> Any:
-        given = given_to.pop(generator, None)
-        chosen = given and ResponsesReply.choose(lambda **each: stock_text(stock(**each)), given)
-        return relayed(*chosen) if chosen else stock_text(generator)
-
-    return [wrapped(owner, stock.__name__, objects), (api_router, stock_text.__name__, text)]
+@RESPONSES.replace(f"{_OPENAI}.responses.api_router", "_convert_stream_to_sse_events")
+def _text(stock: Any, generator: Any) -> Any:
+    if (call := _calls.pop(generator, None)) is None:
+        return stock(generator)
+    objects, given = call
+    owner, choose = resolved(_RESPONSES[0]), _replies.ResponsesReply.choose
+    return relayed(owner, choose, lambda **each: stock(objects(**each)), given)

@@ -4,40 +4,46 @@ Everything is called by the names of its arguments, so that a release may add or
 """
 
 import inspect
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from typing import Any
 
-from detok.integrations._common._trial_http import with_options_off
+import numpy as np
+from vllm.v1.engine import EngineCoreRequest
+from vllm.v1.engine.output_processor import OutputProcessor
+from vllm.v1.engine.parallel_sampling import ParentRequest
+from vllm.v1.outputs import LogprobsLists
+
+from detok.integrations._common._hooks import Arguments, parameters_of, resolved
+from detok.integrations._common._trials import with_options_off
+from detok.integrations.vllm._routes import GENERATORS
 
 
-def _arguments(function: Any, **known: Any) -> dict[str, Any]:
-    """Those of `known` that the function takes, and None for what else it requires."""
+def _arguments(parameters: Mapping[str, inspect.Parameter], **known: Any) -> dict[str, Any]:
+    """Those of `known` that are among the parameters, and None for any other that is required."""
     return {
         name: known.get(name)
-        for name, each in inspect.signature(function).parameters.items()
+        for name, each in parameters.items()
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         and (name in known or each.default is each.empty)
     }
 
 
-def new_processor(tokenizer: Any, stats: bool = True, **options: Any) -> Any:
-    from vllm.v1.engine.output_processor import OutputProcessor
+def _new(kind: Any, **known: Any) -> Any:
+    return kind(**_arguments(inspect.signature(kind).parameters, **known))
 
-    options.update(tokenizer=tokenizer, log_stats=stats, collect_stats=stats)
-    return OutputProcessor(**_arguments(OutputProcessor, **options))
+
+def new_processor(tokenizer: Any, stats: bool = True, **known: Any) -> Any:
+    return _new(OutputProcessor, tokenizer=tokenizer, log_stats=stats, collect_stats=stats, **known)
 
 
 def add_request(
-    processor: Any, name: str, prompt_ids: Any, params: Any, queue: Any = None, **fields: Any
+    processor: Any, name: str, prompt_ids: Any, params: Any, queue: Any = None, **known: Any
 ) -> None:
     """A lone choice has the request's name, and several are "0_name" and so on."""
-    from vllm.v1.engine import EngineCoreRequest
-    from vllm.v1.engine.parallel_sampling import ParentRequest
 
     def request(id: str, params: Any) -> Any:
-        known = {"request_id": id, "external_req_id": name, "sampling_params": params, **fields}
-        known.update(prompt_token_ids=prompt_ids and [*prompt_ids], arrival_time=0.0)
-        return EngineCoreRequest(**_arguments(EngineCoreRequest, **known))
+        known.update(request_id=id, external_req_id=name, sampling_params=params, arrival_time=0.0)
+        return _new(EngineCoreRequest, prompt_token_ids=prompt_ids and [*prompt_ids], **known)
 
     parent = ParentRequest(request(name, params)) if params.n > 1 else None
     for index in range(params.n):
@@ -47,9 +53,6 @@ def add_request(
 
 def step_of(outputs: Sequence[tuple[Any, Any]]) -> dict[str, Any]:
     """The arguments of `process_outputs` for outputs, each with its `LogprobsLists` or None."""
-    import numpy as np
-    from vllm.v1.outputs import LogprobsLists
-
     step: dict[str, Any] = {"engine_core_outputs": [output for output, _ in outputs]}
     scored = [(output, lists) for output, lists in outputs if lists is not None]
     if scored and hasattr(scored[0][0], "new_logprobs"):
@@ -68,65 +71,43 @@ def process(processor: Any, outputs: Sequence[tuple[Any, Any]], *args: Any, **kw
 
 
 def stream_of(
-    route: str,
-    tokenizer: Any,
-    outputs: Callable[[Any], Any],
-    server: dict[str, Any],
-    **options: Any,
+    route: str, tokenizer: Any, outputs: Callable[[Any], Any], server: Arguments, **options: Any
 ) -> Any:
     """A streamed reply on "chat", "completions", "messages" or "responses", to `outputs(request)`.
 
     `server` has the serving object's attributes. Any other is None, so its option is off.
     """
     from vllm.entrypoints.generate.base.protocol import RequestResponseMetadata
-    from vllm.entrypoints.openai.chat_completion import protocol as chat_protocol
-    from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
 
-    messages, more = [{"role": "assistant", "content": "Hello"}], {}
+    messages = [{"role": "assistant", "content": "Hello"}]
+    known: Arguments = {"tokenizer": tokenizer, "model_name": "model"}
     if route == "responses":
-        from vllm.entrypoints.openai.responses import api_router, context, protocol, serving
+        from vllm.entrypoints.openai.responses import api_router, context, protocol
 
-        owner = serving.OpenAIServingResponses
-        generator = namer = owner.responses_stream_generator
         request = protocol.ResponsesRequest(input="Hello", stream=True, store=False, **options)
         parser = (kind := server.get("parser_cls")) and kind(tokenizer, request.tools)
-        more["context"] = context.SimpleContext(response_parser=parser)
-        more["sampling_params"] = request.to_sampling_params(99, {})
-        results = _contexts(more["context"], outputs(request))
+        known["context"] = context.SimpleContext(response_parser=parser)
+        known.update(sampling_params=request.to_sampling_params(99, {}), created_time=0)
+        results = _contexts(known["context"], outputs(request))
     elif route == "completions":
         from vllm.entrypoints.openai.completion import protocol, serving
 
-        owner = serving.OpenAIServingCompletion
-        generator = namer = owner.completion_stream_generator
         request = protocol.CompletionRequest(prompt="Hello", stream=True, **options)
+        known.update(engine_inputs=[{"type": "token"}], num_prompts=1, created_time=0)
         results = serving.merge_async_iterators(outputs(request))
     else:
-        owner, namer = OpenAIServingChat, OpenAIServingChat.chat_completion_stream_generator
-        if route == "messages":
-            from vllm.entrypoints.anthropic.serving import AnthropicServingMessages
+        from vllm.entrypoints.openai.chat_completion import protocol
 
-            owner = AnthropicServingMessages
+        if route == "messages":
             options["stream_options"] = {"include_usage": True, "continuous_usage_stats": True}
-        generator = owner.chat_completion_stream_generator
-        request = chat_protocol.ChatCompletionRequest(messages=messages, stream=True, **options)
-        results = outputs(request)
-    arguments = _arguments(
-        namer,
-        self=with_options_off(owner, {"response_role": "assistant", **server}),
-        request=request,
-        result_generator=results,
-        request_id=request.request_id,
-        request_metadata=RequestResponseMetadata(request_id=request.request_id),
-        model_name="model",
-        conversation=messages,
-        tokenizer=tokenizer,
-        engine_inputs=[{"type": "token"}],
-        num_prompts=1,
-        created_time=0,
-        **more,
-    )
-    events = generator(arguments.pop("self"), **arguments)
-    return api_router._convert_stream_to_sse_events(events) if more else events
+        request = protocol.ChatCompletionRequest(messages=messages, stream=True, **options)
+        known["conversation"], results = messages, outputs(request)
+    known["request_metadata"] = RequestResponseMetadata(request_id=request.request_id)
+    known.update(request=request, request_id=request.request_id, result_generator=results)
+    owner, name = resolved(GENERATORS[route][0]), GENERATORS[route][1]
+    known["self"] = with_options_off(owner, {"response_role": "assistant", **server})
+    events = getattr(owner, name)(**_arguments(parameters_of(owner, name), **known))
+    return api_router._convert_stream_to_sse_events(events) if route == "responses" else events
 
 
 async def _contexts(context: Any, outputs: Any) -> AsyncGenerator[Any, None]:
@@ -135,15 +116,11 @@ async def _contexts(context: Any, outputs: Any) -> AsyncGenerator[Any, None]:
         yield context
 
 
-def parsers(tokenizer: Any, reasoning: str | None, tools: str | None) -> dict[str, Any]:
+def parsers(tokenizer: Any, reasoning: str | None, tools: str | None) -> Arguments:
     """The attributes of a server that runs with these parsers."""
     from vllm.parser import ParserManager
 
     names = {"reasoning_parser_name": reasoning, "tool_parser_name": tools}
-    return {
-        "parser_cls": ParserManager.get_parser(
-            **names, enable_auto_tools=True, tokenizer=tokenizer
-        ),
-        "enable_auto_tools": True,
-        "_include_reasoning_tokens_details": reasoning is not None,
-    }
+    kind = ParserManager.get_parser(**names, enable_auto_tools=True, tokenizer=tokenizer)
+    usage = {"_include_reasoning_tokens_details": reasoning is not None}
+    return {"parser_cls": kind, "enable_auto_tools": True, **usage}

@@ -32,7 +32,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from detok.integrations._common._hooks import applied, apply
-from detok.integrations._common._trial_http import settle
+from detok.integrations._common._trials import settle
 from detok.integrations.sglang import _hooks
 
 ROUTES = ("chat", "messages", "responses")

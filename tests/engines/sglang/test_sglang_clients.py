@@ -11,7 +11,7 @@ from sglang.srt.entrypoints.openai.protocol import ChatCompletionRequest
 from sglang.srt.managers.req_types import FINISH_ABORT
 from stream_clients import ClientTests, Connection
 
-from detok.integrations._common._trial_http import settle
+from detok.integrations._common._trials import settle
 from detok.integrations.sglang._vocabs import log
 
 

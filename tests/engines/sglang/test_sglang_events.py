@@ -15,8 +15,8 @@ from sglang.srt.managers.req_types import FINISH_ABORT
 from sglang.srt.managers.tokenizer_manager import TokenizerManager
 
 from detok.integrations._common._hooks import apply, turn_on
+from detok.integrations._common._trials import byte_tokenizer
 from detok.integrations.sglang import _hooks, _replies
-from detok.integrations.sglang._trials import byte_tokenizer
 
 END = "<|im_end|>"
 TOOLS = [tool("tide", {"port": {"type": "string"}})]

@@ -16,6 +16,7 @@ from sglang.srt.managers.scheduler_components import output_streamer
 from sglang.srt.managers.tokenizer_manager import TokenizerManager
 from transformers import AutoTokenizer
 
+import detok
 from detok.integrations._common._hooks import apply
 from detok.integrations.sglang import _hooks, _vocabs, register
 
@@ -190,10 +191,11 @@ def test_placeholders_in_the_prompt():
     assert ours == stock and ours.text == "one"
 
 
-def test_the_vocabulary_is_loaded_before_the_first_request():
+def test_the_vocabulary_is_loaded_before_the_first_request(monkeypatch):
     with side(plugin=True):
         manager, _ = new_manager(folder(GPT2))
-    assert _vocabs._vocabs[manager.tokenizer] is not None
+    monkeypatch.delattr(detok, "load")
+    assert _vocabs.vocab_for(manager.tokenizer) is not None
 
 
 def test_the_scheduler_loads_it_as_it_starts(monkeypatch, install):
@@ -206,4 +208,5 @@ def test_the_scheduler_loads_it_as_it_starts(monkeypatch, install):
     install()
     scheduler = object.__new__(Scheduler)
     scheduler.init_tokenizer()
-    assert _vocabs._vocabs[scheduler.tokenizer] is not None
+    monkeypatch.delattr(detok, "load")
+    assert _vocabs.vocab_for(scheduler.tokenizer) is not None

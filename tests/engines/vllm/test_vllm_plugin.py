@@ -31,7 +31,7 @@ from vllm_driver import (
 
 import detok
 from detok.integrations.vllm import _install, _tables
-from detok.integrations.vllm._log import log
+from detok.integrations.vllm._tables import log
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def fresh_gpt2():
     return TokenizersBackend(tokenizer_file=str(real.tokenizer_file(real.GPT2)))
 
 
-def test_tables_are_built_before_traffic_and_once_for_all_copies(monkeypatch):
+def test_tables_are_built_before_traffic_and_once(monkeypatch):
     built = []
     load = detok.load
     monkeypatch.setattr(detok, "load", lambda each: built.append(each) or load(each))
@@ -57,9 +57,13 @@ def test_tables_are_built_before_traffic_and_once_for_all_copies(monkeypatch):
     tokenizer = as_served(tokenizer)
     new_processor(tokenizer)
     assert len(built) == 1
-    for each in (tokenizer, copy.copy(tokenizer), copy.deepcopy(tokenizer)):
-        assert run(each, [0], one_by_one([50257])).text == "<only here>"
+    assert run(tokenizer, [0], one_by_one([50257])).text == "<only here>"
     assert len(built) == 1
+
+
+@pytest.mark.parametrize("name", [real.GPT2, real.T5, TEKKEN])
+def test_logprobs_are_corrected_without_the_tokenizers_own_decode(name):
+    assert _tables.tables_for(served_tokenizer(name))._whole.kernel == "table"
 
 
 def test_tokenizers_that_differ_in_one_token_share_nothing_and_are_freed():
@@ -85,8 +89,7 @@ def assert_left_to_stock(logged, reason, *request, **options):
 
 @pytest.mark.parametrize("name", [MISTRAL_SENTENCEPIECE, PYTHON_BACKEND])
 def test_tokenizer_that_vllm_decodes_in_python(name, logged):
-    tokenizer = served_tokenizer(name)
-    _tables._by_tokenizer.pop(tokenizer, None)
+    tokenizer = copy.copy(served_tokenizer(name))  # which has no tables yet
     updates = one_by_one(encode(tokenizer, "one two"))
     assert "one two" in assert_left_to_stock(logged, "in Python", tokenizer, [5], updates).text
 

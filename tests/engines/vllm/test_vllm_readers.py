@@ -30,8 +30,8 @@ from vllm_streams import (
 )
 
 from detok.integrations._common._socket import lanes
-from detok.integrations.vllm._log import log
 from detok.integrations.vllm._replies import ResponsesReply
+from detok.integrations.vllm._tables import log
 
 TEXT = "One two three four five six seven eight nine ten."
 

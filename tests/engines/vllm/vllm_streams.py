@@ -17,7 +17,7 @@ from vllm_driver import OUTCOME, as_served
 from vllm_replay.server import END, MARKERS, TEMPLATE
 
 from detok.integrations._common._hooks import applied
-from detok.integrations._common._trial_http import settle
+from detok.integrations._common._trials import settle
 from detok.integrations.vllm import _trial_server as trial
 
 ROUTES = ["chat", "completions", "messages", "responses"]
