@@ -133,10 +133,18 @@ def test_an_ended_response_is_freed_without_the_garbage_collector(route, ending)
     assert asyncio.run(scenario()) == (None, False, ["r"] * (ending != "finished"))
 
 
+@pytest.fixture
+def no_error_log():
+    """pytest would keep each record, and with it the stream that failed."""
+    logging.disable(logging.ERROR)
+    yield
+    logging.disable(logging.NOTSET)
+
+
+@pytest.mark.usefixtures("no_error_log")
 def test_5000_streams_that_end_fail_and_vanish_leave_nothing(monkeypatch):
     """With detok's parser, in the middle of a call. The first 200 fill the caches."""
     monkeypatch.setenv("DETOK_FORMAT", "hermes")
-    monkeypatch.setattr(logging.root.manager, "disable", logging.ERROR)
     tokenizer = copy.copy(marked_tokenizer())
     ids, frontend = (
         encode(tokenizer, f"Hm</think>Ok{CALL}"),
