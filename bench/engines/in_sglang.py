@@ -1,6 +1,6 @@
 """Measures a whole SGLang server over HTTP, and its tool parser, stock and with detok.
 
-The model is replayed, so no GPU is needed. The two servers take turns.
+The model is replayed, so no GPU is needed. The two servers take turns, unless a case is light.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -44,6 +45,7 @@ END = "<|im_end|>"
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}}
 TOOL = {"name": "write", "parameters": SCHEMA}
 MOST_IDS = 1024
+LIGHT_ROUNDS = 40
 MEMORY, BATCH, ENDINGS = "SGLang's memory", 100, ("ends", "fails", "vanishes")
 CHAT, MESSAGES, RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
 ERRORS = (b'data: {"error"', b"event: error", b"event: response.failed")
@@ -155,17 +157,22 @@ def race_servers(
     )
     for name, case in tqdm(chosen.items(), table.title, leave=False, disable=None):
         scripts = [script(ids, pause) for ids in case.replies]
-        spent, replies = np.zeros((2, len(PROCESSES), rounds)), {}
+        # Replies that do not stream cost so little that the machine's drift between two turns
+        # would hide any difference. They leave room for both servers to work at once.
+        is_light = case.fields.get("stream") is False and rounds > 1
+        count = LIGHT_ROUNDS if is_light else rounds
+        spent, replies = np.zeros((2, len(PROCESSES), count)), {}
         short = script(case.replies[0][-4:])
         for server in servers:  # to warm up, and to cache the prompt's start as an agent has
             asyncio.run(_post_all(server, case.route, [case.body("Hello.", short)]))
-        for round in range(rounds):
+        for round in range(count):
             # No two prompts are equal, since SGLang keeps the ids of those that it has seen.
             bodies = [case.body(f"Go on with step {round} of task {n}.", n) for n in scripts]
-            for side in (0, 1) if round % 2 else (1, 0):
-                before = _cpu_microseconds(servers[side])
-                replies[side] = asyncio.run(_post_all(servers[side], case.route, bodies))
-                spent[side, :, round] = _cpu_microseconds(servers[side]) - before
+            sides = (0, 1) if round % 2 else (1, 0)
+            with ThreadPoolExecutor(2 if is_light else 1) as pool:
+                turns = {side: pool.submit(_turn, servers[side], case, bodies) for side in sides}
+            for side, turn in turns.items():
+                replies[side], spent[side, :, round] = turn.result()
         if [*map(_message, replies[0])] != [*map(_message, replies[1])]:
             raise SystemExit(f"detok and stock SGLang give different replies in: {name}")
         spent /= sum(map(len, case.replies))
@@ -175,6 +182,12 @@ def race_servers(
     if "detok is on" not in servers[1].log or "to stock" in servers[1].log:
         raise SystemExit(f"detok is not all on:\n{servers[1].log[-4000:]}")
     return table
+
+
+def _turn(server: Server, case: Case, bodies: list[Body]) -> tuple[list[bytes], np.ndarray]:
+    before = _cpu_microseconds(server)
+    replies = asyncio.run(_post_all(server, case.route, bodies))
+    return replies, _cpu_microseconds(server) - before
 
 
 def watch_memory(server: Server, turn: Case, batches: int) -> Table:
