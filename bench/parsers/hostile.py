@@ -20,6 +20,7 @@ CASES = {
         "\n</parameter>\n<parameter",
     ),
     "Openers that no name follows": ("hermes", "", '<tool_call>{"a": '),
+    "Calls with no name and no end": ("qwen3_xml", "", "<tool_call><parameter=text></parameter>a"),
     "Calls inside reasoning": ("hermes", "<think>", JSON + "1}}</tool_call>"),
     "Values of a schema that doubles 1,000 times": (
         "qwen3_xml",

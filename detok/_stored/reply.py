@@ -53,7 +53,7 @@ _FLAGS = (
     "has_extra",  # something that may be a lost argument: a member of the envelope, or a tag
     "is_stray",  # the envelope's member is not of the call
     "has_two_ends",  # the value could end at a later closer as well
-    "has_space",  # white space followed the keyword: its string may have lost its opening quote
+    "has_space",  # white space followed the keyword, or a newline the value's opener
     "was_unwrapped",  # the keywords so far came under one key that held them all
     *("in_string", "is_malformed"),  # these two are of the JSON
     *("has_broken_call", "ignores_end_tokens", "ends_after_call"),

@@ -233,3 +233,10 @@ def test_a_random_format_reads_back_random_messages(format, tokens, kernel, data
     parsed = read_ids(vocab, ids, (), "length", moves, format=format, tools=message.tools)
     assert_is(parsed, message)
     assert parsed.finish_reason == "stop"
+
+
+def test_a_value_that_begins_like_an_argument_does_not_take_in_the_next():
+    mine = detok.Format(call='<op kind="$name">$arguments</op>', argument="- $key: «$value»")
+    output = '<op kind="tide">- port: «- k: v»- days: «2»</op>'
+    (call,) = detok.parse(detok.TEXT, output, "", "stop", format=mine, tools=TOOLS).tool_calls
+    assert call.whole and call.arguments == '{"port": "- k: v", "days": 2}'

@@ -1,6 +1,7 @@
 """A whole call is what the model meant: what is repaired, what is dropped, and what is refused."""
 
 import json
+import re
 
 import pytest
 from formats.model_output import ENDS, SPELLINGS, Message, stand_in, tool
@@ -94,6 +95,25 @@ def test_a_lost_name_is_never_guessed(keys, tools):
     check("qwen3_xml", headless(*keys), content=headless(*keys), tools=tools)
 
 
+@pytest.mark.parametrize(
+    ("format", "output"),
+    [
+        ("qwen3_xml", f"This is malformed:\n```\n{headless('days')}\n```"),
+        ("qwen3_xml", "<tool_call>\n<parameter=days>\n2\n</parameter>\n<function=now>\n"),
+        ("qwen3_xml", headless("port").replace("2", "<parameter=a>\n2")),
+        (
+            "muse",
+            calls_text("muse", TIDE)
+            .replace('<atem:invoke name="tide">', "")
+            .replace("=tide", "=now"),
+        ),
+    ],
+    ids=["quoted", "the name comes late", "a value has a tag", "a header names the tool"],
+)
+def test_a_lost_name_is_not_made_up_for_in_a_call_that_has_another_fault(format, output):
+    assert "tide" not in [call.name for call in read(format, output).tool_calls]
+
+
 def test_a_closer_that_comes_too_early_makes_no_second_call():
     late = '</invoke>\n<parameter name="days">2</parameter>\n</invoke>'
     output = calls_text("minimax_m2", ("tide", {"port": "Brest"})).replace("</invoke>", late)
@@ -115,7 +135,16 @@ ONE_KEY = [tool("tide", {"port": STRING})]
 
 
 @pytest.mark.parametrize(
-    "opener", ["<parameter=note", "<arameter=note>", "parameter=note>", '</parameter name="note">']
+    "opener",
+    [
+        "<parameter=note",
+        "<arameter=note>",
+        "parameter=note>",
+        '</parameter name="note">',
+        "<note>",
+        'parameter name="note">',
+        "<parameter=noteat",
+    ],
 )
 def test_a_misspelled_opener_never_joins_two_values(opener):
     refused("qwen3_xml", xml(f"{PORT}{opener}\nlow\n</parameter>"))
@@ -152,6 +181,41 @@ def test_a_call_whose_arguments_follow_its_closer_is_not_whole(format, output):
 def test_a_calls_closer_before_that_of_a_number_drops_no_argument():
     output = xml(f"<parameter=days>\n2\n</function></parameter>\n{PORT}")
     check("qwen3_xml", output, ("tide", {"days": 2, "port": "Brest"}))
+
+
+@pytest.mark.parametrize(
+    ("format", "output"),
+    [
+        ("qwen3_xml", xml("<parameter=port>\na\n</function>\n<parameter=days>\n2\n</parameter>")),
+        ("gemma4", '<|tool_call>call:tide{port:<|"|>a<|"|>},days:2}<tool_call|>'),
+        ("lfm2", '<|tool_call_start|>[tide(port="a"), days=2)]<|tool_call_end|>'),
+        ("olmo3", '<function_calls>tide(port="a"), days=2)</function_calls>'),
+    ],
+)
+def test_a_call_that_is_closed_before_its_last_argument_is_not_whole(format, output):
+    refused(format, output)
+
+
+def test_a_string_may_mention_the_tag_of_an_unused_key_inside_a_line():
+    call = "tide", {"port": "grep '<parameter=days>' log"}
+    check("qwen3_xml", calls_text("qwen3_xml", call), call)
+
+
+@pytest.mark.parametrize("format", ["qwen3_xml", "minimax_m2"])
+def test_a_string_that_quotes_a_whole_argument_makes_no_other_arguments(format):
+    argument = re.search(
+        r"<parameter.*</parameter>\n", calls_text(format, ("tide", {"days": 2})), re.S
+    )
+    refused(format, calls_text(format, ("tide", {"port": f"Use `{argument[0]}` here."})))
+
+
+def test_json_after_a_tagged_call_with_no_arguments_is_content():
+    check("qwen3_xml", f"{xml('')}\n{BREST}", ("tide", {}), content=BREST)
+
+
+def test_a_head_inside_nested_tags_leaves_no_whole_call_that_is_no_json():
+    output = calls_text("minimax_m3", NOW, NOW).replace("</invoke>", "<invoke>", 1)
+    assert not read("minimax_m3", output).tool_calls[0].whole
 
 
 def test_a_closer_may_come_three_times():

@@ -113,6 +113,8 @@ cdef Py_ssize_t match_head(Reply reply, tuple heads, Head* head) except -3:
 cdef Py_ssize_t match_headless(Reply reply, Head* head) except -3:
     """A name that is lost with its tag is that of the only tool that declares the first key."""
     cdef Py_ssize_t after
+    if reply.grammar.format.header:  # the message's header may have named another tool
+        return NO
     after = match_edges(reply, reply.grammar.arguments, head.start, None, EXACT, &head.match)
     if after < 0:
         head.match.name = Span(0, 0)
@@ -172,7 +174,8 @@ cdef Py_ssize_t try_call(Reply reply, Py_ssize_t at, bint leads, int repairs) ex
     stamp(reply, at)
     if must_wait(reply, after):
         return WAIT
-    if not head.has_opener and (reply.ticks or reply.in_fence):
+    cdef bint lacks_name = after >= 0 and is_headless(&head.match)
+    if (lacks_name or not head.has_opener) and (reply.ticks or reply.in_fence):
         return NO  # it is quoted as code
     if reply.place == IN_THOUGHT:
         return try_draft(reply, at)
@@ -184,7 +187,7 @@ cdef Py_ssize_t try_call(Reply reply, Py_ssize_t at, bint leads, int repairs) ex
         return begin_call(reply, at, head.opened, AT_JSON, reply.end)
     cdef int target = (<Edge>head.match.edge).target
     cdef bint is_marked = head.has_opener or <Edge>head.match.edge in grammar.tag_heads
-    is_marked &= not is_headless(&head.match)
+    is_marked &= not lacks_name
     # A format that writes no opener streams a call that has none, if no text came before it.
     cdef bint is_expected = grammar.needs_no_opener and not reply.has_text
     is_expected = is_expected and (target == AT_MEMBER or head.start > at or reply.calls > 0)
@@ -259,8 +262,9 @@ cdef Py_ssize_t scout_call(
             break
         if not scout.is_open:
             is_exact = has_name and (has_arguments or place != AT_MEMBER)
-            if is_headless(head):  # the other keys must bear out the tool
-                is_exact = not (scout.others or lacks_required_key(scout))
+            if is_headless(head):  # then all the rest must be as the format and the schema say
+                is_exact = not (scout.others or scout.has_extra or lacks_required_key(scout))
+                is_exact &= match_next(reply, reply.grammar.closers, scout.read) >= 0
             outcome = ends_like_a_call(reply, scout.read) if is_exact else NO
             if outcome == TAKEN or must_wait(reply, outcome):
                 return outcome
@@ -269,6 +273,7 @@ cdef Py_ssize_t scout_call(
             if reply.ending or (not is_marked and is_inexact(scout)):
                 break
             return WAIT
+    reply.settled = scout.settled  # or each later scout would read that far again
     return give_up_scout(reply, scout.read)
 
 

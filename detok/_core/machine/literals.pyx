@@ -33,6 +33,14 @@ cdef bint read_keywords(Reply reply) except -1:
     if after < 0:
         reply.read = reply.end if reply.ending else reply.read
         return reply.ending and close_call(reply, CUT)
+    if reply.voice < IN_PROMPT and (found.repairs or not found.has_words):
+        stamp(reply, after)
+        at = after_sign(reply, after, c",")  # a bracket may have come before the last keyword
+        at = at if at < 0 else match_declared_key(reply, at)
+        if must_wait(reply, at):
+            return False
+        if at >= 0:
+            note_problem(reply, MISPLACED)
     json_punctuation(json, c"}")
     if json.depth or json.is_malformed:
         note_problem(reply, MALFORMED)

@@ -85,8 +85,8 @@ cdef bint end_value(Reply reply) except -1:
     unsent = tape_bytes(reply)[reply.value:max(reply.doubt, reply.value)]
     if reply.has_two_ends or is_end_unsure(reply):
         note_problem(reply, STRAY_MARKUP)
-    reply.has_extra |= reply.has_markup or reply.open_tags > 0
-    reply.has_extra |= reply.closer == PAIRED_CLOSER or reply.closer == LATER_CLOSER
+    cdef bint was_irregular = reply.has_extra
+    reply.has_extra |= reply.has_markup or reply.open_tags > 0 or reply.closer != A_CLOSER
     reply.closer = 0
     is_alone = reply.form == AS_ARGUMENTS and is_last_value(reply, after)
     if is_alone and send_typed(reply, reply.value, reply.doubt, OBJECT_KIND):
@@ -95,7 +95,7 @@ cdef bint end_value(Reply reply) except -1:
     pass_value(reply, reply.doubt, COMPLETE)
     is_misfit = reply.form == AS_STRING and not reply.kinds & STRING_KIND
     reply.has_extra |= is_misfit
-    if is_misfit and (b">" in unsent or b"</" in unsent):
+    if is_misfit and (was_irregular or b">" in unsent or b"</" in unsent):
         note_problem(reply, STRAY_MARKUP)
     return go_to(reply, AT_ARGUMENT, after)
 
@@ -154,6 +154,10 @@ cdef Py_ssize_t follow_doubt(Reply reply, Py_ssize_t at) except -3:
             return ENDS
     elif after == NO and (after := match_any(reply, grammar.marks[BESIDE_CALLS], at, EXACT)) >= 0:
         return ENDS
+    elif after == NO and reply.closer == NO_CLOSER:
+        if (after := match_next_argument(reply, at)) >= 0:
+            note_problem(reply, MISPLACED)  # the call's closer may stand for the value's
+            return ENDS
     if after == WAIT:
         stamp(reply, at)
         return WAIT
@@ -221,7 +225,15 @@ cdef Py_ssize_t match_next_argument(Reply reply, Py_ssize_t at) except -3:
         return after
     keys = None if reply.path else keys_of(reply)
     after = match_edges(reply, reply.grammar.arguments, at, keys, EXACT, &found)
-    return NO if after >= 0 and keys is not None and not has_new_key(reply, &found) else after
+    if after < 0 or keys is None:
+        return after
+    if not has_new_key(reply, &found):
+        return NO
+    # Where the model puts each tag on a line of its own, one inside a line is only mentioned.
+    cdef bint begins_line = at > reply.start and tape_bytes(reply)[at - 1] == b"\n"
+    if reply.form == AS_STRING and reply.has_space and not begins_line:
+        return WAIT if after == reply.end else after if tape_bytes(reply)[after] == b"\n" else NO
+    return after
 
 
 cdef Py_ssize_t meet_inner_opener(Reply reply, Py_ssize_t at) except -3:
@@ -230,6 +242,9 @@ cdef Py_ssize_t meet_inner_opener(Reply reply, Py_ssize_t at) except -3:
     # A closer such as `]]></param>` pairs with no plain `<param>`.
     if after == NO and (<Edge>reply.opener.closers[0]).program[1] == tape_bytes(reply)[at]:
         after = match_any(reply, reply.grammar.pairs, at, LOOSE)
+    cdef Py_ssize_t inner = next_trigger(reply, IN_VALUE, at + 1, after)
+    if inner < after and match_any(reply, reply.opener.closers[:1], inner, EXACT) >= 0:
+        return NO  # its key would take in the value's closer
     if after >= 0 and reply.open_tags < MOST_WAITING:
         reply.open_tags += 1
     return after

@@ -93,7 +93,7 @@ cdef bint read_argument(Reply reply) except -1:
             return False
         return close_arguments(reply, MISPLACED if late >= 0 else None)
     if after == NO and (after := match_call(reply, at, False, EXACT, False, &head)) >= 0:
-        is_first = head.start == at and not reply.has_arguments
+        is_first = head.start == at and not (reply.has_arguments or reply.path)
         if is_first and name_in(reply, &head.match) == reply.call_name:
             return go_to(reply, AT_ARGUMENT, after)  # the head is doubled
         return close_arguments(reply, None)
@@ -180,7 +180,7 @@ cdef bint start_value(Reply reply) except -1:
     if bracket >= 0:
         note_problem(reply, STRAY_MARKUP)
     is_padded = at + len(pad) <= reply.end and starts_with(reply, at, pad)
-    reply.value = at + len(pad) if is_padded else at
+    reply.value, reply.has_space = at + len(pad) if is_padded else at, is_padded and b"\n" in pad
     reply.closer = reply.seen = reply.open_tags = reply.own_call = reply.quote = reply.previous = 0
     return go_to(reply, IN_VALUE, reply.value)
 

@@ -45,7 +45,7 @@ cdef bint read_words(Reply reply, Py_ssize_t start) except -1:
 
 
 cdef bint is_value_of(Reply reply, str key, str orphan) except -1:
-    if not is_new_key(reply, key):
+    if reply.has_extra or not is_new_key(reply, key):
         return False
     if not orphan:  # a closer alone may be a stray one
         return key in reply.schema.required
@@ -61,7 +61,7 @@ cdef Py_ssize_t match_late_arguments(Reply reply, Py_ssize_t at) except -3:
         stamp(reply, at)
         if (at := next_visible(reply, at)) < 0:
             return at
-        start = after_sign(reply, at, c"{")
+        start = after_sign(reply, at, c"{") if reply.place == AT_JSON else NO
         if (after := string_end(reply, start)) >= 0:
             key = string_between(reply, start, after)
             return after if key in reply.schema.keys and key not in grammar.members else NO
@@ -100,17 +100,13 @@ cdef list keys_for_orphan(Reply reply, Py_ssize_t after):
 
 
 cdef bint is_misspelled_opener(bytes text, list keys) except -1:
-    """Whether the text's first line looks like a tag, with one of the keys as a word."""
-    cdef const uint8_t* data = text
-    cdef Py_ssize_t at, after, end = min(len(text), 2 * LONGEST_TAG)
-    cdef bint has_bracket = False
-    for at in range(end):
-        if data[at] == b"\n":
-            break
-        has_bracket |= data[at] in b"<>"
-        if data[at] in b"=\"'>":
-            after = match_known(data, at + 1, len(text), spelled_out(keys), True)
-            has_key = after >= 0 and not is_in_name(data[after])
-            if has_key and (has_bracket or data[after] == b">"):
+    """Whether the text's first line looks like a tag that has one of the keys."""
+    cdef bytes line = text[:2 * LONGEST_TAG].partition(b"\n")[0]
+    cdef const uint8_t* data = line
+    cdef Py_ssize_t at, after
+    for at in range(len(line) if b"<" in line or b">" in line else 0):
+        if data[at] in b"=\"'<>":
+            after = match_known(data, at + 1, len(line), spelled_out(keys), True)
+            if after >= 0 and (data[at] == b"=" or not is_in_name(data[after])):
                 return True
     return False
