@@ -42,6 +42,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.quick and arguments.publish:
         parser.error("the figures of --quick are not for publishing")
+    if os.environ.get("DETOK_ROWS") and arguments.publish:
+        parser.error("--publish rewrites the whole table, so it cannot go with DETOK_ROWS")
 
     import torch
 

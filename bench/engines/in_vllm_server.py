@@ -1,6 +1,7 @@
 """The CPU that a whole `vllm serve` frontend spends on each token, measured over HTTP.
 
 The model is replayed, so no GPU is needed. The servers take turns, and only one works at a time.
+DETOK_ROWS, a regular expression, picks the cases by their names.
 """
 
 import asyncio
@@ -84,19 +85,20 @@ def tables(path: Path, texts: dict[str, Requests], rounds: int) -> Iterator[Tabl
         f"CPU µs of the frontend process for each token, on {kind}, and the events of one reply.",
         ("Case", *(f"{name}, µs" for name in FRONTENDS.values()), "Stock over detok", "Events"),
     )
+    cases = [case for case in CASES if re.search(os.environ.get("DETOK_ROWS", ""), case.name)]
     if quick:  # a server's start costs more than all the cases, so one set serves them all
-        small = [replace(case, streams=8, steps=64, step_ms=3) for case in CASES]
+        small = [replace(case, streams=8, steps=64, step_ms=3) for case in cases]
         groups = [(small, PARSERS, {"detok": DETOK_PARSER})]
     else:
-        parsed = [case for case in CASES if case.parser]
+        parsed, options = [case for case in cases if case.parser], {"detok": DETOK_PARSER}
         groups = [
-            (parsed, PARSERS, {"detok": DETOK_PARSER, "vllm": PARSERS}),
-            ([case for case in CASES if not case.parser], [], {"": []}),
+            (parsed, PARSERS, {case.parser: options.get(case.parser, PARSERS) for case in parsed}),
+            ([case for case in cases if not case.parser], [], {"": []}),
         ]
     template = os.environ.get("DETOK_CHAT_TEMPLATE")
     with tempfile.TemporaryDirectory() as folder:
         tokenizer = write_model(Path(folder), path, template and Path(template).read_text())
-        for group, theirs, ours in groups:
+        for group, theirs, ours in (each for each in groups if each[0]):
             frontends = [("stock", [*theirs, WATCH]), ("rust", theirs)]
             frontends += [("detok", [*options, WATCH]) for options in ours.values()]
             with serving(Path(folder), *frontends) as (stock, rust, *with_detok):
