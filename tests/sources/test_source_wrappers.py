@@ -40,7 +40,12 @@ def outcome(source):
 
 @pytest.mark.needs("PIL")
 def test_a_processor():
-    assert outcome(processor(processor_class())) == ("table", "Hello world", END + 1, {END})
+    class Forwarding(processor_class()):
+        def decode(self, *args, **kwargs):
+            return self.tokenizer.decode(*args, **kwargs)
+
+    for cls in (processor_class(), Forwarding):
+        assert outcome(processor(cls)) == ("table", "Hello world", END + 1, {END})
 
 
 @pytest.mark.needs("PIL")
@@ -68,12 +73,34 @@ def test_the_end_tokens_of_any_object(stated, eos_ids):
     assert detok.load(source).eos_ids == eos_ids
 
 
-def test_an_adapter_is_known_only_by_its_decode():
-    class Showing:
-        def __init__(self):
-            self.tokenizer = tokenizer()
+class Adapter:
+    """A tokenizer class of another library, which holds one of transformers."""
 
-        def decode(self, ids, skip_special_tokens=False):
-            return self.tokenizer.decode(ids, skip_special_tokens=False)
+    def __init__(self):
+        self.inner = tokenizer()
+        self.convert_ids_to_tokens = self.inner.convert_ids_to_tokens
 
-    assert outcome(Showing())[:2] == ("window", "Hello world<|endoftext|>")
+    def decode(self, ids, skip_special_tokens=False):
+        return self.inner.decode(ids, skip_special_tokens=skip_special_tokens)
+
+
+class Cutting(Adapter):
+    def decode(self, ids, skip_special_tokens=False):
+        return self.inner.decode(ids, skip_special_tokens=skip_special_tokens)[:10_000]
+
+
+class Showing(Adapter):
+    def decode(self, ids, skip_special_tokens=False):
+        return self.inner.decode(ids, skip_special_tokens=False)
+
+
+@pytest.mark.parametrize(
+    ("cls", "kernel", "text"),
+    [
+        (Adapter, "table", "Hello world"),
+        (Cutting, "window", "Hello world"),
+        (Showing, "window", "Hello world<|endoftext|>"),
+    ],
+)
+def test_an_adapter_counts_only_if_it_hands_the_call_on_unchanged(cls, kernel, text):
+    assert outcome(cls())[:2] == (kernel, text)

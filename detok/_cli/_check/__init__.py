@@ -23,7 +23,7 @@ from detok._loaders._errors import attempt
 from detok._loaders._plan import Plan
 from detok._loaders.sources import open_source
 
-_TIMED_REQUESTS, _TIMED_IDS = 16, 256
+_TIMED_ROUNDS, _TIMED_REQUESTS, _TIMED_IDS = 5, 16, 256
 _EXCEPTIONS = {
     Verdict.INVALID_BYTES: "The library blanks a whole byte-fallback run that is not UTF-8.",
     Verdict.REWRITE: "This decode changes text that a stream has already sent.",
@@ -90,16 +90,18 @@ def _print_timings(source: Plan, sample: Sequence[int]) -> None:
     requests = [list(itertools.islice(supply, _TIMED_IDS)) for _ in range(_TIMED_REQUESTS)]
 
     def decoding(decode: Any) -> float:
-        rounds = timeit.repeat(lambda: [decode(ids, True) for ids in requests], number=1)
-        return min(rounds) * 1e9 / (_TIMED_REQUESTS * _TIMED_IDS)
+        seconds = timeit.timeit(lambda: [decode(ids, True) for ids in requests], number=1)
+        return seconds * 1e9 / (_TIMED_REQUESTS * _TIMED_IDS)
 
     def stepping(new_stream: Any) -> float:
         return decoding(lambda ids, skip: list(map(new_stream(skip), ids)))
 
     def compare(name: str, time: Callable[[Any], float], ours: object, theirs: object) -> None:
         # A library may have no stream, or one that gives up on a decode that rewrites.
-        own, other = time(ours), attempt(time, theirs)
-        rest = (f"{other:,.0f}", f"{other / own:.2f}×") if isinstance(other, float) else ("-", "-")
+        rounds = [(time(ours), attempt(time, theirs)) for _ in range(_TIMED_ROUNDS)]
+        own = min(mine for mine, _ in rounds)
+        other = min((it for _, it in rounds if isinstance(it, float)), default=None)
+        rest = (f"{other:,.0f}", f"{other / own:.2f}×") if other else ("-", "-")
         _print_row(name, f"{own:,.0f}", *rest)
 
     print()

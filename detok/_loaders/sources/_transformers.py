@@ -1,10 +1,11 @@
 """transformers: the rule of the tokenizer's backend, then its clean-up of spaces.
 
-A processor, a proxy or a pool counts as the tokenizer inside it.
+A processor, a proxy, an adapter or a pool counts as the tokenizer inside it.
 """
 
 from contextlib import suppress
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 from detok._loaders._decoder_chain import compile_chain, steps_of
@@ -17,13 +18,13 @@ DECODE_METHODS = ("decode", "_decode", "clean_up_tokenization")
 JOIN = "convert_tokens_to_string"
 WORDPIECE = {"type": "WordPiece", "prefix": "##", "cleanup": False}
 FORCE_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+TOKENIZER = "transformers.tokenization_utils_base", "PreTrainedTokenizerBase"
 PROCESSOR = "transformers.processing_utils", "ProcessorMixin"
 IDS_TRIED_ON_A_POOL = 4096
 
 
 def recognises(source: Any) -> bool:
-    base = loaded_class("transformers.tokenization_utils_base", "PreTrainedTokenizerBase")
-    return isinstance(_inside(source), base)
+    return isinstance(_inside(source), loaded_class(*TOKENIZER))
 
 
 def _inside(source: Any) -> Any:
@@ -35,7 +36,29 @@ def _inside(source: Any) -> Any:
         owner = getattr(decode, "__self__", source)
         if owner is not source and decode == getattr(owner, "decode", None):
             return owner
+    base = loaded_class(*TOKENIZER)
+    if not isinstance(source, base) and hasattr(source, "convert_ids_to_tokens"):
+        for name, value in getattr(source, "__dict__", {}).items():
+            if isinstance(value, base) and _only_forwards(type(source), name):
+                return value
     return source
+
+
+def _only_forwards(cls: Any, attribute: str) -> bool:
+    """Whether the class's `decode` gives its arguments to that attribute's, and returns the result.
+
+    It is tried on bare objects, so that any other use of the ids or the text raises.
+    """
+    ids, text = object(), object()
+
+    def forwards(skip: bool) -> bool:
+        def inner_decode(*arguments: object, **options: object) -> object:
+            return text if (arguments, options) == ((ids,), {"skip_special_tokens": skip}) else None
+
+        wrapper = SimpleNamespace(**{attribute: SimpleNamespace(decode=inner_decode)})
+        return cls.decode(wrapper, ids, skip_special_tokens=skip) is text
+
+    return all(attempt(forwards, skip) is True for skip in (False, True))
 
 
 def _original(tokenizer: Any) -> Any:
@@ -59,7 +82,8 @@ def plan(source: Any) -> Plan:
         template = found.clues.template or _opaque.stated_clues(source).template
         found.clues = replace(found.clues, template=template)
     base = loaded_class(*PROCESSOR)
-    if isinstance(source, base) and found.drop_table_if_overridden(source, base, "decode"):
+    may_differ = isinstance(source, base) and not _only_forwards(type(source), "tokenizer")
+    if may_differ and found.drop_table_if_overridden(source, base, "decode"):
         found.decode, found.sees_skipped, found.needs_copy = HuggingFaceDecode(source), True, False
     return found
 
