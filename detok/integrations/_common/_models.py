@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from detok import FORMATS, Detokenizer, Format, Vocab
-from detok._formats import format_from, resolved
+from detok._formats import family_of, format_from, resolved
 from detok._formats._format import spellings
 from detok._loaders._config import template_for_tools
 from detok._parts import CONTENT, REASONING
@@ -28,7 +28,7 @@ class Model:
             )
         self.vocab, self.template = vocab, template or ""
         self.format = resolved(found, vocab)
-        self.name = next((name for name in FORMATS if FORMATS[name] == self.format), None)
+        self.name = family_of(self.format)
         self.reasoning_markers = _reasoning_markers(self.format, self.template)
 
     @functools.cached_property
@@ -57,13 +57,13 @@ class Model:
     @functools.cached_property
     def _thinks_by_default(self) -> bool:
         """It does unless asking for reasoning changes the prompt."""
-        from detok._templates._sandbox import Sandbox
+        from detok._templates._sandbox import Sandbox, TooCostly
 
         chat = {"messages": [{"role": "user", "content": "Hi"}], "add_generation_prompt": True}
         try:
             render = Sandbox().renderer(self.template)
             return render(chat) == render(chat, enable_thinking=True, thinking=True)
-        except Exception:  # a template can raise anything
+        except (Exception, TooCostly):  # a template can raise anything
             return True
 
     @functools.cached_property

@@ -8,7 +8,7 @@ from typing import Any
 from sglang.srt.entrypoints.openai.chat_encoding_adapters import token_output_sse_chunks
 from sglang.srt.entrypoints.openai.protocol import FunctionResponse, ToolCall
 
-from detok.integrations.sglang._reader import Call, IdReader, Start
+from detok.integrations.sglang._reader import CallPiece, IdReader, Start
 
 
 class Adapter:
@@ -63,13 +63,13 @@ class Adapter:
                 if kind != "tool_call" or reader.calls.call[1] not in self._start.custom:
                     segments.append((kind, piece))
             elif (block := reader.calls.history[-1]).call[1] in self._start.custom:
-                call = "tool_call", Call(piece, block.text(), *block.call)
+                call = "tool_call", CallPiece(piece, block.text(), *block.call)
                 segments.append(call if block.is_whole else ("content", block.as_text().text()))
             elif not block.is_whole and block.arguments() is not None:
-                segments.append(("tool_call", Call(piece, "{")))
+                segments.append(("tool_call", CallPiece(piece, "{")))
         return segments
 
 
-def _chat_call(call: Call) -> Any:
+def _chat_call(call: CallPiece) -> Any:
     function = FunctionResponse(name=call.name, arguments=call.parameters)
     return ToolCall(id=call.id, index=call.tool_index, function=function)

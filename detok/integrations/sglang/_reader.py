@@ -34,7 +34,7 @@ class Start:
     other_parser: Callable[[], Any] | None = None  # makes a reasoning parser that reads before us
 
 
-class Call(NamedTuple):
+class CallPiece(NamedTuple):
     """A call or a piece of one. It has the fields of SGLang's `ToolCallItem`."""
 
     tool_index: int
@@ -85,25 +85,27 @@ class Reader:
                 case "reasoning" | "content" as section, _, text:
                     yield section, text
                 case "tool_name", number, _:
-                    yield "tool_call", Call(number, "", *self.calls.call)
+                    yield "tool_call", CallPiece(number, "", *self.calls.call)
                 case "tool_arguments", number, text:
-                    yield "tool_call", Call(number, text)
+                    yield "tool_call", CallPiece(number, text)
                 case CallEnd(number):
                     yield "call_end", number
 
-    def message(self, parts: list[Any], runs_any_call: bool = False) -> tuple[str, str, list[Call]]:
+    def message(
+        self, parts: list[Any], runs_any_call: bool = False
+    ) -> tuple[str, str, list[CallPiece]]:
         """A whole output's reasoning, content and calls.
 
         A call that is not whole becomes content if a client could run it: if it has valid JSON,
         or if with `runs_any_call` SGLang would hide that it has not.
         """
         self.calls.write([part for part in parts if part[0] not in ("reasoning", "content")])
-        texts, calls = [text_of(parts, "content")], list[Call]()
+        texts, calls = [text_of(parts, "content")], list[CallPiece]()
         for block in self.calls.history:
             if not block.is_whole and (runs_any_call or block.arguments() is not None):
                 texts.append(block.as_text().text())
             else:
-                calls.append(Call(len(calls), block.text(), *block.call))
+                calls.append(CallPiece(len(calls), block.text(), *block.call))
         reasoning = "" if self._lone_reasoning else text_of(parts, "reasoning")
         return reasoning, "\n".join(filter(None, texts)), calls
 

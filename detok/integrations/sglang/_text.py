@@ -16,7 +16,7 @@ from detok.integrations.sglang._vocabs import log, vocab_for
 LOGPROBS = Patches()
 
 
-class State:
+class Decoding:
     """Takes the place of SGLang's state of a request, from its first row on."""
 
     def __init__(self, vocab: detok.Vocab, stock: Any) -> None:
@@ -58,9 +58,9 @@ def patches() -> list[Patch]:
         for row, state in enumerate(states):
             if state is None:  # it was evicted, and SGLang has warned of it
                 continue
-            if type(state) is not State:
+            if type(state) is not Decoding:
                 table.release(batch.rids[row])  # or a full table would evict another
-                state = table._states[batch.rids[row]] = State(vocab, state)
+                state = table._states[batch.rids[row]] = Decoding(vocab, state)
             ids = flat[offsets[row] : offsets[row + 1]]
             if reason := batch.finished_reasons[row]:
                 table.release(batch.rids[row])

@@ -12,7 +12,7 @@ from transformers.generation.streamers import BaseStreamer
 from transformers.utils import get_json_schema
 
 import detok
-from detok.integrations.transformers._call import Call
+from detok.integrations.transformers._generation import Generation
 from detok.integrations.transformers._printing import Printer
 from detok.integrations.transformers._rows import Row, RowText
 from detok.integrations.transformers._settings import Settings, by_name
@@ -74,7 +74,7 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         )
         self._new_request()  # a bad option is refused here, not in generate's thread
         self._printer = Printer(rows=1)
-        self._call: Call | None = None
+        self._call: Generation | None = None
         self._calls_begun = 0
         self._first_is_cancelled = False
 
@@ -148,9 +148,9 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
         else:
             self._printer.write(text)
 
-    def _begin(self, is_wrapped: bool) -> Call:
+    def _begin(self, is_wrapped: bool) -> Generation:
         """Starts a call, once the one before it is out of the way."""
-        call = Call(Settings(tokenizer_in(self.tokenizer), self._vocab), is_wrapped)
+        call = Generation(Settings(tokenizer_in(self.tokenizer), self._vocab), is_wrapped)
         is_first = not self._calls_begun
         self._calls_begun += 1
         while True:
@@ -166,7 +166,7 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
             call.cancelled = True
         return call
 
-    def _start_rows(self, call: Call, value: Any) -> Iterator[RowText]:
+    def _start_rows(self, call: Generation, value: Any) -> Iterator[RowText]:
         rows = value.tolist() if value.ndim == 2 else [value.reshape(-1).tolist()]
         call.width, self._printer = len(rows[0]), Printer(len(rows))
         for index, prompt in enumerate(call.settings.without_left_padding(rows)):
@@ -175,7 +175,7 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
             if not self.skip_prompt:
                 yield from row.show_prompt(self._vocab, prompt, self._skip_special_tokens)
 
-    def _fail(self, call: Call, error: BaseException) -> None:
+    def _fail(self, call: Generation, error: BaseException) -> None:
         """Drops a call that will never reach `end`."""
         if not call.ended:
             call.ended = True
@@ -185,6 +185,6 @@ class TextStreamer(BaseStreamer):  # type: ignore[misc]
     def _report(self, error: BaseException) -> None:
         """The iterators pass the failure on to their reader here."""
 
-    def _forget(self, call: Call | None) -> None:
+    def _forget(self, call: Generation | None) -> None:
         if self._call is call:  # a reader that saw the end may have started the next one
             self._call = None

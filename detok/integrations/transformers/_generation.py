@@ -14,7 +14,7 @@ from detok.integrations.transformers._rows import Row, RowText
 from detok.integrations.transformers._settings import Settings
 
 
-class Call:
+class Generation:
     """`is_wrapped` says that `streamer.generate` makes the call, and so sees it raise."""
 
     def __init__(self, settings: Settings, is_wrapped: bool) -> None:
