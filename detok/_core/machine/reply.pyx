@@ -73,6 +73,7 @@ cdef class Reply(Markers):
     cdef Edge thought  # what opened the reasoning, or None
     cdef bytes blank  # wrapped content that is all white space: the answer, if nothing else comes
     cdef Reply scout  # or None
+    cdef Reply spare  # or None: an earlier fork, which is quicker to fill in than a new one
     cdef tuple stamps  # positions, `dropped` included, and the id at which each was reached
     cdef Py_ssize_t hidden  # how many of the tape's last bytes are a stop token, which never shows
     cdef bytes withheld  # on `detok.TEXT`: what may be the start of an end token
@@ -92,7 +93,8 @@ cdef class Reply(Markers):
     cdef public str words  # that stood in the call; they become content after it
 
     cdef Markers fork(self):
-        cdef Reply twin = Reply.__new__(Reply)
+        cdef Reply twin = <Reply>Reply.__new__(Reply) if self.spare is None else self.spare
+        self.spare, twin.ending, twin.hidden = None, 0, 0
         memcpy(&twin.clear, &self.clear, <char*>&self.ending - <char*>&self.clear)
         twin.grammar, twin.tools, twin.names = self.grammar, self.tools, self.names
         twin.thought, twin.blank, twin.stamps = self.thought, self.blank, self.stamps
@@ -100,8 +102,7 @@ cdef class Reply(Markers):
         twin.problem, twin.schema, twin.keys = self.problem, self.schema, self.keys
         twin.given, twin.others, twin.key = self.given, self.others, self.key
         twin.opener, twin.path, twin.words = self.opener, self.path, self.words
-        if self.scout is not None:
-            twin.scout = <Reply>self.scout.fork()
+        twin.scout = None if self.scout is None else <Reply>self.scout.fork()
         return self.copy_into(twin)
 
     cdef bint step(self, int finish) except -1:

@@ -104,6 +104,8 @@ cdef void end_stages(Request request, Stages* saved, bint keep) noexcept:
     state_release(&saved.state if keep else &request._stream.state)
     if not keep:
         request._stream.state, request._markers = saved.state, <Markers>saved.markers
+    elif type(request._markers) is Reply:
+        (<Reply>request._markers).spare = <Reply>saved.markers
     drop_sent(request)
     if request._markers is not None:
         request._markers.drop_used()
