@@ -13,7 +13,6 @@ from detok._formats._tools import Tools
 
 _PLACES = ("", "content", "reasoning", "at json")  # a later one wins over an earlier
 _MOST_PIECES = 12
-_MOST_RECENT, _LONGEST_RECENT = 1024, 160
 _WORD = re.compile(rb"\s*+[\w./?-]+")
 _BRACE = re.compile(rb"(?=\s*{)")
 
@@ -23,11 +22,6 @@ class Header(NamedTuple):
     """0 if it is no header."""
     place: str = ""
     name: str = ""
-
-
-# A header is read anew after each of its ids, and most replies have the same few.
-_recent: dict[object, Header | None] = {}
-_UNREAD = Header(-1)
 
 
 class _Piece(NamedTuple):
@@ -80,16 +74,6 @@ class HeaderReader:
 
     def __call__(self, tape: bytes, tools: Tools, is_all: bool, is_cut: bool) -> Header | None:
         """None if more of the tape is needed."""
-        key = self, tape, hash(tuple(tools)), is_all, is_cut
-        if (header := _recent.get(key, _UNREAD)) is _UNREAD:
-            header = self._read(tape, tools, is_all, is_cut)
-            if len(_recent) >= _MOST_RECENT:
-                _recent.clear()
-            if len(tape) <= _LONGEST_RECENT:
-                _recent[key] = header
-        return header
-
-    def _read(self, tape: bytes, tools: Tools, is_all: bool, is_cut: bool) -> Header | None:
         header = sure = answer = Header(0)
         has_tag, words, boundaries = False, 0, [0]
         while not (body := self._body.match(tape, header.length)):

@@ -66,9 +66,10 @@ class Tools:
         # A tool in a namespace has several spellings, of which the first will do.
         spellings = {tool[:2]: it for it in reversed(self._listed) if (tool := self.find(it))}
         for spelling in spellings.values():
-            if not self.parameters(spelling).lists_its_keys():
+            schema = self.parameters(spelling)
+            if not schema.lists_its_keys():
                 return {}
-            for key in self.parameters(spelling).keys:
+            for key in schema.keys:
                 owners[key] = "" if key in owners else spelling
         return owners
 

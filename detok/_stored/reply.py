@@ -50,7 +50,7 @@ _FLAGS = (
     "is_wrapped",  # an opener is open that serves the next call too
     *("is_open", "has_arguments"),  # these two are of the call
     "has_markup",  # the value has a tag that would be stray if its closer is missing
-    "has_extra",  # something that may be a lost argument: a member of the envelope, or a tag
+    "has_extra",  # a sign of a lost argument: a stray member or tag, or an irregular value
     "is_stray",  # the envelope's member is not of the call
     "has_two_ends",  # the value could end at a later closer as well
     "has_space",  # white space followed the keyword, or a newline the value's opener

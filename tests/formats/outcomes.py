@@ -162,3 +162,10 @@ def check(spelling, output, *calls, reasoning="", content="", **options):
     message = read(spelling, output, **options)
     assert_is(message, Message(reasoning, content, calls))
     return message
+
+
+def refused(format, output, **options):
+    """The one call in the output is not whole, and says why."""
+    (call,) = read(format, output, **options).tool_calls
+    assert not call.whole and 1 < len(call.problem.split()) < 15
+    return call

@@ -7,6 +7,9 @@
 cdef enum:
     USUAL_SPACE = 8  # no template has more bytes of white space beside a marker
     TAKEN = 1  # beside NO and WAIT: the machine has moved on
+    HEADER_BYTES = 400  # about what a cached header takes, beside its text
+
+cdef Cache HEADER_CACHE = Cache()
 
 
 cdef inline bint starts_line(Reply reply, Py_ssize_t at) noexcept:
@@ -194,13 +197,24 @@ cdef Py_ssize_t follow_edge(Reply reply, Py_ssize_t at, Py_ssize_t after, int pl
     return go_to(reply, place, after)
 
 
+cdef object header_in(Reply reply, bytes tape, bint is_all):
+    """A header is read anew after each of its ids, and most replies have the same few."""
+    read, is_cut = reply.grammar.read_header, reply.ending > STOP
+    key = (read, tape, hash(tuple(reply.tools)), is_all, is_cut)
+    header = HEADER_CACHE.entries.get(key, key)
+    if header is key:
+        header = read(tape, reply.tools, is_all, is_cut)
+        HEADER_CACHE.add(key, header, 2 * len(tape) + HEADER_BYTES)
+    return header
+
+
 cdef Py_ssize_t meet_header(Reply reply, Py_ssize_t at) except? -1:
     cdef const uint8_t* data = tape_bytes(reply)
     cdef Py_ssize_t end = min(reply.end, at + LOOKAHEAD)
     while at < end < reply.end and is_continuation(data[end]):
         end -= 1
     is_all = end < reply.end or reply.ending == STOP
-    header = reply.grammar.read_header(data[at:end], reply.tools, is_all, reply.ending > STOP)
+    header = header_in(reply, data[at:end], is_all)
     cdef Py_ssize_t opened = at + data[at:end].find(b">") + 1  # its first tag is a call's opener
     if header is None:
         stamp(reply, opened)

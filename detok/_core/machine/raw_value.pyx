@@ -306,7 +306,8 @@ cdef Py_ssize_t meet_closer(Reply reply, Py_ssize_t at) except -3:
     elif is_firm and (reply.path or not reply.kinds & STRING_KIND):
         if reply.closer != NO_CLOSER or reply.seen != SAW_CALL_CLOSER:
             return ENDS  # only an argument that is a string can hold a closer
-        reply.closer, reply.closed, reply.seen = A_CLOSER, after, 0  # the call's came too early
+        # The call's closer came before the value's, and is dropped.
+        reply.closer, reply.closed, reply.seen = A_CLOSER, after, 0
     elif is_firm and (outcome := check_for_orphan(reply, at, after)) != NO:
         return outcome
     else:

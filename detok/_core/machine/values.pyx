@@ -30,7 +30,7 @@ cdef int kinds_begun(const uint8_t* data, Py_ssize_t length, bint is_complete) e
         return OBJECT_KIND if data[0] == b"{" else ARRAY_KIND
     if starts_number(data[0]):
         return INTEGER_KIND | NUMBER_KIND
-    for word, kind in KIND_OF_WORD.items() if length <= 5 and data[0] in b"nNtTfF" else ():
+    for word, kind in KIND_OF_WORD.items() if length <= 5 and is_letter(data[0]) else ():
         if word == data[:length] or (not is_complete and word.startswith(data[:length])):
             kinds |= kind
     return kinds

@@ -14,10 +14,6 @@ cdef enum:
 cdef object ENTRIES = LogprobEntries(lambda string: (string, string.encode(errors="replace")))
 
 
-cdef inline bint ends_with_mark(str text) except -1:
-    return len(text) > 0 and text[len(text) - 1] == "\ufffd"
-
-
 @cython.final
 cdef class RequestDetokenizer:
     """Takes the place of vLLM's own. It passes over what is no id: raising would end every request.
@@ -87,7 +83,7 @@ cdef class RequestDetokenizer:
 
     cdef bint _group_has_ended(self) except -1:
         text = self._vocab.decode(self._group, self._skips_special)
-        return len(self._group) == LONGEST_GROUP or not ends_with_mark(text)
+        return len(self._group) == LONGEST_GROUP or not text.endswith("\ufffd")
 
     cdef int _decode_group(self, finish_reason) except -1:
         if self._min_tokens and self._core.num_tokens + len(self._group) > self._min_tokens:
@@ -127,7 +123,7 @@ cdef class Logprobs:
             strings = []
             for id in row:
                 strings.append(table[id] if 0 <= id < len(table) else "")
-                if ends_with_mark(strings[-1]):
+                if (<str>strings[-1]).endswith("\ufffd"):
                     strings[-1] = processor._correct_decoded_token(id, self._context)
             self._rows.append((strings, list(row.values())))
             self._context = self._context[1 - CONTEXT_IDS:] + ids[:1]
