@@ -16,6 +16,7 @@ cdef struct Graph:
     uint8_t first[256]
     uint8_t second[256]
     Starts starts
+    bint has_non_ascii
 
 cdef struct Scan:
     uint32_t node

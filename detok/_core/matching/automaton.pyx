@@ -89,6 +89,7 @@ cdef Py_ssize_t survey_patterns(Graph* graph, tuple patterns, Cursor* cursors) e
             if not graph.classes[text[at]]:
                 graph.classes[text[at]] = graph.width  # UTF-8 uses 243 values
                 graph.width += 1
+                graph.has_non_ascii |= text[at] >= 0x80
         graph.starts.firsts |= 1ULL << group_of(text[0])
         graph.starts.seconds |= 1ULL << group_of(text[length > 1])
         graph.first[text[0]] |= 1 << index % 7 if length > 1 else ANY_SECOND

@@ -104,7 +104,10 @@ cdef inline str join_with_held(Request request, const uint8_t* data, Run run, Py
         memcpy(text_reserve(text, SLOT_BYTES), data, SLOT_BYTES)  # a fixed size copies fastest
     else:
         memcpy(text_reserve(text, run.length), data, run.length)
-    due = text_slice(text, sent, end - held)
+    # What was held is the start of a stop, so it is ASCII if they all are.
+    cdef const Graph* stops = request._gate.stops
+    cdef bint is_ascii = run.is_ascii and stops != NULL and not stops.has_non_ascii
+    due = str_of(text_bytes(text) + sent, end - held - sent, is_ascii) if sent < end - held else ""
     text_cut(text, end)
     request._at.sent, request._at.stops.searched = end - held, end
     return due
