@@ -1,7 +1,6 @@
 """The compiled core: one extension, made of the files of `_core/` in the order of their layers.
 
-The included files share one namespace, with the imports here. Each says at its top which of the
-others it relies on.
+The included files share one namespace, with the imports here. A layer uses only those before it.
 
 No list is built with a comprehension or a `[*a, b]` display. When such a list cannot grow,
 Cython 3.3 frees its last item twice.
@@ -13,15 +12,23 @@ from contextlib import suppress
 from dataclasses import replace
 from hashlib import blake2b
 from itertools import chain, count as counter, groupby, islice
+from json.encoder import encode_basestring, encode_basestring_ascii
 from threading import Lock
 
 from detok._describe import describe
-from detok._formats import Format
-from detok._limits import MAX_STOP_BYTES, MAX_TOKEN_BYTES, MAX_TOKEN_ID
-from detok._parts import CONTENT, REASONING, TOOL_ID, TOOL_NAME, Part, joined
+from detok._formats import Format, chosen, family_of, resolved
+from detok._formats._compile import IN_JSON_STRING, GrammarPlan
+from detok._formats._edges import EdgePlan
+from detok._formats._names import WRAPPING_KEYS, declared_as, name_in_id, object_in, string_in
+from detok._formats._schema import UNDECLARED, Kind
+from detok._formats._tools import Tools
+from detok._limits import MAX_STOP_BYTES, MAX_TOKEN_BYTES, MAX_TOKEN_ID, MAX_WAITING_BYTES
+from detok._parts import CONTENT, REASONING, TOOL_ARGUMENTS, TOOL_CALL, TOOL_ID, TOOL_NAME
+from detok._parts import CallEnd, Part, joined
 from detok._record import pack
 from detok._sections import checked_places, checked_sections, section_states
 from detok._spec import Clues, Finding, TableSpec, WindowSpec, sample_contents
+from detok._stored.reply import ATTRIBUTES, PLACES, packed, unpacked
 from detok._stored.request import opened, sealed
 from detok._stored.vocab import stored_form
 

@@ -2,8 +2,6 @@
 #
 # Every call either does all its work or raises and changes nothing. A call that arrives while
 # another is under way, from a `decode` that calls back or from another thread, is refused.
-#
-# Relies on kernels/ and vocab.pyx.
 
 cdef enum:
     KEEP, TAKE, FLUSH  # what a call does with the text

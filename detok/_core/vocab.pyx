@@ -1,6 +1,4 @@
 # `Vocab`: a compiled vocabulary, which any number of streams and threads share.
-#
-# Relies on kernels/.
 
 cdef object SERIALS = counter()
 

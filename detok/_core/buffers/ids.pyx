@@ -3,8 +3,6 @@
 # The copy is made before any id is decoded, so a wrong type refuses the whole update, and
 # nothing that the caller's objects do later can change it. A str is read as its code points:
 # `ids_for` (vocab.pyx) first refuses it for any vocabulary but `detok.TEXT`.
-#
-# Relies on arrays.pyx and text.pyx.
 
 cdef enum:
     FEW_IDS = 32

@@ -1,6 +1,4 @@
 # The ids of a whole batch, as rows: all checked and copied before any is decoded.
-#
-# Relies on ids.pyx.
 
 cdef enum:
     MOST_RESERVED = 1 << 22  # ids

@@ -3,8 +3,6 @@
 # The buffer is inside the stream while it is small, and on the heap when it is not. A new block
 # has room for twice the text that moves to it, so each byte is moved a constant number of times on
 # average, even while a long tail is held for a stop string.
-#
-# Relies on characters.pyx and utf8.pyx.
 
 
 cdef inline bytes new_block(Py_ssize_t count, Py_ssize_t size):

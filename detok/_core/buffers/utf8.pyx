@@ -1,6 +1,4 @@
 # UTF-8: where characters end, and what bad bytes become.
-#
-# Relies on characters.pyx.
 
 cdef enum:
     REPLACEMENT = 0xFFFD

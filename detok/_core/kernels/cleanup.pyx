@@ -2,8 +2,6 @@
 #
 # The original is ten `str.replace` calls in a row, and each only deletes the spaces of its
 # pattern. Here each is a stage that holds a partial match and feeds the next stage.
-#
-# Relies on buffers/text.pyx and kernel.pxd.
 
 cdef enum:
     SPACE = 0x20

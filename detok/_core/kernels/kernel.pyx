@@ -2,8 +2,6 @@
 #
 # A kernel is shared by all the streams of a `Vocab`, and works on one stream's `State`. A call
 # that raises may leave that state half changed; the stream then goes back to a copy.
-#
-# Relies on buffers/.
 
 
 cdef inline void state_init(State* state, Text* text, bint skip_special) noexcept nogil:

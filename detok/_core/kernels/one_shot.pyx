@@ -1,6 +1,4 @@
 # Decoding ids that are all there already: one row, or a batch of them.
-#
-# Relies on buffers/ and table.pyx.
 
 cdef enum:
     # With fewer ids, taking the GIL back from a busy thread could cost more than decoding does.

@@ -2,8 +2,6 @@
 #
 # Every flag that memory safety rests on is computed here from the bytes, never taken from the
 # caller, so no spec and no pickle can make a kernel misread.
-#
-# Relies on buffers/ and kernel.pyx.
 
 cdef enum:
     SLOT_BYTES = 16

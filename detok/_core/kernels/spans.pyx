@@ -3,8 +3,6 @@
 # After each id, the text so far is what has come out and a "tail" that waits, in which a cut
 # character stands as U+FFFD. An id's span is what it adds to that, and it shares a character with
 # earlier ids if it goes on with their tail. Spaces are cleaned up last, and the spans follow.
-#
-# Relies on buffers/, cleanup.pyx, table.pyx and window.pyx.
 
 
 cdef inline void share_character(Span* spans, Py_ssize_t count, Py_ssize_t at) noexcept:

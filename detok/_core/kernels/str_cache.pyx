@@ -2,8 +2,6 @@
 #
 # An id has one place in it. A cached string survives a few misses on its place, and more if it was
 # used, so rare tokens seldom push common ones out.
-#
-# Relies on buffers/filters.pyx and slots.pyx.
 
 cdef enum:
     CACHED_STRS = 8192  # a power of two

@@ -2,8 +2,6 @@
 #
 # An empty ring means that the next token takes its first form. The ring's unread ids are those
 # that gave bytes to the unfinished character.
-#
-# Relies on buffers/, slots.pyx, str_cache.pyx and cleanup.pyx.
 
 cdef enum:
     AMPLE_TOKEN_BYTES = 8  # more than the average of any usual text

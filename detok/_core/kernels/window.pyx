@@ -10,8 +10,6 @@
 # - An id with no text may still matter, as a separator or as a space that is shown later. One
 #   that does not stays out of the ring. window_note.pyx remembers a few, in case they matter.
 # - If `decode` rewrites what was sent, the unread ids are decoded on their own.
-#
-# Relies on buffers/, str_cache.pyx and window_note.pyx.
 
 cdef enum:
     CHARACTER_IDS = 4  # the most ids that one character can span

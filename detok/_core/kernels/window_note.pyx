@@ -3,8 +3,6 @@
 # That includes the ids that it left out of the ring because they added no text. One may matter
 # after all. It may break a character that later bytes would have finished, or be part of a
 # character that `decode` shows nothing of until it is whole.
-#
-# Relies on kernel.pyx.
 
 cdef enum:
     RUN_ENDS = 3  # ids kept from each end of a long run: the most in an unfinished character

@@ -2,10 +2,6 @@
 #
 # A match looks at most LOOKAHEAD bytes ahead and keeps no state. So a reader that must wait simply
 # tries again when the tape has grown, and how the text was cut into ids changes nothing.
-#
-# Relies on json.pyx, and on the tape of reply.pyx.
-
-from detok._stored.reply import PLACES
 
 cdef enum:
     NO = -1  # in place of where a match ends

@@ -1,8 +1,4 @@
 # Reads the members around a call's JSON arguments. In an envelope, the name is one of them.
-#
-# Relies on json_arguments.pyx and reply.pyx.
-
-from detok._formats._names import string_in
 
 cdef enum:
     MOST_WORDS = 4096  # bytes in a call that are not of the call

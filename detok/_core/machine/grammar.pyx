@@ -1,12 +1,5 @@
 # A format, compiled for one vocabulary: the edges that count in each place, and the bytes that
 # could begin one.
-#
-# Relies on edges.pyx and matching/.
-
-from detok._formats import family_of
-from detok._formats._compile import GrammarPlan
-from detok._formats._edges import EdgePlan
-from detok._parts import REASONING, TOOL_CALL
 
 cdef enum:
     # Where the machine is: the field that it reads. `_stored/reply.py` names them in this order.

@@ -2,10 +2,6 @@
 #
 # Nothing is sent until the call has a name. If it is no call, its bytes are read on as text, and
 # `quiet` keeps any call from being tried in them again, which keeps the time linear.
-#
-# Relies on reply.pyx, prose.pyx and envelope.pyx.
-
-from detok._formats._names import declared_as, name_in_id
 
 cdef enum:
     MOST_OPENERS = 4  # a wrapper, doubled, and the bracket of a list

@@ -1,8 +1,4 @@
 # Reads arguments that the model writes as JSON, and sends them on as they come.
-#
-# Relies on json.pyx, envelope.pyx and reply.pyx.
-
-from detok._formats._names import WRAPPING_KEYS, object_in
 
 cdef enum:
     NEEDS_MORE, VALUE_ENDED, MARKER_CAME  # why `follow_json` returned

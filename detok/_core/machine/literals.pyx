@@ -1,8 +1,6 @@
 # Reads literals, and sends them on as JSON: Python's, Gemma's, and JSON with bare words.
 #
 # They are a call's `$keywords`, or a tagged value that is no string.
-#
-# Relies on json.pyx, quoted.pyx and reply.pyx.
 
 cdef dict PYTHON_WORDS = {b"None": b"null", b"True": b"true", b"False": b"false"}
 cdef tuple NOT_FINITE = (b"NaN", b"Infinity", b"nan", b"inf")

@@ -1,8 +1,6 @@
 # Where a reply starts: the prompt's last turn runs through the machine, which sends nothing of it.
 #
 # If the turn ends inside a call, that call stays on the tape for the first update to send.
-#
-# Relies on reply.pyx and prose.pyx.
 
 cdef enum:
     LONGEST_TURN = 1 << 17  # in ids

@@ -1,8 +1,6 @@
 # Reads reasoning and content, up to the next edge.
 #
 # Newlines wait, since they are markup if a marker follows. So does blank content.
-#
-# Relies on reply.pyx and heads.pyx.
 
 cdef enum:
     USUAL_SPACE = 8  # no template has more bytes of white space beside a marker

@@ -2,10 +2,6 @@
 #
 # A raw string has no escapes, so one whose closing quote is missing would take in all that follows.
 # So it waits at the first place where it could have ended, until the next quote tells.
-#
-# Relies on json.pyx and reply.pyx.
-
-from json.encoder import encode_basestring_ascii
 
 cdef enum:
     # In `reply.quote`, beside the character of a Python string.

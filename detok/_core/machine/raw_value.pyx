@@ -6,8 +6,6 @@
 #
 #   | the value so far | its closer, if it has one | what followed |
 #   value              doubt                       closed          read
-#
-# Relies on tagged.pyx, values.pyx and words.pyx.
 
 cdef enum:
     # In `reply.closer`: what put the value in doubt, or 0. The first two are text if text follows.

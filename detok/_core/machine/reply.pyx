@@ -11,16 +11,6 @@
 # Some questions need a long look ahead, such as whether a call inside reasoning is the last thing
 # in the turn. A scout answers them: a copy of the machine that reads on and sends nothing. The
 # machine waits where it is, and then reads the same bytes itself.
-#
-# Relies on matching/markers.pyx, grammar.pyx and the readers.
-
-from detok._formats import chosen, resolved
-from detok._formats._compile import IN_JSON_STRING
-from detok._formats._schema import UNDECLARED
-from detok._formats._tools import Tools
-from detok._limits import MAX_WAITING_BYTES
-from detok._parts import TOOL_ARGUMENTS
-from detok._sections import checked_places
 
 cdef enum:
     IN_CONTENT, IN_REASONING, IN_CALL  # the sections

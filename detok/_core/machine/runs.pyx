@@ -1,6 +1,4 @@
 # Two ways onto the machine's tape beside the usual one, which takes one id's text at a time.
-#
-# Relies on reply.pyx and kernels/table.pyx.
 
 cdef enum:
     RUN_IDS = 256

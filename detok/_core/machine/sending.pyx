@@ -1,10 +1,4 @@
 # What the machine sends: text from the tape, and the start and end of a call.
-#
-# Relies on reply.pyx.
-
-from json.encoder import encode_basestring
-
-from detok._parts import TOOL_ID, TOOL_NAME, CallEnd
 
 
 cdef int send(Reply reply, bytes text) except -1:

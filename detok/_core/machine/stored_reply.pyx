@@ -1,10 +1,6 @@
 # The machine as the fields of a stored state, and back. `_stored/reply.py` has their form.
 #
 # A scout is not stored: the machine sends a new one over the same bytes.
-#
-# Relies on reply.pyx.
-
-from detok._stored.reply import ATTRIBUTES, packed, unpacked
 
 
 cdef list write_reply(Reply reply):

@@ -1,6 +1,4 @@
 # Reads arguments that are raw values between tags: what stands between the values, and nested tags.
-#
-# Relies on reply.pyx, heads.pyx, values.pyx and words.pyx.
 
 cdef enum:
     DEEPEST_TAGS = 64

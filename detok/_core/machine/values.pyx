@@ -2,10 +2,6 @@
 #
 # A string streams, and so does a list or object where the schema allows no string. Any other value
 # waits for its end, since it may be a string after all.
-#
-# Relies on literals.pyx and sending.pyx.
-
-from detok._formats._schema import Kind
 
 cdef enum:
     UNDECIDED, AS_STRING, AS_LITERAL

@@ -1,7 +1,5 @@
 # Reads text that stands between a call's values. It is stray markup, words of content, or an
 # orphan: a value that has lost its opener, and so its key.
-#
-# Relies on tagged.pyx.
 
 
 cdef bint read_words(Reply reply, Py_ssize_t start) except -1:

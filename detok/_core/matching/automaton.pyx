@@ -5,8 +5,6 @@
 # numbered breadth first. The shallow ones, where ordinary text stays, have a full row of next
 # nodes; the deep ones search their children and fall back. So building is linear in the patterns,
 # and scanning is linear in the text.
-#
-# Relies on buffers/filters.pyx.
 
 cdef enum:
     FREE_CELLS = 256  # rows may take this many cells, and CELLS_PER_BYTE for each byte of pattern

@@ -8,8 +8,6 @@
 #
 # A call works on a `fork`, which shares the tape and only appends to it. So the object that it
 # was forked from is all that a rollback needs.
-#
-# Relies on vocab.pyx, automaton.pyx and output.pyx.
 
 cdef str CONTENT_NAME = CONTENT
 cdef Cache TABLE_CACHE = Cache()

@@ -4,8 +4,6 @@
 #
 #   | handed out | may become a stop |
 #   0            sent                stops.searched
-#
-# Relies on buffers/text.pyx and stops.pyx.
 
 cdef tuple FINISH_REASONS = (None, "stop", "length", "abort")
 cdef object PART = Part

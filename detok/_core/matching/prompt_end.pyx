@@ -1,6 +1,4 @@
 # Which section's opener a prompt ends with, white space aside.
-#
-# Relies on kernels/ and markers.pyx.
 
 cdef enum:
     STRAY_BYTES = 9  # the U+FFFD that a cut character gives, where the tail starts inside one

@@ -1,6 +1,4 @@
 # The marker stage for `sections=`: each state is a section, and all but the markers is its text.
-#
-# Relies on markers.pyx and prompt_end.pyx.
 
 
 @cython.final

@@ -1,8 +1,6 @@
 # The stop stage: what ends a request, and how much text must wait to be sure that it goes on.
 #
 # `Stops` has the rules, which requests may share, and `StopState` how far one request has come.
-#
-# Relies on buffers/ and automaton.pyx.
 
 cdef enum:
     # Looking past a partial stop can cost its length, and is done anew after each update.

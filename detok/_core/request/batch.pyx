@@ -1,8 +1,6 @@
 # `update_batch`: one engine step for many requests, in one call that is all or nothing.
 #
 # Each request has a transaction of its own, and none of them ends until every row has been fed.
-#
-# Relies on buffers/rows.pyx and transaction.pyx.
 
 cdef enum:
     ROWS_AHEAD = 12  # a large batch is not in the processor's cache

@@ -2,8 +2,6 @@
 #
 # The events are ordinary dataclasses with slots. Their `__init__` costs several updates, so the
 # slots are filled in from here. A delta is whole before its request moves on.
-#
-# Relies on transaction.pyx.
 
 cdef enum:
     DELTA_FIELDS = 7

@@ -1,7 +1,5 @@
 # `Request`: the compiled base of `Detokenizer`. It has all of a request in one object, and the
 # steps that `_detokenizer.py` puts in order.
-#
-# Relies on transaction.pyx and stored_request.pyx.
 
 
 cdef Markers markers_for(Vocab vocab, prompt, sections, start_in, stop_in, format, tools):

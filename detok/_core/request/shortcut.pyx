@@ -3,8 +3,6 @@
 # `try_shortcut` makes the update's text, and only then moves the request on, which cannot fail. It
 # changes nothing but the request's `Progress` and the end of its text, so the stream and the marker
 # stage need not be saved. Only transaction.pyx calls it.
-#
-# Relies on kernels/table.pyx, stream.pyx and matching/.
 
 cdef enum:
     RUN_BYTES = 512  # the most that is joined on the stack

@@ -1,7 +1,5 @@
 # A request's stages as the fields of its stored state, and back. `_stored/request.py` has the rest
 # of the format.
-#
-# Relies on stream.pyx, matching/ and machine/reply.pyx.
 
 cdef enum:
     NO_REASON, A_STRING, AN_ID  # what a finished request's stop reason is

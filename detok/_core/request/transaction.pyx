@@ -10,8 +10,6 @@
 #
 # A chunk is a `str` if all its text belongs to the open part. Otherwise it is a list of parts,
 # with a `CallEnd` after each call.
-#
-# Relies on shortcut.pyx.
 
 cdef struct Stages:
     PyObject* markers  # owned

@@ -1,6 +1,4 @@
 # `parse`'s work: a whole output in one update, gathered into the fields of a message.
-#
-# Relies on transaction.pyx.
 
 
 cdef Py_ssize_t first_end(Request request, IdBatch batch) except -2:
