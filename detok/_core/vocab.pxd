@@ -8,10 +8,10 @@ cdef class Vocab:
     cdef object finding  # None until then
     cdef object finding_lock
     cdef object serial  # stands for this Vocab in a cache, without keeping it alive
-    cdef dict ids_by_text  # what `added_ids` returns, made on first use
+    cdef dict ids_by_text  # what `_added_tokens` returns, made on first use
     cdef bytes digest  # what `fingerprint` returns, made on first use
     cdef object __weakref__
 
-    cdef dict added_ids(self)
+    cpdef dict _added_tokens(self)
     cdef frozenset kept_tokens(self, object keep_special)
     cdef bytes fingerprint(self)

@@ -66,9 +66,6 @@ cdef class Vocab:
                     self.finding = find(self._clues, self)
         return self.finding
 
-    def _added_tokens(self):
-        return dict(self.added_ids())
-
     def decode(self, ids, skip_special_tokens=True):
         """The text of `ids`: the same that a stream gives."""
         cdef bint skip = checked_flag(skip_special_tokens, "skip_special_tokens")
@@ -107,8 +104,8 @@ cdef class Vocab:
         return self.impl.token_text(id) if is_known else None
 
     @cython.critical_section
-    cdef dict added_ids(self):
-        """The ids of the added tokens, special or not, by their text."""
+    cpdef dict _added_tokens(self):
+        """The ids of the added tokens, special or not, by their text. Callers share the dict."""
         if self.ids_by_text is None:
             ids, texts = {}, self.added_texts | (self.impl.special_texts or {})
             for id in sorted(texts):
@@ -127,7 +124,7 @@ cdef class Vocab:
                 token = checked_id(token)
                 found = None if self._text_of(token) is None else [token]
             else:
-                found = self.added_ids().get(token)
+                found = self._added_tokens().get(token)
                 if found is None and self.impl.special_texts is None:
                     found = [str.__str__(token)]
             if found is None:

@@ -4,7 +4,7 @@
 # both its first two bytes, or ends in the group of the first.
 
 
-cdef inline bint watches(const Watch* watch, int32_t id) noexcept:
+cdef inline bint watches(const Watch* watch, int32_t id) noexcept nogil:
     return (watch.lowest <= id) & (id <= watch.highest) & (watch.bits >> (id & 63))
 
 

@@ -69,11 +69,13 @@ cdef inline void prefetch_slot(PyObject* table, int32_t id) noexcept nogil:
 
 
 cdef inline Run copy_slots(
-    PyObject* table, const int32_t* ids, Py_ssize_t count, uint8_t* start, Py_ssize_t room
+    PyObject* table, const int32_t* ids, Py_ssize_t count, uint8_t* start, Py_ssize_t room,
+    const Watch* watch, Py_ssize_t* ends,
 ) noexcept nogil:
-    """Joins whole tokens at `start`, until one needs care or would pass `room` bytes.
+    """Joins whole tokens at `start`, until one is watched, needs care or would pass `room` bytes.
 
     A short token's slot is copied as it is, so there must be space for one more past those.
+    `ends` gets the length after each token. It and `watch` may be NULL.
     """
     cdef const Slot* slots = (<Slots>table).slots
     cdef const uint8_t* limit = start + room
@@ -84,6 +86,8 @@ cdef inline Run copy_slots(
     while index < count and <uint32_t>ids[index] < size and out <= limit:
         if index + SLOTS_AHEAD < count:
             prefetch_slot(table, ids[index + SLOTS_AHEAD])
+        if watch != NULL and ids[index] >= watch.lowest and watches(watch, ids[index]):
+            break
         meta = slots[ids[index]].meta
         if not meta & (NEEDS_CARE | LONG):
             memcpy(out, &slots[ids[index]], SLOT_BYTES)
@@ -94,6 +98,8 @@ cdef inline Run copy_slots(
                 break
             memcpy(out, piece.data, piece.length)
             out += piece.length
+        if ends != NULL:
+            ends[index] = out - start
         flags |= meta
         index += 1
     return Run(index, out - start, not flags & NOT_ASCII)

@@ -107,7 +107,7 @@ cdef class Table(Slots):
             if ring_is_settled(&state.ring):
                 out = text_reserve(state.text, SLOT_BYTES)
                 room = state.text.capacity - state.text.end - SLOT_BYTES
-                run = copy_slots(<PyObject*>self, ids + index, count - index, out, room)
+                run = copy_slots(<PyObject*>self, ids + index, count - index, out, room, NULL, NULL)
                 if run.count:
                     index += run.count
                     self._commit(state, out + run.length)

@@ -62,7 +62,7 @@ cdef class Grammar(MarkerTable):
 
     def __init__(self, Vocab vocab not None, format, bint has_tools, start_in, stop_in):
         special = frozenset(vocab.impl.special_texts or ())
-        plan = GrammarPlan(format, has_tools, vocab.added_ids(), special)
+        plan = GrammarPlan(format, has_tools, vocab._added_tokens(), special)
         self.edges, self.filters = {}, ()
         for name, value in vars(plan).items():
             if hasattr(Grammar, name):

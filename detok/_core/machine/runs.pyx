@@ -21,54 +21,29 @@ cdef Py_ssize_t calm_until(Reply reply, Py_ssize_t end) noexcept:
     return next_trigger(reply, IN_KEYWORDS, at, end) if reply.quote else at
 
 
-cdef Py_ssize_t gather_run(
-    Text* tape, Table table, const int32_t* ids, Py_ssize_t count, Watch watch, Py_ssize_t* ends
-) except -1:
-    """Copies tokens up to the first that is watched or needs care, and notes where each ends."""
-    cdef const Slot* slots = table.slots
-    cdef Slot slot
-    cdef int32_t id
-    cdef Py_ssize_t index, size = table.size, end = text_length(tape)
-    cdef uint8_t* data = text_reserve(tape, count * SLOT_BYTES) - end
-    for index in range(count):
-        if index + SLOTS_AHEAD < count:
-            prefetch_slot(<PyObject*>table, ids[index + SLOTS_AHEAD])
-        id = ids[index]
-        if <uint32_t>id >= size or (id >= watch.lowest and watches(&watch, id)):
-            count = index
-            break
-        slot = slots[id]
-        if slot.meta & (NEEDS_CARE | LONG):
-            count = index
-            break
-        memcpy(data + end, &slot, SLOT_BYTES)  # a fixed size copies fastest
-        end += slot.meta & LENGTH_MASK
-        ends[index] = end
-    text_cut(tape, end)
-    return count
-
-
 cdef Py_ssize_t take_run(
     Reply reply, Table table, const int32_t* ids, Py_ssize_t count, Watch watch, Py_ssize_t fewest
 ) except -1:
     """Puts plain ids on the tape, and shows it to the machine id by id, but for calm stretches."""
     cdef Progress* at = reply.out.at
-    cdef Py_ssize_t ends[RUN_IDS]
-    cdef Py_ssize_t gathered, taken = 0, first, calm, end
+    cdef Py_ssize_t ends[RUN_IDS]  # of each id's text, counted from `base`
+    cdef Py_ssize_t first, calm, end, taken = 0, base = reply.end, most = min(count, RUN_IDS)
     if PyBytes_GET_SIZE(reply.withheld):
         return 0
     reply.append(b"", 0)
-    gathered = gather_run(&reply.tape.text, table, ids, min(count, RUN_IDS), watch, ends)
-    while taken < gathered and not at.finish:
+    out = text_reserve(&reply.tape.text, (most + 1) * SLOT_BYTES)
+    cdef Run run = copy_slots(<PyObject*>table, ids, most, out, most * SLOT_BYTES, &watch, ends)
+    text_cut(&reply.tape.text, base + run.length)
+    while taken < run.count and not at.finish:
         first, taken = taken, taken + 1
-        if taken < gathered and searching(<Stops>reply.out.stops, &at.stops) == NULL:
-            calm = calm_until(reply, ends[gathered - 1])
-            taken = gathered if calm == ends[gathered - 1] else taken
-            while taken < gathered and ends[taken] <= calm:
+        if taken < run.count and searching(<Stops>reply.out.stops, &at.stops) == NULL:
+            calm = calm_until(reply, base + run.length)
+            taken = run.count if calm == base + run.length else taken
+            while taken < run.count and base + ends[taken] <= calm:
                 taken += 1
             if calm > reply.end and (reply.place < AT_MEMBER or reply.place == IN_VALUE):
-                reply.read = min(calm, ends[taken - 1])  # these readers would only search it again
-        end = ends[taken - 1]
+                reply.read = min(calm, base + ends[taken - 1])  # or they would search it again
+        end = base + ends[taken - 1]
         at.characters += count_characters(tape_bytes(reply) + reply.end, end - reply.end)
         at.num_tokens += taken - first
         at.may_fire, reply.end = at.num_tokens > fewest, end

@@ -131,7 +131,7 @@ cdef tuple sections_key(Vocab vocab, sections, start_in, stop_in):
 
 cdef MarkerTable new_table(Vocab vocab, tuple key, dict sections, start_in, stop_in):
     cdef Py_ssize_t size = 8 * len(key)
-    named = section_states(sections, vocab.added_ids(), vocab._text_of)
+    named = section_states(sections, vocab._added_tokens(), vocab._text_of)
     states, described = [], []
     for name, (symbols, patterns, targets) in named.items():
         state = MarkerState(vocab, symbols, patterns, targets)

@@ -65,7 +65,7 @@ cdef str try_whole_tokens(Request request, const int32_t* ids, Py_ssize_t count)
     cdef Scan found = Scan(0, -1, 0)
     if not 0 < count < gate.until - at.num_tokens:
         return None
-    cdef Run run = copy_slots(table, ids, count, data, RUN_BYTES)
+    cdef Run run = copy_slots(table, ids, count, data, RUN_BYTES, NULL, NULL)
     if run.count < count or (gate.is_guarded and is_watched(gate, ids, count, data, run.length)):
         return None
     if gate.is_guarded and gate.stops != NULL:
