@@ -142,3 +142,9 @@ def test_a_malformed_gemma_call_does_not_spoil_the_next():
         ("tide", False),
         ("now", True),
     ]
+
+
+def test_an_envelope_may_lie_under_function():
+    inner = '{"name": "tide", "arguments": {"port": "Oban"}}'
+    output = f'<tool_call>{{"type": "function", "function": {inner}}}</tool_call>'
+    check("hermes", output, ("tide", {"port": "Oban"}))

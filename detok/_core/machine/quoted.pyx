@@ -83,7 +83,7 @@ cdef Py_ssize_t translate_escape(
     cdef Py_ssize_t after = min(at + 2, end), full = at + 2 + ESCAPE_DIGITS.get(letter, 0)
     while after < min(full, end) and is_hex(data[after]):
         after += 1
-    if after == end < full and not is_last:
+    if after == end and (end < full or letter == b"N") and not is_last:
         return WAIT
     is_json = reply.quote == b'"' and reply.place != IN_KEYWORDS  # Python has no `\/`
     if after == full and (letter in b'"\\bfnrtu' or (is_json and letter == b"/")):
@@ -99,8 +99,8 @@ cdef Py_ssize_t translate_escape(
         send(reply, b"\\u%04x" % code)
     elif after == full > at + 2 and (code := int(data[at + 2:after], 16)) <= 0x10FFFF:
         send(reply, encode_basestring_ascii(chr(code))[1:-1].encode())
-    else:  # as in Python, the backslash stays
-        reply.json.is_malformed |= full > at + 2
+    else:  # as in Python, the backslash stays. A character's name, `\N{...}`, is not read
+        reply.json.is_malformed |= full > at + 2 or data[at:min(at + 3, end)] == b"\\N{"
         send(reply, b"\\\\")
         return at + 1
     return after
