@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from vllm.engine.arg_utils import EngineArgs
-from vllm.parser import ParserManager
+from vllm.parser import Parser, ParserManager
 from vllm.reasoning import ReasoningParserManager
 from vllm.tool_parsers import ToolParser, ToolParserManager
 from vllm.tool_parsers.structural_tag_registry import resolve_tool_strictness
@@ -80,13 +80,10 @@ def _patch_endings() -> None:
         apply(ENDINGS())
 
 
-class DetokParser:
+class DetokParser(Parser):  # type: ignore[misc]
     """Goes in front of the family's `Parser`."""
 
     always_adjust_request = True
-    tool_parser_cls: Any
-    reasoning_parser_cls: Any
-    tool_strict_level: Any
     model: ServedModel
     text_vocab: Vocab
     _end_ids: set[int]
@@ -103,18 +100,15 @@ class DetokParser:
 
     def __getattr__(self, name: str) -> Any:
         """Sets up the family's parser when any of its state is first asked for."""
-        if name.startswith("__") or (arguments := vars(self).pop("_arguments", None)) is None:
+        if name.startswith("__") or (arguments := self.__dict__.pop("_arguments", None)) is None:
             raise AttributeError(name)
-        self._base().__init__(self.model_tokenizer, *arguments[0], **arguments[1])
+        super().__init__(self.model_tokenizer, *arguments[0], **arguments[1])
         return getattr(self, name)
-
-    def _base(self) -> Any:
-        return super()
 
     @property
     def reasoning_parser(self) -> Any:
         if self.model.reasoning_parser is not None:
-            return self._base().reasoning_parser
+            return super().reasoning_parser
         return self._reasoning if self.reasoning_parser_cls is not None else None
 
     def is_reasoning_end(self, input_ids: Sequence[int]) -> bool:
@@ -129,7 +123,7 @@ class DetokParser:
         Detokenizer(self.text_vocab, stop=request.stop)
         if self._needs_grammar(request):
             skips = request.skip_special_tokens
-            request = self._base().adjust_request(request)
+            request = super().adjust_request(request)
             request.skip_special_tokens = skips  # detok sees the markers either way
         return request
 
@@ -193,4 +187,4 @@ class DetokParser:
     def count_reasoning_tokens(self, token_ids: Sequence[int]) -> int:
         if self._handover is not None:
             return self._handover.reasoning_tokens()
-        return int(self._base().count_reasoning_tokens(token_ids))  # gpt-oss on Responses
+        return int(super().count_reasoning_tokens(token_ids))  # gpt-oss on Responses
