@@ -30,8 +30,10 @@ def _new_processor(stock: Any, cls: type, tokenizer: Any, request: Any) -> Any:
 
 @LOGPROBS.replace("vllm.v1.engine.logprobs", "convert_ids_list_to_tokens")
 def _strings(stock: Any, tokenizer: Any, token_ids: list[int]) -> Any:
-    is_ours = type(tokenizer) is Tables
-    return tokenizer.strings(token_ids) if is_ours else stock(tokenizer, token_ids)
+    if type(tokenizer) is not Tables:
+        return stock(tokenizer, token_ids)
+    strings = tokenizer.logprob_strings
+    return [strings[id] if 0 <= id < len(strings) else "" for id in token_ids]
 
 
 def _mismatch(tables: Tables, request: Any) -> str | None:

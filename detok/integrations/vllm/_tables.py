@@ -1,7 +1,6 @@
 """What the plugin builds once for a tokenizer."""
 
 import contextlib
-from collections.abc import Iterable
 from typing import Any
 
 from tokenizers import Tokenizer
@@ -67,11 +66,6 @@ class Tables:
             with contextlib.suppress(Exception):  # an id with no token
                 strings[id] = str(stock.convert_ids_list_to_tokens(tokenizer, [id])[0] or "")
         return strings
-
-    def strings(self, ids: Iterable[int]) -> list[str]:
-        """Each id's string in logprobs. An unknown id's is empty."""
-        strings = self.logprob_strings
-        return [strings[id] if 0 <= id < len(strings) else "" for id in ids]
 
     def decode(self, ids: list[int]) -> str:
         """vLLM corrects the strings that end in U+FFFD through this."""
