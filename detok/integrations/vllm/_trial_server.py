@@ -65,11 +65,6 @@ def step_of(outputs: Sequence[tuple[Any, Any]]) -> dict[str, Any]:
     return step
 
 
-def process(processor: Any, outputs: Sequence[tuple[Any, Any]], *args: Any, **kwargs: Any) -> Any:
-    step = step_of(outputs)
-    return processor.process_outputs(step.pop("engine_core_outputs"), *args, **step, **kwargs)
-
-
 def stream_of(
     route: str, tokenizer: Any, outputs: Callable[[Any], Any], server: Arguments, **options: Any
 ) -> Any:

@@ -79,7 +79,7 @@ lane = _replies("chat", {"over_http": True, "stop": ["!"], "n": 2})
 lane_logprobs = _replies("chat", {"over_http": True, **_LOGPROBS})
 
 
-def _steps(processor: Any, output: str, params: Any) -> Iterator[list[tuple[Any, Any]]]:
+def _steps(processor: Any, output: str, params: Any) -> Iterator[dict[str, Any]]:
     """What the engine would send for the processor's requests. Each has logprobs of its own."""
     left, sizes = byte_tokenizer().encode(output), itertools.cycle(_GROUP_SIZES)
     while left:
@@ -91,7 +91,7 @@ def _steps(processor: Any, output: str, params: Any) -> Iterator[list[tuple[Any,
             lists = LogprobsLists(rows, scores.astype(np.float32), rows[:, 0])
             sent = EngineCoreOutput(name, [*ids], finish_reason=None if left else FinishReason.STOP)
             step.append((sent, None if params.logprobs is None else lists))
-        yield step
+        yield server.step_of(step)
 
 
 def _decode(kind: str, **options: Any) -> tuple[Any, list[str]]:
@@ -100,7 +100,7 @@ def _decode(kind: str, **options: Any) -> tuple[Any, list[str]]:
     server.add_request(processor, "trial", [0], params)
     state, results = processor.request_states["trial"], []
     for step in _steps(processor, _OUTPUT, params):
-        processed = server.process(processor, step)
+        processed = processor.process_outputs(**step)
         for each in processed.request_outputs:  # a `CompletionOutput`'s repr leaves fields out
             [output] = each.outputs
             results.append(repr([getattr(output, name) for name in output.__dataclass_fields__]))
@@ -119,7 +119,8 @@ def _events(patched: bool, route: str, over_http: bool = False, **options: Any) 
         server.add_request(processor, "trial", [0], params, queue)
         for time, step in enumerate(_steps(processor, _CALLS if has_calls else _OUTPUT, params)):
             stats = IterationStats()
-            aborted = server.process(processor, step, time, stats).reqs_to_abort
+            step.update(engine_core_timestamp=time, iteration_stats=stats)
+            aborted = processor.process_outputs(**step).reqs_to_abort
             counted.append((stats.num_generation_tokens, stats.inter_token_latencies_iter, aborted))
             await _trials.settle()
             if output := queue.get_nowait():

@@ -23,7 +23,7 @@ from vllm.v1.outputs import LogprobsLists, LogprobsTensors
 
 from detok.integrations._common._hooks import applied
 from detok.integrations.vllm import _install, register
-from detok.integrations.vllm._trial_server import add_request, new_processor, process
+from detok.integrations.vllm._trial_server import add_request, new_processor, step_of
 
 DELTA, CUMULATIVE = RequestOutputKind.DELTA, RequestOutputKind.CUMULATIVE
 FINAL_ONLY = RequestOutputKind.FINAL_ONLY
@@ -131,7 +131,7 @@ def run(tokenizer, prompt, *samples, stream_interval=1, resumable=False, **optio
             for request_id, updates in zip(states, samples, strict=True)
             if step < len(updates)
         ]
-        processed = process(processor, batch)
+        processed = processor.process_outputs(**step_of(batch))
         result.aborted += processed.reqs_to_abort
         for output in processed.request_outputs:
             result.outputs += copy.deepcopy(output.outputs)

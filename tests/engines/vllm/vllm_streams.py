@@ -63,8 +63,11 @@ class Frontend:
         outputs = [each if type(each) is tuple else (each, None) for each in outputs]
         stats, states = IterationStats(), self.processor.request_states
         queues = [state.queue for state in states.values() if state.stream_interval == 1]
-        self.aborted += trial.process(
-            self.processor, outputs, time, stats, weight_version
+        self.aborted += self.processor.process_outputs(
+            **trial.step_of(outputs),
+            engine_core_timestamp=time,
+            iteration_stats=stats,
+            weight_version=weight_version,
         ).reqs_to_abort
         self.lane_steps += any(queue.output is None for queue in queues)
         return stats
