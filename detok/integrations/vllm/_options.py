@@ -35,7 +35,12 @@ def top_logprobs(request: Any) -> int | None:
 def is_known(serving: Any, request: Any) -> bool:
     if serving.enable_log_outputs or serving.enable_per_request_metrics:
         return False
-    return not (_sets_unknown(request) or _sets_unknown(getattr(request, "stream_options", None)))
+    for options in filter(None, [request, getattr(request, "stream_options", None)]):
+        fields = type(options).model_fields
+        for name in (options.model_fields_set - _KNOWN) & fields.keys():
+            if getattr(options, name) != fields[name].default:
+                return False
+    return True
 
 
 def logprobs_are_known(serving: Any, request: Any) -> bool:
@@ -52,11 +57,3 @@ def tools_of(request: Any) -> list[dict[str, Any]]:
         return {**fields, "tools": [*map(plain, tool.tools)]} if "tools" in fields else fields
 
     return [*map(plain, request.tools or ())]
-
-
-def _sets_unknown(options: Any) -> bool:
-    if options is None:
-        return False
-    fields = type(options).model_fields
-    names = (options.model_fields_set - _KNOWN) & fields.keys()
-    return any(getattr(options, name) != fields[name].default for name in names)
