@@ -27,8 +27,6 @@ class Reader:
     """In chat and completions, the last event that stock wrote for this choice."""
     takes_lane = False
     """Its next event needs nothing from stock's generator."""
-    writes_empty = False
-    """A step with no text still gets an event."""
 
     def __init__(self) -> None:
         self.text = ""
@@ -53,7 +51,7 @@ class Reader:
         self._write(text, ids, finish_reason)
 
     def _write(self, text: str, ids: list[int], finish_reason: str | None) -> None:
-        if text or self.writes_empty:
+        if text or self.chunk:  # in chat and completions, a step with no text still gets an event
             self.events.text(CONTENT, 0, text)
 
     def has_calls_to_run(self, met_stop_string: bool) -> bool:

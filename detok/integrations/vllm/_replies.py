@@ -132,7 +132,6 @@ class ChatReply(Reply):
 
     def _new_reader(self) -> Reader:
         reader = super()._new_reader()
-        reader.writes_empty = True
         if (top := top_logprobs(self._request)) is not None:
             reader.logprobs = Logprobs(top)
         return reader
