@@ -86,7 +86,7 @@ class DetokParser(Parser):  # type: ignore[misc]
     always_adjust_request = True
     model: ServedModel
     text_vocab: Vocab
-    _end_ids: set[int]
+    _end_ids: set[int | None]  # None stands for a generation config that names no id
     _prompt_ids: Sequence[int] | None = None
     _handover: Handover | None = None
 
@@ -96,7 +96,6 @@ class DetokParser(Parser):  # type: ignore[misc]
         if not self._end_ids and (config := kwargs.get("model_config")) is not None:
             ends = config.try_get_generation_config().get("eos_token_id")
             self._end_ids.update(ends if isinstance(ends, list) else [ends])
-            self._end_ids.discard(None)
 
     def __getattr__(self, name: str) -> Any:
         """Sets up the family's parser when any of its state is first asked for."""

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import json
+from unittest import mock
 
 import pytest
 from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, messages, tool
@@ -574,3 +575,17 @@ def test_a_format_from_a_file(tmp_path):
     ids = encode(tokenizer, "((Hm.))Ok.<op tide><a port>Brest</a></op></s>")
     said = chat_says(replayed(Frontend(DETOK, tokenizer), "chat", ids, tools=TOOLS))
     assert said == ("Hm.", "Ok.", [("tide", '{"port": "Brest"}')], "tool_calls")
+
+
+@pytest.mark.parametrize(
+    ("generation_config", "ends"),
+    [({}, set()), ({"eos_token_id": 5}, {5}), ({"eos_token_id": [5, 6]}, {5, 6})],
+)
+def test_the_generation_config_is_read_once(generation_config, ends):
+    tokenizer, _ = model("hermes")
+    kind, config = parser_for(tokenizer), mock.Mock()
+    config.try_get_generation_config.return_value = generation_config
+    for _ in range(2):
+        parser = kind(tokenizer, model_config=config)
+        assert {*parser.end_ids_of(chat_request())} == {tokenizer.eos_token_id, *ends}
+    config.try_get_generation_config.assert_called_once()
