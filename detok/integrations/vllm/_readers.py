@@ -75,28 +75,13 @@ class ParserReader(Reader):
     def _write(self, text: str, ids: list[int], finish_reason: str | None) -> None:
         message = self._step(text, ids, finish_reason, self.prompt_ids)
         if message is not None and isinstance(self.events, ChatEvents):
-            self._write_delta(self.events, message)
+            self.events.delta(message.model_dump(exclude_unset=True))
+            if message.tool_calls:
+                self._arguments = []
         elif message is not None:
             self._write_blocks(message)
         if finish_reason is not None and self._open_call is not None:
             self._end_call(finish_reason != "length")
-
-    def _write_delta(self, events: ChatEvents, message: Any) -> None:
-        """One event with just the fields that the parser set. The usual ones skip pydantic."""
-        names, calls = message.model_fields_set, message.tool_calls
-        if calls:
-            self._arguments = []
-        if len(names) == 1 and not calls:
-            [name] = names
-            if type(text := getattr(message, name)) is str:
-                events.text(name, 0, text)
-                return
-        elif len(names) == len(calls) == 1 and calls[0].model_fields_set == {"index", "function"}:
-            function = calls[0].function
-            if function and function.model_fields_set == {"arguments"} and function.arguments:
-                events.part(TOOL_ARGUMENTS, calls[0].index, function.arguments)
-                return
-        events.delta(message.model_dump(exclude_unset=True))
 
     def _write_blocks(self, message: Any) -> None:
         calls = [*message.tool_calls]
