@@ -36,7 +36,6 @@ class Reply(Relay):
 
     is_starting = True
     queue: Any = None
-    _has_only_text = True  # in mid-stream: no logprobs, ids or usage
 
     def __init__(self, stock: Any, given: Arguments) -> None:
         super().__init__()
@@ -106,9 +105,7 @@ class Reply(Relay):
         if self.queue is None or self.queue.output:
             return  # the reply's task is about to run, and sends what the lane took
         for reader in self.readers:
-            if reader.ids and self._has_only_text:
-                reader.write()
-            elif reader.ids:
+            if reader.ids:
                 self._write(reader, None)
 
     def _use_form(self, reader: Reader, form: str, prompt_ids: list[int] | None) -> None:
@@ -144,7 +141,6 @@ class ChatReply(Reply):
             del choice["logprobs"]
         reader.takes_lane = choice.get("prompt_token_ids") is None  # only the first has them
         self._has_ids = choice.get("token_ids") is not None
-        self._has_only_text = not (self._has_ids or reader.chunk.get("usage") or reader.logprobs)
         if is_first or choice["finish_reason"] is None:
             start, ending = halves(reader.chunk, finish_reason=None)
             if is_first:
