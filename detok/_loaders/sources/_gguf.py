@@ -1,6 +1,5 @@
 """GGUF, the format of llama.cpp: each token's bytes and the end tokens, by llama.cpp's rules."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ from detok._describe import describe
 from detok._loaders._byte_level import byte_level_pieces
 from detok._loaders._config import ModelConfig
 from detok._loaders._content import TokenizerFile
+from detok._loaders._decoder_chain import byte_of
 from detok._loaders._errors import LoadError
 from detok._loaders._plan import Plan
 from detok._loaders.sources._gguf_reader import Reader
@@ -15,7 +15,6 @@ from detok._spec import Clues, TableSpec
 
 START = rb"GGUF[\0-\x08]"
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, BYTE = 1, 2, 3, 4, 6
-BYTE_TOKEN = re.compile(rb"<0x([0-9a-fA-F]{2})>")
 SPACE = "▁".encode()
 SPACE_MARK_MODELS = ("llama", "t5", "bert", "gemma4")
 # With these values of `pre`, the model "gpt2" does not use GPT-2's alphabet.
@@ -37,14 +36,6 @@ END_KEYS = {
     "fim_rep_token_id": "<|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame>",
     "fim_sep_token_id": "<|file_sep|>",
 }
-# In each group, the first token is no end token if the vocabulary has all of the group.
-NOT_AN_END_BESIDE = [
-    ("<|end|>", "<|return|>", "<|call|>"),
-    ("<|end|>", "<|return|>", "<|calls|>"),
-    ("<|end|>", "<|flush|>", "<|call|>"),
-    ("<|end|>", "<|flush|>", "<|calls|>"),
-    ("</s>", "<|tool_response>"),
-]
 
 # The architectures whose `model_type` differs by more than "_" for "-".
 MODEL_TYPES = {
@@ -83,9 +74,12 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     pieces = _normal_pieces(tokens, model, pre)
     added = {}
     for id in [id for id, kind in enumerate(types[: len(tokens)]) if kind != NORMAL]:
-        pieces[id] = _byte(id, tokens[id]) if types[id] == BYTE else None
+        token, text = tokens[id], tokens[id].decode(errors="replace")
+        pieces[id] = byte_of(text) if types[id] == BYTE else None
         if types[id] in (UNKNOWN, CONTROL, USER_DEFINED):
-            pieces[id], added[id] = tokens[id], tokens[id].decode(errors="replace")
+            pieces[id], added[id] = token, text
+        elif types[id] == BYTE and not pieces[id]:
+            raise LoadError(f"this GGUF file is damaged: its byte token {id} is {describe(token)}")
     first_forms, empty = {}, []
     if values.get("add_space_prefix", model == "llama"):
         first_forms = {id: p[1:] for id, p in enumerate(pieces) if p and p.startswith(b" ")}
@@ -110,7 +104,12 @@ def _end_ids(values: dict[str, Any], tokens: Sequence[bytes]) -> set[int]:
             ends.add(id)
         else:
             ends.update([id_of[text] for text in names.split() if text in id_of][:1])
-    return ends - {id_of[group[0]] for group in NOT_AN_END_BESIDE if id_of.keys() >= set(group)}
+    # Beside these tokens, "<|end|>" and "</s>" do not end a turn.
+    if id_of.keys() & {"<|return|>", "<|flush|>"} and id_of.keys() & {"<|call|>", "<|calls|>"}:
+        ends.discard(id_of.get("<|end|>"))
+    if "<|tool_response>" in id_of:
+        ends.discard(id_of.get("</s>"))
+    return ends
 
 
 def _check_type(name: str, value: object, kind: type) -> None:
@@ -130,9 +129,3 @@ def _normal_pieces(tokens: Sequence[bytes], model: str, pre: str) -> list[bytes 
     if pre in PLAIN_TEXT_PRES:
         return list(tokens)
     return byte_level_pieces([token.decode("utf-8", "surrogateescape") for token in tokens])
-
-
-def _byte(id: int, token: bytes) -> bytes:
-    if match := BYTE_TOKEN.fullmatch(token):
-        return bytes([int(match[1], 16)])
-    raise LoadError(f"this GGUF file is damaged: its byte token {id} is {describe(token)}")
