@@ -18,8 +18,9 @@ from detok._loaders._files import NAMES, PATTERNS, preferred, why_none
 
 LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 UNAUTHORIZED, FORBIDDEN, NOT_FOUND = 401, 403, 404
+NO_NETWORK = 0  # in place of an HTTP status
 # The errors of httpx and of requests for a connection that was never made.
-NO_CONNECTION = re.compile("Connect(Error|Timeout)|ProxyError|MaxRetryError|OfflineMode")
+NO_CONNECTION = re.compile("Connect(Error|Timeout)|ProxyError|MaxRetryError")
 # Only these get a warning when they cannot be fetched. Most models have none of the others.
 USUAL_CONFIGS = (TOKENIZER_CONFIG, "config.json", "generation_config.json")
 # These names are tried one by one on a mirror of the hub that cannot list files.
@@ -74,11 +75,12 @@ class Repository:
                 for kind, refusal in REFUSALS.items():
                     if isinstance(error, kind):
                         raise LoadError(refusal.format(revision=self._revision)) from error
-                if (status := _status(error)) == UNAUTHORIZED:
+                status, why = _diagnose(error)
+                if status == UNAUTHORIZED:
                     raise LoadError(f"the hub refused it (HTTP 401): {LOG_IN}") from error
                 self._forbidden |= status == FORBIDDEN
                 if status not in (FORBIDDEN, NOT_FOUND):
-                    self._unreachable = self._unreachable or _why(error)
+                    self._unreachable = self._unreachable or why
         return None
 
     def _list_files(self) -> list[str]:
@@ -117,7 +119,8 @@ class Repository:
             # With no network this fails at once, whereas a download would keep retrying.
             hub.get_hf_file_metadata(hub.hf_hub_url(self._name, path, revision=self._revision))
         except Exception as error:
-            if _status(error):
+            status, _ = _diagnose(error)
+            if status:
                 self._has_answered = True
             if cached is not None:  # the cache has noted that it is absent
                 return None
@@ -132,8 +135,8 @@ class Repository:
         """A failed fetch raises unless a retry is of no use: no network, or a refused file."""
         if (error := fetch.exception()) is None:
             return fetch.result()
-        status, why = _status(error), _why(error)
-        is_offline = not self._has_answered and NO_CONNECTION.search(repr(_causes(error)))
+        status, why = _diagnose(error)
+        is_offline = status == NO_NETWORK and not self._has_answered
         if not is_offline and status not in (UNAUTHORIZED, FORBIDDEN, NOT_FOUND):
             raise LoadError(f"its {filename} is not cached, and {why}: try again") from error
         is_refused = isinstance(error, errors.GatedRepoError) or filename == TOKENIZER_CONFIG
@@ -142,25 +145,16 @@ class Repository:
         return None
 
 
-def _why(error: BaseException) -> str:
-    causes = _causes(error)
-    if status := _status(error):
-        return f"the hub answered with HTTP {status}"
+def _diagnose(error: BaseException) -> tuple[int | None, str]:
+    """The HTTP status, NO_NETWORK or None, and the cause in words. The client chains its errors."""
+    causes = [error]
+    while (cause := causes[-1].__cause__) and cause not in causes:
+        causes.append(cause)
+    for cause in causes:
+        if status := getattr(getattr(cause, "response", None), "status_code", None):
+            return status, f"the hub answered with HTTP {status}"
     if any(isinstance(cause, errors.OfflineModeIsEnabled) for cause in causes):
-        return "offline mode is on (HF_HUB_OFFLINE)"
+        return NO_NETWORK, "offline mode is on (HF_HUB_OFFLINE)"
     if NO_CONNECTION.search(repr(causes)):
-        return f"the hub cannot be reached: no network? ({summary(causes[-1])})"
-    return f"the download from the hub failed ({summary(causes[-1])})"
-
-
-def _status(error: BaseException) -> int | None:
-    responses = (getattr(cause, "response", None) for cause in _causes(error))
-    return next(filter(None, (getattr(each, "status_code", None) for each in responses)), None)
-
-
-def _causes(error: BaseException | None) -> list[BaseException]:
-    causes: list[BaseException] = []
-    while error is not None and error not in causes:
-        causes.append(error)
-        error = error.__cause__
-    return causes
+        return NO_NETWORK, f"the hub cannot be reached: no network? ({summary(causes[-1])})"
+    return None, f"the download from the hub failed ({summary(causes[-1])})"
