@@ -27,8 +27,8 @@ from detok._loaders.sources import (
 )
 from detok._spec import Clues
 
-# The first that takes a source gets it.
-FOR_OBJECTS = (_transformers, _tokenizers, _tiktoken, _sentencepiece, _mistral)
+# The first that takes a source gets it, so `_opaque`, which takes any `decode`, stays last.
+FOR_OBJECTS = (_transformers, _tokenizers, _tiktoken, _sentencepiece, _mistral, _opaque)
 FOR_FILES = (_gguf, _tiktoken, _sentencepiece, _tokenizer_json)
 ONLY_FOR_RANK_FILES = "special_tokens is only for a tiktoken rank file; other sources list theirs"
 EXPECTED = "a hub name, a path, a tokenizer, or an object with decode(ids, skip_special_tokens=...)"
@@ -95,10 +95,8 @@ def _open_object(source: Any) -> Plan:
     plans = (module.plan(source) for module in FOR_OBJECTS if module.recognises(source))
     if isinstance(plan := attempt(next, plans, None), Plan):
         return settle(plan)
-    if isinstance(plan, LoadError) or not _opaque.has_decode(source):
+    if isinstance(plan, LoadError) or not _opaque.recognises(source):
         raise plan or SourceTypeError(f"expected {EXPECTED}")
-    if plan is None:
-        return settle(_opaque.plan(source, "only its decode is known"))
     # A subclass, or another version of a library, may lack what its module asks for.
     reason = f"its vocabulary cannot be read ({summary(plan)})"
     return settle(_opaque.plan(source, reason), logging.WARNING)

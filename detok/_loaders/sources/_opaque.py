@@ -15,7 +15,7 @@ from detok._spec import Clues
 SIZE_ATTRIBUTES = ("__len__", "n_vocab", "get_vocab_size", "vocab_size")
 
 
-def plan(source: Any, reason: str) -> Plan:
+def plan(source: Any, reason: str = "only its decode is known") -> Plan:
     """Its size is the largest that it states, since some of them leave added tokens out."""
     sizes = [_stated(source, name) for name in SIZE_ATTRIBUTES]
     size = max([0, *(size for size in sizes if isinstance(size, int))])
@@ -31,7 +31,7 @@ def plan(source: Any, reason: str) -> Plan:
     )
 
 
-def has_decode(source: Any) -> bool:
+def recognises(source: Any) -> bool:
     try:
         signature = inspect.signature(source.decode)
         # A compiled method's signature may list `self` though it is bound.

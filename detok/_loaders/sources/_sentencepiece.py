@@ -38,9 +38,7 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
                 f"pip install 'sentencepiece!={__version__}'"
             ) from error
         raise LoadError(f"{DAMAGED}: {summary(error)}") from error
-    found = plan(processor, config)
-    found.description = f"sentencepiece {__version__}, model file"
-    return found
+    return plan(processor, config)
 
 
 def plan(processor: Any, config: ModelConfig | None = None) -> Plan:
@@ -70,8 +68,9 @@ def plan(processor: Any, config: ModelConfig | None = None) -> Plan:
     others = frozenset(id for id, token in added.items() if token.special) - controls
     table = _table(processor, tokens, controls, texts)
     decode = SentencePieceDecode(processor, _anchor(processor, tokens))
+    name = "model file" if config else type(processor).__name__
     found = Plan(
-        description=f"sentencepiece {__version__}, {type(processor).__name__}",
+        description=f"sentencepiece {__version__}, {name}",
         table=table,
         tokens=table.pieces,
         decode=AddedTokensDecode(decode, texts, others) if added else decode,
