@@ -51,9 +51,8 @@ class Sandbox(SandboxedEnvironment):
             trim_blocks=True, lstrip_blocks=True, extensions=extensions, optimized=False
         )
         self._left = MOST_IN_ALL
-        self._deadline, self._cpu_deadline = (
-            clock() + SECONDS for clock in (time.monotonic, time.thread_time)
-        )
+        self._deadline = time.monotonic() + SECONDS
+        self._cpu_deadline = time.thread_time() + SECONDS
         self.filters["tojson"] = _to_json
         for table in (self.filters, self.tests):
             table.update({name: self._metered(name, function) for name, function in table.items()})

@@ -69,8 +69,7 @@ def _replay(
             follows_end = request.finished and update.may_begin_reply and bool(update.token_ids)
             if has_new_prompt or follows_end:
                 if request.num_tokens:
-                    _end(request, "length", view)
-                    view.end_reply(is_last=False)
+                    _end_reply(request, "length", view, is_last=False)
                 prompt = list(update.prompt_ids) or prompt
                 request = new_request(prompt)
             if request.finished:
@@ -85,17 +84,17 @@ def _replay(
                 break
         reason = "length"
     finally:
-        _end(request, reason, view)
-        view.end_reply(is_last=True)
+        _end_reply(request, reason, view, is_last=True)
         sys.stdout.flush()
         if unknown_ids:
             skipped = f"{count_of(unknown_ids, 'unknown id')}, starting on line {unknown_from}"
             report(f"warning: skipped {skipped}; is this the right tokenizer?")
 
 
-def _end(request: detok.Detokenizer, reason: str, view: View) -> None:
+def _end_reply(request: detok.Detokenizer, reason: str, view: View, is_last: bool) -> None:
     if not request.finished:
         view.write(request, (), request._update_marked((), reason))
+    view.end_reply(is_last)
 
 
 def _chunks(file: io.FileIO) -> Iterator[bytes]:
