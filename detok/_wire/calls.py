@@ -16,15 +16,15 @@ def made_id(prefix: str, seed: bytes, number: int) -> str:
 
 def call_ids(prefix: str, seed: bytes, format: Any = None) -> Callable[[int], str]:
     """Names a reply's calls by their numbers, in the form of the format's `id` if it has one."""
-    return partial(_call_id, prefix, seed, format)
+    for example in format.id if format else ():
+        if "$" not in example:
+            return partial(_id_like, example, seed)
+    return partial(made_id, prefix, seed)
 
 
-def _call_id(prefix: str, seed: bytes, format: Any, number: int) -> str:
-    """The format's example, with other letters or digits at its end. They count up from a hash."""
-    examples: list[str] = [id for id in (format.id if format else ()) if "$" not in id]
-    if not examples:
-        return made_id(prefix, seed, number)
-    example, start = examples[0], int(made_id("", seed, 0), 16)
+def _id_like(example: str, seed: bytes, number: int) -> str:
+    """The example, with other letters or digits at its end. They count up from a hash."""
+    start = int(made_id("", seed, 0), 16)
     head = example.rstrip(_LETTERS_AND_DIGITS)
     symbols = string.digits if example[len(head) :].isdigit() else _LETTERS_AND_DIGITS
     base, width = len(symbols), len(example) - len(head)
