@@ -40,7 +40,7 @@ class ChatEvents(Events):
     def blank(self) -> None:
         self.delta(b"{%b}" % self._beside[1:])
 
-    def open_text(self, section: str, number: int) -> None:
+    def open_block(self, section: str) -> None:
         self.head = b"%b{%b:" % (self._start, dumps(self._fields.get(section, section)))
         self.tail = b"}" if section == "reasoning" else self._beside + b"}"
 

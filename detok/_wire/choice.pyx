@@ -51,6 +51,7 @@ cdef class Choice:
         cdef Events events = self.events
         cdef Py_ssize_t start = events.out.text.end
         cdef bint ends = has_finished(self.request)
+        cdef bint wants_body = ends and writer._running == 1 and not writer._streams
         saved = events._save()
         try:
             events._write_chunk(self.request, self._taken)
@@ -60,10 +61,10 @@ cdef class Choice:
                 events.amend_last(self.logprobs(), events.ending)
             if ends:
                 events.end(self.request.finish_reason)
-                writer._end(self.request, events)
-            if ends and writer._running == 1 and not writer._streams:
-                events.out.text.end = 0
-                events.out.value(writer._body())
+                body = writer._end(self.request, events, wants_body)
+                if wants_body:
+                    events.out.text.end = 0
+                    events.out.value(body)
         except BaseException:
             events.out.text.end = start
             events._restore(saved)

@@ -11,9 +11,8 @@ from detok._wire.body import field, impose
 cdef class Writer:
     """A subclass makes each request's events, which all go to one buffer, and calls `_start`.
 
-    It writes a choice's last events in `_end(request, events)`, and a failure's in
-    `_write_error(events, message)`. The bodies that are not streamed are `_body()` and
-    `_error(message)`.
+    Its `_end(request, events, wants_body)` writes a choice's last events, and its
+    `_fail(events, message)` a failure's. Each returns the body for a reply that is not streamed.
     """
 
     cdef readonly object _id, _model, _prompt_tokens, _cached_tokens
@@ -54,24 +53,22 @@ cdef class Writer:
         with cython.critical_section(self):
             claim(self)
             try:
-                return self._fail(message)
+                return self._abort(message)
             finally:
                 self._is_busy = False
 
-    cdef bytes _fail(self, message):
+    cdef bytes _abort(self, message):
         cdef Choice choice = self._choices[0]
-        if not self._running:
-            return choice.events.out.take()
-        if self._streams:
-            self._write_error(choice.events, message)
-        else:
-            choice.events.out.clear()
-            choice.events.out.value(self._error(message))
-        self.failed, self._running = True, 0
-        for choice in self._choices:
-            choice._taken, choice._has_ended = None, True
-            with suppress(Exception):  # the failure may be that of the tokenizer's own `decode`
-                choice.request.take((), "abort")
+        if self._running:
+            body = self._fail(choice.events, message)
+            if not self._streams:
+                choice.events.out.clear()
+                choice.events.out.value(body)
+            self.failed, self._running = True, 0
+            for choice in self._choices:
+                choice._taken, choice._has_ended = None, True
+                with suppress(Exception):  # the failure may be that of the tokenizer's own `decode`
+                    choice.request.take((), "abort")
         return choice.events.out.take()
 
 
@@ -137,8 +134,7 @@ cpdef set own_sections(request):
 
 def check_is_new(request, writer):
     """Checks the request of a protocol whose events count from the start, and have fixed kinds."""
-    sections = own_sections(request)
-    if sections:
+    if sections := own_sections(request):
         check_fit_in_message(sections, writer)
     if request.num_tokens:
         raise ValueError(f"{writer} cannot go on from a request that has consumed ids")

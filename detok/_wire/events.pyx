@@ -27,12 +27,12 @@ cdef class Events:
     cdef public Py_ssize_t sequence, most_calls
     cdef public bint hides_reasoning
     cdef readonly bint is_cut
-    cdef readonly object call_id
     cdef readonly str section
     cdef readonly tuple call
     cdef readonly Py_ssize_t count
     cdef readonly list history
     cdef Py_ssize_t _number
+    cdef object _call_id
     cdef JsonWriter _kept  # with a history, the open block's text as JSON, without its quotes
     cdef int _place  # in a custom tool's arguments
     cdef str _held  # the start of an escape in them
@@ -47,15 +47,16 @@ cdef class Events:
 
     def __init__(self, JsonWriter out not None, call_id=None, bint keeps_history=False):
         """`call_id(number)` names a call that the model gave no id."""
-        self.out, self.call_id = out, call_id
+        self.out, self._call_id = out, call_id
         if keeps_history:
             self.history, self._kept = [], JsonWriter.__new__(JsonWriter)
 
-    def open_text(self, section, number):
-        """A protocol starts some text here."""
+    def open_block(self, section):
+        """A protocol starts a block here. If it is a call's, `call` has the id and the name."""
 
     def open_call(self, number, id, name):
-        """A protocol starts a call here."""
+        """A protocol whose calls are not like its other blocks starts one here."""
+        self.open_block(ARGUMENTS)
 
     def resume_call(self, number):
         """A protocol goes on here with a call that another writer began."""
@@ -104,7 +105,7 @@ cdef class Events:
                 section, number, text = part
                 self.part(section, number, text)
             elif self.section == ARGUMENTS:
-                self._close(part.problem is None, False)
+                self.close(part.problem is None)
         return 0
 
     cpdef int part(self, str section, Py_ssize_t number, str text) except -1:
@@ -129,17 +130,28 @@ cdef class Events:
                 return 0
             self.close()
             self.section, self._number = section, number
-            self.open_text(section, number)
+            self.open_block(section)
         return self._delta(text)
 
-    cpdef int close(self, bint is_whole=True) except -1:
+    cpdef int close(self, bint is_whole=True, bint precedes_call=False) except -1:
         """Ends the open block, if there is one."""
-        return self._close(is_whole, False)
+        if self.section is None:
+            return 0
+        is_whole &= self._place in (BEFORE_KEY, AFTER_VALUE, NOT_WANTED, NOT_CUSTOM)
+        if self.history is not None:
+            json = b'"%b"' % self._kept.text.data[:self._kept.text.end]
+            block = Block(self.section, self.call, json, is_whole, precedes_call)
+            self.history[self.count:] = [block]
+            self._kept = JsonWriter.__new__(JsonWriter)  # `_restore` may need the old one
+        self.close_block()
+        self.section, self.call, self._place, self._held = None, None, NOT_CUSTOM, ""
+        self.count += 1
+        return 0
 
     cpdef int end(self, str finish_reason) except -1:
         """Ends the last block. A call that is still open has had no `CallEnd`, and is not whole."""
         self.is_cut = finish_reason != "stop"
-        return self._close(self.call is None and not self.is_cut, False)
+        return self.close(self.call is None and not self.is_cut)
 
     cpdef int amend_last(self, bytes logprobs, bytes ending) except -1:
         """Gives the last event these logprobs, unless they are None, and this ending."""
@@ -152,26 +164,12 @@ cdef class Events:
         return self.out.raw(ending)
 
     cdef int _begin_call(self, Py_ssize_t number, str name) except -1:
-        self._close(True, True)
+        self.close(is_whole=True, precedes_call=True)
         id, own = self._own_id, self._own_ids
         if not id or len(own) >= MOST_OWN_IDS or own.setdefault(hash(id), number) != number:
-            id = self.call_id(number)
+            id = self._call_id(number)
         self.section, self._number, self.call, self._own_id = ARGUMENTS, number, (id, name), None
         self.open_call(number, id, name)
-        return 0
-
-    cdef int _close(self, bint is_whole, bint precedes_call) except -1:
-        if self.section is None:
-            return 0
-        is_whole &= self._place in (BEFORE_KEY, AFTER_VALUE, NOT_WANTED, NOT_CUSTOM)
-        if self.history is not None:
-            json = b'"%b"' % self._kept.text.data[:self._kept.text.end]
-            block = Block(self.section, self.call, json, is_whole, precedes_call)
-            self.history[self.count:] = [block]
-            self._kept = JsonWriter.__new__(JsonWriter)  # `_restore` may need the old one
-        self.close_block()
-        self.section, self.call, self._place, self._held = None, None, NOT_CUSTOM, ""
-        self.count += 1
         return 0
 
     cdef inline bint _is_open(self, str section, Py_ssize_t number) except -1:

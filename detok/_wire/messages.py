@@ -24,16 +24,14 @@ class MessagesEvents(Events):
         super().__init__(out, call_id, keeps_history)
         self._signature, self._thinking, self.ending = signature, thinking, b"}}\n\n"
 
-    def open_text(self, section: str, number: int) -> None:
-        if section == "reasoning":
-            self._open(self._thinking, b'{"type":"thinking_delta","thinking":')
+    def open_block(self, section: str) -> None:
+        if self.call is not None:
+            block = _tool_use(*self.call, b"{}")
+            delta = b'{"type":"input_json_delta","partial_json":'
+        elif section == "reasoning":
+            block, delta = self._thinking, b'{"type":"thinking_delta","thinking":'
         else:
-            self._open({"type": "text", "text": ""}, b'{"type":"text_delta","text":')
-
-    def open_call(self, number: int, id: str, name: str) -> None:
-        self._open(_tool_use(id, name, b"{}"), b'{"type":"input_json_delta","partial_json":')
-
-    def _open(self, block: dict[str, Any], delta: bytes) -> None:
+            block, delta = {"type": "text", "text": ""}, b'{"type":"text_delta","text":'
         self.event("content_block_start", index=self.count, content_block=block)
         self.head = _DELTA % (self.count, delta)
 
@@ -48,8 +46,7 @@ class MessagesEvents(Events):
         blocks = []
         for index, block in enumerate(self.history):
             if block.section == "reasoning":
-                signature = self._signature or ""
-                blocks.append({"type": "thinking", "thinking": block.json, "signature": signature})
+                blocks.append(dict(_THINKING, thinking=block.json, signature=self._signature))
             elif block.call is None:
                 blocks.append({"type": "text", "text": block.json})
             elif block.is_whole:

@@ -45,7 +45,7 @@ class ResponsesEvents(Events):
         self._stem, self._tools, self._summary = stem, tools or _NO_TOOLS, summary
         self.sequence, self.tail, self.ending = 0, b',"sequence_number":', b"}\n\n"
 
-    def open_text(self, section: str, number: int) -> None:
+    def open_block(self, section: str) -> None:
         block = Block(section, self.call)
         kind, item = self._kind(block), self.item(self.count, block)
         self.event("response.output_item.added", output_index=self.count, item=item)
@@ -56,9 +56,6 @@ class ResponsesEvents(Events):
             self.send_input(kind == "custom")
         name = _KINDS[kind][1].encode()
         self.head = _DELTA % (name, name, dumps(place | _REQUIRED.get(kind, {}))[1:-1])
-
-    def open_call(self, number: int, id: str, name: str) -> None:
-        self.open_text("tool_arguments", number)
 
     def close_block(self) -> None:
         block = self.history[-1]

@@ -54,21 +54,19 @@ class MessagesStream(Writer):
         events.event("message_start", message=self._message)
         self._start([(request, events)], body)
 
-    def _end(self, request: Detokenizer, events: MessagesEvents) -> None:
+    def _end(self, request: Detokenizer, events: MessagesEvents, wants_body: bool) -> object:
         outcome = events.outcome(request)
         sequence = request.stop_reason if outcome == "stop_string" else None
         stop = {"stop_reason": _STOP_REASONS[outcome], "stop_sequence": sequence}
         details = {"thinking_tokens": request.section_tokens.get("reasoning", 0)}
         output = {"output_tokens": request.num_tokens, "output_tokens_details": details}
-        self._message |= {**stop, "usage": self._message["usage"] | output}
-        events.event("message_delta", delta=stop, usage=self._message["usage"])
+        usage = self._message["usage"] | output
+        events.event("message_delta", delta=stop, usage=usage)
         events.event("message_stop")
+        content = events.content() if wants_body else []
+        return {**self._message, **stop, "usage": usage, "content": content}
 
-    def _write_error(self, events: MessagesEvents, message: str) -> None:
-        events.event("error", error=self._error(message)["error"])
-
-    def _error(self, message: str) -> dict[str, Any]:
-        return {"type": "error", "error": {"type": "api_error", "message": message}}
-
-    def _body(self) -> dict[str, Any]:
-        return {**self._message, "content": self._choices[0].events.content()}
+    def _fail(self, events: MessagesEvents, message: str) -> object:
+        error = {"type": "api_error", "message": message}
+        events.event("error", error=error)
+        return {"type": "error", "error": error}

@@ -94,13 +94,13 @@ class ChatStream(ChoicesWriter):
             usage["prompt_tokens_details"] = {"cached_tokens": self._cached_tokens}
         return usage
 
-    def _end(self, request: Detokenizer, events: ChatEvents) -> None:
+    def _end(self, request: Detokenizer, events: ChatEvents, wants_body: bool) -> object:
         events.amend_last(None, ending_with(_FINISH_REASONS[events.outcome(request)]))
+        return self._body() if wants_body else None
 
-    def _write_error(self, events: ChatEvents, message: str) -> None:
+    def _fail(self, events: ChatEvents, message: str) -> object:
         events.out.raw(b"data: %b\n\n" % dumps(_error(message)))
-
-    _error = staticmethod(_error)
+        return _error(message)
 
     def _body(self) -> dict[str, Any]:
         choices = [
@@ -160,7 +160,7 @@ class ResponsesStream(Writer):
         events.event("response.in_progress", response=response)
         self._start([(request, events)], body)
 
-    def _end(self, request: Detokenizer, events: ResponsesEvents) -> None:
+    def _end(self, request: Detokenizer, events: ResponsesEvents, wants_body: bool) -> object:
         reasoning = request.section_tokens.get("reasoning", 0)
         usage = {
             "input_tokens": self._prompt_tokens,
@@ -171,10 +171,12 @@ class ResponsesStream(Writer):
         }
         status = "incomplete" if events.is_cut else "completed"
         details = {"reason": "max_output_tokens"} if events.is_cut else None
-        self._state = {"status": status, "incomplete_details": details, "usage": usage}
-        events.event(f"response.{status}", response=self._response(events.output(), **self._state))
+        output = events.whole_output() if wants_body else events.output()
+        response = self._response(output, status=status, incomplete_details=details, usage=usage)
+        events.event(f"response.{status}", response=response)
+        return response
 
-    def _write_error(self, events: ResponsesEvents, message: str) -> None:
+    def _fail(self, events: ResponsesEvents, message: str) -> object:
         """OpenAI's client raises on the first event's `error`, and Codex reads the second event.
 
         The open item is left open, since agents run any call that is done.
@@ -183,11 +185,7 @@ class ResponsesStream(Writer):
         events.event("error", **error, param=None, **_error(message))
         response = self._response(events.output(), status="failed", error=error)
         events.event("response.failed", response=response)
-
-    _error = staticmethod(_error)
-
-    def _body(self) -> bytes:
-        return self._response(self._choices[0].events.whole_output(), **self._state)
+        return _error(message)
 
     def _response(self, output: list[Any], **state: object) -> bytes:
         fields = {"error": None, "incomplete_details": None, "output": output, **state}
