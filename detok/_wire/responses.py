@@ -71,14 +71,10 @@ class ResponsesEvents(Events):
             self.event(name, **place, input=item["input"])
         self.event("response.output_item.done", output_index=self.count, item=item)
 
-    def output(self) -> list[dict[str, Any]]:
-        """The items as their events gave them."""
-        return [self.item(index, block) for index, block in enumerate(self.history)]
-
-    def whole_output(self) -> list[dict[str, Any]]:
-        """The same, but a call that is not whole is text if a client could run it."""
+    def output(self, in_body: bool = False) -> list[dict[str, Any]]:
+        """The items. `in_body`, a call that is not whole is text if a client could run it."""
         return [
-            self.item(index, block.as_text() if self._must_be_text(index) else block)
+            self.item(index, block.as_text() if in_body and self._must_be_text(index) else block)
             for index, block in enumerate(self.history)
         ]
 

@@ -171,7 +171,7 @@ class ResponsesStream(Writer):
         }
         status = "incomplete" if events.is_cut else "completed"
         details = {"reason": "max_output_tokens"} if events.is_cut else None
-        output = events.whole_output() if wants_body else events.output()
+        output = events.output(in_body=wants_body)
         response = self._response(output, status=status, incomplete_details=details, usage=usage)
         events.event(f"response.{status}", response=response)
         return response
