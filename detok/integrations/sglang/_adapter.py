@@ -2,12 +2,13 @@
 
 import collections
 import functools
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Self
 
 from sglang.srt.entrypoints.openai.chat_encoding_adapters import token_output_sse_chunks
 from sglang.srt.entrypoints.openai.protocol import FunctionResponse, ToolCall
 
+from detok._parts import CallEnd
 from detok.integrations.sglang._reader import CallPiece, IdReader, Start
 
 
@@ -42,32 +43,41 @@ class Adapter:
             usage=given["usage"],
         )
         blank: dict[str, Any] = {"reasoning": "", "content": "", "tool_calls": []}
-        for kind, piece in reader.segments(reader.read_step(content)):
-            if kind != "call_end":
-                delta = (
-                    {"tool_calls": [_chat_call(piece)]} if kind == "tool_call" else {kind: piece}
-                )
-                chunks += write(**blank | delta, logprobs=None if chunks else logprobs)
+        for kind, piece in _segments(reader, content):
+            delta = {"tool_calls": [_chat_call(piece)]} if kind == "tool_call" else {kind: piece}
+            chunks += write(**blank | delta, logprobs=None if chunks else logprobs)
         given["has_tool_calls"][index] = reader.has_calls_to_run
         return chunks or write(**blank, logprobs=logprobs)
 
-    def new_responses_stream(self, **_: Any) -> Any:
-        return SimpleNamespace(step_segments=self._response_segments)
+    def new_responses_stream(self, **_: Any) -> Self:
+        return self
 
-    def _response_segments(self, step: Any, finish_reason: Any) -> list[tuple[str, Any]]:
-        """SGLang completes any call that has valid JSON, and any call to a custom tool. So one that
-        is not whole has its JSON spoiled, and a custom tool's is held until it is known whole."""
-        reader, segments = self._readers[0], []
-        for kind, piece in reader.segments(reader.read_step(step)):
-            if kind != "call_end":
-                if kind != "tool_call" or reader.calls.call[1] not in self._start.custom:
-                    segments.append((kind, piece))
-            elif (block := reader.calls.history[-1]).call[1] in self._start.custom:
-                call = "tool_call", CallPiece(piece, block.text(), *block.call)
-                segments.append(call if block.is_whole else ("content", block.as_text().text()))
-            elif not block.is_whole and block.arguments() is not None:
-                segments.append(("tool_call", CallPiece(piece, "{")))
-        return segments
+    def step_segments(self, step: Any, finish_reason: Any) -> list[tuple[str, Any]]:
+        return [*_segments(self._readers[0], step, is_for_responses=True)]
+
+
+def _segments(reader: IdReader, step: Any, is_for_responses: bool = False) -> Iterator[Any]:
+    """A step's parts as SGLang streams them.
+
+    Its Responses complete any call that has valid JSON, and any call to a custom tool. So one that
+    is not whole has its JSON spoiled, and a custom tool's is held until it is known whole.
+    """
+    calls, custom = reader.calls, reader.start.custom
+    for part in reader.read_step(step):
+        calls.write([part])
+        match part:
+            case "reasoning" | "content" as section, _, text:
+                yield section, text
+            case "tool_name", number, name if name not in custom:
+                yield "tool_call", CallPiece(number, "", *calls.call)
+            case "tool_arguments", number, text if calls.call[1] not in custom:
+                yield "tool_call", CallPiece(number, text)
+            case CallEnd(number) if is_for_responses:
+                if (block := calls.history[-1]).call[1] in custom:
+                    call = "tool_call", CallPiece(number, block.text(), *block.call)
+                    yield call if block.is_whole else ("content", block.as_text().text())
+                elif not block.is_whole and block.arguments() is not None:
+                    yield "tool_call", CallPiece(number, "{")
 
 
 def _chat_call(call: CallPiece) -> Any:

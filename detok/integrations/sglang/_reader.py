@@ -1,14 +1,13 @@
 """Reads one output by the model's format, with its reasoning in the shape that was asked for."""
 
 import secrets
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from sglang.srt.runtime_context import get_serving
 
 import detok
-from detok._parts import CallEnd
 from detok._wire.calls import call_ids
 from detok._wire.writers import Events, JsonWriter
 from detok.integrations._common._stops import spelled
@@ -75,21 +74,6 @@ class Reader:
         if self.start.reasoning == "streamed":
             return parts
         return self._inlined(parts) if self.start.reasoning == "inline" else self._unheld(parts)
-
-    def segments(self, parts: list[Any]) -> Iterator[tuple[str, Any]]:
-        """The parts as SGLang streams them, and "call_end" with a call's number. With each one,
-        `calls` has the open call's id and name, and the history of those before it."""
-        for part in parts:
-            self.calls.write([part])
-            match part:
-                case "reasoning" | "content" as section, _, text:
-                    yield section, text
-                case "tool_name", number, _:
-                    yield "tool_call", CallPiece(number, "", *self.calls.call)
-                case "tool_arguments", number, text:
-                    yield "tool_call", CallPiece(number, text)
-                case CallEnd(number):
-                    yield "call_end", number
 
     def message(
         self, parts: list[Any], runs_any_call: bool = False

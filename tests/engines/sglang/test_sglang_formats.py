@@ -119,8 +119,9 @@ OPEN = '</think><tool_call>\n{"name": "tide", '
         (f'{OPEN}"arguments": {{"port": "Br{END}', {}),
         (f'{OPEN}"id": 7, "type": "file"}}\n</tool_call>{END}', {}),
         (f'{OPEN}"arguments": {{"port": "a HALT"}}}}', {"stop": "HALT"}),
+        (f'{OPEN}"arguments": ["Brest"]}}\n</tool_call>{END}', {}),
     ],
-    ids=["malformed", "the turn ends", "a member is dropped", "a stop string"],
+    ids=["malformed", "the turn ends", "a member is dropped", "a stop string", "no object"],
 )
 @pytest.mark.parametrize("reasoning", ["detok", "qwen3"])
 @pytest.mark.parametrize("stream_hooks", [0, 4])
