@@ -8,7 +8,6 @@ import contextlib
 import functools
 import multiprocessing
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import sglang
@@ -32,14 +31,12 @@ def stream_hooks(has_parsers: bool) -> list[Hook]:
     """Those of the HTTP process. Their modules import SGLang's handlers, which may fail."""
     from detok.integrations.sglang import _lane, _routes, _trial_streams
 
-    def trial(route: str, in_lane: bool = False) -> Callable[[bool], object]:
-        return functools.partial(_trial_streams.replies, route, has_parsers, in_lane)
-
+    replies = functools.partial(_trial_streams.replies, has_parsers)
     return [
-        Hook("chat events", _routes.CHAT, trial("chat")),
-        Hook("Messages events", _routes.MESSAGES, trial("messages")),
-        Hook("Responses events", _routes.RESPONSES, trial("responses")),
-        Hook("the fast lane", _lane.patches, trial("chat", in_lane=True), ("chat events",)),
+        Hook("chat events", _routes.CHAT, functools.partial(replies, "chat")),
+        Hook("Messages events", _routes.MESSAGES, functools.partial(replies, "messages")),
+        Hook("Responses events", _routes.RESPONSES, functools.partial(replies, "responses")),
+        Hook("the fast lane", _lane.patches, functools.partial(replies, "lane"), ("chat events",)),
     ]
 
 

@@ -46,7 +46,6 @@ _GRAMMARS = {
     "qwen3_xml": ("qwen3", "qwen3_coder"),
 }
 _OTHER_FORMAT = ("qwen3", _PLAIN_JSON)
-_PROMPT_END = 4096  # characters
 
 
 class Model(_models.Model):
@@ -67,10 +66,6 @@ class Model(_models.Model):
         """Whether a grammar must. SGLang's `guess` counts where no template or closer can tell."""
         can_tell = (self.template and self.reasoning_markers) or not self.format.reasoning
         return not self.reasoning_has_ended(prompt_ids, options) or (guess and not can_tell)
-
-    def last_ids(self, prompt: str) -> list[int]:
-        """For a prompt that SGLang has not yet encoded."""
-        return list(self._tokenizer.encode(prompt[-_PROMPT_END:], add_special_tokens=False))
 
     def stock_reasoning_detector(self, **options: Any) -> Any:
         detector = ReasoningParser.DetectorMap[self._reasoning_name](**options)

@@ -18,7 +18,7 @@ from detok.integrations.sglang._reader import Start, as_dicts
 RESPONSES_HANDLER = "sglang.srt.entrypoints.openai.serving_responses:OpenAIServingResponses"
 
 _CHAT, _RESPONSES = Patches(), Patches()
-_PROMPT_END = 256  # ids, which hold the header of a new turn
+_LAST_IDS, _LAST_CHARACTERS = 256, 4096  # of a prompt, which hold the header of a new turn
 
 
 def patches(tokenizer: Any, tool_parser: str | None) -> list[Patch]:
@@ -51,9 +51,10 @@ def _render(stock: Any, chat: Any, request: Any, *args: Any, **kwargs: Any) -> A
     result = stock(renderer, request, *args, **kwargs)
     prompt_ids = result.prompt_ids
     if not prompt_ids or isinstance(prompt_ids, str):
-        prompt_ids = model.last_ids(prompt_ids or result.prompt)
+        text = prompt_ids or result.prompt  # which SGLang has not yet encoded
+        prompt_ids = list(tokenizer.encode(text[-_LAST_CHARACTERS:], add_special_tokens=False))
     if not (request.continue_final_message or request.input_ids):
-        prompt_ids = prompt_ids[-_PROMPT_END:]  # SGLang frees the rest once it has sent them
+        prompt_ids = prompt_ids[-_LAST_IDS:]  # SGLang frees the rest once it has sent them
     options = request.chat_template_kwargs or {}
     is_json = (result.tool_call_constraint or [None])[0] == "json_schema"
     if chat.reasoning_parser == NAME:

@@ -25,12 +25,13 @@ _PIECES = ("<think>é", '"\n', "</think>", "Ok", " 🦜.", *_CALL, END)
 _TOOL = {"name": "f", "parameters": {}}
 
 
-def replies(route: str, has_parsers: bool, in_lane: bool, is_on: bool) -> object:
+def replies(has_parsers: bool, route: str, is_on: bool) -> object:
+    """The route "lane" is chat, whose steps in mid-reply must take the fast lane."""
     parsers = (None, NAME) if has_parsers else (None,)
-    return [_trials.in_own_loop(_reply(route, each, in_lane, is_on)) for each in parsers]
+    return [_trials.in_own_loop(_reply(route, each, is_on)) for each in parsers]
 
 
-async def _reply(route: str, parser: str | None, in_lane: bool, is_on: bool) -> object:
+async def _reply(route: str, parser: str | None, is_on: bool) -> object:
     manager, asked = _manager(), io_struct.GenerateReqInput(text="", rid="trial", stream=True)
     manager._init_req_state(asked)
     state = manager.rid_to_state["trial"]
@@ -43,7 +44,7 @@ async def _reply(route: str, parser: str | None, in_lane: bool, is_on: bool) -> 
     for number, batch in enumerate(rows):
         await _trials.settle(32)
         await manager._handle_batch_output(batch)
-        is_for_lane = in_lane and 0 < number < len(_PIECES) - 1
+        is_for_lane = route == "lane" and 0 < number < len(_PIECES) - 1
         check_use(is_on, not is_for_lane or "trial" not in batch.rids)
     return _trials.comparable(await reading, _counts), state.get_text(), state.output_ids
 
@@ -87,7 +88,7 @@ def _stream(route: str, manager: Any, parser: str | None, asked: Any) -> Any:
         messages=[], tools=[{"function": _TOOL}], stream=True, stream_options=usage
     )
     request.__pydantic_private__[NAME] = start
-    if route == "chat":
+    if route != "messages":
         return chat._generate_chat_stream(asked, request, None)
     messages = with_options_off(AnthropicServing, {"openai_serving_chat": chat})
     return messages._generate_anthropic_stream(asked, request, SimpleNamespace(model=""), None)
