@@ -1,4 +1,4 @@
-# One request on its way to events. Relies on logprobs.pyx and Events.
+# One request on its way to events.
 #
 # An update makes its logprobs' JSON, moves the request, and writes an event for each part. What the
 # request gave stays in its Choice until it is written, and the events stay in the buffer until they

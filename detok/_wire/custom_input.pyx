@@ -1,7 +1,5 @@
 # A custom tool's input, read as it comes: the text of the one string in its call's arguments.
 
-from json.decoder import scanstring
-
 cdef enum:
     BEFORE_KEY, IN_KEY, AFTER_KEY, IN_VALUE, AFTER_VALUE  # in `{"key": "value"}`, quote by quote
     NOT_ONE_STRING  # the arguments have turned out to be something else

@@ -1,10 +1,4 @@
-# What the public writers share: their options, and driving their choices. Relies on Choice.
-
-import os
-from contextlib import suppress
-
-from detok._sections import check_fit_in_message
-from detok._wire.body import field, impose
+# What the public writers share: their options, and driving their choices.
 
 
 @cython.no_gc_clear

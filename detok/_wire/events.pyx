@@ -1,7 +1,4 @@
-# Parts as a protocol's events. Relies on json.pyx and custom_input.pyx.
-
-from detok import _parts
-from detok._wire.blocks import Block
+# Parts as a protocol's events.
 
 cdef enum:
     MOST_OWN_IDS = 1024  # later calls get made ids, which need not be remembered
@@ -89,8 +86,7 @@ cdef class Events:
             return "cut"
         if isinstance(request.stop_reason, str):
             return "stop_string"
-        has_calls = self.most_calls and request._calls
-        return "calls" if has_calls and request._calls_are_whole else "answer"
+        return "calls" if self.most_calls and request._has_calls_to_run else "answer"
 
     def feed(self, Request request not None, ids, finish_reason=None):
         """Gives the request an update, and writes its parts. It is not undone if it raises."""

@@ -1,4 +1,4 @@
-# JSON for server-sent events, in pieces that the caller puts in order. Relies on characters.pyx.
+# JSON for server-sent events, in pieces that the caller puts in order.
 #
 # Text stays text. Beside what JSON must escape, so are the characters that some readers take for
 # the end of a line (U+0085, U+2028, U+2029) and lone surrogates, which UTF-8 cannot hold.

@@ -1,7 +1,4 @@
-# Logprobs, from an engine's arrays or lists to OpenAI's JSON. Relies on JsonWriter.
-
-import weakref
-from collections.abc import Sequence
+# Logprobs, from an engine's arrays or lists to OpenAI's JSON.
 
 cdef extern from "cpython.h":
     int print_double "DETOK_PRINT_DOUBLE"(char* out, size_t size, const char* format, double value)

@@ -1,6 +1,16 @@
 """What is written for every token. Each file relies only on those above it."""
 
+import os
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from json.decoder import scanstring
+
+from detok import _parts
 from detok._describe import describe
+from detok._sections import check_fit_in_message
+from detok._wire.blocks import Block
+from detok._wire.body import field, impose
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE

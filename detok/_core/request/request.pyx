@@ -383,11 +383,11 @@ cdef class Request:
 
     @property
     @cython.critical_section
-    def _calls_are_whole(self):
+    def _has_calls_to_run(self):
         if type(self._markers) is not Reply:
-            return True
+            return False
         cdef Reply reply = <Reply>self._markers
-        return not (reply.has_broken_call or reply.is_open)
+        return reply.calls > 0 and not (reply.has_broken_call or reply.is_open)
 
     @cython.critical_section
     def _lift_min_tokens(self):

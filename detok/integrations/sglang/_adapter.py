@@ -23,7 +23,7 @@ class Adapter:
         reader = IdReader(self._start)
         parts = reader.read(output_ids, finish_reason)
         reasoning, content, calls = reader.message(parts, request._is_anthropic_messages)
-        if finish_reason["type"] == "stop" and reader.has_calls_to_run:
+        if finish_reason["type"] == "stop" and reader.request._has_calls_to_run:
             finish_reason = {**finish_reason, "type": "tool_calls", "matched": None}
         return reasoning, content, [*map(_chat_call, calls)] or None, finish_reason
 
@@ -46,7 +46,7 @@ class Adapter:
         for kind, piece in _segments(reader, content):
             delta = {"tool_calls": [_chat_call(piece)]} if kind == "tool_call" else {kind: piece}
             chunks += write(**blank | delta, logprobs=None if chunks else logprobs)
-        given["has_tool_calls"][index] = reader.has_calls_to_run
+        given["has_tool_calls"][index] = reader.request._has_calls_to_run
         return chunks or write(**blank, logprobs=logprobs)
 
     def new_responses_stream(self, **_: Any) -> Self:

@@ -133,4 +133,4 @@ def _last_parts(reader: Reader) -> list[Any]:
     held = copy.copy(reader.request).update_parts("", "length")
     draft = Reader(reader.start)
     draft.parts(text_of(held, "reasoning"), "length")
-    return reader.parts("", "stop" if draft.has_calls_to_run else "length")
+    return reader.parts("", "stop" if draft.request._has_calls_to_run else "length")

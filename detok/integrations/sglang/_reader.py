@@ -56,10 +56,6 @@ class Reader:
         self._held: list[Any] = []
         self._lone_reasoning: list[str] | None = [] if start.needs_content else None
 
-    @property
-    def has_calls_to_run(self) -> bool:
-        return bool(self.request._calls and self.request._calls_are_whole)
-
     def parts(self, new: Any, ending: str | None = None) -> list[Any]:
         """`ending` is "stop" if the model ended its turn, and "length" if it was cut."""
         parts: list[Any] = self.request._update_marked(new, None if ending == "stop" else ending)

@@ -88,7 +88,7 @@ class Reply(Relay):
         track.write(ids, text, meta["completion_tokens"], meta.get("reasoning_tokens", 0), reason)
         if reason:
             track.events.close()
-            if reason["type"] == "stop" and track.reader and track.reader.has_calls_to_run:
+            if reason["type"] == "stop" and track.reader and track.reader.request._has_calls_to_run:
                 meta = {**meta, "finish_reason": {**reason, "type": "tool_calls"}}
             self.inbox.append({**step, "text": "", "meta_info": meta})
         return True

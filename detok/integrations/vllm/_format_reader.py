@@ -107,8 +107,7 @@ class FormatReader(Reader):
     def has_calls_to_run(self, met_stop_string: bool) -> bool:
         if self._named is not None:
             return is_object("".join(self._arguments))
-        reading = self._reading
-        return bool(self.events.most_calls and reading._calls and reading._calls_are_whole)
+        return self.events.most_calls > 0 and self._reading._has_calls_to_run
 
     def reasoning_tokens(self) -> int:
         return self._reading.section_tokens.get(REASONING, 0) if self.all_ids else 0

@@ -27,7 +27,7 @@ _broken: contextvars.ContextVar[Any] = contextvars.ContextVar("broken", default=
 """The request, if the choice that this task has just read has a call that is not whole."""
 
 
-class _Deltas(DeltaMessage):  # type: ignore[misc]
+class _Merged(DeltaMessage):  # type: ignore[misc]
     _in_order: list[Any]
 
 
@@ -70,7 +70,7 @@ class Handover(FormatReader):
         self._read(ids, finish_reason)
         if not (deltas := [*map(json.loads, self.events.out.take().splitlines())]):
             return None
-        message = functools.reduce(joined, [_Deltas(**delta) for delta in deltas])
+        message = functools.reduce(joined, [_Merged(**delta) for delta in deltas])
         message._in_order = [DeltaMessage(**delta) for delta in deltas] if deltas[1:] else []
         return message
 
