@@ -168,6 +168,7 @@ def test_a_damaged_file(tmp_path, content, cause):
         (("rwkv", ["a"]), "'rwkv' of this GGUF file is not supported"),
         (("llama", ["a", "b"], [NORMAL]), "2 tokens and 1 token types"),
         (("llama", ["a"], [BYTE]), "byte token 0"),
+        (("llama", ["<0x+9>"], [BYTE]), "byte token 0"),
         (("llama", [1]), "first item of tokens"),
     ],
 )

@@ -1,5 +1,6 @@
 """GGUF, the format of llama.cpp: each token's bytes and the end tokens, by llama.cpp's rules."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,6 @@ from detok._describe import describe
 from detok._loaders._byte_level import byte_level_pieces
 from detok._loaders._config import ModelConfig
 from detok._loaders._content import TokenizerFile
-from detok._loaders._decoder_chain import byte_of
 from detok._loaders._errors import LoadError
 from detok._loaders._plan import Plan
 from detok._loaders.sources._gguf_reader import Reader
@@ -15,6 +15,8 @@ from detok._spec import Clues, TableSpec
 
 START = rb"GGUF[\0-\x08]"
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, BYTE = 1, 2, 3, 4, 6
+# Stricter than tokenizers' pattern, which also takes a plus sign for the first digit.
+BYTE_TOKEN = re.compile(rb"<0x([0-9a-fA-F]{2})>")
 SPACE = "▁".encode()
 SPACE_MARK_MODELS = ("llama", "t5", "bert", "gemma4")
 # With these values of `pre`, the model "gpt2" does not use GPT-2's alphabet.
@@ -74,12 +76,9 @@ def file_plan(file: TokenizerFile, config: ModelConfig) -> Plan:
     pieces = _normal_pieces(tokens, model, pre)
     added = {}
     for id in [id for id, kind in enumerate(types[: len(tokens)]) if kind != NORMAL]:
-        token, text = tokens[id], tokens[id].decode(errors="replace")
-        pieces[id] = byte_of(text) if types[id] == BYTE else None
+        pieces[id] = _byte(id, tokens[id]) if types[id] == BYTE else None
         if types[id] in (UNKNOWN, CONTROL, USER_DEFINED):
-            pieces[id], added[id] = token, text
-        elif types[id] == BYTE and not pieces[id]:
-            raise LoadError(f"this GGUF file is damaged: its byte token {id} is {describe(token)}")
+            pieces[id], added[id] = tokens[id], tokens[id].decode(errors="replace")
     first_forms, empty = {}, []
     if values.get("add_space_prefix", model == "llama"):
         first_forms = {id: p[1:] for id, p in enumerate(pieces) if p and p.startswith(b" ")}
@@ -129,3 +128,9 @@ def _normal_pieces(tokens: Sequence[bytes], model: str, pre: str) -> list[bytes 
     if pre in PLAIN_TEXT_PRES:
         return list(tokens)
     return byte_level_pieces([token.decode("utf-8", "surrogateescape") for token in tokens])
+
+
+def _byte(id: int, token: bytes) -> bytes:
+    if match := BYTE_TOKEN.fullmatch(token):
+        return bytes([int(match[1], 16)])
+    raise LoadError(f"this GGUF file is damaged: its byte token {id} is {describe(token)}")
