@@ -89,11 +89,15 @@ cdef Py_ssize_t skip_word(const uint8_t* data, Py_ssize_t at, Py_ssize_t end) no
     return at
 
 
+cdef inline bint is_word(const uint8_t* data, Py_ssize_t length, bytes word) noexcept:
+    return length == len(word) and memcmp(data, <char*>word, length) == 0
+
+
 cdef bint is_scalar(const uint8_t* data, Py_ssize_t end) except -1:
     """Whether it is `true`, `false`, `null`, or a number that any client can read."""
     cdef Py_ssize_t at, digits, start = data[0] == b"-"
-    if is_letter(data[0]):
-        return end <= 5 and data[:end] in (b"true", b"false", b"null")
+    if is_word(data, end, b"true") or is_word(data, end, b"false") or is_word(data, end, b"null"):
+        return True
     at = digits = skip_digits(data, start, end)
     if at == start or end >= LOOKAHEAD or (data[start] == b"0" and at > start + 1):
         return False

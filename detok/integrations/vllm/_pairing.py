@@ -9,25 +9,30 @@ from collections.abc import Iterator
 from typing import Any
 
 from detok import Detokenizer
-from detok.integrations._common._hooks import Arguments, Patches
+from detok.integrations._common._hooks import Patches
 from detok.integrations.vllm._tables import tables_for
 
 PATCHES = Patches()
 
 
-@PATCHES.replace("vllm.parser.abstract_parser:DelegatingParser", "parse_delta", by_name=True)
-def _parse_delta(stock: Any, given: Arguments) -> Any:
-    parser, request = given["self"], given["request"]
+@PATCHES.replace("vllm.parser.abstract_parser:DelegatingParser", "parse_delta")
+def _parse_delta(
+    stock: Any,
+    self: Any,
+    delta_text: str,
+    delta_token_ids: Any,
+    request: Any,
+    *args: Any,
+    **kw: Any,
+) -> Any:
     if not request.stop:
-        return stock(**given)
-    if not hasattr(parser, "_detok_steps"):
-        prompt_ids = given.get("prompt_token_ids")
-        parser._detok_steps = _HeldSteps(parser.model_tokenizer, prompt_ids, request)
-    step = given["delta_text"], given["delta_token_ids"], given["finished"]
+        return stock(self, delta_text, delta_token_ids, request, *args, **kw)
+    if not hasattr(self, "_detok_steps"):
+        prompt_ids = args[0] if args else kw.get("prompt_token_ids")
+        self._detok_steps = _HeldSteps(self.model_tokenizer, prompt_ids, request)
     delta = None
-    for text, ids, ends in parser._detok_steps.release(*step):
-        given.update(delta_text=text, delta_token_ids=ids, finished=ends)
-        delta = joined(delta, stock(**given))
+    for text, ids, ends in self._detok_steps.release(delta_text, delta_token_ids, kw["finished"]):
+        delta = joined(delta, stock(self, text, ids, request, *args, **kw | {"finished": ends}))
     return delta
 
 
