@@ -8,7 +8,6 @@ import sys
 from typing import Any
 
 import vllm
-from vllm import envs
 
 from detok.integrations._common._hooks import Hook, Outcome, Unfit, apply, patch, turn_on
 from detok.integrations.vllm._tables import log, tables_for
@@ -20,18 +19,18 @@ outcome: Outcome | None = None
 
 @functools.cache
 def install() -> None:
-    with log.on_failure("everything"):
-        release = tuple(map(int, re.findall(r"\d+", vllm.__version__)[:2]))
-        # A build from a checkout with no tags calls itself 0.1 or "dev": the trials judge it.
-        if (0, 1) < release < OLDEST:
-            raise Unfit(f"it needs vLLM {OLDEST[0]}.{OLDEST[1]}, and this is {vllm.__version__}")
-        processor = "vllm.v1.engine.output_processor:OutputProcessor"
-        apply([patch(processor, "__init__", _init_processor)])
-        if getattr(envs, "VLLM_USE_RUST_FRONTEND", False) and not multiprocessing.parent_process():
-            why = "VLLM_USE_RUST_FRONTEND is set, so the plugin is idle in `vllm serve`"
-            log.left_to_stock("serving", why)
-        with log.on_failure("parsing"):
-            importlib.import_module("detok.integrations.vllm._parser").register()
+    try:
+        _require_oldest()
+        from vllm import envs
+        from vllm.v1.engine.output_processor import OutputProcessor
+    except (Unfit, ImportError, AttributeError) as error:
+        return log.left_to_stock("everything", error)
+    if getattr(envs, "VLLM_USE_RUST_FRONTEND", False) and multiprocessing.parent_process() is None:
+        why = "VLLM_USE_RUST_FRONTEND is set, so the plugin is idle in `vllm serve`"
+        log.left_to_stock("serving", why)
+    with log.on_failure("parsing"):
+        importlib.import_module("detok.integrations.vllm._parser").register()
+    apply([patch(OutputProcessor, "__init__", _init_processor)])
 
 
 def _init_processor(stock: Any, processor: Any, *args: Any, **kwargs: Any) -> None:
@@ -70,3 +69,10 @@ def hooks() -> list[Hook]:
         Hook("the fast lane", _lane.patches, _trials.lane, needs=("chat events",)),
         Hook("lane logprobs", _lane.LOGPROBS, _trials.lane_logprobs, needs=in_lane),
     ]
+
+
+def _require_oldest() -> None:
+    release = tuple(map(int, re.findall(r"\d+", vllm.__version__)[:2]))
+    # A build from a checkout with no tags calls itself 0.1 or "dev": the trials judge it.
+    if (0, 1) < release < OLDEST:
+        raise Unfit(f"it needs vLLM {OLDEST[0]}.{OLDEST[1]}, and this is {vllm.__version__}")
