@@ -1,6 +1,6 @@
 """The compiled core: one extension, made of the files of `_core/` in the order of their layers.
 
-The included files share one namespace, with the imports here. A layer uses only those before it.
+The included files share one namespace, with the imports here.
 
 No list is built with a comprehension or a `[*a, b]` display. When such a list cannot grow,
 Cython 3.3 frees its last item twice.

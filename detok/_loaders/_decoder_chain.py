@@ -18,9 +18,15 @@ Tokens = Sequence[str | None]
 
 # Rust's integer parser takes a plus sign, so <0x+9> is a byte too.
 BYTE_TOKEN = re.compile(r"<0x([0-9a-fA-F+][0-9a-fA-F])>")
-# WordPiece's clean-up rewrites these, in this order.
-UNTIDY = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " do not", " 's", " 've", " 're")
-NEEDS_CLEANUP = re.compile("|".join(map(re.escape, UNTIDY)))
+WORDPIECE_CLEANUP = [
+    *((" " + mark, mark) for mark in ".?!,"),
+    (" ' ", "'"),
+    (" n't", "n't"),
+    (" 'm", "'m"),
+    (" do not", " don't"),
+    *((" " + ending, ending) for ending in ("'s", "'ve", "'re")),
+]
+NEEDS_CLEANUP = re.compile("|".join(re.escape(old) for old, _ in WORDPIECE_CLEANUP))
 
 
 class NotCompilable(Exception):
@@ -126,8 +132,8 @@ def _rewrites(step: Settings) -> list[Rewrite]:
 
 
 def _clean_up(token: str) -> str:
-    for old in UNTIDY if NEEDS_CLEANUP.search(token) else ():
-        token = token.replace(old, " don't" if old == " do not" else old.strip())
+    for old, new in WORDPIECE_CLEANUP if NEEDS_CLEANUP.search(token) else ():
+        token = token.replace(old, new)
     return token
 
 

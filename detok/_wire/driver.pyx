@@ -53,16 +53,17 @@ cdef class Writer:
 
     cdef bytes _abort(self, message):
         cdef Choice choice = self._choices[0]
-        if self._running:
-            body = self._fail(choice.events, message)
-            if not self._streams:
-                choice.events.out.clear()
-                choice.events.out.value(body)
-            self.failed, self._running = True, 0
-            for choice in self._choices:
-                choice._taken, choice._has_ended = None, True
-                with suppress(Exception):  # the failure may be that of the tokenizer's own `decode`
-                    choice.request.take((), "abort")
+        if not self._running:
+            return choice.events.out.take()
+        body = self._fail(choice.events, message)
+        if not self._streams:
+            choice.events.out.clear()
+            choice.events.out.value(body)
+        self.failed, self._running = True, 0
+        for choice in self._choices:
+            choice._taken, choice._has_ended = None, True
+            with suppress(Exception):  # the failure may be that of the tokenizer's own `decode`
+                choice.request.take((), "abort")
         return choice.events.out.take()
 
 

@@ -46,7 +46,8 @@ class MessagesEvents(Events):
         blocks = []
         for index, block in enumerate(self.history):
             if block.section == "reasoning":
-                blocks.append(dict(_THINKING, thinking=block.json, signature=self._signature))
+                signature = self._signature or ""
+                blocks.append({"type": "thinking", "thinking": block.json, "signature": signature})
             elif block.call is None:
                 blocks.append({"type": "text", "text": block.json})
             elif block.is_whole:

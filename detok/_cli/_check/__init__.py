@@ -43,13 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(f"tokenizer  {arguments.tokenizer}")
     if not check_model(source.vocab, arguments.tokenizer, options):
         return 1
-    print(f"source     {source.description}, {count_of(len(source.vocab), 'id')}")
-    print(f"kernel     {source.vocab.kernel}: {source.reason}")
-    format, why = source.vocab._finding()
-    if isinstance(format, Format):
-        why += f". To change it, save this as a file for --format:\n{format.to_json()}"
-        format = "derived"
-    print(f"format     {format or 'none'}\n{textwrap.indent(why, ' ' * 11)}")
+    _describe(source)
     return check(source.with_library(), arguments.seed, arguments.cases)
 
 
@@ -79,6 +73,16 @@ def check(source: Plan, seed: int, count: int) -> int:
     _print_timings(source, cases.ordinary_ids)
     print(f"\nOK: no mismatch in {count_of(total.total(), 'sequence')}")
     return 0
+
+
+def _describe(source: Plan) -> None:
+    print(f"source     {source.description}, {count_of(len(source.vocab), 'id')}")
+    print(f"kernel     {source.vocab.kernel}: {source.reason}")
+    format, why = source.vocab._finding()
+    if isinstance(format, Format):
+        why += f". To change it, save this as a file for --format:\n{format.to_json()}"
+        format = "derived"
+    print(f"format     {format or 'none'}\n{textwrap.indent(why, ' ' * 11)}")
 
 
 def _print_timings(source: Plan, sample: Sequence[int]) -> None:

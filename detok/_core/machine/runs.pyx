@@ -42,7 +42,8 @@ cdef Py_ssize_t take_run(
             while taken < run.count and base + ends[taken] <= calm:
                 taken += 1
             if calm > reply.end and (reply.place < AT_MEMBER or reply.place == IN_VALUE):
-                reply.read = min(calm, base + ends[taken - 1])  # or they would search it again
+                # The readers of these places would only search the calm stretch again.
+                reply.read = min(calm, base + ends[taken - 1])
         end = base + ends[taken - 1]
         at.characters += count_characters(tape_bytes(reply) + reply.end, end - reply.end)
         at.num_tokens += taken - first

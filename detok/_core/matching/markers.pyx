@@ -104,15 +104,18 @@ cdef class Markers:
 
     cdef int begin_part(self, str name, object number, Py_ssize_t section) except -1:
         """Ends the open part. Stop strings count in the new one if they do in `section`."""
-        self.part_section, self.parts = section, self.parts or []
+        self.part_section = section
         text = end_stretch(&self.out, stops_count(self))
         if text:
             self.add_part(self.part_name, self.part_number, text)
         self.part_name, self.part_number = name, number
+        if self.parts is None:
+            self.parts = []
         return 0
 
     cdef int add_part(self, object name, object number, str text) except -1:
-        """Only after a `begin_part` in the same call."""
+        if self.parts is None:
+            self.parts = []
         self.parts.append(make_part(name, number, text))
         return 0
 

@@ -45,7 +45,7 @@ class Reader:
         if self.logprobs is not None:
             self.logprobs.add_objects(completion.logprobs or ())
 
-    def write(self, finish_reason: str | None = None) -> None:
+    def write(self, finish_reason: str | None) -> None:
         text, ids, self.text, self.ids = self.text, self.ids, "", []
         self.all_ids += ids
         self._write(text, ids, finish_reason)
