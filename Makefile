@@ -44,7 +44,7 @@ test-streamers: .venv-engines/has-engines .venv-engines/installed .venv-engines/
 test-older-vllm: .venv-engines/has-older-vllm .venv-engines/installed
 	for release in $(OLDER_VLLM); do \
 		PYTHONPATH=$(CURDIR)/.venv-engines/vllm-$$release .venv-engines/bin/python -Pm pytest \
-		$(patsubst %,tests/engines/vllm/test_vllm_%.py,plugin differences events parser) $(ARGS) || exit; \
+		$(patsubst %,tests/engines/vllm/test_vllm_%.py,plugin differences events parser grammars) $(ARGS) || exit; \
 	done
 
 # Whichever release is the newest today, with the libraries that it asks for.

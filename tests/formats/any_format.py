@@ -5,7 +5,9 @@ import re
 from dataclasses import replace
 from string import Template
 
-from formats.model_output import as_json, messages_with, small_vocabulary
+from formats.model_output import as_json
+from formats.random_messages import messages_with
+from formats.stand_ins import small_vocabulary
 from hypothesis import strategies as st
 
 import detok

@@ -6,7 +6,8 @@ import math
 import zlib
 from typing import NamedTuple
 
-from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, stand_in, tool
+from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, tool
+from formats.stand_ins import stand_in
 
 import detok
 

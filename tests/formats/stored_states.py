@@ -9,7 +9,8 @@ import lzma
 import sys
 from pathlib import Path
 
-from formats.model_output import ENDS, SPELLINGS, Message, stand_in, tool
+from formats.model_output import ENDS, SPELLINGS, Message, tool
+from formats.stand_ins import stand_in
 
 import detok
 

@@ -9,8 +9,9 @@ import re
 import pytest
 from both_kernels import KERNELS, UNKNOWN_IDS
 from formats.any_output import damaged, pieces_of
-from formats.model_output import ENDS, SPELLINGS, TOKENS, stand_in
+from formats.model_output import ENDS, SPELLINGS, TOKENS
 from formats.outcomes import IN_MESSAGES, THINKING, TOOLS, read_ids
+from formats.stand_ins import stand_in
 from hypothesis import settings
 
 ROUNDS = settings.default.max_examples // 2

@@ -8,8 +8,9 @@ import tracemalloc
 
 import pytest
 from core.safety.test_out_of_memory import with_one_failure
-from formats.model_output import ENDS, SPELLINGS, Message, stand_in, tool
+from formats.model_output import ENDS, SPELLINGS, Message, tool
 from formats.outcomes import STRING, TIDE, TOOLS, calls_text, check, is_object
+from formats.stand_ins import stand_in
 
 import detok
 

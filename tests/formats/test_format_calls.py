@@ -1,7 +1,7 @@
 """Rules 4, 5 and 8: where a call begins, a call inside reasoning, and a call that is cut."""
 
 import pytest
-from formats.model_output import ENDS, SPELLINGS, Message, stand_in
+from formats.model_output import ENDS, SPELLINGS, Message
 from formats.outcomes import (
     IN_MESSAGES,
     NOW,
@@ -15,6 +15,7 @@ from formats.outcomes import (
     is_object,
     read,
 )
+from formats.stand_ins import stand_in
 
 import detok
 

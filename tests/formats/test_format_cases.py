@@ -4,8 +4,9 @@ import json
 from pathlib import Path
 
 import pytest
-from formats.model_output import stand_in, tool
+from formats.model_output import tool
 from formats.outcomes import SETTINGS, copied, read_ids, stream
+from formats.stand_ins import stand_in
 
 DATA = Path(__file__).parents[1] / "data"
 # Both are model-written. The second is compared without the white space around its texts.

@@ -1,8 +1,8 @@
 """Faults at the edges of what the machine reads: long tags, brackets, scouts and long waits."""
 
 import pytest
-from formats.model_output import stand_in
 from formats.outcomes import TOOLS, copied, moved, read, stream
+from formats.stand_ins import stand_in
 
 import detok
 

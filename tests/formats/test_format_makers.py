@@ -15,8 +15,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from formats.model_output import ENDS, SPELLINGS, Message, as_json, messages, stand_in, tool
+from formats.model_output import ENDS, SPELLINGS, Message, as_json, tool
 from formats.outcomes import TIDE, assert_is, read_ids
+from formats.random_messages import messages
+from formats.stand_ins import stand_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from real_tokenizers import mistral_file, ready, scratch_folder

@@ -1,8 +1,8 @@
 """Output that is close to a call, where a wrong reading would make a client run something."""
 
 import pytest
-from formats.model_output import stand_in
 from formats.outcomes import NOW, TOOLS, Broken, check
+from formats.stand_ins import stand_in
 
 import detok
 

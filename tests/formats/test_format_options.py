@@ -5,8 +5,9 @@ import copy
 import pickle
 
 import pytest
-from formats.model_output import SPELLINGS, Message, message_of, stand_in
+from formats.model_output import SPELLINGS, Message, message_of
 from formats.outcomes import NOW, TIDE, TOOLS, Broken, calls_text, check, joined, read, read_ids
+from formats.stand_ins import stand_in
 
 import detok
 

@@ -7,8 +7,9 @@ import pickle
 import pytest
 from both_kernels import KERNELS
 from formats.any_format import formats, messages_for, vocabulary, write
-from formats.model_output import ENDS, SPELLINGS, Message, message_of, stand_in
+from formats.model_output import ENDS, SPELLINGS, Message, message_of
 from formats.outcomes import BYTES, NOW, TIDE, TOOLS, assert_is, read_ids
+from formats.stand_ins import stand_in
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -4,8 +4,10 @@ import json
 import re
 
 import pytest
-from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, message_of, messages, stand_in
+from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, message_of
 from formats.outcomes import NOW, TIDE, TOOLS, assert_is, calls_text, read_ids
+from formats.random_messages import messages
+from formats.stand_ins import stand_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

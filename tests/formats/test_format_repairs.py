@@ -3,8 +3,9 @@
 import json
 
 import pytest
-from formats.model_output import ENDS, SPELLINGS, Message, stand_in, tool
+from formats.model_output import ENDS, SPELLINGS, Message, tool
 from formats.outcomes import NOW, STRING, TIDE, TOOLS, calls_text, check, read, refused
+from formats.stand_ins import stand_in
 
 import detok
 

@@ -2,8 +2,10 @@
 
 import pytest
 from both_kernels import KERNELS
-from formats.model_output import SPELLINGS, Message, messages, stand_in
+from formats.model_output import SPELLINGS, Message
 from formats.outcomes import NOW, TOOLS, assert_is, read_ids
+from formats.random_messages import messages
+from formats.stand_ins import stand_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

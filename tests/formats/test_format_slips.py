@@ -7,8 +7,10 @@ import re
 from typing import NamedTuple
 
 import pytest
-from formats.model_output import ENDS, KEYS, NAMES, SPELLINGS, Message, schema_of, stand_in, tool
+from formats.model_output import ENDS, SPELLINGS, Message, schema_of, tool
 from formats.outcomes import read_ids
+from formats.random_messages import KEYS, NAMES
+from formats.stand_ins import stand_in
 from slips import RIGHT, WRONG, slips, verdict
 
 import detok

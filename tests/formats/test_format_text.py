@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, stand_in
+from formats.model_output import ENDS, SPELLINGS, TOKENS, Message
 from formats.outcomes import (
     BYTES,
     IN_MESSAGES,
@@ -18,6 +18,7 @@ from formats.outcomes import (
     read,
     read_ids,
 )
+from formats.stand_ins import stand_in
 
 import detok
 from detok._spec import TableSpec

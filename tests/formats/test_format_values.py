@@ -4,8 +4,9 @@ import json
 import re
 
 import pytest
-from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, stand_in, tool
+from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, tool
 from formats.outcomes import NOW, STRING, TOOLS, assert_is, calls_text, check, read, read_ids
+from formats.stand_ins import stand_in
 
 import detok
 

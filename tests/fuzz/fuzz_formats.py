@@ -12,8 +12,9 @@ with atheris.instrument_imports(include=["detok"]):
     import detok
 
 from formats.any_output import damaged
-from formats.model_output import SPELLINGS, stand_in, tool
+from formats.model_output import SPELLINGS, tool
 from formats.outcomes import TOOLS, read_ids
+from formats.stand_ins import stand_in
 
 HEADER_BYTES = 62  # damage in these is refused before any field is read
 TYPED = [tool("tide", {"port": {"type": ["string", "null"]}, "list": {"type": "array"}})]

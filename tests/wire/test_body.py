@@ -7,7 +7,7 @@ import math
 import published
 import pytest
 from chunks import AWKWARD, CALL, HERMES, chunks_of, encode, vocab_of
-from formats.model_output import stand_in
+from formats.stand_ins import stand_in
 from replies import AGENT_TOOLS, CALLED, ENDED, WRITERS, Reply, named_events, written
 
 import detok

@@ -4,7 +4,8 @@ import json
 
 import pytest
 from chunks import CALL, HERMES, calls_of, choices_of, chunks_of, encode, vocab_of
-from formats.model_output import SPELLINGS, Message, stand_in, tool
+from formats.model_output import SPELLINGS, Message, tool
+from formats.stand_ins import stand_in
 from replies import WRITERS, chat_body, reply_of
 
 import detok

@@ -8,7 +8,9 @@ from both_kernels import groupings
 from chunks import AWKWARD, SECTIONS, vocab_of
 from chunks import encode as encode_sections
 from counted_memory import traced
-from formats.model_output import SPELLINGS, Message, messages, stand_in, tool
+from formats.model_output import SPELLINGS, Message, tool
+from formats.random_messages import messages
+from formats.stand_ins import stand_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from replies import AGENT_TOOLS, BODY_OF, CALLED, CUT, ENDED, WRITERS, Reply, reply_of, written

@@ -9,7 +9,9 @@ import doc_examples
 import published
 import pytest
 from chunks import AWKWARD
-from formats.model_output import SPELLINGS, messages, stand_in, tool
+from formats.model_output import SPELLINGS, tool
+from formats.random_messages import messages
+from formats.stand_ins import stand_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from replies import CALLED, CUT, ENDED, WRITERS, Reply, reply_of

@@ -5,7 +5,7 @@ import json
 import pytest
 from both_kernels import groupings
 from chunks import AWKWARD
-from formats.model_output import stand_in
+from formats.stand_ins import stand_in
 from hypothesis import given
 from hypothesis import strategies as st
 from replies import AGENT_TOOLS, WRITERS, named_events, reply_of, written

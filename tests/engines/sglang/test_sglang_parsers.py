@@ -8,7 +8,8 @@ from sglang_driver import side
 from sglang_endpoints import HI, Reply, model_folder, serving
 
 # isort: split
-from formats.model_output import ENDS, SPELLINGS, Message, messages, tool
+from formats.model_output import ENDS, SPELLINGS, Message, tool
+from formats.random_messages import messages
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sglang.srt.entrypoints.openai.protocol import Tool

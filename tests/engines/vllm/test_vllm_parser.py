@@ -1,156 +1,42 @@
 """`--reasoning-parser detok --tool-call-parser detok`, for every format, in this process."""
 
 import asyncio
-import functools
 import json
 from unittest import mock
 
 import pytest
-from formats.model_output import ENDS, SPELLINGS, TOKENS, Message, messages, tool
+from formats.model_output import SPELLINGS, TOKENS, Message
+from formats.random_messages import messages
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import TokenizersBackend
-from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
 from vllm.entrypoints.openai.responses.protocol import ResponsesRequest
 from vllm.parser import ParserManager
-from vllm.reasoning import ReasoningParserManager
-from vllm_driver import TEKKEN, FinishReason, as_served, encode, served_tokenizer, stock_vllm
+from vllm_answers import (
+    DETOK,
+    INTEGER,
+    NAMED,
+    TOOLS,
+    TWO_CALLS,
+    answer,
+    as_message,
+    chat_request,
+    chat_says,
+    messages_says,
+    model,
+    new_tokenizer,
+    over_responses,
+    parser_for,
+    responses_says,
+    whole_says,
+    with_format,
+)
+from vllm_driver import TEKKEN, FinishReason, encode, served_tokenizer
 from vllm_streams import Connection, Frontend, marked_tokenizer, replayed, settle
 
 import detok
 from detok.integrations.openai import ChatStream
 from detok.integrations.vllm._models import model_of
-
-DETOK = ("detok", "detok")
-TOOLS = [
-    tool("tide", {"port": {"type": "string"}}),
-    {"type": "function", "function": {"name": "now"}},
-]
-TWO_CALLS = Message("Hm.", "Ok.", [("tide", {"port": "Brest"}), ("now", {})], TOOLS)
-INTEGER = {"type": "integer"}
-NAMED = {"type": "function", "function": {"name": "tide"}}
-
-
-def new_tokenizer(template, tokens=(), ends=("</s>",)):
-    letters = sorted(pre_tokenizers.ByteLevel.alphabet())
-    backend = Tokenizer(models.BPE({letter: id for id, letter in enumerate(letters)}, []))
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    backend.decoder = decoders.ByteLevel()
-    backend.add_special_tokens([*ends, *tokens])
-    options = {"eos_token": ends[0], "chat_template": template}
-    return as_served(TokenizersBackend(tokenizer_object=backend, **options))
-
-
-@functools.cache
-def model(name):
-    """A tokenizer with the family's tokens, whose template has its markers, and its prompt."""
-    spelling = SPELLINGS[name]
-    template = json.dumps(spelling.prompt + spelling.write(TWO_CALLS), ensure_ascii=False)
-    template = template.replace("<|im_start|>", "").replace("\\n", "\n")
-    tokenizer = new_tokenizer(template, TOKENS[spelling.format], ENDS[spelling.format])
-    return with_format(tokenizer, spelling.format), encode(tokenizer, spelling.prompt)
-
-
-def with_format(tokenizer, format):
-    with pytest.MonkeyPatch.context() as environment:
-        environment.setenv("DETOK_FORMAT", format)
-        model_of(tokenizer)
-    return tokenizer
-
-
-def parser_for(tokenizer, reasoning="detok", tools="detok"):
-    names = {"reasoning_parser_name": reasoning, "tool_parser_name": tools}
-    return ParserManager.get_parser(**names, enable_auto_tools=True, tokenizer=tokenizer)
-
-
-def chat_request(**options):
-    return ChatCompletionRequest(messages=[{"role": "user", "content": "Hi"}], **options)
-
-
-def chat_says(chunks):
-    """The reasoning, the content, each call's name and arguments, and the finish reason."""
-    deltas = [chunk["choices"][0]["delta"] for chunk in chunks if chunk["choices"]]
-    calls = {}
-    for call in (call for delta in deltas for call in delta.get("tool_calls", ())):
-        name, arguments = calls.get(call["index"], (call["function"].get("name"), ""))
-        calls[call["index"]] = name, arguments + (call["function"].get("arguments") or "")
-    texts = ("".join(delta.get(key) or "" for delta in deltas) for key in ("reasoning", "content"))
-    return *texts, [*calls.values()], chunks[len(deltas) - 1]["choices"][0]["finish_reason"]
-
-
-def messages_says(events):
-    calls, texts = [], {"thinking": "", "text": ""}
-    for event in events:
-        block, delta = event.get("content_block", {}), event.get("delta", {})
-        if block.get("type") == "tool_use":
-            calls.append((block["name"], ""))
-        if "partial_json" in delta:
-            calls[-1] = calls[-1][0], calls[-1][1] + delta["partial_json"]
-        texts = {key: text + delta.get(key, "") for key, text in texts.items()}
-    return *texts.values(), calls, events[-2]["delta"]["stop_reason"]
-
-
-def responses_says(events):
-    """Each item of the last event, which must be what the events before it add up to."""
-    items = events[-1]["response"]["output"]
-    done = [each["item"] for each in events if each["type"] == "response.output_item.done"]
-    assert [each["type"] for each in done] == [each["type"] for each in items]
-    assert [each["sequence_number"] for each in events] == [*range(len(events))]
-    said = []
-    for index, item in enumerate(items):
-        deltas = [each.get("delta", "") for each in events if each.get("output_index") == index]
-        said.append((item.get("name") or item["type"], "".join(deltas), item.get("status")))
-    return said
-
-
-def over_responses(name, text, finish=FinishReason.STOP, group=1, tools=TOOLS, **options):
-    tokenizer, prompt = model(name)
-    tools = [
-        {"type": "function", "parameters": {}, **each["function"]} if "function" in each else each
-        for each in tools
-    ]
-    request = "responses", encode(tokenizer, text), finish, group
-    return replayed(Frontend(DETOK, tokenizer), *request, prompt=prompt, tools=tools, **options)
-
-
-def whole_says(name, ids, request):
-    tokenizer, prompt = model(name)
-    parser = parser_for(tokenizer)(tokenizer, request.tools)
-    parser.set_prompt_token_ids(prompt)
-    reasoning, content, calls = parser.parse("", request, True, model_output_token_ids=ids)
-    return reasoning or "", content or "", [(call.name, call.arguments) for call in calls]
-
-
-def answer(name, text, finish=FinishReason.STOP, group=1, **options):
-    """What chat says, which must be the same in each tier, without them, and whole."""
-    tokenizer, prompt = model(name)
-    ids = encode(tokenizer, text) if isinstance(text, str) else text
-
-    def streamed(route, over_http=True):
-        frontend = Frontend(DETOK, tokenizer)
-        return replayed(frontend, route, ids, finish, group, over_http, prompt=prompt, **options)
-
-    said = chat_says(streamed("chat"))
-    assert chat_says(streamed("chat", over_http=False)) == said
-    messages = messages_says(streamed("messages"))
-    assert messages[:3] == said[:3]
-    assert (messages[3] == "tool_use") == (said[3] == "tool_calls" or is_named(options, said))
-    with stock_vllm():
-        assert chat_says(streamed("chat")) == said
-        assert messages_says(streamed("messages")) == messages
-    assert whole_says(name, ids, chat_request(**options)) == said[:3]
-    return said
-
-
-def is_named(options, said):
-    """Chat ends a whole call to a named tool with "stop"."""
-    return options.get("tool_choice") == NAMED and said[2][-1][1].endswith("}")
-
-
-def as_message(said):
-    reasoning, content, calls, _ = said
-    return Message(reasoning, content, [(name, json.loads(each)) for name, each in calls])
 
 
 @pytest.mark.parametrize("name", SPELLINGS)
@@ -161,122 +47,6 @@ def test_a_message_comes_back_on_every_way(name, data):
     said = answer(name, SPELLINGS[name].write(message), group=group, tools=message.tools)
     assert as_message(said) == message
     assert said[3] == ("tool_calls" if message.calls else "stop")
-
-
-@pytest.mark.parametrize("name", SPELLINGS)
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"tool_choice": "required"},
-        {"tool_choice": NAMED},
-        {"parallel_tool_calls": False},
-        {"tool_choice": "none", "response_format": {"type": "json_object"}},
-    ],
-    ids=["required", "named", "one call", "JSON"],
-)
-def test_the_familys_parser_supplies_the_grammar(name, options):
-    tokenizer, _ = model(name)
-    family = model_of(tokenizer)
-    parser = parser_for(tokenizer)(tokenizer, TOOLS)
-    ours = parser.adjust_request(chat_request(tools=TOOLS, **options))
-    assert options.get("tool_choice") in (None, "none") or ours.structured_outputs is not None
-    if family.tool_parser is not None:
-        parser = parser_for(tokenizer, family.reasoning_parser, family.tool_parser)
-        theirs = parser(tokenizer, TOOLS).adjust_request(chat_request(tools=TOOLS, **options))
-        assert repr(ours.structured_outputs) == repr(theirs.structured_outputs)
-        assert ours.response_format == theirs.response_format
-
-
-@pytest.mark.parametrize(
-    ("name", "strict", "is_built"),
-    [("qwen3_xml", None, False), ("qwen3_xml", True, True), ("glm", None, True)],
-)
-def test_the_familys_parser_is_built_only_for_a_grammar(name, strict, is_built):
-    tokenizer, prompt = model(name)
-    request = chat_request(tools=[{**NAMED, "function": {"name": "now", "strict": strict}}])
-    parser = parser_for(tokenizer)(tokenizer, request.tools)
-    parser.set_prompt_token_ids(prompt)
-    parser.adjust_request(request)
-    assert parser.reasoning_parser is not None and not parser.is_reasoning_end(prompt)
-    parser.parse("", request, model_output_token_ids=encode(tokenizer, "Hm"))
-    assert ("_tool_parser" in vars(parser)) == is_built == (request.structured_outputs is not None)
-
-
-@pytest.mark.parametrize(
-    ("name", "tool_parser"),
-    [
-        ("deepseek_dsml", "deepseek_v41"),
-        ("deepseek_dsml-v4", "deepseek_v4"),
-        ("deepseek_dsml-v3.2", "deepseek_v32"),
-    ],
-)
-def test_each_spelling_of_dsml_has_its_own_grammar(name, tool_parser):
-    assert model_of(model(name)[0]).tool_parser == tool_parser
-
-
-@pytest.mark.parametrize(
-    ("name", "waits"),
-    [("qwen3_xml", True), ("hermes", True), ("hermes-qwen2.5", False), ("llama3", False)],
-)
-def test_the_engine_holds_structured_output_back_only_for_a_model_that_reasons(name, waits):
-    tokenizer, prompt = model(name)
-    reasoner = ReasoningParserManager.get_reasoning_parser("detok")(tokenizer=tokenizer)
-    assert reasoner.is_reasoning_end(prompt) != waits
-    assert parser_for(tokenizer)(tokenizer).is_reasoning_end(prompt) != waits
-    assert reasoner.is_reasoning_end(prompt + encode(tokenizer, "Hm.</think>"))
-
-
-PAST = "<|im_start|> <think> {% if add_generation_prompt %}"
-OPENS = PAST + "<think>{% endif %}"
-ASKED = "{% if enable_thinking %}Think.{% endif %}{# <think> #}"
-OFF = {"enable_thinking": False}
-
-
-@pytest.mark.parametrize(
-    ("template", "prompt", "options", "has_ended"),
-    [
-        (PAST + "{% endif %}", "Hi", {}, True),
-        (OPENS, "Hi", {}, False),
-        (OPENS, "Hi", OFF, True),
-        (OPENS, "Hi<think>\n", OFF, False),  # as Step 3.5's template writes it
-        (OPENS, "Hi<think>\n\n</think>\n\n", {}, True),
-        (OPENS, "<think>a</think>b<|im_end|>Hi", {}, False),
-        (ASKED, "Hi", {}, True),
-        (ASKED, "Think.Hi", {"enable_thinking": True}, False),
-    ],
-)
-def test_the_prompt_says_whether_reasoning_has_ended(template, prompt, options, has_ended):
-    tokenizer = with_format(new_tokenizer(template, TOKENS["hermes"], ENDS["hermes"]), "hermes")
-    reasoner = ReasoningParserManager.get_reasoning_parser("detok")
-    for kind in (reasoner, parser_for(tokenizer)):
-        parser = kind(tokenizer, chat_template_kwargs=options)
-        assert parser.is_reasoning_end(encode(tokenizer, prompt)) == has_ended
-
-
-def test_the_engine_finds_where_reasoning_ends():
-    tokenizer, _ = model("qwen3_xml")
-    reasoner = ReasoningParserManager.get_reasoning_parser("detok")(tokenizer)
-    ends = [encode(tokenizer, text) for text in ("ab", "a</think>b", "a<tool_call>")]
-    assert [*map(reasoner.find_reasoning_end, ends)] == [(2, False), (1, False), (1, True)]
-    assert (reasoner.reasoning_start_str, reasoner.reasoning_end_str) == ("<think>", "</think>")
-
-
-def test_the_engine_finds_a_closer_of_several_tokens():
-    tokenizer = with_format(new_tokenizer("<think>"), "hermes")
-    reasoner = ReasoningParserManager.get_reasoning_parser("detok")(tokenizer)
-    ids = encode(tokenizer, "a</think>b")
-    ended = [reasoner.is_reasoning_end_streaming(ids[:n], ids[n - 1 : n]) for n in range(1, 11)]
-    assert reasoner.find_reasoning_end(ids) is None
-    assert ended == [False] * 8 + [True, False]
-
-
-@pytest.mark.parametrize("reasoning", ["detok", None])
-def test_json_that_a_grammar_forces_from_the_first_token_is_content(reasoning):
-    tokenizer, prompt = model("qwen3_xml")
-    ids = encode(tokenizer, "Hm.</think>" * bool(reasoning) + '{"a": 1}<|im_end|>')
-    options = {"prompt": prompt, "response_format": {"type": "json_object"}}
-    said = chat_says(replayed(Frontend((reasoning, "detok"), tokenizer), "chat", ids, **options))
-    assert said == ("Hm." * bool(reasoning), '{"a": 1}', [], "stop")
 
 
 def test_it_starts_with_the_reasoning_parser_that_vllm_fills_in_for_gpt_oss():
@@ -312,28 +82,6 @@ def test_options_work_as_with_the_familys_parser(name, options):
     )
     assert [text.split() for text in ours[:2]] == [text.split() for text in theirs[:2]]
     assert (as_message(ours).calls, ours[3]) == (as_message(theirs).calls, theirs[3])
-
-
-def forced(name, text, finish=FinishReason.STOP, **options):
-    """What chat says to a request to which the parser has given its grammar."""
-    tokenizer, _ = model(name)
-    request = chat_request(tools=TOOLS, **options)
-    grammar = parser_for(tokenizer)(tokenizer).adjust_request(request).structured_outputs
-    assert grammar.json is not None
-    with pytest.MonkeyPatch.context() as patch:  # no client may set both a grammar and a choice
-        patch.setattr(ChatCompletionRequest, "extract_structured_outputs", lambda _: grammar)
-        return answer(name, text, finish, tools=TOOLS, **options)
-
-
-def test_a_family_with_no_grammar_is_forced_to_plain_json():
-    thought, call = "<seed:think>Hm.</seed:think>", ("tide", '{"port": "Brest"}')
-    said = forced("seed_oss", f"{thought}{call[1]}<seed:eos>", tool_choice=NAMED)
-    assert said == ("Hm.", "", [call], "stop")
-    said = forced("seed_oss", thought + '{"port": "B', FinishReason.LENGTH, tool_choice=NAMED)
-    assert said == ("Hm.", "", [("tide", '{"port": "B')], "length")
-    calls = '[{"name": "tide", "parameters": {"port": "Brest"}}, {"name": "now", "parameters": {}}]'
-    said = forced("seed_oss", f"{thought}{calls}<seed:eos>", tool_choice="required")
-    assert said == ("Hm.", "", [call, ("now", "{}")], "tool_calls")
 
 
 def test_ignore_eos_goes_on_past_the_end_token():

@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from formats.model_output import Message, as_json, messages_with, tool
+from formats.model_output import Message, as_json, tool
+from formats.random_messages import messages_with
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jinja2.sandbox import SandboxedEnvironment
